@@ -23,6 +23,11 @@
           <groupId>org.apache.storm</groupId>
           <artifactId>storm-clojure</artifactId>
         </exclusion>
+        <!-- No test uses Hadoop, and one of its POMs cannot always be fetched. -->
+        <exclusion>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
       </exclusions>
     </dependency>
   </dependencies>
