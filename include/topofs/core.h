@@ -57,8 +57,15 @@ struct change *core_next(struct state *state, struct moment now);
 /* A new leader's first change. */
 struct change *core_announce_leader(const struct state *state, const char *host, int64_t term,
                                     struct moment now);
-/* For a topology or supervisor whose `missing` parts ZooKeeper has lost: writes or removes it. */
-struct change *core_repair(const struct state *state, const char *id, unsigned missing,
+
+/* The parts of one topology or supervisor that ZooKeeper no longer has as they were written. */
+struct harm {
+    unsigned deleted;
+    unsigned overwritten;
+};
+
+/* Writes them again, or removes a topology that was deleted whole. */
+struct change *core_repair(const struct state *state, const char *id, struct harm harm,
                            struct moment now);
 /* What stands in for a record that cannot be read, or NULL if `id` is no topology's. */
 struct topology *core_stand_in(const char *id, const char *damage);

@@ -1,6 +1,7 @@
 /*
  * One ZooKeeper connection that mends itself. Any thread may call it. A call blocks for at most
- * two thirds of the session timeout, and fails at once while the connection is down.
+ * two thirds of the session timeout, and fails at once while the connection is down. It sends again
+ * what the server has throttled.
  *
  * A path is under the source's root, which is "", unless it starts with a slash.
  */
@@ -9,6 +10,8 @@
 #include "topofs/error.h"
 #include "topofs/settings.h"
 
+/* Only ZK_NO_NODE says that a node is absent. Only after ZK_LOST may a failed write have happened.
+ */
 enum zk_result {
     ZK_OK,
     ZK_NO_NODE,
@@ -16,12 +19,19 @@ enum zk_result {
     ZK_BAD_VERSION,
     ZK_NOT_EMPTY,
     ZK_DENIED,
-    ZK_AWAY,   /* the connection is down, and nothing was changed */
-    ZK_LOST,   /* a commit was sent and its reply was lost: it may have happened */
-    ZK_FAILED, /* refused for another reason, such as its size */
+    ZK_AWAY,       /* the connection is down */
+    ZK_LOST,       /* a write was sent, and no clear reply came */
+    ZK_THROTTLED,  /* the server is overloaded, and has refused for a second on end */
+    ZK_OVER_QUOTA, /* see quota.h */
+    ZK_TOO_BIG,    /* over ZK_COMMIT_BYTES, so it was not sent */
+    ZK_FAILED,     /* refused for another reason */
 };
 
+/* What a code of the client library means, as the reply to a read or to a write. Pure. */
+enum zk_result zk_result_of(int code, bool is_write);
 const char *zk_result_text(enum zk_result result);
+/* Whether a read has learnt what is there: the node, or that there is none. */
+bool zk_result_is_answer(enum zk_result result);
 
 enum zk_notice {
     ZK_CONNECTED, /* perhaps in a new session, without the old one's watches and ephemeral nodes */
@@ -71,9 +81,11 @@ void zk_node_clear(struct zk_node *node);
 enum zk_result zk_get(struct zk *zk, const char *path, bool watch, struct zk_node *node);
 /*
  * The same, pipelined, but an absent node gets no watch. `*nodes` becomes an array of struct
- * zk_node in the order of `paths`. The result is ZK_AWAY if any one's is, and otherwise ZK_OK.
+ * zk_node in the order of `paths`. The result is that of zk_result_of_many.
  */
 enum zk_result zk_get_many(struct zk *zk, const GPtrArray *paths, bool watch, GArray **nodes);
+/* ZK_OK only if every node was read or is absent. ZK_DENIED only if all the others were. Pure. */
+enum zk_result zk_result_of_many(const GArray *nodes);
 /* On success `*names` becomes the children's names, sorted. */
 enum zk_result zk_list(struct zk *zk, const char *path, bool watch, GPtrArray **names);
 /* Makes later reads see all that the ensemble has committed by now. */
@@ -89,9 +101,19 @@ enum zk_op_kind {
 
 enum {
     ZK_ANY_VERSION = -1,
+    ZK_LAST_VERSION = -2,
     ZK_COMMIT_BYTES = 960 * 1024, /* the server drops a connection that sends over 1 MB */
     ZK_OP_OVERHEAD = 320,         /* at most this, beside an operation's path and data */
 };
+
+/*
+ * A node's version after a set. It wraps at 32 bits. After ZK_LAST_VERSION it is not known, since
+ * only newer servers skip ZK_ANY_VERSION.
+ */
+static inline int zk_next_version(int version)
+{
+    return (int)((unsigned)version + 1);
+}
 
 struct zk_op {
     enum zk_op_kind kind;

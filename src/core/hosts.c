@@ -187,12 +187,12 @@ static bool delete_forgotten(struct step *step, const struct supervisor_entry *s
     return true;
 }
 
-bool repair_supervisor(struct step *step, const struct supervisor_entry *supervisor)
+bool repair_supervisor(struct step *step, const struct supervisor_entry *supervisor,
+                       const char *reason)
 {
     if (!supervisor || !supervisor->record)
         return false;
-    event_add(supervisor_event(step, "repair", supervisor->id), "reason",
-              "its record was deleted from ZooKeeper, and is written again");
+    event_add(supervisor_event(step, "repair", supervisor->id), "reason", reason);
     edit_supervisor(step, supervisor);
     step->change->audited = true;
     return true;

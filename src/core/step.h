@@ -86,5 +86,6 @@ bool advance_drain(struct step *step);
 
 /* hosts.c */
 bool command_supervisor(struct step *step);
-bool repair_supervisor(struct step *step, const struct supervisor_entry *supervisor);
+bool repair_supervisor(struct step *step, const struct supervisor_entry *supervisor,
+                       const char *reason);
 bool review_supervisor(struct step *step, const struct supervisor_entry *supervisor);

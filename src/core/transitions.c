@@ -197,18 +197,21 @@ struct change *core_announce_leader(const struct state *state, const char *host,
     return step_end(&step, true);
 }
 
-struct change *core_repair(const struct state *state, const char *id, unsigned missing,
+struct change *core_repair(const struct state *state, const char *id, struct harm harm,
                            struct moment now)
 {
-    if (missing == PART_SUPERVISOR) {
+    const char *reason = harm.deleted
+                             ? "a record was deleted from ZooKeeper, and is written again"
+                             : "a record was overwritten in ZooKeeper, and is written again";
+    if ((harm.deleted | harm.overwritten) == PART_SUPERVISOR) {
         struct step step = step_begin(state, NULL, now);
-        return step_end(&step, repair_supervisor(&step, state_supervisor(state, id)));
+        return step_end(&step, repair_supervisor(&step, state_supervisor(state, id), reason));
     }
     const struct topology_entry *entry = state_topology(state, id);
     if (!entry || !entry->record)
         return NULL;
     struct step step = step_begin(state, entry, now);
-    bool whole = missing == (PART_TOPOLOGY | PART_ASSIGNMENT);
+    bool whole = harm.deleted == (PART_TOPOLOGY | PART_ASSIGNMENT);
     struct event *event = step_event(&step, whole ? "remove" : "repair");
     step.change->audited = true;
     if (whole) {
@@ -217,9 +220,11 @@ struct change *core_repair(const struct state *state, const char *id, unsigned m
         replace_topology(&step, NULL);
         replace_assignment(&step, NULL);
     } else {
-        event_add(event, "reason", "a record was deleted from ZooKeeper, and is written again");
+        event_add(event, "reason", reason);
         edit_topology(&step);
         edit_assignment(&step);
+        if (harm.overwritten & PART_ERRORS)
+            edit_errors(&step);
     }
     return step_end(&step, true);
 }

@@ -2,6 +2,7 @@
 
 #include "topofs/each.h"
 #include "topofs/limits.h"
+#include "topofs/quota.h"
 
 enum {
     FULL_BYTES = 256 * KIB,
@@ -27,6 +28,7 @@ struct batch {
     GHashTable *by_path;
     GArray *required; /* of struct zk_op, which own their paths and data */
     size_t bytes;
+    bool stores_version;
 };
 
 static void write_free(struct write *write)
@@ -83,6 +85,11 @@ bool batch_is_empty(const struct batch *batch)
 bool batch_is_full(const struct batch *batch)
 {
     return batch->bytes >= FULL_BYTES;
+}
+
+bool batch_stores_version(const struct batch *batch)
+{
+    return batch->stores_version;
 }
 
 /* Takes `path` and `data`. */
@@ -209,6 +216,7 @@ bool batch_add_change(struct batch *batch, struct change *taken)
     if (batch->bytes + size > MOST_BYTES)
         return false;
     batch->entry->reload = reload;
+    batch->stores_version |= change->files != NULL;
     batch->bytes += size;
     merge(batch, writes);
     g_ptr_array_extend_and_steal(batch->entry->events, change->events);
@@ -273,6 +281,23 @@ void batch_add_orders(struct batch *batch)
     }
 }
 
+/* A set at ZK_ANY_VERSION would be no fence, so the head is made anew before it gets there. */
+static bool creates_head(const struct replica *replica)
+{
+    return replica->head_version == NO_NODE_VERSION || replica->head_version == ZK_LAST_VERSION;
+}
+
+static void require_head(struct batch *batch, GBytes *head)
+{
+    const struct replica *replica = &batch->engine->replica;
+    if (replica->head_version == ZK_LAST_VERSION)
+        batch_require(batch, ZK_DELETE, NODE_HEAD, NULL, ZK_LAST_VERSION);
+    if (creates_head(replica))
+        batch_require(batch, ZK_CREATE, NODE_HEAD, head, 0);
+    else
+        batch_require(batch, ZK_SET, NODE_HEAD, head, (int)replica->head_version);
+}
+
 /* The versioned write of the head, and the entry that can be made only once, are the fence. */
 static size_t require_journal(struct batch *batch)
 {
@@ -286,8 +311,7 @@ static size_t require_journal(struct batch *batch)
     g_autoptr(GBytes) head = head_encode(&entry->head);
     g_autoptr(GBytes) encoded = journal_entry_encode(entry);
     g_autofree char *path = numbered_path(FOLDER_JOURNAL, entry->head.commit);
-    batch_require(batch, replica->head_version == NO_NODE_VERSION ? ZK_CREATE : ZK_SET, NODE_HEAD,
-                  head, replica->head_version);
+    require_head(batch, head);
     batch_require(batch, ZK_CREATE, path, encoded, 0);
     return g_bytes_get_size(encoded);
 }
@@ -324,10 +348,11 @@ static bool adapt(GArray *ops, size_t index, enum zk_result result)
 static enum zk_result send_ops(const struct batch *batch, const char **culprit)
 {
     g_autoptr(GArray) ops = list_ops(batch);
+    enum quota_use use = batch->stores_version ? QUOTA_NEW_VERSION : QUOTA_UPKEEP;
     for (guint tries = 2 * ops->len;; tries--) {
         size_t index = 0;
-        enum zk_result result = zk_commit(batch->engine->config.zk,
-                                          &g_array_index(ops, struct zk_op, 0), ops->len, &index);
+        enum zk_result result = quota_commit(
+            batch->engine->config.zk, use, &g_array_index(ops, struct zk_op, 0), ops->len, &index);
         *culprit = g_array_index(ops, struct zk_op, index).path;
         if (index < batch->required->len || tries == 0 || !adapt(ops, index, result))
             return result;
@@ -355,9 +380,8 @@ enum zk_result batch_commit(struct batch *batch, const char **culprit)
         undo(batch);
         return result;
     }
-    int *version = &engine->replica.head_version;
-    /* ZooKeeper's versions are 32 bits, and wrap. */
-    *version = *version == NO_NODE_VERSION ? 0 : (int)((unsigned)*version + 1);
+    struct replica *replica = &engine->replica;
+    replica->head_version = creates_head(replica) ? 0 : zk_next_version((int)replica->head_version);
     engine->update->commit_micros = g_get_monotonic_time() - began;
     replica_advance(engine, batch->entry, size);
     return ZK_OK;

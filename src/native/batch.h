@@ -17,6 +17,8 @@ bool batch_is_empty(const struct batch *batch);
 /* Whether it is large enough to send. */
 bool batch_is_full(const struct batch *batch);
 
+bool batch_stores_version(const struct batch *batch);
+
 /* Takes the change. If it does not fit, the state and the batch stay as they were. */
 bool batch_add_change(struct batch *batch, struct change *change);
 void batch_add_answer(struct batch *batch, const char *request, enum fault fault,

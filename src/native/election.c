@@ -66,7 +66,7 @@ static bool take_over(struct engine *engine, const struct zk_node *incumbent)
         engine->election.own_session = engine->session;
     engine->election.in_question = true;
     if (result == ZK_OK) {
-        engine->election.term_version = term.version + 1;
+        engine->election.term_version = zk_next_version(term.version);
         start_leading(engine);
         return true;
     }

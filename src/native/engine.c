@@ -2,6 +2,7 @@
 #include "internal.h"
 
 #include "topofs/each.h"
+#include "topofs/quota.h"
 
 #include <inttypes.h>
 
@@ -102,8 +103,14 @@ bool engine_await(struct engine *engine, const char *format, ...)
 bool engine_detach(struct engine *engine, enum zk_result cause)
 {
     const char *source = zk_source(engine->config.zk);
-    if (cause == ZK_DENIED || cause == ZK_FAILED)
+    if (cause == ZK_OVER_QUOTA) {
+        g_autofree char *explanation = quota_explain(engine->config.zk);
+        return engine_refuse(engine, "%s", explanation);
+    }
+    if (cause == ZK_DENIED || cause == ZK_TOO_BIG)
         return engine_refuse(engine, "%s: %s", source, zk_result_text(cause));
+    if (cause == ZK_THROTTLED || cause == ZK_FAILED)
+        return engine_await(engine, "%s: %s", source, zk_result_text(cause));
     if (cause == ZK_AWAY || cause == ZK_LOST)
         return engine_await(engine, "no ZooKeeper answers at %s", source);
     return engine_await(engine, "%s is changing under this mount", source);
@@ -127,7 +134,7 @@ bool engine_refuse(struct engine *engine, const char *format, ...)
 
 bool engine_reached(struct engine *engine, enum zk_result result)
 {
-    return result == ZK_OK || result == ZK_NO_NODE || engine_detach(engine, result);
+    return zk_result_is_answer(result) || engine_detach(engine, result);
 }
 
 GPtrArray *engine_list(struct engine *engine, const char *folder, bool watch)
@@ -141,9 +148,19 @@ GPtrArray *engine_list(struct engine *engine, const char *folder, bool watch)
 GArray *engine_get_many(struct engine *engine, const GPtrArray *paths, bool watch)
 {
     g_autoptr(GArray) nodes = NULL;
-    if (!engine_reached(engine, zk_get_many(engine->config.zk, paths, watch, &nodes)))
+    enum zk_result result = zk_get_many(engine->config.zk, paths, watch, &nodes);
+    if (result == ZK_OK)
+        return g_steal_pointer(&nodes);
+    if (result != ZK_DENIED) {
+        engine_detach(engine, result);
         return NULL;
-    return g_steal_pointer(&nodes);
+    }
+    guint closed = 0;
+    while (g_array_index(nodes, struct zk_node, closed).result != ZK_DENIED)
+        closed++;
+    engine_refuse(engine, "%s/%s: access is denied: check secret-file, and this node's ACL",
+                  zk_source(engine->config.zk), (char *)paths->pdata[closed]);
+    return NULL;
 }
 
 bool engine_may_lead(const struct engine *engine)

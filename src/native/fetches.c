@@ -102,7 +102,7 @@ static bool delete_node(const struct engine *engine, const struct fetch *fetch)
         return true;
     struct zk_op op = { ZK_DELETE, fetch->path, NULL, ZK_ANY_VERSION };
     enum zk_result result = zk_commit(engine->config.zk, &op, 1, NULL);
-    return result != ZK_AWAY && result != ZK_LOST;
+    return zk_result_is_answer(result) || result == ZK_DENIED;
 }
 
 void fetches_review(struct engine *engine)

@@ -9,17 +9,16 @@
 
 #include "topofs/core.h"
 
-enum {
-    NO_NODE_VERSION = -2
-};
+/* Outside the 32 bits that a node's version can have. */
+#define NO_NODE_VERSION INT64_MIN
 
 /* This mount's copy of the cluster, and how far into the journal it is. */
 struct replica {
     struct state *state; /* NULL before the first load */
     char *cluster;
     struct head head;
-    int head_version;   /* of its node, or NO_NODE_VERSION */
-    GQueue entry_sizes; /* of the entries that are worth keeping, oldest first */
+    int64_t head_version; /* of its node, or NO_NODE_VERSION */
+    GQueue entry_sizes;   /* of the entries that are worth keeping, oldest first */
     size_t journal_bytes;
     bool behind; /* `head` may have changed */
 };
@@ -48,6 +47,11 @@ struct request {
     GError *error;
 };
 
+struct repair {
+    char *id;
+    struct harm harm;
+};
+
 /* What waits for the leader's next commit, beside this mount's commands and the core's agenda. */
 struct backlog {
     GQueue requests;
@@ -55,6 +59,10 @@ struct backlog {
     GQueue alarms;
     GQueue repairs;
     struct census census;
+    GQueue
+        unchecked; /* ids of topologies that the search for overwritten records has yet to read */
+    GQueue unchecked_supervisors;
+    char *no_room; /* why the next commit refuses new versions, or NULL */
     msec next_cleanup;
     int64_t first_kept; /* the journal entry from which that cleanup is to keep them */
 };
@@ -139,7 +147,7 @@ bool replica_peek(struct engine *engine);
 /* Moves on past an entry whose records are in the state, and takes its events and answers. */
 void replica_advance(struct engine *engine, struct journal_entry *entry, size_t size);
 void replica_count_entry(struct replica *replica, size_t size);
-bool replica_read_head(struct engine *engine, bool watch, struct head *head, int *version);
+bool replica_read_head(struct engine *engine, bool watch, struct head *head, int64_t *version);
 /* Of struct zk_node, for the commits from `first` to `last`. NULL after detaching. */
 GArray *replica_read_entries(struct engine *engine, int64_t first, int64_t last);
 /* NULL if the entry is missing or damaged. */
@@ -173,6 +181,11 @@ bool lead_has_work(const struct engine *engine);
 bool lead_work(struct engine *engine);
 void backlog_clear(struct backlog *backlog);
 void census_clear(struct census *census);
+
+/* repairs.c */
+/* After a census: queues a repair for each record that was deleted or overwritten by hand. */
+bool repairs_find(struct engine *engine);
+void repair_free(struct repair *repair);
 
 /* tickets.c */
 void tickets_add(struct engine *engine, struct letter *letter);

@@ -3,22 +3,12 @@
 
 #include "topofs/each.h"
 #include "topofs/log.h"
+#include "topofs/quota.h"
 
 /* How long reviews may keep a command or an alarm that comes meanwhile waiting. */
 enum {
     REVIEWS_PER_COMMIT = 200
 };
-
-struct repair {
-    char *id;
-    unsigned missing;
-};
-
-static void repair_free(struct repair *repair)
-{
-    g_free(repair->id);
-    g_free(repair);
-}
 
 static void request_free(struct request *request)
 {
@@ -41,6 +31,9 @@ void backlog_clear(struct backlog *backlog)
     g_queue_clear_full(&backlog->alarms, (GDestroyNotify)alarm_free);
     g_queue_clear_full(&backlog->repairs, (GDestroyNotify)repair_free);
     census_clear(&backlog->census);
+    g_queue_clear_full(&backlog->unchecked, g_free);
+    g_queue_clear_full(&backlog->unchecked_supervisors, g_free);
+    g_clear_pointer(&backlog->no_room, g_free);
 }
 
 static int compare_ages(const void *a, const void *b, G_GNUC_UNUSED void *unused)
@@ -78,53 +71,6 @@ static bool read_requests(struct engine *engine)
     return true;
 }
 
-/* The census is from a while ago, so ask again: nobody else writes now. */
-static bool note_if_missing(struct engine *engine, GHashTable *counted, const char *folder,
-                            const char *id, bool *missing)
-{
-    if (g_hash_table_contains(counted, id))
-        return true;
-    g_autofree char *path = layout_path(folder, id);
-    ZK_NODE node;
-    bool reached = engine_reached(engine, zk_get(engine->config.zk, path, false, &node));
-    *missing = !node.data;
-    return reached;
-}
-
-static void queue_repair(struct engine *engine, const char *id, unsigned missing)
-{
-    if (!missing)
-        return;
-    log_warning("a record of %s was deleted from ZooKeeper", id);
-    struct repair *repair = g_new(struct repair, 1);
-    *repair = (struct repair){ g_strdup(id), missing };
-    g_queue_push_tail(&engine->backlog.repairs, repair);
-}
-
-static bool find_repairs(struct engine *engine)
-{
-    __attribute__((cleanup(census_clear))) struct census census = engine->backlog.census;
-    engine->backlog.census = (struct census){ 0 };
-    EACH_VALUE (const struct topology_entry, entry, engine->replica.state->topologies) {
-        bool topology = false;
-        bool assignment = false;
-        if (!note_if_missing(engine, census.topologies, FOLDER_TOPOLOGIES, entry->id, &topology) ||
-            !note_if_missing(engine, census.assignments, FOLDER_ASSIGNMENTS, entry->id,
-                             &assignment))
-            return false;
-        queue_repair(engine, entry->id,
-                     (topology ? PART_TOPOLOGY : 0U) | (assignment ? PART_ASSIGNMENT : 0U));
-    }
-    EACH_VALUE (const struct supervisor_entry, supervisor, engine->replica.state->supervisors) {
-        bool missing = false;
-        if (supervisor->record && !note_if_missing(engine, census.supervisors, FOLDER_SUPERVISORS,
-                                                   supervisor->id, &missing))
-            return false;
-        queue_repair(engine, supervisor->id, missing ? PART_SUPERVISOR : 0U);
-    }
-    return root_restore_folders(engine) && election_check_term(engine);
-}
-
 /* False if it must wait for the next commit. */
 static bool add_internal(struct batch *batch, struct change *change)
 {
@@ -156,6 +102,10 @@ static bool add_command(struct engine *engine, struct batch *batch, const char *
     g_autoptr(GError) error = NULL;
     bool alone = batch_is_empty(batch);
     struct change *change = core_command(engine->replica.state, command, clock_moment(), &error);
+    if (change && change->files && engine->backlog.no_room) {
+        g_clear_pointer(&change, change_free);
+        fail(&error, FAULT_NO_ROOM, "%s, or kill a topology", engine->backlog.no_room);
+    }
     g_autofree char *outcome = change ? g_strdup(change->outcome) : NULL;
     if (change && !batch_add_change(batch, change)) {
         if (!alone)
@@ -208,7 +158,7 @@ static void add_repairs(struct engine *engine, struct batch *batch)
     const struct state *state = engine->replica.state;
     while (repairs->head && !batch_is_full(batch)) {
         const struct repair *repair = repairs->head->data;
-        if (!add_internal(batch, core_repair(state, repair->id, repair->missing, clock_moment())))
+        if (!add_internal(batch, core_repair(state, repair->id, repair->harm, clock_moment())))
             return;
         repair_free(g_queue_pop_head(repairs));
     }
@@ -245,14 +195,18 @@ static void add_reviews(struct engine *engine, struct batch *batch)
     }
 }
 
-static bool recover(struct engine *engine, enum zk_result result, const char *culprit)
+static bool recover(struct engine *engine, const struct batch *batch, enum zk_result result,
+                    const char *culprit)
 {
     for (const GList *link = engine->tickets.head; link && result != ZK_LOST; link = link->next) {
         struct ticket *ticket = link->data;
         if (ticket->stage == TICKET_COMMITTING)
             ticket->stage = TICKET_QUEUED;
     }
-    if (result == ZK_NO_NODE && g_str_has_prefix(culprit, FOLDER_REQUESTS "/")) {
+    if (result == ZK_OVER_QUOTA && batch_stores_version(batch))
+        engine->backlog.no_room = quota_explain(engine->config.zk);
+    bool withdrawn = result == ZK_NO_NODE && g_str_has_prefix(culprit, FOLDER_REQUESTS "/");
+    if (withdrawn || engine->backlog.no_room) {
         g_queue_clear_full(&engine->backlog.requests, (GDestroyNotify)request_free);
         engine->backlog.requests_changed = true;
         return true;
@@ -269,6 +223,7 @@ static bool commit_next(struct engine *engine)
     guint alarms = add_alarms(engine, batch);
     add_requests(engine, batch);
     add_tickets(engine, batch);
+    g_clear_pointer(&engine->backlog.no_room, g_free);
     add_reviews(engine, batch);
     batch_add_orders(batch);
 
@@ -276,7 +231,7 @@ static bool commit_next(struct engine *engine)
     enum zk_result result = batch_is_empty(batch) ? ZK_OK : batch_commit(batch, &culprit);
     for (guint i = 0; result == ZK_OK && i < alarms; i++)
         alarm_free(g_queue_pop_head(&engine->backlog.alarms));
-    bool going_on = result == ZK_OK || recover(engine, result, culprit);
+    bool going_on = result == ZK_OK || recover(engine, batch, result, culprit);
     engine_publish(engine);
     return going_on;
 }
@@ -326,7 +281,7 @@ bool lead_work(struct engine *engine)
         request_cleanup(engine);
     if (backlog->requests_changed && !backlog->requests.head && !read_requests(engine))
         return false;
-    if (backlog->census.topologies && !backlog->repairs.head && !find_repairs(engine))
+    if (backlog->census.topologies && !backlog->repairs.head && !repairs_find(engine))
         return false;
     return !lead_has_work(engine) || commit_next(engine);
 }

@@ -92,7 +92,7 @@ void replica_put(struct state *state, const char *path, GBytes *data)
 
 struct snapshot {
     struct head head;
-    int head_version;
+    int64_t head_version;
     GTree *records;     /* path to bytes */
     GPtrArray *entries; /* those that the journal still has, oldest first */
     GArray *sizes;      /* of those entries */

@@ -30,7 +30,7 @@ static bool head_from_journal(struct engine *engine, struct head *head)
     return true;
 }
 
-bool replica_read_head(struct engine *engine, bool watch, struct head *head, int *version)
+bool replica_read_head(struct engine *engine, bool watch, struct head *head, int64_t *version)
 {
     ZK_NODE node;
     if (!engine_reached(engine, zk_get(engine->config.zk, NODE_HEAD, watch, &node)))
@@ -107,7 +107,7 @@ bool replica_follow(struct engine *engine)
 {
     struct replica *replica = &engine->replica;
     struct head head = { 0 };
-    int version = 0;
+    int64_t version = 0;
     if (!replica_read_head(engine, true, &head, &version))
         return false;
     replica->behind = false;

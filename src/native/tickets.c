@@ -6,6 +6,7 @@
 #include "internal.h"
 
 #include "topofs/each.h"
+#include "topofs/quota.h"
 #include "topofs/text.h"
 
 void ticket_free(struct ticket *ticket)
@@ -190,6 +191,11 @@ static void op_clear(struct zk_op *op)
     g_bytes_unref(op->data);
 }
 
+static bool carries_files(const GPtrArray *tickets)
+{
+    return ((const struct ticket *)tickets->pdata[0])->command->files != NULL;
+}
+
 /* Adds a create for each of the first queued tickets that fit in one commit. */
 static void gather(struct engine *engine, GPtrArray *tickets, GArray *ops)
 {
@@ -198,6 +204,9 @@ static void gather(struct engine *engine, GPtrArray *tickets, GArray *ops)
         struct ticket *ticket = link->data;
         if (ticket->stage != TICKET_QUEUED)
             continue;
+        /* One with files goes alone, so that a quota that refuses it refuses no other. */
+        if (ops->len > 0 && (ticket->command->files || carries_files(tickets)))
+            return;
         g_autoptr(GBytes) data = request_encode(ticket->command);
         bytes += g_bytes_get_size(data) + 2 * (size_t)ZK_OP_OVERHEAD;
         if (bytes > ZK_COMMIT_BYTES && ops->len > 0)
@@ -210,6 +219,16 @@ static void gather(struct engine *engine, GPtrArray *tickets, GArray *ops)
     }
 }
 
+static void refuse_for_size(struct engine *engine, struct ticket *ticket, enum zk_result result)
+{
+    if (result == ZK_TOO_BIG) {
+        finish(engine, ticket, FAULT_TOO_BIG, "it would pass ZooKeeper's 1 MB: use smaller files");
+        return;
+    }
+    g_autofree char *explanation = quota_explain(engine->config.zk);
+    finish(engine, ticket, FAULT_NO_ROOM, explanation);
+}
+
 bool tickets_forward(struct engine *engine)
 {
     for (;;) {
@@ -220,11 +239,11 @@ bool tickets_forward(struct engine *engine)
         if (ops->len == 0)
             return true;
 
-        enum zk_result result =
-            zk_commit(engine->config.zk, &g_array_index(ops, struct zk_op, 0), ops->len, NULL);
-        if (result == ZK_FAILED) {
-            finish(engine, tickets->pdata[0], FAULT_TOO_BIG,
-                   "it would pass ZooKeeper's 1 MB: use smaller files");
+        enum zk_result result = quota_commit(
+            engine->config.zk, carries_files(tickets) ? QUOTA_NEW_VERSION : QUOTA_UPKEEP,
+            &g_array_index(ops, struct zk_op, 0), ops->len, NULL);
+        if (result == ZK_TOO_BIG || result == ZK_OVER_QUOTA) {
+            refuse_for_size(engine, tickets->pdata[0], result);
             continue;
         }
         EACH (struct ticket, ticket, tickets) {

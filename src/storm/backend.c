@@ -93,13 +93,14 @@ static void take_messages(struct backend *backend)
 static void note_failure(struct backend *backend, const GError *error)
 {
     backend->next_load = clock_steady() + backend->mirror->settings->monitor_interval;
-    if (fault_of(error) == FAULT_UNAVAILABLE) {
+    bool may_pass = fault_of(error) == FAULT_UNAVAILABLE;
+    if (may_pass && (!backend->connected || zk_session(backend->zk) == 0)) {
         lose_zookeeper(backend);
         return;
     }
     g_free(backend->trouble);
     backend->trouble = g_strdup(error->message);
-    if (!backend->mirror->shown) {
+    if (!backend->mirror->shown && !may_pass) {
         struct update *fatal = update_new(UPDATE_FATAL);
         fatal->fault = fault_of(error);
         fatal->message = g_strdup(error->message);

@@ -145,8 +145,8 @@ static struct storm_base *inspect(const struct storm_errand *errand, int *versio
     ZK_NODE node = { .result = zk_sync(errand->zk) };
     if (node.result == ZK_OK)
         zk_get(errand->zk, path, false, &node);
-    if (node.result == ZK_AWAY || node.result == ZK_NO_NODE) {
-        if (node.result == ZK_AWAY)
+    if (storm_read_may_pass(node.result) || node.result == ZK_NO_NODE) {
+        if (node.result != ZK_NO_NODE)
             fail(error, FAULT_UNAVAILABLE, "%s", zk_result_text(node.result));
         else
             fail(error, FAULT_NOT_FOUND, "%s has been removed", command->name);

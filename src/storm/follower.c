@@ -52,7 +52,7 @@ static bool check(const struct storm_follower *follower, enum zk_result result, 
                   GError **error)
 {
     follower->mirror->now = clock_moment();
-    if (result == ZK_AWAY)
+    if (storm_read_may_pass(result))
         return fail(error, FAULT_UNAVAILABLE, "%s", zk_result_text(result));
     if (storm_node_check(&(struct zk_node){ .result = result }, error))
         return true;
@@ -68,7 +68,9 @@ static GPtrArray *texts_new(void)
 static bool get_all(const struct storm_follower *follower, const GPtrArray *paths, bool watch,
                     GArray **nodes, GError **error)
 {
-    return check(follower, zk_get_many(follower->zk, paths, watch, nodes), "", error);
+    /* A node that is closed to us is for its reader to report. */
+    enum zk_result result = zk_get_many(follower->zk, paths, watch, nodes);
+    return check(follower, result == ZK_DENIED ? ZK_OK : result, "", error);
 }
 
 static const struct zk_node *node_at(const GArray *nodes, guint index)
@@ -294,7 +296,8 @@ static GPtrArray *list_errors(const struct storm_follower *follower, const char 
     enum zk_result result = zk_list(follower->zk, folder, false, &names);
     if (result == ZK_OK)
         return paths_under(folder, names);
-    return result != ZK_AWAY || check(follower, result, folder, error) ? texts_new() : NULL;
+    return !storm_read_may_pass(result) || check(follower, result, folder, error) ? texts_new()
+                                                                                  : NULL;
 }
 
 static bool read_component_errors(struct storm_follower *follower, struct storm_topology *topology,

@@ -85,12 +85,17 @@ bool storm_stamp_advance(struct storm_stamp *stamp, const struct zk_node *node)
     return true;
 }
 
+bool storm_read_may_pass(enum zk_result result)
+{
+    return !zk_result_is_answer(result) && result != ZK_DENIED;
+}
+
 bool storm_node_check(const struct zk_node *node, GError **error)
 {
     if (node->result == ZK_DENIED)
         return fail(error, FAULT_DENIED,
-                    "ZooKeeper denies access to it: this Storm cluster is secured, and topofs "
-                    "mounts only those whose nodes it may read");
+                    "ZooKeeper denies access to it: this Storm cluster is secured. If a digest ACL "
+                    "lets a user read its nodes, put that user:password in secret-file");
     return node->result == ZK_OK || fail(error, FAULT_SYSTEM, "%s", zk_result_text(node->result));
 }
 

@@ -135,6 +135,9 @@ struct event *storm_mirror_event(struct storm_mirror *mirror, const char *kind,
 bool storm_stamp_advance(struct storm_stamp *stamp, const struct zk_node *node);
 /* Fails for a node that exists but was not given to us. */
 bool storm_node_check(const struct zk_node *node, GError **error);
+/* Whether a read was refused for a cause that passes by itself, and so tells nothing of the node.
+ */
+bool storm_read_may_pass(enum zk_result result);
 /* Keeps the cause of `error`, if there is one, and complains of it. */
 void storm_mirror_judge(struct storm_mirror *mirror, struct storm_stamp *stamp, const char *path,
                         const GError *error);

@@ -7,21 +7,28 @@ enum {
     WINDOW = 256,
 };
 
-const char *zk_result_text(enum zk_result result)
+#define THROTTLE_PATIENCE SECOND
+#define LONGEST_PAUSE (SECOND / 10)
+
+struct backoff {
+    msec pause;
+    msec deadline;
+};
+
+/* Whether to try again, which is safe: a request that was throttled has not run. Pauses first. */
+static bool backs_off(struct backoff *backoff, enum zk_result result)
 {
-    static const char *const texts[] = {
-        [ZK_OK] = "done",
-        [ZK_NO_NODE] = "no such node",
-        [ZK_EXISTS] = "the node exists",
-        [ZK_BAD_VERSION] = "the node has changed",
-        [ZK_NOT_EMPTY] = "the node has children",
-        [ZK_DENIED] = "access is denied: check secret-file",
-        [ZK_AWAY] = "ZooKeeper is away",
-        [ZK_LOST] = "ZooKeeper's reply was lost",
-        [ZK_FAILED] = "ZooKeeper cannot take the request",
-    };
-    return texts[result];
+    if (result != ZK_THROTTLED)
+        return false;
+    if (backoff->pause == 0)
+        backoff->deadline = clock_steady() + THROTTLE_PATIENCE;
+    backoff->pause = CLAMP(2 * backoff->pause, 1, LONGEST_PAUSE);
+    g_usleep((gulong)(backoff->pause * G_TIME_SPAN_MILLISECOND));
+    return clock_steady() < backoff->deadline;
 }
+
+#define RETRY_THROTTLED(result, attempt) \
+    for (struct backoff backoff = { 0 }; backs_off(&backoff, (result) = (attempt));)
 
 /* Not the library's chroot, with which a multi aborts and nothing above the root is in reach. */
 static char *absolute_path(const struct zk *zk, const char *path)
@@ -103,7 +110,7 @@ static enum zk_result watch_absent(struct zk_call *call, const char *path)
     return result == ZK_OK && !exists ? ZK_NO_NODE : result;
 }
 
-enum zk_result zk_get(struct zk *zk, const char *path, bool watch, struct zk_node *node)
+static enum zk_result try_get(struct zk *zk, const char *path, bool watch, struct zk_node *node)
 {
     *node = (struct zk_node){ .result = ZK_AWAY };
     ZK_CALL call;
@@ -120,9 +127,39 @@ enum zk_result zk_get(struct zk *zk, const char *path, bool watch, struct zk_nod
     return node->result;
 }
 
+enum zk_result zk_get(struct zk *zk, const char *path, bool watch, struct zk_node *node)
+{
+    enum zk_result result;
+    RETRY_THROTTLED (result, try_get(zk, path, watch, node))
+        continue;
+    return result;
+}
+
 static void clear_element(void *node)
 {
     zk_node_clear(node);
+}
+
+/* Asks for each node whose result is `wanted`, and returns how many those were. */
+static guint get_each(struct zk *zk, const GPtrArray *paths, bool watch, GArray *nodes,
+                      enum zk_result wanted, unsigned window)
+{
+    ZK_CALL call;
+    bool connected = zk_call_begin(&call, zk);
+    guint asked = 0;
+    for (guint i = 0; i < paths->len; i++) {
+        struct zk_node *node = &g_array_index(nodes, struct zk_node, i);
+        if (node->result != wanted)
+            continue;
+        asked++;
+        node->result = ZK_AWAY;
+        if (connected)
+            ask_for_node(&call, paths->pdata[i], watch, node);
+        if (connected && call.unanswered >= window)
+            connected = zk_call_wait(&call, window / 2);
+    }
+    zk_call_wait(&call, 0);
+    return asked;
 }
 
 enum zk_result zk_get_many(struct zk *zk, const GPtrArray *paths, bool watch, GArray **nodes)
@@ -132,19 +169,17 @@ enum zk_result zk_get_many(struct zk *zk, const GPtrArray *paths, bool watch, GA
     for (guint i = 0; i < paths->len; i++)
         g_array_append_vals(*nodes, &(struct zk_node){ .result = ZK_AWAY }, 1);
 
-    ZK_CALL call;
-    bool connected = zk_call_begin(&call, zk);
-    for (guint i = 0; connected && i < paths->len; i++) {
-        ask_for_node(&call, paths->pdata[i], watch, &g_array_index(*nodes, struct zk_node, i));
-        if (call.unanswered >= WINDOW)
-            connected = zk_call_wait(&call, WINDOW / 2);
+    guint asked = get_each(zk, paths, watch, *nodes, ZK_AWAY, WINDOW);
+    /* Our own requests may be what overloads the server, so fewer go at once each time. */
+    struct backoff backoff = { 0 };
+    for (unsigned window = WINDOW / 4; backs_off(&backoff, zk_result_of_many(*nodes));
+         window = MAX(window / 4, 1)) {
+        guint again = get_each(zk, paths, watch, *nodes, ZK_THROTTLED, window);
+        if (again < asked)
+            backoff = (struct backoff){ 0 };
+        asked = again;
     }
-    zk_call_wait(&call, 0);
-    for (guint i = 0; i < paths->len; i++) {
-        if (g_array_index(*nodes, struct zk_node, i).result == ZK_AWAY)
-            return ZK_AWAY;
-    }
-    return ZK_OK;
+    return zk_result_of_many(*nodes);
 }
 
 static void on_children(int code, const struct String_vector *children, const void *context)
@@ -174,7 +209,9 @@ static enum zk_result add_children(struct zk *zk, const char *path, bool watch, 
 enum zk_result zk_list(struct zk *zk, const char *path, bool watch, GPtrArray **names)
 {
     g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
-    enum zk_result result = add_children(zk, path, watch, found);
+    enum zk_result result;
+    RETRY_THROTTLED (result, add_children(zk, path, watch, found))
+        continue;
     if (result == ZK_OK) {
         g_ptr_array_sort(found, text_compare_indirect);
         *names = g_steal_pointer(&found);
@@ -187,7 +224,7 @@ static void on_synced(int code, G_GNUC_UNUSED const char *path, const void *cont
     on_done(code, context);
 }
 
-enum zk_result zk_sync(struct zk *zk)
+static enum zk_result try_sync(struct zk *zk)
 {
     enum zk_result result = ZK_AWAY;
     ZK_CALL call;
@@ -196,6 +233,14 @@ enum zk_result zk_sync(struct zk *zk)
     struct zk_request *request = zk_request_new(&call, &result, NULL);
     zk_request_sent(request, zoo_async(zk->handle, "/", on_synced, request));
     zk_call_wait(&call, 0);
+    return result;
+}
+
+enum zk_result zk_sync(struct zk *zk)
+{
+    enum zk_result result;
+    RETRY_THROTTLED (result, try_sync(zk))
+        continue;
     return result;
 }
 
@@ -281,7 +326,11 @@ enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, s
     while (index < count && multi_add(&multi, zk, &ops[index]) && multi.bytes <= ZK_COMMIT_BYTES)
         index++;
 
-    enum zk_result result = index < count ? ZK_FAILED : send_multi(zk, &multi, &index);
+    enum zk_result result = multi.bytes > ZK_COMMIT_BYTES ? ZK_TOO_BIG : ZK_FAILED;
+    if (index == count) {
+        RETRY_THROTTLED (result, send_multi(zk, &multi, &index))
+            continue;
+    }
     if (culprit && result != ZK_OK && index < count)
         *culprit = index;
     return result;
@@ -328,7 +377,7 @@ static void on_acl(int code, struct ACL_vector *acl, G_GNUC_UNUSED struct Stat *
     zk_request_finish(request, code);
 }
 
-enum zk_result zk_is_open(struct zk *zk, const char *path, bool *open)
+static enum zk_result try_is_open(struct zk *zk, const char *path, bool *open)
 {
     g_autofree char *absolute = absolute_path(zk, path);
     enum zk_result result = ZK_AWAY;
@@ -341,7 +390,15 @@ enum zk_result zk_is_open(struct zk *zk, const char *path, bool *open)
     return result;
 }
 
-enum zk_result zk_restrict(struct zk *zk, const char *path)
+enum zk_result zk_is_open(struct zk *zk, const char *path, bool *open)
+{
+    enum zk_result result;
+    RETRY_THROTTLED (result, try_is_open(zk, path, open))
+        continue;
+    return result;
+}
+
+static enum zk_result try_restrict(struct zk *zk, const char *path)
 {
     g_autofree char *absolute = absolute_path(zk, path);
     enum zk_result result = ZK_LOST;
@@ -352,5 +409,13 @@ enum zk_result zk_restrict(struct zk *zk, const char *path)
     zk_request_sent(request, zoo_aset_acl(zk->handle, absolute, ZK_ANY_VERSION,
                                           &ZOO_CREATOR_ALL_ACL, on_done, request));
     zk_call_wait(&call, 0);
+    return result;
+}
+
+enum zk_result zk_restrict(struct zk *zk, const char *path)
+{
+    enum zk_result result;
+    RETRY_THROTTLED (result, try_restrict(zk, path))
+        continue;
     return result;
 }

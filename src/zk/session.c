@@ -95,32 +95,6 @@ static void request_free(struct zk_request *request)
     g_free(request);
 }
 
-static enum zk_result result_of(int code, enum zk_result if_lost)
-{
-    static const struct {
-        int code;
-        enum zk_result result;
-    } answers[] = {
-        { ZOK, ZK_OK },
-        { ZNONODE, ZK_NO_NODE },
-        { ZNODEEXISTS, ZK_EXISTS },
-        { ZBADVERSION, ZK_BAD_VERSION },
-        { ZNOTEMPTY, ZK_NOT_EMPTY },
-        { ZNOAUTH, ZK_DENIED },
-    };
-    static const int losses[] = { ZCONNECTIONLOSS, ZOPERATIONTIMEOUT, ZSESSIONEXPIRED, ZAUTHFAILED,
-                                  ZSESSIONMOVED,   ZINVALIDSTATE,     ZCLOSING };
-    for (size_t i = 0; i < G_N_ELEMENTS(answers); i++) {
-        if (answers[i].code == code)
-            return answers[i].result;
-    }
-    for (size_t i = 0; i < G_N_ELEMENTS(losses); i++) {
-        if (losses[i] == code)
-            return if_lost;
-    }
-    return ZK_FAILED;
-}
-
 void zk_request_sent(struct zk_request *request, int code)
 {
     if (code == ZBADARGUMENTS) {
@@ -142,7 +116,7 @@ void zk_request_finish(struct zk_request *request, int code)
 {
     struct zk *zk = request->zk;
     if (request->call)
-        *request->result = result_of(code, *request->result);
+        *request->result = zk_result_of(code, *request->result == ZK_LOST);
     if (request->watch && code == ZOK)
         remember_watch(zk, g_steal_pointer(&request->watch));
     request_free(request);

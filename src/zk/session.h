@@ -67,7 +67,7 @@ struct zk_request {
     GList link;
 };
 
-/* `*result` keeps its value if the connection drops before the reply comes. */
+/* `*result` starts as ZK_LOST for a write and ZK_AWAY for a read, and stays so with no reply. */
 struct zk_request *zk_request_new(struct zk_call *call, enum zk_result *result, void *reply);
 /* Says which watch the request sets if it succeeds. */
 void zk_request_watch(struct zk_request *request, enum zk_watch watch, const char *path);

@@ -242,6 +242,8 @@ static void check_entry(const struct journal_entry *entry)
 static void check_commit(const struct zk_op *ops, size_t count)
 {
     for (const struct zk_op *op = ops; op < ops + count; op++) {
+        MUST(strcmp(op->path, NODE_HEAD) != 0 || op->version != ZK_ANY_VERSION,
+             "the head is written at any version, which is no fence");
         if (op->kind != ZK_CREATE || !g_str_has_prefix(op->path, FOLDER_JOURNAL "/"))
             continue;
         SCOPED(journal_entry) *entry = journal_entry_decode(op->data, NULL);

@@ -126,9 +126,14 @@ static bool begin_call(struct zk *zk)
     return zk->connected;
 }
 
-const char *zk_result_text(enum zk_result result)
+/* ZK_OK, or what the call gets in place of its reply. The real client has retried by then. */
+static enum zk_result refusal(const struct zk *zk, enum call call)
 {
-    return result == ZK_OK ? "done" : "not done";
+    const struct refusals *refusals = zk->refusals;
+    if (!refusals || refusals->call != call || !one_in(refusals->calls_per_refusal))
+        return ZK_OK;
+    trace("ZooKeeper answers a call with %d", refusals->code);
+    return zk_result_of(refusals->code, call == CALL_COMMIT);
 }
 
 int64_t zk_session(struct zk *zk)
@@ -146,10 +151,13 @@ void zk_node_clear(struct zk_node *node)
     g_clear_pointer(&node->data, g_bytes_unref);
 }
 
-static struct zk_node read_node(struct zk *zk, const char *path)
+static struct zk_node read_node(struct zk *zk, enum call call, const char *path)
 {
     if (!begin_call(zk))
         return (struct zk_node){ .result = ZK_AWAY };
+    enum zk_result refused = refusal(zk, call);
+    if (refused != ZK_OK)
+        return (struct zk_node){ .result = refused };
     const struct revision *found = ensemble_get(path, zk->seen);
     if (!found)
         return (struct zk_node){ .result = ZK_NO_NODE };
@@ -159,32 +167,32 @@ static struct zk_node read_node(struct zk *zk, const char *path)
 
 enum zk_result zk_get(struct zk *zk, const char *path, bool watch, struct zk_node *node)
 {
-    *node = read_node(zk, path);
-    if (watch && node->result != ZK_AWAY)
+    *node = read_node(zk, CALL_GET, path);
+    if (watch && zk_result_is_answer(node->result))
         g_hash_table_add(zk->node_watches, g_strdup(path));
     return node->result;
 }
 
 enum zk_result zk_get_many(struct zk *zk, const GPtrArray *paths, bool watch, GArray **nodes)
 {
-    enum zk_result result = ZK_OK;
     *nodes = g_array_new(false, false, sizeof(struct zk_node));
     g_array_set_clear_func(*nodes, (GDestroyNotify)zk_node_clear);
     for (guint i = 0; i < paths->len; i++) {
-        struct zk_node node = read_node(zk, paths->pdata[i]);
+        struct zk_node node = read_node(zk, CALL_GET_MANY, paths->pdata[i]);
         if (watch && node.result == ZK_OK)
             g_hash_table_add(zk->node_watches, g_strdup(paths->pdata[i]));
-        if (node.result == ZK_AWAY)
-            result = ZK_AWAY;
         g_array_append_val(*nodes, node);
     }
-    return result;
+    return zk_result_of_many(*nodes);
 }
 
 enum zk_result zk_list(struct zk *zk, const char *path, bool watch, GPtrArray **names)
 {
     if (!begin_call(zk))
         return ZK_AWAY;
+    enum zk_result refused = refusal(zk, CALL_LIST);
+    if (refused != ZK_OK)
+        return refused;
     if (!ensemble_get(path, zk->seen))
         return ZK_NO_NODE;
     *names = ensemble_list(path, zk->seen);
@@ -197,8 +205,10 @@ enum zk_result zk_sync(struct zk *zk)
 {
     if (!begin_call(zk))
         return ZK_AWAY;
-    catch_up(zk);
-    return ZK_OK;
+    enum zk_result refused = refusal(zk, CALL_SYNC);
+    if (refused == ZK_OK)
+        catch_up(zk);
+    return refused;
 }
 
 static void op_clear(struct zk_op *op)
@@ -229,6 +239,14 @@ enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, s
 {
     if (!begin_call(zk))
         return ZK_AWAY;
+    enum zk_result injected = refusal(zk, CALL_COMMIT);
+    if (injected == ZK_LOST && one_in(2)) {
+        ensemble_commit(zk->session, ops, count, NULL);
+        catch_up(zk);
+    }
+    if (injected != ZK_OK)
+        return injected;
+
     bool lost = one_in(zk->commits_per_loss);
     if (lost)
         trace("a commit loses its reply");

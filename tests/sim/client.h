@@ -3,6 +3,30 @@
 
 #include "ensemble.h"
 
+enum call {
+    CALL_GET,
+    CALL_GET_MANY,
+    CALL_LIST,
+    CALL_SYNC,
+    CALL_COMMIT,
+    CALL_COUNT
+};
+
+/* A server that answers some calls of one kind with an error. */
+struct refusals {
+    enum call call;
+    int code;
+    int calls_per_refusal; /* 0 for none */
+};
+
+/* Every code that ZooKeeper has, and more, is from 0 down to this. */
+#define LOWEST_CODE (-130)
+/* Whether the code is neither ZOK nor ZNONODE, which say what is there. */
+static inline bool is_refusal(int code)
+{
+    return !zk_result_is_answer(zk_result_of(code, false));
+}
+
 struct zk {
     zk_notice_fn on_notice;
     void *context;
@@ -23,7 +47,8 @@ struct zk {
     /* Runs before each call, and after a commit that worked: the rest of the world's turn. */
     void (*meddle)(void *owner);
     void *owner;
-    int commits_per_loss; /* 0 for none */
+    const struct refusals *refusals; /* or NULL */
+    int commits_per_loss;            /* 0 for none */
 };
 
 struct zk *client_new(msec timeout, zk_notice_fn on_notice, void *context);

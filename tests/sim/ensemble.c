@@ -98,7 +98,9 @@ static struct touch apply_op(const struct zk_op *op, const struct revision *node
     struct revision next = { .created = zxid };
     if (op->kind == ZK_SET) {
         next = *node;
-        next.version++;
+        next.version = (int)((unsigned)next.version + 1);
+        if (next.version == ZK_ANY_VERSION && ensemble.skips_any_version)
+            next.version = 0;
     } else if (op->kind == ZK_CREATE_EPHEMERAL) {
         next.session = session;
     }
@@ -158,6 +160,11 @@ void ensemble_edit(const char *path, const char *text)
     g_autoptr(GBytes) data = text ? g_bytes_new(text, strlen(text)) : NULL;
     struct zk_op op = { text ? ZK_SET : ZK_DELETE, path, data, ZK_ANY_VERSION };
     ensemble_commit(0, &op, 1, NULL);
+}
+
+void ensemble_set_version(const char *path, int version)
+{
+    ((struct revision *)ensemble_get(path, LATEST))->version = version;
 }
 
 int64_t ensemble_open_session(void)

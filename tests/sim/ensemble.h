@@ -23,7 +23,8 @@ struct ensemble {
     GTree *nodes;            /* path to a GArray of revisions */
     GPtrArray *transactions; /* GArrays of touches; the first has zxid 1 */
     GArray *expiries;        /* by session, from 1: NEVER while its client is heard, 0 once ended */
-    bool unfenced; /* a planted fault: any write of the head or the journal goes through */
+    bool unfenced;          /* a planted fault: any write of the head or the journal goes through */
+    bool skips_any_version; /* as newer servers do, when a version wraps */
     void (*on_commit)(const struct zk_op *ops, size_t count);
 };
 
@@ -40,6 +41,9 @@ enum zk_result ensemble_commit(int64_t session, const struct zk_op *ops, size_t 
                                size_t *culprit);
 /* As an operator with zkCli.sh would. NULL deletes the node. */
 void ensemble_edit(const char *path, const char *text);
+
+/* As if the node had been set that many times. */
+void ensemble_set_version(const char *path, int version);
 
 int64_t ensemble_open_session(void);
 bool ensemble_has_session(int64_t session);

@@ -36,6 +36,7 @@ static void start_daemon(struct mount *mount)
     struct zk *zk = client_new(mount->settings.session_timeout, letter_post_notice, mount->letters);
     zk->meddle = meddle;
     zk->owner = mount;
+    zk->refusals = &world.refusals;
     zk->commits_per_loss = world.calls_per_fault / 4;
     mount->config = (struct engine_config){
         .backend = { .settings = &mount->settings,
@@ -149,7 +150,10 @@ static void show_updates(struct mount *mount)
 {
     for (struct update *update; (update = mailbox_take(mount->config.backend.updates));
          update_free(update)) {
-        MUST(update->kind != UPDATE_FATAL, "%s gave up: %s", mount->name, update->message);
+        if (update->kind == UPDATE_FATAL) {
+            MUST(world.refusals.code != 0, "%s gave up: %s", mount->name, update->message);
+            mount_crash(mount, SECOND);
+        }
         if (update->kind == UPDATE_RESET || update->kind == UPDATE_DELTA)
             show_records(mount, update);
         if (update->kind == UPDATE_DONE)

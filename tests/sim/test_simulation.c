@@ -128,9 +128,17 @@ static void harm_node(struct node *node)
     }
 }
 
+/* Half of the codes that ZooKeeper has a name for are from -100 down. */
+static void start_refusing(void)
+{
+    int code = one_in(2) ? -pick(16) : -100 - pick(-100 - LOWEST_CODE + 1);
+    if (is_refusal(code))
+        world.refusals = (struct refusals){ (enum call)pick(CALL_COUNT), code, 4 << pick(4) };
+}
+
 static void cause_fault(void)
 {
-    int fault = pick(10);
+    int fault = pick(11);
     if (fault < 4) {
         harm_mount(any(world.mounts));
     } else if (fault < 8) {
@@ -138,8 +146,10 @@ static void cause_fault(void)
     } else if (fault == 8) {
         trace("the leader's node is deleted by hand");
         ensemble_edit(NODE_LEADER, NULL);
-    } else {
+    } else if (fault == 9) {
         trim_journal();
+    } else {
+        start_refusing();
     }
 }
 
@@ -177,6 +187,7 @@ static void come_to_rest(void)
 {
     trace("the faults end");
     world_set_faults(0);
+    world.refusals.calls_per_refusal = 0;
     world_run(8 * SECOND);
     if (host.violated)
         return;

@@ -93,8 +93,9 @@ struct world {
     const char *settings; /* of every mount, as for -o */
     GPtrArray *mounts;
     GPtrArray *nodes;
-    GPtrArray *outcomes; /* by ticket */
-    int calls_per_fault; /* 0 for none */
+    GPtrArray *outcomes;      /* by ticket */
+    int calls_per_fault;      /* 0 for none */
+    struct refusals refusals; /* of the mounts' calls */
 };
 
 extern struct world world;

@@ -31,6 +31,9 @@ static const char *const results[] = {
     [ZK_DENIED] = "denied",
     [ZK_AWAY] = "away",
     [ZK_LOST] = "lost",
+    [ZK_THROTTLED] = "throttled",
+    [ZK_OVER_QUOTA] = "over-quota",
+    [ZK_TOO_BIG] = "too-big",
     [ZK_FAILED] = "failed",
 };
 

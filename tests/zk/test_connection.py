@@ -103,7 +103,7 @@ def test_an_invalid_path_does_not_abort(zk, path):
 
 
 def test_too_big_a_commit_is_refused_and_keeps_the_connection(zk):
-    assert zk(f"commit create a {600 * KIB} 0 create b {600 * KIB} 0") == "failed culprit=1"
+    assert zk(f"commit create a {600 * KIB} 0 create b {600 * KIB} 0") == "too-big culprit=1"
     assert zk(f"commit create a {959 * KIB} 0") == "ok"
     assert zk.notices == ["connected"]
 

@@ -1,0 +1,12 @@
+#include "fuzz.h"
+
+#include "topofs/quota.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    g_autoptr(GBytes) text = g_bytes_new(data, size);
+    int64_t number = quota_number(text, "countHardLimit");
+    /* Room to add a commit's size to it. */
+    g_assert_true(number >= -1 && number <= INT64_MAX / 2);
+    return 0;
+}
