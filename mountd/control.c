@@ -15,7 +15,8 @@
 #include <fcntl.h>
 
 enum {
-    LONGEST_ECHO = 200 /* of a line, in its outcome */
+    LONGEST_ECHO = 200, /* of a line, in its outcome */
+    MOST_WARNINGS = 10,
 };
 
 /* An open `control`. The kernel sends one write at a time to a file. */
@@ -30,6 +31,8 @@ struct writer {
     struct lines lines;
     fuse_req_t request; /* the write under way */
     size_t size;
+    GPtrArray *warnings; /* of its commands that were accepted, and then of the one under way */
+    guint accepted_warnings;
     bool acted; /* it has done something, or may have */
 
     /* The command under way. */
@@ -45,15 +48,31 @@ struct writer {
     bool mid_line;     /* the next write starts with the end of a line that was dropped */
 };
 
+static void append_line(GString *out, const char *label, const char *text)
+{
+    g_string_append_printf(out, "%s: ", label);
+    text_append_escaped(out, text);
+    g_string_append_c(out, '\n');
+}
+
+static void append_warnings(GString *out, const GPtrArray *warnings)
+{
+    for (guint i = 0; i < MIN(warnings->len, MOST_WARNINGS); i++)
+        append_line(out, "warning", warnings->pdata[i]);
+    if (warnings->len > MOST_WARNINGS)
+        g_string_append_printf(out, "warning: and %u more\n", warnings->len - MOST_WARNINGS);
+}
+
 static void keep_outcome(struct writer *writer, const char *label, const char *subject,
                          const char *message)
 {
     g_autofree char *raw =
-        g_strdup_printf("%s: %s%s%s", label, subject, message ? ": " : "", message ? message : "");
-    GString *line = g_string_new(NULL);
-    text_append_escaped(line, raw);
+        g_strdup_printf("%s%s%s", subject, message ? ": " : "", message ? message : "");
+    GString *lines = g_string_new(NULL);
+    append_line(lines, label, raw);
+    append_warnings(lines, writer->warnings);
     g_free(writer->outcome);
-    writer->outcome = g_string_free(g_string_append_c(line, '\n'), false);
+    writer->outcome = g_string_free(lines, false);
     writer->unread = true;
 
     struct node *node = writer->handle->node;
@@ -77,9 +96,11 @@ static void record(struct writer *writer, enum fault fault, const char *message)
     mount->cluster.counters.commands[writer->verb][fault]++;
     node_changed(mount, node_child(mount->root, "metrics"));
     if (fault != FAULT_NONE) {
+        g_ptr_array_set_size(writer->warnings, (int)writer->accepted_warnings);
         keep_outcome(writer, "error", writer->echo, message);
         return;
     }
+    writer->accepted_warnings = writer->warnings->len;
     g_autofree char *subject = g_strdup_printf("%s %s", verb_name(writer->verb), writer->name);
     keep_outcome(writer, "ok", subject, message && message[0] ? message : NULL);
 }
@@ -137,7 +158,8 @@ static bool send_command(struct writer *writer, const char *line, size_t length,
 
     writer->receipt = (struct inbox_receipt){ 0 };
     if (verb_takes_files(command->verb) &&
-        !submission_attach(mount, writer->request, command, &writer->receipt, error))
+        !submission_attach(mount, writer->request, command, &writer->receipt, writer->warnings,
+                           error))
         return false;
     command->id = g_strdup(intended_id(writer, command));
     command->user = g_strdup(access_user_name(mount->access, handle->user));
@@ -189,6 +211,8 @@ static void on_answer(void *context, const struct update *done)
     }
     writer->acted = true;
     inbox_consume(writer->handle->mount, &writer->receipt);
+    if (done->warning)
+        g_ptr_array_add(writer->warnings, g_strdup(done->warning));
     record(writer, FAULT_NONE, done->message);
     run_lines(writer);
 }
@@ -222,6 +246,8 @@ static void write_control(struct handle *handle, fuse_req_t request, const char 
     writer->request = request;
     writer->size = size;
     writer->acted = false;
+    g_ptr_array_set_size(writer->warnings, 0);
+    writer->accepted_warnings = 0;
     lines_add_write(&writer->lines, bytes, size);
     run_lines(writer);
     if (writer->request)
@@ -277,6 +303,7 @@ static int open_control(struct handle *handle)
                    : view.supervisor ? CONTROL_SUPERVISOR
                                      : CONTROL_ROOT,
         .id = view.topology ? g_strdup(view.topology->id) : NULL,
+        .warnings = g_ptr_array_new_with_free_func(g_free),
         .ticket = { .mount = handle->mount, .answer = on_answer, .context = writer },
     };
     lines_init(&writer->lines);
@@ -293,6 +320,7 @@ static void close_control(struct handle *handle)
         fuse_reply_err(writer->request, fault_errno(FAULT_IN_DOUBT));
     lines_clear(&writer->lines);
     g_clear_pointer(&writer->not_again, g_bytes_unref);
+    g_ptr_array_unref(writer->warnings);
     g_free(writer->id);
     g_free(writer->outcome);
     g_free(writer->echo);

@@ -6,6 +6,7 @@
 #include "topofs/each.h"
 #include "topofs/limits.h"
 #include "topofs/spec.h"
+#include "topofs/text.h"
 
 #include <unistd.h>
 
@@ -69,7 +70,7 @@ static bool check_plain(const struct node *node, GError **error)
     return fail(error, FAULT_INVALID, "%s is a symbolic link: copy the file itself (cp -rL)", path);
 }
 
-static char *read_spec(const struct node *entry, GError **error)
+static char *read_spec(const struct node *entry, GPtrArray *warnings, GError **error)
 {
     const struct node *file = entry->children ? node_child(entry, SPEC_NAME) : entry;
     if (!file || file->children) {
@@ -80,8 +81,36 @@ static char *read_spec(const struct node *entry, GError **error)
         return NULL;
     g_autofree char *path = node_path(file);
     const GString *text = inbox_content(file);
-    SCOPED(spec) *spec = spec_parse(path + strlen("inbox/"), text->str, text->len, error);
-    return spec ? g_strdup(spec->text) : NULL;
+    const char *origin = path + strlen("inbox/");
+    SCOPED(spec) *spec = spec_parse(origin, text->str, text->len, error);
+    if (!spec)
+        return NULL;
+    spec_find_warnings(origin, spec->text, warnings);
+    return g_strdup(spec->text);
+}
+
+/* The kernel would look for an interpreter whose name ends in CR, and say only "not found". */
+static const char *script_mistake(GBytes *content)
+{
+    size_t size = 0;
+    const char *bytes = g_bytes_get_data(content, &size);
+    g_autofree char *start = g_strndup(size > 0 ? bytes : "", MIN(size, (size_t)KIB));
+    size_t mark = text_mark_length(start, strlen(start));
+    if (!g_str_has_prefix(start + mark, "#!"))
+        return NULL;
+    if (start[strcspn(start, "\r\n")] == '\r')
+        return "the #! line ends in CRLF, so the file cannot be run: save it with LF line ends";
+    return mark ? "a byte order mark hides the #! line: save the file without one" : NULL;
+}
+
+static void review_scripts(const struct node *entry, const GPtrArray *bundle, GPtrArray *warnings)
+{
+    EACH (const struct bundle_entry, file, bundle) {
+        const char *mistake = file->content ? script_mistake(file->content) : NULL;
+        if (mistake)
+            g_ptr_array_add(warnings,
+                            g_strdup_printf("%s/%s:1: %s", entry->name, file->path, mistake));
+    }
 }
 
 /* `prefix` is the path of the folder within the entry. The topology file travels apart. */
@@ -107,7 +136,7 @@ static bool collect(GPtrArray *bundle, const struct node *folder, const char *pr
 }
 
 bool submission_attach(struct mount *mount, fuse_req_t request, struct command *command,
-                       struct inbox_receipt *receipt, GError **error)
+                       struct inbox_receipt *receipt, GPtrArray *warnings, GError **error)
 {
     const struct node *entry = find_entry(mount, command, error);
     if (!entry)
@@ -116,10 +145,11 @@ bool submission_attach(struct mount *mount, fuse_req_t request, struct command *
         return fail(error, FAULT_DENIED,
                     "inbox/%s is %s's: write your own, and name it with --from", entry->name,
                     access_user_name(mount->access, entry->owner));
-    command->spec = read_spec(entry, error);
+    command->spec = read_spec(entry, warnings, error);
     g_autoptr(GPtrArray) bundle = bundle_new();
     if (!command->spec || (entry->children && !collect(bundle, entry, "", error)))
         return false;
+    review_scripts(entry, bundle, warnings);
     command->files = bundle_pack(bundle, error);
     *receipt = inbox_receipt(entry);
     return command->files != NULL;

@@ -3,6 +3,9 @@
 
 #include "inbox.h"
 
-/* Fills in the command's `spec` and `files`, if the sender of `request` may use the entry. */
+/*
+ * Fills in the command's `spec` and `files`, if the sender of `request` may use the entry. Adds a
+ * text to `warnings`, which frees it, for each likely mistake in them.
+ */
 bool submission_attach(struct mount *mount, fuse_req_t request, struct command *command,
-                       struct inbox_receipt *receipt, GError **error);
+                       struct inbox_receipt *receipt, GPtrArray *warnings, GError **error);

@@ -49,6 +49,7 @@ struct update {
     uint64_t ticket;
     enum fault fault;
     char *message; /* "removal in 30s", or the cause and the mend; without the command */
+    char *warning; /* about a command that was accepted, or NULL */
     GBytes *log;
 };
 

@@ -34,6 +34,7 @@ struct change {
     bool audited;  /* its first event is to outlast the journal */
     bool rearms;   /* the topology's waits need new alarms */
     char *outcome; /* of a command */
+    char *warning; /* that follows it, or NULL */
 };
 
 void change_free(struct change *change);

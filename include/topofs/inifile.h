@@ -1,4 +1,4 @@
-/* INI text, read by inih with its lossy defaults turned off. Pure: the caller reads the file. */
+/* INI text, read by inih, whichever way that was built. Pure: the caller reads the file. */
 #pragma once
 
 #include "topofs/error.h"
@@ -8,6 +8,7 @@ struct ini_entry {
     const char *key;
     const char *value; /* byte for byte, but for the spaces around it */
     int line;
+    size_t indent; /* the spaces and tabs before its key */
 };
 
 typedef bool (*ini_entry_fn)(void *context, const struct ini_entry *entry, GError **error);

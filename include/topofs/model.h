@@ -37,6 +37,7 @@ enum worker_state {
     WORKER_RUNNING,
     WORKER_RESTARTING,
     WORKER_STOPPING,
+    WORKER_UNKNOWN, /* a state that only a later release has */
     WORKER_LOST,
     WORKER_STATE_COUNT
 };

@@ -165,7 +165,9 @@ struct worker_report {
     int restarts;            /* all its failures */
     int failures;            /* those since it last ran for stable-after */
     bool stable;             /* this run has lasted for stable-after */
+    msec extended_until;     /* this run has asked for until then to become ready, or 0 */
     char *message;           /* or NULL */
+    char *trouble;           /* what its host cannot do for it now, and keeps trying; or NULL */
     GPtrArray *exits;        /* the newest few, oldest first */
 };
 
@@ -175,6 +177,7 @@ enum hold {
     HOLD_NO_ORDERS,    /* missing or damaged: the leader writes them again */
     HOLD_OLDER_ORDERS, /* these two last until `resume` */
     HOLD_OTHER_CLUSTER,
+    HOLD_UNKNOWN, /* for a cause that only a later release has */
     HOLD_COUNT
 };
 
@@ -254,4 +257,6 @@ struct worker_report *worker_report_new(void);
 struct worker_report *worker_report_copy(const struct worker_report *worker);
 void worker_report_free(struct worker_report *worker);
 DEFINE_SCOPED(worker_report)
+/* Keeps the end of a long text, which names the cause. NULL clears it. True if it has changed. */
+bool worker_report_set_trouble(struct worker_report *worker, const char *trouble);
 struct worker_exit *worker_report_add_exit(struct worker_report *worker);

@@ -48,3 +48,12 @@ struct spec {
 struct spec *spec_parse(const char *origin, const char *text, size_t length, GError **error);
 void spec_free(struct spec *spec);
 DEFINE_SCOPED(spec)
+
+/* Whether it is a key of [topology]. */
+bool spec_has_key(const char *key);
+
+/*
+ * For a file that spec_parse accepts: adds "ORIGIN:LINE: ..." to `warnings`, which frees it, for
+ * each line that its writer probably meant otherwise. None quotes a value, which may be a secret.
+ */
+void spec_find_warnings(const char *origin, const char *text, GPtrArray *warnings);

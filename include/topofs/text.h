@@ -25,6 +25,15 @@ void text_append_quoted(GString *out, const char *text);
 /* At most `limit` bytes of `bytes`, as valid UTF-8 that the caller frees. */
 char *text_from_bytes(const char *bytes, size_t length, size_t limit);
 
+/* The same, but it keeps the end. */
+char *text_from_last_bytes(const char *bytes, size_t length, size_t limit);
+
+/* Whether a shell would take part of `text` for a variable, as in "$HOME" or "${A}". */
+bool text_names_variable(const char *text);
+
+/* Whether UTF-8 text starts or ends with what a web page adds: a curly quote or an odd space. */
+bool text_has_pasted_edge(const char *text);
+
 /* The length of the byte order mark that some editors put before a text, or 0. */
 size_t text_mark_length(const char *text, size_t length);
 

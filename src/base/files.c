@@ -56,8 +56,11 @@ bool files_replace(const char *path, const char *text, mode_t mode, bool durable
     g_autofree char *draft = g_strconcat(path, ".new", NULL);
     AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
     if (fd < 0 || fchmod(fd, mode) != 0 || !files_write_all(fd, text, strlen(text)) ||
-        (durable && fsync(fd) != 0) || rename(draft, path) != 0)
-        return fail_errno(error, "cannot write %s", path);
+        (durable && fsync(fd) != 0) || rename(draft, path) != 0) {
+        fail_errno(error, "cannot write %s", path);
+        unlink(draft);
+        return false;
+    }
     return true;
 }
 

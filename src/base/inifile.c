@@ -4,32 +4,25 @@
 #include "topofs/text.h"
 
 #include <ini.h>
-#include <pthread.h>
 
 struct parser {
     const char *next;
     const char *end;
     int line;
+    size_t indent;
+    char *text;     /* of that line, trimmed */
     bool continued; /* the last line ended as a shell's long line does */
     ini_entry_fn on_entry;
     void *context;
     GError *error;
 };
 
-static void configure_inih(void)
-{
-    /* The defaults cut a value at " ;", split a long line and join an indented one. */
-    ini_allow_inline_comments = false;
-    ini_allow_multiline = false;
-    ini_max_line = LIMIT_SPEC_BYTES + 3;
-}
-
 /* A copy of the same length, with the no-break spaces of text from a web page made plain. */
 static char *with_plain_spaces(const char *text)
 {
     GString *copy = g_string_new(text);
     g_string_replace(copy, "\xc2\xa0", "  ", 0);
-    return g_string_free(copy, false);
+    return g_strdelimit(g_string_free(copy, false), "\v\f", ' ');
 }
 
 static char *trimmed(const char *text)
@@ -73,7 +66,16 @@ static bool check_line(struct parser *parser, const char *line)
     return true;
 }
 
-/* Feeds inih a line at a time, since its handler is not told the line's number. */
+static size_t key_length(const char *line)
+{
+    return strcspn(line, "=:");
+}
+
+/*
+ * Feeds inih a line at a time, since its handler is not told the line's number. By default it cuts
+ * a value at " ;" and a line at 199 bytes, and only Debian's build can be told otherwise. So it
+ * gets no more of an entry than the start of its key and the separator.
+ */
 static char *read_line(char *buffer, int size, void *stream)
 {
     struct parser *parser = stream;
@@ -91,21 +93,28 @@ static char *read_line(char *buffer, int size, void *stream)
     /* On any line, since people join files with cat. */
     start += text_mark_length(start, (size_t)(stop - start));
     size_t length = (size_t)(stop - start);
-    if (!check_encoding(start, length, (size_t)size - 1, &parser->error))
+    if (!check_encoding(start, length, LIMIT_SPEC_BYTES, &parser->error))
         return NULL;
     g_autofree char *whole = g_strndup(start, length);
-    g_autofree char *line = trimmed(whole);
-    g_strlcpy(buffer, line, (size_t)size);
+    g_free(parser->text);
+    const char *line = parser->text = trimmed(whole);
+    parser->indent = strspn(whole, " \t");
+    size_t shown = line[0] == '[' ? strlen(line) : key_length(line);
+    g_snprintf(buffer, (gulong)size, "%.*s%.1s", (int)MIN(shown, (size_t)size / 2), line,
+               line + shown);
     return check_line(parser, line) ? buffer : NULL;
 }
 
-static int take_entry(void *user, const char *section, const char *key, const char *value)
+static int take_entry(void *user, const char *section, G_GNUC_UNUSED const char *key,
+                      G_GNUC_UNUSED const char *value)
 {
     struct parser *parser = user;
+    size_t length = key_length(parser->text);
+    g_autofree char *whole_key = g_strndup(parser->text, length);
     g_autofree char *bare_section = trimmed(section);
-    g_autofree char *bare_key = trimmed(key);
-    g_autofree char *bare_value = trimmed(value);
-    struct ini_entry entry = { bare_section, bare_key, bare_value, parser->line };
+    g_autofree char *bare_key = trimmed(whole_key);
+    g_autofree char *bare_value = trimmed(parser->text + length + 1);
+    struct ini_entry entry = { bare_section, bare_key, bare_value, parser->line, parser->indent };
     parser->on_entry(parser->context, &entry, &parser->error);
     return 1; /* so that what inih reports is a syntax error; read_line stops on ours */
 }
@@ -113,11 +122,9 @@ static int take_entry(void *user, const char *section, const char *key, const ch
 bool inifile_parse(const char *origin, const char *text, size_t length, ini_entry_fn on_entry,
                    void *context, GError **error)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, configure_inih);
-
     struct parser parser = { text, text + length, .on_entry = on_entry, .context = context };
     int bad_line = ini_parse_stream(read_line, &parser, take_entry, &parser);
+    g_free(parser.text);
     if (bad_line != 0) {
         g_clear_error(&parser.error);
         return fail(error, FAULT_INVALID, "%s:%d: expected \"key = value\" or \"[section]\"",

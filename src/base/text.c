@@ -164,6 +164,42 @@ char *text_from_bytes(const char *bytes, size_t length, size_t limit)
     return text;
 }
 
+static bool continues_character(char byte)
+{
+    return ((unsigned char)byte & 0xc0) == 0x80;
+}
+
+char *text_from_last_bytes(const char *bytes, size_t length, size_t limit)
+{
+    g_autofree char *text = g_utf8_make_valid(length > 0 ? bytes : "", (gssize)length);
+    const char *start = text + strlen(text) - MIN(strlen(text), limit);
+    while (continues_character(*start))
+        start++;
+    return g_strdup(start);
+}
+
+bool text_names_variable(const char *text)
+{
+    for (const char *at = text; (at = strchr(at, '$')); at++) {
+        if (g_ascii_isalpha(at[1]) || (at[1] && strchr("_{(", at[1])))
+            return true;
+    }
+    return false;
+}
+
+static bool is_pasted(gunichar c)
+{
+    GUnicodeType type = g_unichar_type(c);
+    return type == G_UNICODE_INITIAL_PUNCTUATION || type == G_UNICODE_FINAL_PUNCTUATION ||
+           (c > 0x7f && (type == G_UNICODE_SPACE_SEPARATOR || is_unsafe(c)));
+}
+
+bool text_has_pasted_edge(const char *text)
+{
+    return text[0] && (is_pasted(g_utf8_get_char(text)) ||
+                       is_pasted(g_utf8_get_char(g_utf8_prev_char(strchr(text, '\0')))));
+}
+
 size_t text_mark_length(const char *text, size_t length)
 {
     static const char mark[] = "\xef\xbb\xbf";

@@ -16,10 +16,13 @@ static bool may_leave(const struct step *step, const struct placement *placement
            (step->state->free_slots > 0 || host->record->drain_forced);
 }
 
+/* A forced drain too spares a topology's other workers while it can, but waits for no failure. */
 static bool await_replacement(struct step *step, const struct placement *replacement)
 {
-    if (sight_worker(step->state, step->entry, replacement).state != WORKER_RUNNING &&
-        supervisor_is_draining(state_supervisor(step->state, replacement->drained_from)))
+    const struct supervisor_entry *host = state_supervisor(step->state, replacement->drained_from);
+    if (supervisor_is_draining(host) &&
+        sight_worker(step->state, step->entry, replacement).state != WORKER_RUNNING &&
+        !(host->record->drain_forced && worker_is_failing(step->state, step->entry, replacement)))
         return false;
     g_clear_pointer(&edit_placement(step, replacement->worker)->drained_from, g_free);
     return true;

@@ -15,6 +15,10 @@ static void note_trouble(struct assessment *sum, const struct placement *placeme
         sum->failing = placement;
         sum->failures = failures;
     }
+    if (sighting->state != WORKER_LOST && sighting->report && sighting->report->trouble)
+        sum->hindered = placement;
+    if (sighting->state == WORKER_UNKNOWN)
+        sum->unknown = placement;
     if (sighting->state == WORKER_LOST)
         sum->lost = placement;
     else if (!sighting->supervisor->report)
@@ -25,7 +29,8 @@ static void note_trouble(struct assessment *sum, const struct placement *placeme
 
 static enum health health_of(const struct assessment *sum)
 {
-    bool whole = sum->placed > 0 && sum->placed >= sum->wanted && !sum->failing && !sum->overdue;
+    bool whole = sum->placed > 0 && sum->placed >= sum->wanted && !sum->failing && !sum->overdue &&
+                 !sum->hindered;
     if (whole && sum->running == sum->placed)
         return HEALTH_HEALTHY;
     if (whole && sum->running + sum->starting == sum->placed)
@@ -111,6 +116,10 @@ char *assessment_reason(const struct state *state, const struct topology_entry *
     if (sum->health == HEALTH_HEALTHY)
         return NULL;
 
+    if (sum->hindered)
+        return g_strdup_printf("host-fault: worker %d on %s: %s", sum->hindered->worker,
+                               sum->hindered->supervisor,
+                               sight_worker(state, entry, sum->hindered).report->trouble);
     if (sum->failing) {
         struct sighting sighting = sight_worker(state, entry, sum->failing);
         return explain_failures(sum->failing, &sighting);
@@ -121,11 +130,38 @@ char *assessment_reason(const struct state *state, const struct topology_entry *
                                sum->overdue->worker,
                                text_duration(state->policy.launch_timeout).text,
                                sum->overdue->supervisor);
+    if (sum->unknown)
+        return g_strdup_printf("unknown-state: %s reports worker %d in a state that this release "
+                               "does not know: upgrade this mount",
+                               sum->unknown->supervisor, sum->unknown->worker);
     char *loss = explain_loss(entry, sum);
     if (loss || sum->placed >= sum->wanted)
         return loss;
     return g_strdup_printf("no-slots: %d of %d workers have a slot: add a supervisor or free one",
                            sum->placed, sum->wanted);
+}
+
+bool version_has_become_done(const struct state *state, const struct topology_entry *entry,
+                             const struct version *version)
+{
+    if (version->rollout != ROLLOUT_NONE)
+        return false;
+    bool has_workers = false;
+    EACH (const struct placement, placement, entry->assignment->placements) {
+        if (placement->version != version->number)
+            continue;
+        if (!sight_worker(state, entry, placement).stable)
+            return false;
+        has_workers = true;
+    }
+    return has_workers;
+}
+
+bool worker_is_failing(const struct state *state, const struct topology_entry *entry,
+                       const struct placement *placement)
+{
+    const struct worker_report *report = sight_worker(state, entry, placement).report;
+    return placement->overdue || placement->failed_on || (report && report->failures > 0);
 }
 
 enum deployment assessment_deployment(const struct topology *topology, const struct assessment *sum)

@@ -31,7 +31,7 @@ bool submit_topology(struct step *step)
     topology->rollout = ROLLOUT_NONE;
     shape_set(&topology->shape, spec->workers, spec->components);
     shape_set(&topology->file_shape, spec->workers, spec->components);
-    store_version(step, spec)->rollout = ROLLOUT_DONE;
+    store_version(step, spec)->rollout = ROLLOUT_NONE;
 
     schedule_workers(step, &(struct plan){ .cause = "submit" });
     return answer_with_placement(step, status_names[topology->status]);

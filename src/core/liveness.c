@@ -8,7 +8,7 @@ static bool same_news(const struct worker_report *a, const struct worker_report 
     return b && a->generation == b->generation && a->state == b->state && a->pid == b->pid &&
            a->restarts == b->restarts && a->failures == b->failures && a->stable == b->stable &&
            a->exits->len == b->exits->len && g_strcmp0(a->message, b->message) == 0 &&
-           strcmp(a->topology_id, b->topology_id) == 0;
+           g_strcmp0(a->trouble, b->trouble) == 0 && strcmp(a->topology_id, b->topology_id) == 0;
 }
 
 static void touch_news(struct state *state, const struct report *one, const struct report *other)
@@ -209,7 +209,7 @@ void keep_vigils(const struct state *state, struct topology_entry *entry, msec n
 static bool can_be_judged(const struct sighting *sighting, const struct vigil *vigil)
 {
     return vigil && !vigil->held && sighting->supervisor->present &&
-           !supervisor_is_holding(sighting->supervisor);
+           !supervisor_is_holding(sighting->supervisor) && sighting->state != WORKER_UNKNOWN;
 }
 
 bool worker_is_overdue(const struct state *state, const struct topology_entry *entry,
@@ -219,6 +219,10 @@ bool worker_is_overdue(const struct state *state, const struct topology_entry *e
     struct sighting sighting = sight_worker(state, entry, placement);
     if (!can_be_judged(&sighting, vigil) || sighting.state == WORKER_LOST)
         return false;
+    if (sighting.report && sighting.report->extended_until &&
+        now < sighting.report->extended_until + sighting.supervisor->clock_offset)
+        return false;
+
     /* A later run, after a failure or a reboot, may hang as well as the first. */
     bool first_run = !vigil->ran && sighting.state == WORKER_STARTING;
     if (!first_run &&

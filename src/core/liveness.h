@@ -39,6 +39,8 @@ struct assessment {
     const struct placement *failing; /* the one with the most failures */
     int failures;
     const struct placement *overdue;
+    const struct placement *hindered; /* its report names a trouble of its host's */
+    const struct placement *unknown;
     const struct placement *lost;
     const struct placement *unheard; /* its supervisor has sent this host no report */
     const struct placement *draining;
@@ -48,5 +50,12 @@ struct assessment assess_topology(const struct state *state, const struct topolo
 /* Why the topology is not healthy, for the caller to free, or NULL. */
 char *assessment_reason(const struct state *state, const struct topology_entry *entry,
                         const struct assessment *sum);
+
+/* A first version has no rollout. It counts as done once the workers that run it are stable. */
+bool version_has_become_done(const struct state *state, const struct topology_entry *entry,
+                             const struct version *version);
+/* Whether it has failed or been late since it was placed, and is not stable yet. */
+bool worker_is_failing(const struct state *state, const struct topology_entry *entry,
+                       const struct placement *placement);
 enum deployment assessment_deployment(const struct topology *topology,
                                       const struct assessment *sum);

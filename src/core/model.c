@@ -15,11 +15,9 @@ const char *const health_names[HEALTH_COUNT] = {
 };
 
 const char *const worker_state_names[WORKER_STATE_COUNT] = {
-    [WORKER_STARTING] = "starting",
-    [WORKER_RUNNING] = "running",
-    [WORKER_RESTARTING] = "restarting",
-    [WORKER_STOPPING] = "stopping",
-    [WORKER_LOST] = "lost",
+    [WORKER_STARTING] = "starting",     [WORKER_RUNNING] = "running",
+    [WORKER_RESTARTING] = "restarting", [WORKER_STOPPING] = "stopping",
+    [WORKER_UNKNOWN] = "unknown",       [WORKER_LOST] = "lost",
 };
 
 const char *const rollout_names[ROLLOUT_COUNT] = {

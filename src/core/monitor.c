@@ -283,9 +283,9 @@ bool monitor_and_reassign(struct step *step)
 {
     /* A rollout sees a failure before a move hides it. */
     return report_lost_assignment(step) || record_exits(step) || release_retirees(step) ||
-           move_from_lost(step) || advance_rollout(step) || move_dead(step) || spread(step) ||
-           advance_drain(step) || follow_addresses(step) || note_recoveries(step) ||
-           record_health(step);
+           finish_first_version(step) || move_from_lost(step) || advance_rollout(step) ||
+           move_dead(step) || spread(step) || advance_drain(step) || follow_addresses(step) ||
+           note_recoveries(step) || record_health(step);
 }
 
 bool monitor_only(struct step *step)

@@ -30,7 +30,8 @@ static void add_workers(struct model_topology *model, const struct state *state,
     }
 }
 
-static void add_history(struct model_topology *model, const struct topology_entry *entry)
+static void add_history(struct model_topology *model, const struct state *state,
+                        const struct topology_entry *entry)
 {
     EACH (const struct error_entry, error, entry->errors->entries) {
         *model_add_error(model) = (struct model_error){
@@ -43,9 +44,11 @@ static void add_history(struct model_topology *model, const struct topology_entr
         };
     }
     EACH (const struct version, version, entry->record->versions) {
+        /* As soon as `deployed` holds, which is a moment before the leader has stored it. */
+        bool is_done = version_has_become_done(state, entry, version);
         *model_add_version(model) =
             (struct model_version){ version->number, version->time, g_strdup(version->user),
-                                    version->rollout };
+                                    is_done ? ROLLOUT_DONE : version->rollout };
     }
 }
 
@@ -75,7 +78,7 @@ struct model_topology *publish_topology(const struct state *state,
         model->spec = spec ? g_strdup(spec->text) : NULL;
     }
     add_workers(model, state, entry);
-    add_history(model, entry);
+    add_history(model, state, entry);
     return model;
 }
 
@@ -133,6 +136,7 @@ static const char *supervisor_reason(const struct supervisor_entry *supervisor)
                               "until \"resume\" makes it follow today's orders",
         [HOLD_OTHER_CLUSTER] = "holding: its workers are another cluster's, and run on until "
                                "\"resume\" stops them",
+        [HOLD_UNKNOWN] = "holding: its workers run on, for a cause that its own log names",
     };
     if (supervisor->silent || supervisor_is_lost(supervisor))
         return "silent: it has sent no report for heartbeat-timeout";
@@ -147,10 +151,30 @@ static const char *supervisor_reason(const struct supervisor_entry *supervisor)
     return NULL;
 }
 
+static char *explain_failing_replacement(const struct state *state,
+                                         const struct supervisor_entry *supervisor)
+{
+    EACH_VALUE (const struct topology_entry, entry, supervisor->involved) {
+        EACH (const struct placement, placement, entry->assignment->placements) {
+            if (g_strcmp0(placement->drained_from, supervisor->id) == 0 &&
+                worker_is_failing(state, entry, placement))
+                return g_strdup_printf(
+                    "draining: worker %d of %s has moved to %s, and fails there: "
+                    "mend that, or use --force",
+                    placement->worker, entry->record->name, placement->supervisor);
+        }
+    }
+    return NULL;
+}
+
 static char *explain_drain(const struct state *state, const struct supervisor_entry *supervisor)
 {
     if (supervisor->tenants->len > 0 && state->free_slots == 0 && !supervisor->record->drain_forced)
         return g_strdup("draining: no other supervisor has a free slot: add one, or use --force");
+    char *failure = explain_failing_replacement(state, supervisor);
+    if (failure)
+        return failure;
+
     const char *first = NULL;
     EACH_VALUE (const struct topology_entry, entry, supervisor->involved) {
         if (!first || strcmp(entry->record->name, first) < 0)

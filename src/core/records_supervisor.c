@@ -1,6 +1,9 @@
 /* The records of a supervisor: itself, its orders and its report. */
 #include "topofs/records.h"
 
+#include "topofs/limits.h"
+#include "topofs/text.h"
+
 #include <stdlib.h>
 
 const char *const hold_names[HOLD_COUNT] = {
@@ -8,6 +11,7 @@ const char *const hold_names[HOLD_COUNT] = {
     [HOLD_NO_ORDERS] = "no-orders",
     [HOLD_OLDER_ORDERS] = "older-orders",
     [HOLD_OTHER_CLUSTER] = "other-cluster",
+    [HOLD_UNKNOWN] = "unknown",
 };
 
 struct supervisor *supervisor_new(const char *id)
@@ -100,6 +104,7 @@ struct worker_report *worker_report_copy(const struct worker_report *worker)
     struct worker_report *copy = g_memdup2(worker, sizeof *copy);
     copy->topology_id = g_strdup(worker->topology_id);
     copy->message = g_strdup(worker->message);
+    copy->trouble = g_strdup(worker->trouble);
     copy->exits = g_ptr_array_copy(worker->exits, copy_exit, NULL);
     return copy;
 }
@@ -110,8 +115,17 @@ void worker_report_free(struct worker_report *worker)
         return;
     g_free(worker->topology_id);
     g_free(worker->message);
+    g_free(worker->trouble);
     g_ptr_array_unref(worker->exits);
     g_free(worker);
+}
+
+bool worker_report_set_trouble(struct worker_report *worker, const char *trouble)
+{
+    g_autofree char *old = worker->trouble;
+    worker->trouble =
+        trouble ? text_from_last_bytes(trouble, strlen(trouble), LIMIT_TROUBLE_BYTES) : NULL;
+    return g_strcmp0(old, worker->trouble) != 0;
 }
 
 struct worker_exit *worker_report_add_exit(struct worker_report *worker)

@@ -75,8 +75,8 @@ static bool is_suspect(const struct step *step, const struct placement *placemen
 static bool is_known_down(const struct step *step, const struct placement *placement)
 {
     struct sighting sighting = sight_worker(step->state, step->entry, placement);
-    return sighting.state != WORKER_RUNNING && sighting.supervisor->present &&
-           !supervisor_is_holding(sighting.supervisor);
+    return sighting.state != WORKER_RUNNING && sighting.state != WORKER_UNKNOWN &&
+           sighting.supervisor->present && !supervisor_is_holding(sighting.supervisor);
 }
 
 static bool replace_next(struct step *step)

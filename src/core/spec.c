@@ -164,10 +164,15 @@ static bool take_key(struct reader *reader, const struct ini_entry *entry, GErro
     return false;
 }
 
+bool spec_has_key(const char *key)
+{
+    return text_find(key, TEXT_TABLE(keys)) >= 0;
+}
+
 /* A line that is appended to a file lands in its last section. */
 static const char *misplacement_hint(const struct ini_entry *entry)
 {
-    return text_find(entry->key, TEXT_TABLE(keys)) >= 0 ? " (it belongs under [topology])" : "";
+    return spec_has_key(entry->key) ? " (it belongs under [topology])" : "";
 }
 
 static bool add_count(GPtrArray *components, const struct ini_entry *entry, int least,

@@ -12,6 +12,7 @@ void change_free(struct change *change)
     g_clear_pointer(&change->files, g_bytes_unref);
     g_ptr_array_unref(change->events);
     g_free(change->outcome);
+    g_free(change->warning);
     g_free(change);
 }
 

@@ -69,6 +69,8 @@ bool roll_back(struct step *step);
 bool restart_workers(struct step *step);
 /* Adds the command's topology file, which it takes, and its files as the current version. */
 struct version *store_version(struct step *step, struct spec *spec);
+/* Marks a first version as done once it is. False if there is none to mark. */
+bool finish_first_version(struct step *step);
 /* The version that a worker with no predecessor starts on. */
 int version_for_new_workers(const struct topology *topology, const struct assignment *assignment);
 

@@ -37,6 +37,7 @@ void update_free(struct update *update)
     g_ptr_array_unref(update->beats);
     g_free(update->link.leader);
     g_free(update->message);
+    g_free(update->warning);
     g_bytes_unref(update->log);
     g_free(update);
 }

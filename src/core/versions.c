@@ -1,4 +1,5 @@
 /* The commands that begin a rollout, and the versions that they leave. */
+#include "liveness.h"
 #include "schedule.h"
 
 #include "topofs/each.h"
@@ -32,10 +33,23 @@ static int workers_on(const struct assignment *assignment, int version)
     return count;
 }
 
+bool finish_first_version(struct step *step)
+{
+    const GPtrArray *versions = step->topology->versions;
+    if (!version_has_become_done(step->state, step->entry, versions->pdata[0]))
+        return false;
+    ((struct version *)edit_topology(step)->versions->pdata[0])->rollout = ROLLOUT_DONE;
+    return true;
+}
+
 int version_for_new_workers(const struct topology *topology, const struct assignment *assignment)
 {
     const struct version *current = topology_current(topology);
     const struct version *proven = last_done(topology, INT_MAX);
+    /* A first version that is still on trial is safer than a later one that is not done either. */
+    const struct version *first = topology->versions->pdata[0];
+    if (!proven && first->rollout == ROLLOUT_NONE)
+        proven = first;
     bool everywhere = workers_on(assignment, current->number) == (int)assignment->placements->len;
     return !proven || (everywhere && current->rollout != ROLLOUT_FAILED) ? current->number
                                                                          : proven->number;
@@ -139,6 +153,7 @@ bool apply_version(struct step *step)
         store_files(step, current, g_steal_pointer(&spec));
         return answer_identical(step, current);
     }
+    finish_first_version(step);
     fail_rollout(step, "a newer version superseded it");
     begin_rollout(step);
     return step_answer(step, "rolling out version %d",
@@ -158,7 +173,9 @@ static const struct version *rollback_target(const struct step *step)
         fail(step->error, FAULT_INVALID, "the stored copy of version %d is damaged: apply it again",
              target->number);
     else if (asked < 0)
-        fail(step->error, FAULT_INVALID, "%s has no earlier version that was done: see versions",
+        fail(step->error, FAULT_INVALID,
+             "%s has no earlier version that was done: pick one in versions, and name it, or apply "
+             "a fixed one",
              topology->name);
     else
         fail(step->error, FAULT_INVALID, "version %d of %s is not kept: see versions", asked,
@@ -180,11 +197,30 @@ static void keep_operators_counts(struct step *step, const struct spec *restored
     }
 }
 
+/* The rollback that took these files out of service, or NULL if none did. */
+static const struct version *rollback_away_from(const struct topology *topology,
+                                                const struct version *target)
+{
+    const struct version *next = topology_version(topology, target->number + 1);
+    return next && next->source != next->number && next->source != target->source ? next : NULL;
+}
+
+static void warn_of_return(struct step *step, const struct version *target)
+{
+    const struct version *undone = rollback_away_from(step->entry->record, target);
+    if (undone && step->command->number < 0)
+        step->change->warning = g_strdup_printf(
+            "version %d is the one that an earlier rollback replaced: if it is bad, "
+            "\"rollback %d\" undoes this",
+            target->number, undone->number);
+}
+
 bool roll_back(struct step *step)
 {
     const struct version *target = rollback_target(step);
     if (!target)
         return false;
+    warn_of_return(step, target);
     fail_rollout(step, "a rollback superseded it");
     keep_operators_counts(step, state_spec(step->entry, target));
     begin_rollout(step);

@@ -226,11 +226,12 @@ bool batch_add_change(struct batch *batch, struct change *taken)
     return true;
 }
 
-void batch_add_answer(struct batch *batch, const char *request, enum fault fault,
-                      const char *message)
+void batch_add_answer(struct batch *batch, const struct answer *answer)
 {
-    journal_entry_add_answer(batch->entry, request, fault, message);
-    batch->bytes += EVENT_OVERHEAD + ESCAPED * MIN(strlen(message), (size_t)4 * KIB);
+    journal_entry_add_answer(batch->entry, answer);
+    size_t length = MIN(strlen(answer->message), (size_t)4 * KIB);
+    batch->bytes +=
+        EVENT_OVERHEAD + ESCAPED * (length + (answer->warning ? strlen(answer->warning) : 0));
 }
 
 void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, GBytes *data,

@@ -21,8 +21,7 @@ bool batch_stores_version(const struct batch *batch);
 
 /* Takes the change. If it does not fit, the state and the batch stay as they were. */
 bool batch_add_change(struct batch *batch, struct change *change);
-void batch_add_answer(struct batch *batch, const char *request, enum fault fault,
-                      const char *message);
+void batch_add_answer(struct batch *batch, const struct answer *answer);
 /* An operation that the commit depends on: if ZooKeeper refuses it, all fails. */
 void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, GBytes *data,
                    int version);

@@ -76,6 +76,8 @@ static bool read_enum(const struct field *field, const json_t *json, void *membe
     const char *name = json_string_value(json);
     int value = name ? text_find(name, field->names, (size_t)field->most, sizeof *field->names)
                      : (int)field->absent;
+    if (value < 0 && field->other)
+        value = text_find(field->other, field->names, (size_t)field->most, sizeof *field->names);
     if (value < 0)
         return fail(error, FAULT_INVALID, "\"%.64s\" is not one of its values", name);
     *(int *)member = value;

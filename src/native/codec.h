@@ -34,6 +34,7 @@ struct field {
     int64_t most; /* of a number; also the bytes of a text, and the items of a list */
     int64_t absent;
     const char *const *names;
+    const char *other; /* the name that stands for one that is not among them, or NULL */
     bool (*is_valid)(const char *text);
     const struct schema *schema;
 };

@@ -142,6 +142,7 @@ static const struct field answer_fields[] = {
     { "request", AT(struct answer, request), LABEL, .required = true },
     { "result", AT(struct answer, fault), .type = &fault_type, .required = true },
     { "message", AT(struct answer, message), PROSE(4 * KIB) },
+    { "warning", AT(struct answer, warning), SENTENCE },
 };
 
 static const struct schema answer_schema = { SCHEMA(struct answer, answer_fields) };
@@ -150,6 +151,7 @@ static void answer_free(struct answer *answer)
 {
     g_free(answer->request);
     g_free(answer->message);
+    g_free(answer->warning);
     g_free(answer);
 }
 
@@ -184,12 +186,11 @@ void journal_entry_free(struct journal_entry *entry)
     g_free(entry);
 }
 
-void journal_entry_add_answer(struct journal_entry *entry, const char *request, enum fault fault,
-                              const char *message)
+void journal_entry_add_answer(struct journal_entry *entry, const struct answer *answer)
 {
-    struct answer *answer = g_new(struct answer, 1);
-    *answer = (struct answer){ g_strdup(request), fault, g_strdup(message) };
-    g_ptr_array_add(entry->answers, answer);
+    struct answer copy = { g_strdup(answer->request), answer->fault, g_strdup(answer->message),
+                           g_strdup(answer->warning) };
+    g_ptr_array_add(entry->answers, g_memdup2(&copy, sizeof copy));
 }
 
 void journal_entry_add_record(struct journal_entry *entry, const char *path, GBytes *data)

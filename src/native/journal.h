@@ -34,6 +34,7 @@ struct answer {
     char *request;
     enum fault fault;
     char *message;
+    char *warning; /* or NULL */
 };
 
 struct stored_record {
@@ -54,8 +55,8 @@ struct journal_entry {
 struct journal_entry *journal_entry_new(void);
 void journal_entry_free(struct journal_entry *entry);
 DEFINE_SCOPED(journal_entry)
-void journal_entry_add_answer(struct journal_entry *entry, const char *request, enum fault fault,
-                              const char *message);
+/* Both copy what they add. */
+void journal_entry_add_answer(struct journal_entry *entry, const struct answer *answer);
 void journal_entry_add_record(struct journal_entry *entry, const char *path, GBytes *data);
 GPtrArray *answers_new(void);
 

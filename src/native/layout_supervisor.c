@@ -156,13 +156,15 @@ static const struct field worker_report_fields[] = {
     { "worker", AT(struct worker_report, worker), WORKER, .required = true },
     { "generation", AT(struct worker_report, generation), SEQ, .required = true },
     { "state", AT(struct worker_report, state), ENUM(worker_state_names, WORKER_LOST),
-      .required = true },
+      .other = "unknown", .required = true },
     { "pid", AT(struct worker_report, pid), INT(0, INT_MAX) },
     { "started", AT(struct worker_report, started), TIME },
     { "restarts", AT(struct worker_report, restarts), INT(0, INT_MAX) },
     { "failures", AT(struct worker_report, failures), INT(0, INT_MAX) },
     { "stable", AT(struct worker_report, stable), BOOL },
+    { "extended-until", AT(struct worker_report, extended_until), TIME },
     { "message", AT(struct worker_report, message), SENTENCE },
+    { "trouble", AT(struct worker_report, trouble), SENTENCE },
     { "exits", AT(struct worker_report, exits), POINTERS(worker_exit_schema, LIMIT_ERRORS) },
 };
 
@@ -197,7 +199,7 @@ static const struct field report_fields[] = {
     { "host", AT(struct report, host), HOST, .required = true },
     { "slots", AT(struct report, slots), .type = &slots_type },
     { "blocked", AT(struct report, blocked), .type = &slots_type },
-    { "hold", AT(struct report, hold), ENUM(hold_names, HOLD_COUNT) },
+    { "hold", AT(struct report, hold), ENUM(hold_names, HOLD_COUNT), .other = "unknown" },
     { "warning", AT(struct report, warning), SENTENCE },
     { "workers", AT(struct report, workers), POINTERS(worker_report_schema, LIMIT_PORT) },
 };
@@ -214,6 +216,8 @@ static void drop_texts(json_t *report)
     for (size_t i = 0; i < json_array_size(workers); i++) {
         json_t *worker = json_array_get(workers, i);
         json_object_del(worker, "message");
+        if (json_object_get(worker, "trouble"))
+            json_object_set_new(worker, "trouble", json_string("see its supervisor"));
         json_t *exits = json_object_get(worker, "exits");
         for (size_t j = 0; j < json_array_size(exits); j++)
             json_object_del(json_array_get(exits, j), "output");

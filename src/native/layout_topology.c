@@ -99,7 +99,7 @@ static const struct field topology_fields[] = {
     { "id", AT(struct topology, id), TOPOLOGY_ID, .required = true },
     { "name", AT(struct topology, name), LABEL, .required = true },
     { "status", AT(struct topology, status), ENUM(status_names, STATUS_COUNT), .required = true },
-    { "health", AT(struct topology, health), ENUM(health_names, HEALTH_COUNT) },
+    { "health", AT(struct topology, health), ENUM(health_names, HEALTH_COUNT), .other = "unknown" },
     { "owner", AT(struct topology, owner), LABEL },
     { "submitted", AT(struct topology, submitted), TIME },
     { "shape", AT(struct topology, shape), STRUCT(shape_schema) },

@@ -95,6 +95,12 @@ static void add_end_of_wait(struct engine *engine, struct batch *batch,
     add_internal(batch, core_fire(state, entry->id, end, clock_moment()));
 }
 
+static void add_refusal(struct batch *batch, const char *name, const GError *error)
+{
+    batch_add_answer(batch,
+                     &(struct answer){ (char *)name, fault_of(error), error->message, NULL });
+}
+
 /* False if it must wait for the next commit. A refusal is committed too, and so fenced. */
 static bool add_command(struct engine *engine, struct batch *batch, const char *name,
                         const struct command *command)
@@ -107,6 +113,7 @@ static bool add_command(struct engine *engine, struct batch *batch, const char *
         fail(&error, FAULT_NO_ROOM, "%s, or kill a topology", engine->backlog.no_room);
     }
     g_autofree char *outcome = change ? g_strdup(change->outcome) : NULL;
+    g_autofree char *warning = change ? g_strdup(change->warning) : NULL;
     if (change && !batch_add_change(batch, change)) {
         if (!alone)
             return false;
@@ -114,7 +121,10 @@ static bool add_command(struct engine *engine, struct batch *batch, const char *
              "its records would pass ZooKeeper's 1 MB: use fewer workers or "
              "smaller files");
     }
-    batch_add_answer(batch, name, fault_of(error), error ? error->message : outcome);
+    if (error)
+        add_refusal(batch, name, error);
+    else
+        batch_add_answer(batch, &(struct answer){ (char *)name, FAULT_NONE, outcome, warning });
     if (!error && (command->verb == VERB_KILL || command->verb == VERB_REBALANCE))
         add_end_of_wait(engine, batch, command);
     return true;
@@ -142,8 +152,7 @@ static void add_requests(struct engine *engine, struct batch *batch)
     while (requests->head && !batch_is_full(batch)) {
         const struct request *request = requests->head->data;
         if (request->error)
-            batch_add_answer(batch, request->name, fault_of(request->error),
-                             request->error->message);
+            add_refusal(batch, request->name, request->error);
         else if (!add_command(engine, batch, request->name, request->command))
             return;
         g_autofree char *path = layout_path(FOLDER_REQUESTS, request->name);

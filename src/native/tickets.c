@@ -33,20 +33,27 @@ static struct ticket *find_ticket(const struct engine *engine, uint64_t number)
     return NULL;
 }
 
-static void reply(const struct engine *engine, struct ticket *ticket, enum fault fault,
-                  const char *message)
+/* Takes the update. */
+static void reply(const struct engine *engine, struct ticket *ticket, struct update *done)
 {
-    if (!ticket->abandoned)
-        engine_post(engine, update_new_done(ticket->number, fault, message));
+    if (ticket->abandoned)
+        update_free(done);
+    else
+        engine_post(engine, done);
     ticket->abandoned = true;
+}
+
+static void finish_with(struct engine *engine, struct ticket *ticket, struct update *done)
+{
+    reply(engine, ticket, done);
+    g_queue_remove(&engine->tickets, ticket);
+    ticket_free(ticket);
 }
 
 static void finish(struct engine *engine, struct ticket *ticket, enum fault fault,
                    const char *message)
 {
-    reply(engine, ticket, fault, message);
-    g_queue_remove(&engine->tickets, ticket);
-    ticket_free(ticket);
+    finish_with(engine, ticket, update_new_done(ticket->number, fault, message));
 }
 
 static void refuse(struct engine *engine, struct ticket *ticket)
@@ -60,7 +67,13 @@ static void refuse(struct engine *engine, struct ticket *ticket)
     finish(engine, ticket, ticket->canceled ? FAULT_INTERRUPTED : FAULT_UNAVAILABLE, message);
 }
 
-static const char in_doubt[] = "it was sent, but ZooKeeper's answer was lost: see events";
+static struct update *in_doubt(const struct engine *engine, const struct ticket *ticket)
+{
+    g_autofree char *message =
+        g_strconcat("it was sent, but ZooKeeper's answer was lost: see events",
+                    engine->trouble ? "; now " : NULL, engine->trouble, NULL);
+    return update_new_done(ticket->number, FAULT_IN_DOUBT, message);
+}
 
 void tickets_add(struct engine *engine, struct letter *letter)
 {
@@ -83,7 +96,9 @@ void tickets_answer(struct engine *engine, const struct answer *answer)
     for (const GList *link = engine->tickets.head; link; link = link->next) {
         struct ticket *ticket = link->data;
         if (g_strcmp0(ticket->request, answer->request) == 0) {
-            finish(engine, ticket, answer->fault, answer->message);
+            struct update *done = update_new_done(ticket->number, answer->fault, answer->message);
+            done->warning = g_strdup(answer->warning);
+            finish_with(engine, ticket, done);
             return;
         }
     }
@@ -107,7 +122,7 @@ static bool is_over(const struct ticket *ticket)
 static void conclude_unanswered(struct engine *engine, struct ticket *ticket)
 {
     if (ticket->blind)
-        finish(engine, ticket, FAULT_IN_DOUBT, in_doubt);
+        finish_with(engine, ticket, in_doubt(engine, ticket));
     else
         ticket->stage = TICKET_QUEUED;
 }
@@ -159,9 +174,9 @@ static void expire(struct engine *engine, struct ticket *ticket)
     if (ticket->stage == TICKET_QUEUED && (is_over(ticket) || has_been_unserved(engine)))
         refuse(engine, ticket);
     else if (ticket->stage == TICKET_FORWARDED && is_over(ticket))
-        reply(engine, ticket, FAULT_IN_DOUBT, in_doubt);
+        reply(engine, ticket, in_doubt(engine, ticket));
     else if (ticket->stage == TICKET_COMMITTING && is_over(ticket))
-        finish(engine, ticket, FAULT_IN_DOUBT, in_doubt);
+        finish_with(engine, ticket, in_doubt(engine, ticket));
 }
 
 /* By number, because reading the journal for one ticket may answer and free any other. */

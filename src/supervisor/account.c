@@ -14,10 +14,18 @@ struct account *account_new(uid_t uid, gid_t gid)
     return account;
 }
 
+static char *shell_of(const struct passwd *entry)
+{
+    const char *shell = entry ? entry->pw_shell : "";
+    bool refuses = g_str_has_suffix(shell, "/nologin") || g_str_has_suffix(shell, "/false");
+    return g_path_is_absolute(shell) && !refuses ? g_strdup(shell) : NULL;
+}
+
 static struct account *account_of(const struct passwd *entry)
 {
     struct account *account = account_new(entry->pw_uid, entry->pw_gid);
     account->name = g_strdup(entry->pw_name);
+    account->shell = shell_of(entry);
     if (g_file_test(entry->pw_dir, G_FILE_TEST_IS_DIR))
         account->home = g_strdup(entry->pw_dir);
 
@@ -34,6 +42,7 @@ static struct account *own_account(void)
 {
     struct account *account = account_new(geteuid(), getegid());
     account->name = g_strdup(g_get_user_name());
+    account->shell = shell_of(getpwuid(account->uid));
     if (g_file_test(g_get_home_dir(), G_FILE_TEST_IS_DIR))
         account->home = g_strdup(g_get_home_dir());
     return account;
@@ -65,6 +74,7 @@ struct account *account_copy(const struct account *account)
     struct account *copy = account_new(account->uid, account->gid);
     copy->name = g_strdup(account->name);
     copy->home = g_strdup(account->home);
+    copy->shell = g_strdup(account->shell);
     g_array_append_vals(copy->groups, account->groups->data, account->groups->len);
     return copy;
 }
@@ -73,6 +83,7 @@ void account_free(struct account *account)
 {
     g_free(account->name);
     g_free(account->home);
+    g_free(account->shell);
     g_array_unref(account->groups);
     g_free(account);
 }

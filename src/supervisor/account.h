@@ -8,7 +8,8 @@
 
 struct account {
     char *name;
-    char *home; /* NULL if it has none that exists */
+    char *home;  /* NULL if it has none that exists */
+    char *shell; /* NULL if it has none that a person could use */
     uid_t uid;
     gid_t gid;
     GArray *groups; /* of gid_t */

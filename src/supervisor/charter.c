@@ -103,6 +103,7 @@ bool charter_write(const struct charter *charter, const char *slot_folder, GErro
     put_text(file, "status", status_names[charter->status]);
     put_account(file, charter->account);
     put_text(file, "folder", charter->folder);
+    g_key_file_set_boolean(file, GROUP, "has-files", charter->has_files);
     put_text(file, "log", charter->log);
     put_text(file, "token", charter->token);
     put_environment(file, charter->environment);
@@ -127,6 +128,7 @@ static struct charter *decode(GKeyFile *file)
         .status = (enum status)status,
         .account = get_account(file),
         .folder = get_text(file, "folder"),
+        .has_files = g_key_file_get_boolean(file, GROUP, "has-files", NULL),
         .log = get_text(file, "log"),
         .token = get_text(file, "token"),
         .environment = get_environment(file),
@@ -145,6 +147,13 @@ struct charter *charter_read(const char *slot_folder, GError **error)
     if (!charter)
         fail(error, FAULT_INVALID, "%s is missing or damaged", path);
     return charter;
+}
+
+bool charter_lacks_files(const struct charter *charter)
+{
+    g_autofree char *path = g_build_filename(charter->folder, WORKER_FILES, NULL);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    return !folder || (charter->has_files && !g_dir_read_name(folder));
 }
 
 bool charter_exists(const char *slot_folder)

@@ -20,6 +20,7 @@ struct charter {
     enum status status;
     struct account *account;
     char *folder;
+    bool has_files; /* its version ships some */
     char *log;
     char *token;        /* the value of FAMILY_VARIABLE */
     char **environment; /* all but the env-file's variables and the notify socket */
@@ -30,5 +31,8 @@ DEFINE_SCOPED(charter)
 
 bool charter_write(const struct charter *charter, const char *slot_folder, GError **error);
 struct charter *charter_read(const char *slot_folder, GError **error);
+/* Whether the working folder is gone or closed, or has lost all the files that it had. */
+bool charter_lacks_files(const struct charter *charter);
+
 bool charter_exists(const char *slot_folder);
 void charter_remove(const char *slot_folder);

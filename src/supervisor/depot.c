@@ -79,10 +79,13 @@ static GBytes *receive(const struct delivery *delivery, const char *folder,
     g_autofree char *path = record_path(folder, order);
     guint place = GPOINTER_TO_UINT(g_hash_table_lookup(delivery->places, path));
     const struct zk_node *node = &g_array_index(delivery->nodes, struct zk_node, place);
-    if (node->result != ZK_OK)
-        fail(error, FAULT_NOT_FOUND, "cannot read %s in ZooKeeper: %s", path,
-             zk_result_text(node->result));
-    return node->data;
+    if (node->result == ZK_OK)
+        return node->data;
+    enum fault fault = node->result == ZK_NO_NODE  ? FAULT_NOT_FOUND
+                       : node->result == ZK_DENIED ? FAULT_DENIED
+                                                   : FAULT_UNAVAILABLE;
+    fail(error, fault, "cannot read %s in ZooKeeper: %s", path, zk_result_text(node->result));
+    return NULL;
 }
 
 static bool assignment_is_behind(struct depot *depot, const struct order *order)
@@ -132,40 +135,77 @@ static void start(struct depot *depot, const struct delivery *delivery, struct s
     struct charter *charter = prepare(depot, delivery, &slot->order, &error);
     if (charter)
         slot_start(slot, charter);
-    else if (fault_of(error) == FAULT_CANCELED)
+    else if (fault_of(error) == FAULT_CANCELED || fault_of(error) == FAULT_UNAVAILABLE)
         slot_postpone(slot);
     else
         slot_fail(slot, error->message);
 }
 
-static void refresh(struct depot *depot, const struct delivery *delivery, const struct slot *slot)
+static bool was_requested(const struct delivery *delivery, const char *folder,
+                          const struct order *order)
+{
+    g_autofree char *path = record_path(folder, order);
+    return g_hash_table_contains(delivery->places, path);
+}
+
+static bool restore_files(struct depot *depot, const struct delivery *delivery, struct slot *slot,
+                          GError **error)
+{
+    if (!was_requested(delivery, FOLDER_FILES, &slot->order) || !slot_lacks_files(slot))
+        return true;
+    GBytes *files = receive(delivery, FOLDER_FILES, &slot->order, error);
+    if (!files || !provision_files(depot->site, slot->charter, files, error))
+        return false;
+    log_info("port %d: the working folder was gone, and is made again", slot->port);
+    return true;
+}
+
+static bool update_assignment(struct depot *depot, const struct delivery *delivery,
+                              const struct order *order, GError **error)
+{
+    if (!assignment_is_behind(depot, order))
+        return true;
+    SCOPED(assignment) *assignment = receive_assignment(depot, delivery, order, error);
+    return assignment != NULL;
+}
+
+static void refresh(struct depot *depot, const struct delivery *delivery, struct slot *slot)
 {
     g_autoptr(GError) error = NULL;
-    SCOPED(assignment) *assignment = receive_assignment(depot, delivery, &slot->order, &error);
-    /* One that is missing belongs to a topology that has just been removed. */
-    if (error && fault_of(error) != FAULT_NOT_FOUND)
-        log_warning("%s keeps its old assignment file: %s", slot->order.topology_id,
-                    error->message);
-    share_of(depot, slot->order.topology_id)->assignment_seq = slot->order.assignment_seq;
+    if (!update_assignment(depot, delivery, &slot->order, &error) ||
+        !restore_files(depot, delivery, slot, &error))
+        slot_postpone(slot);
+    /* A missing record is that of a topology that has just been removed, or soon written again. */
+    if (fault_of(error) != FAULT_NOT_FOUND && fault_of(error) != FAULT_UNAVAILABLE)
+        slot_set_supply_trouble(slot, error ? error->message : NULL);
 }
 
-static void deliver(struct depot *depot, struct zk *zk, struct delivery *delivery,
-                    const GPtrArray *running, const GPtrArray *starting)
+/* Asks for what a slot with a keeper lacks, and returns whether that is anything. */
+static bool request_refresh(struct depot *depot, struct delivery *delivery, const struct slot *slot)
 {
-    bool arrived = zk_get_many(zk, delivery->paths, false, &delivery->nodes) == ZK_OK;
-    EACH (const struct slot, slot, running) {
-        if (arrived && assignment_is_behind(depot, &slot->order))
-            refresh(depot, delivery, slot);
+    const struct order *order = &slot->order;
+    if (slot_lacks_files(slot)) {
+        request(delivery, FOLDER_FILES, order);
+        /* What removed those may have removed this too. */
+        share_of(depot, order->topology_id)->assignment_seq = UNKNOWN;
     }
-    EACH (struct slot, slot, starting) {
-        if (arrived)
-            start(depot, delivery, slot);
-        else
-            slot_postpone(slot);
-    }
+    if (!assignment_is_behind(depot, order))
+        return false;
+    request(delivery, FOLDER_ASSIGNMENTS, order);
+    return true;
 }
 
-void depot_supply(struct depot *depot, struct zk *zk, const GPtrArray *slots)
+static msec next_retry(const GPtrArray *slots, msec since)
+{
+    msec due = NEVER;
+    EACH (const struct slot, slot, slots) {
+        if (slot->state == SLOT_KEPT && slot->due > since)
+            due = MIN(due, slot->due);
+    }
+    return due;
+}
+
+msec depot_supply(struct depot *depot, struct zk *zk, const GPtrArray *slots)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) places = g_hash_table_new(g_str_hash, g_str_equal);
@@ -175,20 +215,27 @@ void depot_supply(struct depot *depot, struct zk *zk, const GPtrArray *slots)
 
     msec now = clock_steady();
     EACH (struct slot, slot, slots) {
-        const struct order *order = &slot->order;
         if (slot_start_due(slot) <= now && starting->len < STARTS_A_TURN) {
             g_ptr_array_add(starting, slot);
-            request(&delivery, FOLDER_ASSIGNMENTS, order);
-            request(&delivery, FOLDER_SPECS, order);
-            request(&delivery, FOLDER_FILES, order);
-        } else if (slot->state == SLOT_KEPT && assignment_is_behind(depot, order)) {
-            g_ptr_array_add(running, slot);
-            request(&delivery, FOLDER_ASSIGNMENTS, order);
+            request(&delivery, FOLDER_ASSIGNMENTS, &slot->order);
+            request(&delivery, FOLDER_SPECS, &slot->order);
+            request(&delivery, FOLDER_FILES, &slot->order);
+        } else if (slot->state == SLOT_KEPT && slot->due <= now) {
+            if (request_refresh(depot, &delivery, slot))
+                g_ptr_array_add(running, slot);
+            else
+                slot_set_supply_trouble(slot, NULL);
         }
     }
+
     if (paths->len > 0)
-        deliver(depot, zk, &delivery, running, starting);
+        zk_get_many(zk, paths, false, &delivery.nodes);
+    EACH (struct slot, slot, running)
+        refresh(depot, &delivery, slot);
+    EACH (struct slot, slot, starting)
+        start(depot, &delivery, slot);
     g_clear_pointer(&delivery.nodes, g_array_unref);
+    return next_retry(slots, now);
 }
 
 void depot_sweep(struct depot *depot, const GPtrArray *slots)

@@ -25,7 +25,7 @@ msec failure_record(struct worker_report *report, msec wall, const char *how, co
     struct worker_exit *added = worker_report_add_exit(report);
     added->stamp = wall;
     added->how = g_strdup(how);
-    added->output = text_from_bytes(output, strlen(output), FAILURE_OUTPUT_BYTES);
+    added->output = text_from_last_bytes(output, strlen(output), FAILURE_OUTPUT_BYTES);
     if (report->exits->len > FAILURES_KEPT)
         g_ptr_array_remove_index(report->exits, 0);
 

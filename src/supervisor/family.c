@@ -1,8 +1,11 @@
 #include "family.h"
 
+#include "keeper.h"
+
 #include <glib.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -138,12 +141,13 @@ bool family_record_self(int fd)
     return pwrite(fd, record, RECORD_BYTES, 0) == RECORD_BYTES;
 }
 
-static bool carries(pid_t pid, const char *variable)
+/* `list` is "environ" or "cmdline". */
+static bool has_word(pid_t pid, const char *list, const char *word)
 {
     size_t length = 0;
-    g_autofree char *environment = read_proc(pid, "environ", &length);
-    for (size_t at = 0; environment && at < length; at += strlen(environment + at) + 1) {
-        if (strcmp(environment + at, variable) == 0)
+    g_autofree char *words = read_proc(pid, list, &length);
+    for (size_t at = 0; words && at < length; at += strlen(words + at) + 1) {
+        if (strcmp(words + at, word) == 0)
             return true;
     }
     return false;
@@ -165,8 +169,26 @@ bool family_kill_orphans(int record_fd, const char *token)
     g_autofree char *variable = g_strconcat(FAMILY_VARIABLE "=", token, NULL);
     for (guint i = 0; i < table->len; i++) {
         struct process *process = &g_array_index(table, struct process, i);
-        process->chosen =
-            (leader_lives && process->session == leader->pid) || carries(process->pid, variable);
+        process->chosen = (leader_lives && process->session == leader->pid) ||
+                          has_word(process->pid, "environ", variable);
     }
     return signal_chosen(table, SIGKILL);
+}
+
+static bool is_ours(pid_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d", pid);
+    struct stat folder;
+    return stat(path, &folder) == 0 && folder.st_uid == geteuid();
+}
+
+void family_continue_keeper(const char *slot_folder)
+{
+    g_autoptr(GArray) table = list_processes();
+    for (guint i = 0; i < table->len; i++) {
+        pid_t pid = g_array_index(table, struct process, i).pid;
+        if (is_ours(pid) && has_word(pid, "cmdline", KEEPER_OPTION) &&
+            has_word(pid, "cmdline", slot_folder))
+            kill(pid, SIGCONT);
+    }
 }

@@ -17,3 +17,6 @@ bool family_record_self(int fd);
  * and the descendants of all those. Returns whether any was still alive.
  */
 bool family_kill_orphans(int record_fd, const char *token);
+
+/* Sends SIGCONT to the keeper of a slot. */
+void family_continue_keeper(const char *slot_folder);

@@ -175,9 +175,7 @@ static bool keep(struct charter *charter, GError **error)
     if (charter->spec->heartbeat == HEARTBEAT_NOTIFY &&
         !open_notify_socket(&keeper, &notify_socket, error))
         return false;
-    keeper.ward = ward_new(charter, KEEPER_LOCK_FD, notify_socket, error);
-    if (!keeper.ward)
-        return false;
+    keeper.ward = ward_new(charter, KEEPER_LOCK_FD, notify_socket);
 
     while (!ward_is_gone(keeper.ward)) {
         msec deadline = ward_advance(keeper.ward);

@@ -12,6 +12,8 @@
 
 #define KEEPER_OPTION "--keeper"
 #define KEEPER_STOP "stop"
+/* No keeper knows this word, but one that runs takes it off its socket. */
+#define KEEPER_PING "ping"
 
 enum {
     KEEPER_LOCK_FD = PROCESS_FIRST_PASSED_FD, /* the slot's lock, which holds the process record */

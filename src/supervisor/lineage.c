@@ -2,7 +2,6 @@
 
 #include "topofs/files.h"
 #include "topofs/layout.h"
-#include "topofs/log.h"
 
 #include <unistd.h>
 
@@ -73,24 +72,22 @@ void lineage_load(struct lineage *lineage, const char *folder)
 }
 
 /* Not durable: after a power cut there are no workers to protect. */
-static void save(const struct orders *orders, const char *folder, const char *name)
+static bool save(const struct orders *orders, const char *folder, const char *name, GError **error)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);
     if (!orders) {
         unlink(path);
-        return;
+        return true;
     }
     g_autoptr(GBytes) bytes = orders_encode(orders);
     g_autofree char *text = g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
-    g_autoptr(GError) error = NULL;
-    if (!files_replace(path, text, 0600, false, &error))
-        log_warning("%s", error->message);
+    return files_replace(path, text, 0600, false, error);
 }
 
-void lineage_save(const struct lineage *lineage, const char *folder)
+bool lineage_save(const struct lineage *lineage, const char *folder, GError **error)
 {
-    save(lineage->followed, folder, FOLLOWED_FILE);
-    save(lineage->refused, folder, REFUSED_FILE);
+    return save(lineage->followed, folder, FOLLOWED_FILE, error) &&
+           save(lineage->refused, folder, REFUSED_FILE, error);
 }
 
 void lineage_clear(struct lineage *lineage)

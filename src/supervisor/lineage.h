@@ -17,5 +17,5 @@ enum hold lineage_judge(struct lineage *lineage, const struct orders *orders, bo
 
 /* So that a hold outlasts a restart. A file that cannot be read counts as absent. */
 void lineage_load(struct lineage *lineage, const char *folder);
-void lineage_save(const struct lineage *lineage, const char *folder);
+bool lineage_save(const struct lineage *lineage, const char *folder, GError **error);
 void lineage_clear(struct lineage *lineage);

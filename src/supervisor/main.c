@@ -108,9 +108,7 @@ static bool read_settings(const struct arguments *arguments, struct settings *se
         if (!settings_apply(settings, SCOPE_SUPERVISOR, option, error))
             return false;
     }
-    return supervisor_id_is_valid(settings->id) ||
-           fail(error, FAULT_INVALID,
-                "the host name \"%s\" cannot be an id: give one with -o id=", settings->id);
+    return true;
 }
 
 /* Each keeper takes one. No higher than needed, since the workers inherit the limit. */

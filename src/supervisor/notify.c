@@ -1,10 +1,24 @@
 #include "notify.h"
 
+#include "topofs/limits.h"
 #include "topofs/text.h"
 
 static bool line_is(const char *line, size_t length, const char *text)
 {
     return length == strlen(text) && memcmp(line, text, length) == 0;
+}
+
+/* Rounded up, and at most LIMIT_WAIT. False unless the line is `key` and a number. */
+static bool take_microseconds(const char *line, size_t length, const char *key, msec *duration)
+{
+    g_autofree char *text = g_strndup(line, length);
+    guint64 micros = 0;
+    if (!g_str_has_prefix(text, key) ||
+        !g_ascii_string_to_unsigned(text + strlen(key), 10, 0, G_MAXUINT64, &micros, NULL))
+        return false;
+    guint64 per_msec = G_TIME_SPAN_MILLISECOND;
+    *duration = (msec)MIN(micros / per_msec + (micros % per_msec > 0), (guint64)LIMIT_WAIT);
+    return true;
 }
 
 static void take_line(struct notification *notification, const char *line, size_t length)
@@ -17,6 +31,9 @@ static void take_line(struct notification *notification, const char *line, size_
     notification->ready |= line_is(line, length, "READY=1");
     notification->alive |= line_is(line, length, "WATCHDOG=1");
     notification->give_up |= line_is(line, length, "WATCHDOG=trigger");
+    notification->sets_watchdog |=
+        take_microseconds(line, length, "WATCHDOG_USEC=", &notification->watchdog);
+    take_microseconds(line, length, "EXTEND_TIMEOUT_USEC=", &notification->extension);
     if (length >= key_length && memcmp(line, status_key, key_length) == 0) {
         g_free(notification->status);
         notification->status =

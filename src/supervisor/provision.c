@@ -9,6 +9,7 @@
 #include "topofs/view.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,13 +52,9 @@ static bool write_entry(int folder, const struct bundle_entry *entry, const stru
 }
 
 /* The folder is new, and ours until the end: no worker can put a link in our way. */
-static bool unpack(const char *path, GBytes *packed, const struct account *owner, GError **error)
+static bool unpack(const char *path, const GPtrArray *bundle, const struct account *owner,
+                   GError **error)
 {
-    g_autoptr(GPtrArray) bundle = bundle_unpack(packed, error);
-    if (!bundle) {
-        g_prefix_error(error, "its stored files are damaged, so apply it again: ");
-        return false;
-    }
     AUTO_CLOSE int folder =
         mkdir(path, 0700) == 0 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (folder < 0)
@@ -67,6 +64,27 @@ static bool unpack(const char *path, GBytes *packed, const struct account *owner
             return fail_errno(error, "cannot write %s/%s", path, entry->path);
     }
     return account_give(owner, folder) || fail_errno(error, "cannot give away %s", path);
+}
+
+/* Under another name first, so that no run starts on half of them. */
+bool provision_files(const struct site *site, struct charter *charter, GBytes *packed,
+                     GError **error)
+{
+    g_autoptr(GPtrArray) bundle = bundle_unpack(packed, error);
+    if (!bundle) {
+        g_prefix_error(error, "its stored files are damaged, so apply it again: ");
+        return false;
+    }
+    charter->has_files = bundle->len > 0;
+
+    g_autofree char *files = g_build_filename(charter->folder, WORKER_FILES, NULL);
+    g_autofree char *draft = g_strconcat(files, ".new", NULL);
+    janitor_discard(site->janitor, draft);
+    if (!files_make_folder(charter->folder, 0711, error) ||
+        !unpack(draft, bundle, charter->account, error))
+        return false;
+    janitor_discard(site->janitor, files);
+    return rename(draft, files) == 0 || fail_errno(error, "cannot make the folder %s", files);
 }
 
 /* Takes "KEY=value", and replaces an earlier value. */
@@ -111,6 +129,9 @@ static char **make_environment(const struct site *site, const struct order *orde
     char **environment = NULL;
     set(&environment, "PATH=%s", site->path);
     set(&environment, "HOME=%s", site->account->home ? site->account->home : files);
+    set(&environment, "USER=%s", site->account->name);
+    set(&environment, "LOGNAME=%s", site->account->name);
+    set(&environment, "SHELL=%s", site->account->shell ? site->account->shell : "/bin/sh");
     set(&environment, "LANG=%s", language && language[0] ? language : "C.UTF-8");
     set(&environment, "PYTHONUNBUFFERED=1");
     EACH (const char, variable, charter->spec->env) {
@@ -152,8 +173,7 @@ struct charter *provision_worker(const struct site *site, const struct order *or
 
     g_autofree char *files = g_build_filename(charter->folder, WORKER_FILES, NULL);
     janitor_discard(site->janitor, charter->folder);
-    if (!files_make_folder(charter->folder, 0711, error) ||
-        !unpack(files, supplies->files, site->account, error))
+    if (!provision_files(site, charter, supplies->files, error))
         return NULL;
     charter->environment = make_environment(site, order, charter, files);
     set_tasks(&charter->environment, supplies);

@@ -19,3 +19,6 @@ struct supplies {
 /* Makes the worker's folder afresh. The charter has no report yet. */
 struct charter *provision_worker(const struct site *site, const struct order *order,
                                  const struct supplies *supplies, GError **error);
+/* Makes only the working folder afresh, from the version's packed files. */
+bool provision_files(const struct site *site, struct charter *charter, GBytes *packed,
+                     GError **error);

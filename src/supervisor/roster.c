@@ -15,6 +15,8 @@ struct roster {
     GPtrArray *slots; /* by port: those that have ever had an order */
     struct depot *depot;
     GArray *blocked;
+    bool blocked_changed;
+    msec check_due; /* of the keepers and the free ports */
     bool following; /* so a folder that no order needs is of no more use */
 };
 
@@ -96,18 +98,27 @@ static msec next_due(const struct slot *slot, bool has_zk)
     return due != NEVER && (has_zk || can_start_alone(slot)) ? due : NEVER;
 }
 
+static void check_when_due(struct roster *roster)
+{
+    if (clock_steady() < roster->check_due)
+        return;
+    roster->check_due = clock_steady() + roster->site->settings->heartbeat_interval;
+    roster_probe(roster);
+    EACH (struct slot, slot, roster->slots)
+        slot_check_keeper(slot);
+}
+
 msec roster_advance(struct roster *roster, struct zk *zk)
 {
+    check_when_due(roster);
     EACH (struct slot, slot, roster->slots) {
         slot_advance(slot);
         if (slot_start_due(slot) <= clock_steady() && can_start_alone(slot))
             slot_start(slot, NULL);
     }
-    if (zk)
-        depot_supply(roster->depot, zk, roster->slots);
+    msec due = zk ? depot_supply(roster->depot, zk, roster->slots) : NEVER;
 
     /* After the supplies, so that a worker that resumes finds its new assignment file. */
-    msec due = NEVER;
     EACH (struct slot, slot, roster->slots) {
         slot_pass_status(slot);
         msec slot_due = next_due(slot, zk != NULL);
@@ -115,7 +126,7 @@ msec roster_advance(struct roster *roster, struct zk *zk)
     }
     if (roster->following)
         depot_sweep(roster->depot, roster->slots);
-    return due;
+    return MIN(due, roster->check_due);
 }
 
 void roster_wait(struct roster *roster, int first_fd, int second_fd, msec deadline)
@@ -149,12 +160,14 @@ void roster_probe(struct roster *roster)
             g_array_append_val(ours, slot->port);
     }
     const GArray *ports = roster->site->settings->slots;
-    g_array_set_size(roster->blocked, 0);
+    g_autoptr(GArray) before = roster->blocked;
+    roster->blocked = g_array_new(false, false, sizeof(int));
     for (guint i = 0; i < ports->len; i++) {
         int port = g_array_index(ports, int, i);
         if (!slots_contain(ours, port) && port_is_held(port))
             g_array_append_val(roster->blocked, port);
     }
+    roster->blocked_changed |= !slots_equal(before, roster->blocked);
 }
 
 bool roster_has_workers(const struct roster *roster)
@@ -178,6 +191,9 @@ enum news roster_take_news(struct roster *roster)
     /* Its port may have been taken since the last beat, and the leader should hear that now. */
     if (any_failed)
         roster_probe(roster);
+    if (roster->blocked_changed)
+        news = NEWS_STATE;
+    roster->blocked_changed = false;
     return news;
 }
 
@@ -185,7 +201,12 @@ void roster_describe(const struct roster *roster, struct report *report)
 {
     g_array_append_vals(report->blocked, roster->blocked->data, roster->blocked->len);
     EACH (const struct slot, slot, roster->slots) {
-        if (slot->report)
-            g_ptr_array_add(report->workers, worker_report_copy(slot->report));
+        if (!slot->report)
+            continue;
+        struct worker_report *worker = slot_describe(slot);
+        g_ptr_array_add(report->workers, worker);
+        if (worker->trouble && !report->warning)
+            report->warning =
+                g_strdup_printf("host-fault: port %d: %s", slot->port, worker->trouble);
     }
 }

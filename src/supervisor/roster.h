@@ -27,5 +27,5 @@ void roster_probe(struct roster *roster);
 bool roster_has_workers(const struct roster *roster);
 /* What has changed since the last call. */
 enum news roster_take_news(struct roster *roster);
-/* Adds the workers and the blocked ports. */
+/* Adds the workers and the blocked ports, and a worker's trouble if it has no warning yet. */
 void roster_describe(const struct roster *roster, struct report *report);

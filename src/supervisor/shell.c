@@ -9,7 +9,7 @@ static const char *const shell_words[] = {
     ":",      "alias",    "bg",       "break",   "cd",      "eval",  "exec",  "command",
     "exit",   "continue", "export",   "fg",      "getopts", "hash",  "jobs",  "read",
     "return", "set",      "readonly", "shift",   "trap",    "times", "type",  "umask",
-    "unset",  "ulimit",   "wait",     "unalias", NULL,
+    "unset",  "ulimit",   "wait",     "unalias", "chdir",   "local", NULL,
 };
 
 /* What would close a quotation or substitution that opens at `at`, or 0. */
@@ -61,20 +61,35 @@ static bool is_assignment(const char *word)
     return at > word && *at == '=' && !g_ascii_isdigit(*word);
 }
 
+static bool is_redirection(const char *word)
+{
+    const char *at = word + (g_ascii_isdigit(*word) ? 1 : 0);
+    return *at == '<' || *at == '>';
+}
+
+/* Quotes do not hide a built-in command, and a redirection may follow with no space. */
+static bool is_shell_word(const char *word, const char *end)
+{
+    g_autofree char *quoted = g_strndup(word, MIN((size_t)(end - word), strcspn(word, "<>")));
+    g_autofree char *name = g_shell_unquote(quoted, NULL);
+    return name && g_strv_contains(shell_words, name);
+}
+
 /* The word that names the program; NULL unless the command is simple and has one. */
 static const char *find_program(const char *command)
 {
     const char *program = NULL;
+    bool is_target = false; /* of the redirection before it */
     for (const char *word = command + strspn(command, " \t"); *word && *word != '#';) {
         const char *end = word_end(word);
         if (!end)
             return NULL;
-        if (!program && !is_assignment(word)) {
-            g_autofree char *name = g_strndup(word, (size_t)(end - word));
-            if (g_strv_contains(shell_words, name))
+        if (!program && !is_target && !is_redirection(word) && !is_assignment(word)) {
+            if (is_shell_word(word, end))
                 return NULL;
             program = word;
         }
+        is_target = strchr("<>&|", end[-1]) && (end - word < 2 || end[-2] != '\\');
         word = end + strspn(end, " \t");
     }
     return program;

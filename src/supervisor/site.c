@@ -96,6 +96,50 @@ static bool load_instance(struct site *site, GError **error)
     return files_replace(path, site->instance, 0600, true, error);
 }
 
+static char *machine_id(void)
+{
+    char *text = NULL;
+    return g_file_get_contents("/etc/machine-id", &text, NULL, NULL) ? g_strstrip(text)
+                                                                     : g_strdup("");
+}
+
+/* A state-dir that came here in a cloned image names another machine, whose id is not ours. */
+static char *read_saved_id(const struct site *site)
+{
+    g_autofree char *path = site_private_path(site, "id");
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents(path, &text, NULL, NULL))
+        return NULL;
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    g_autofree char *machine = machine_id();
+    bool is_ours = lines[0] && g_strcmp0(lines[1], machine) == 0;
+    return is_ours && supervisor_id_is_valid(lines[0]) ? g_strdup(lines[0]) : NULL;
+}
+
+static bool load_id(struct site *site, GError **error)
+{
+    const struct settings *settings = site->settings;
+    bool is_given = g_hash_table_contains(settings->given, "id");
+    site->id = is_given ? NULL : read_saved_id(site);
+    site->id_unsaved = !is_given && !site->id;
+    if (!site->id)
+        site->id = g_strdup(settings->id);
+    return supervisor_id_is_valid(site->id) ||
+           fail(error, FAULT_INVALID,
+                "the host name \"%s\" cannot be an id: give one with -o id=", site->id);
+}
+
+bool site_save_id(struct site *site, GError **error)
+{
+    if (!site->id_unsaved)
+        return true;
+    g_autofree char *path = site_private_path(site, "id");
+    g_autofree char *machine = machine_id();
+    g_autofree char *text = g_strdup_printf("%s\n%s\n", site->id, machine);
+    site->id_unsaved = !files_replace(path, text, 0600, true, error);
+    return !site->id_unsaved;
+}
+
 static char *find_warning(const struct site *site)
 {
     const struct account *account = site->account;
@@ -141,7 +185,7 @@ struct site *site_open(const struct settings *settings, GError **error)
     };
     g_autofree char *trash = site_private_path(site, "trash");
     if (!site->account || !claim_folders(site, error) || !load_instance(site, error) ||
-        !files_make_folder(trash, 0700, error))
+        !load_id(site, error) || !files_make_folder(trash, 0700, error))
         return NULL;
 
     g_autofree char *warning = find_warning(site);
@@ -156,6 +200,7 @@ void site_free(struct site *site)
     g_clear_pointer(&site->janitor, janitor_stop);
     g_clear_pointer(&site->account, account_free);
     files_close(&site->lock);
+    g_free(site->id);
     g_free(site->instance);
     g_free(site->warning);
     g_free(site->path);

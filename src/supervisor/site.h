@@ -13,6 +13,8 @@ struct site {
     const struct settings *settings;
     struct account *account;
     struct janitor *janitor;
+    char *id;
+    bool id_unsaved;
     char *instance; /* tells this state-dir's supervisors from another's of the same id */
     char *warning;  /* about the set-up, or NULL */
     char *path;     /* the workers' PATH */
@@ -23,6 +25,8 @@ struct site {
 struct site *site_open(const struct settings *settings, GError **error);
 void site_free(struct site *site);
 DEFINE_SCOPED(site)
+/* Keeps an id that came from the host's name, so that it outlasts that name. */
+bool site_save_id(struct site *site, GError **error);
 
 /* The caller frees these paths. Workers cannot reach the first two. */
 char *site_private_path(const struct site *site, const char *name);

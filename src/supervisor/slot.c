@@ -10,29 +10,37 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #define SOCKET_NAME "socket"
 #define LOOK_AGAIN_AFTER (SECOND / 50)
+#define KEEPER_PATIENCE (2 * SECOND)
 
-bool port_is_held(int port)
+static bool is_bound(int port, int type)
 {
     struct sockaddr_in6 both = { .sin6_family = AF_INET6, .sin6_port = htons((uint16_t)port) };
     struct sockaddr_in ipv4 = { .sin_family = AF_INET, .sin_port = both.sin6_port };
-    AUTO_CLOSE int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    AUTO_CLOSE int fd = socket(AF_INET6, type | SOCK_CLOEXEC, 0);
     bool has_ipv6 = fd >= 0;
     if (has_ipv6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int));
     else
-        fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    /* Or the last worker's closed connections would count. */
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
+        fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
+    /* Or the last worker's closed connections would count. With UDP it would hide the holder. */
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ type == SOCK_STREAM }, sizeof(int));
     int result = has_ipv6 ? bind(fd, (struct sockaddr *)&both, sizeof both)
                           : bind(fd, (struct sockaddr *)&ipv4, sizeof ipv4);
     return result != 0 && errno == EADDRINUSE;
+}
+
+bool port_is_held(int port)
+{
+    return is_bound(port, SOCK_STREAM) || is_bound(port, SOCK_DGRAM);
 }
 
 /* Through the folder's descriptor, since a socket's path holds only 108 bytes. */
@@ -57,6 +65,7 @@ static bool connect_keeper(struct slot *slot)
 {
     slot->keeper = open_socket(slot, false);
     slot->told = NULL;
+    slot->unread_since = NEVER;
     return slot->keeper >= 0;
 }
 
@@ -97,6 +106,7 @@ static void vacate(struct slot *slot)
     }
     g_clear_pointer(&slot->report, worker_report_free);
     g_clear_pointer(&slot->charter, charter_free);
+    g_clear_pointer(&slot->supply_trouble, g_free);
     slot->state = SLOT_EMPTY;
     slot->dismissed = false;
     slot->due = 0;
@@ -108,6 +118,7 @@ static void note_failure(struct slot *slot, const char *how, const char *cause)
                 slot->report->topology_id, cause);
     slot->due = clock_steady() + failure_record(slot->report, clock_wall(), how, cause);
     slot->report->pid = 0;
+    worker_report_set_trouble(slot->report, NULL);
     slot->state = SLOT_FAILED;
     slot->news = NEWS_STATE;
 }
@@ -128,8 +139,10 @@ static void settle(struct slot *slot)
     if (died && family_kill_orphans(lock, slot->charter ? slot->charter->token : ""))
         return;
     charter_remove(slot->folder);
-    if (died && occupant_is_ordered(slot))
-        note_failure(slot, "keeper", "its keeper died, so it was killed");
+    if (occupant_is_ordered(slot))
+        note_failure(slot, "keeper",
+                     died ? "its keeper died, so it was killed"
+                          : "its keeper got SIGTERM, SIGINT or SIGHUP, and so stopped it");
     else
         vacate(slot);
 }
@@ -156,6 +169,7 @@ void slot_free(struct slot *slot)
     files_close(&slot->keeper);
     g_clear_pointer(&slot->report, worker_report_free);
     g_clear_pointer(&slot->charter, charter_free);
+    g_free(slot->supply_trouble);
     g_free(slot->order.topology_id);
     g_free(slot->folder);
     g_free(slot);
@@ -174,7 +188,8 @@ void slot_instruct(struct slot *slot, const struct order *order)
 static enum news compare_reports(const struct worker_report *was, const struct worker_report *now)
 {
     bool same_state = was && was->state == now->state && was->pid == now->pid &&
-                      was->restarts == now->restarts && was->stable == now->stable;
+                      was->restarts == now->restarts && was->stable == now->stable &&
+                      g_strcmp0(was->trouble, now->trouble) == 0;
     return same_state ? NEWS_MESSAGE : NEWS_STATE;
 }
 
@@ -187,6 +202,9 @@ static void take_report(struct slot *slot, const char *packet, size_t length)
         log_warning("port %d: cannot read the keeper's report: %s", slot->port, error->message);
         return;
     }
+    /* A later release's keeper. We pass on no state that an older mount would refuse. */
+    if (report->state == WORKER_UNKNOWN)
+        report->state = slot->report ? slot->report->state : WORKER_STARTING;
     /* The keeper wrote this before it heard. */
     if (slot->dismissed)
         report->state = WORKER_STOPPING;
@@ -200,11 +218,15 @@ void slot_hear(struct slot *slot)
 {
     char packet[KEEPER_PACKET_BYTES];
     ssize_t length = recv(slot->keeper, packet, sizeof packet, 0);
+    /* A keeper that ends with a word unread resets the socket, and its last reports follow that. */
+    if (length < 0 && errno == ECONNRESET)
+        return;
     if (length > 0) {
         take_report(slot, packet, (size_t)length);
     } else if (length == 0 || errno != EAGAIN) {
         files_close(&slot->keeper);
         slot->state = SLOT_UNSETTLED;
+        slot->keeper_stalled = false;
         slot->due = 0;
     }
 }
@@ -228,6 +250,55 @@ void slot_pass_status(struct slot *slot)
 {
     if (occupant_is_ordered(slot))
         tell(slot, status_names[slot->order.status]);
+}
+
+void slot_check_keeper(struct slot *slot)
+{
+    int unread = 0;
+    if (slot->state != SLOT_KEPT || ioctl(slot->keeper, SIOCOUTQ, &unread) != 0)
+        return;
+    msec now = clock_steady();
+    slot->unread_since = unread > 0 ? MIN(slot->unread_since, now) : NEVER;
+    if (unread == 0)
+        send(slot->keeper, KEEPER_PING, strlen(KEEPER_PING), MSG_NOSIGNAL);
+
+    bool stalled = unread > 0 && now - slot->unread_since >= KEEPER_PATIENCE;
+    if (stalled != slot->keeper_stalled) {
+        log_warning("port %d: its keeper %s", slot->port, stalled ? "is stalled" : "runs again");
+        slot->news = NEWS_STATE;
+    }
+    slot->keeper_stalled = stalled;
+    /* Someone may be debugging it, so it is left alone until it holds up a stop. */
+    if (stalled && slot->dismissed)
+        family_continue_keeper(slot->folder);
+}
+
+void slot_set_supply_trouble(struct slot *slot, const char *trouble)
+{
+    if (g_strcmp0(trouble, slot->supply_trouble) == 0)
+        return;
+    if (trouble)
+        log_warning("port %d: %s; still trying", slot->port, trouble);
+    g_free(slot->supply_trouble);
+    slot->supply_trouble = g_strdup(trouble);
+    slot->news = NEWS_STATE;
+}
+
+struct worker_report *slot_describe(const struct slot *slot)
+{
+    struct worker_report *report = worker_report_copy(slot->report);
+    if (slot->keeper_stalled)
+        worker_report_set_trouble(report, "its keeper is stopped or stuck, so nothing reads its "
+                                          "output or restarts it: send topofs-keeper SIGCONT");
+    else if (slot->supply_trouble && !report->trouble)
+        worker_report_set_trouble(report, slot->supply_trouble);
+    return report;
+}
+
+bool slot_lacks_files(const struct slot *slot)
+{
+    return slot->state == SLOT_KEPT && slot->charter && occupant_is_ordered(slot) &&
+           slot->report->pid == 0 && charter_lacks_files(slot->charter);
 }
 
 msec slot_start_due(const struct slot *slot)
@@ -292,6 +363,7 @@ void slot_start(struct slot *slot, struct charter *charter)
     }
     log_occupant(slot, "starts");
     slot->state = SLOT_KEPT;
+    slot->due = 0;
     slot->news = NEWS_STATE;
 }
 

@@ -22,7 +22,7 @@ struct slot {
     int port;
     char *folder;
     enum slot_state state;
-    msec due;
+    msec due;       /* while it is kept: before then, its files are not tried again */
     enum news news; /* for the owner to take */
 
     bool instructed;    /* until then, an adopted worker is left as it is */
@@ -33,6 +33,9 @@ struct slot {
     int keeper;                   /* the connection, or -1 */
     const char *told;             /* the last word sent on it */
     bool dismissed;
+    msec unread_since; /* when a word was first found waiting on that connection, or NEVER */
+    bool keeper_stalled;
+    char *supply_trouble; /* why the occupant's files are not as they should be, or NULL */
 };
 
 /* Adopts the keeper that it finds. Freeing a slot leaves its keeper running. */
@@ -46,6 +49,14 @@ void slot_hear(struct slot *slot);
 /* Stops an occupant that has no order, and clears up after a keeper. */
 void slot_advance(struct slot *slot);
 void slot_pass_status(struct slot *slot);
+/* From time to time: finds out whether the keeper still runs, as one that was stopped does not. */
+void slot_check_keeper(struct slot *slot);
+
+void slot_set_supply_trouble(struct slot *slot, const char *trouble);
+/* The occupant's report, with the troubles that only we know of. The caller frees it. */
+struct worker_report *slot_describe(const struct slot *slot);
+/* Whether its keeper is waiting for the working folder to be made again. */
+bool slot_lacks_files(const struct slot *slot);
 
 /* When its order's worker is to be started; NEVER if it is not. */
 msec slot_start_due(const struct slot *slot);
@@ -54,4 +65,5 @@ void slot_start(struct slot *slot, struct charter *charter);
 void slot_fail(struct slot *slot, const char *cause);
 void slot_postpone(struct slot *slot);
 
+/* For TCP or for UDP. */
 bool port_is_held(int port);

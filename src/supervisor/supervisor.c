@@ -1,8 +1,9 @@
 #include "supervisor.h"
 
 #include "lineage.h"
+#include "log_server.h"
+#include "reporter.h"
 #include "roster.h"
-#include "uplink.h"
 
 #include "topofs/files.h"
 #include "topofs/log.h"
@@ -16,15 +17,18 @@
 /* The first change is reported at once, and a burst shares reports: each names every worker. */
 #define REPORT_GAP (SECOND / 50)
 #define JOIN_AGAIN_AFTER SECOND
+#define SAVE_AGAIN_AFTER SECOND
 
 struct supervisor_loop {
-    const struct site *site;
+    struct site *site;
     struct roster *roster;
     struct uplink *uplink;
+    struct reporter *reporter;
     int signals;
 
     struct lineage lineage;
-    bool lineage_unsaved;
+    msec save_due;         /* of the lineage and the id, or NEVER */
+    char *save_trouble;    /* or NULL */
     struct orders *orders; /* the latest, or NULL if they are missing or damaged */
     bool orders_damaged;
     enum hold hold;
@@ -34,7 +38,6 @@ struct supervisor_loop {
     bool said_ready;
     bool leaving; /* once the workers have stopped */
     msec join_due;
-    msec beat_due;
     msec report_due;
     msec reported;
     msec quiet_until; /* a trouble that passes before then is not worth a line in the log */
@@ -68,7 +71,7 @@ static void judge_orders(struct supervisor_loop *loop)
         log_info("following orders again");
     loop->hold = hold;
     loop->unfollowed = hold == HOLD_NONE;
-    loop->lineage_unsaved = true;
+    loop->save_due = 0;
     report_by(loop, clock_steady());
 }
 
@@ -89,32 +92,43 @@ static bool read_orders(struct supervisor_loop *loop, GError **error)
     return true;
 }
 
-static void save_lineage(struct supervisor_loop *loop)
+static void save_when_due(struct supervisor_loop *loop)
 {
+    if (clock_steady() < loop->save_due)
+        return;
     g_autofree char *folder = site_private_path(loop->site, NULL);
-    if (loop->lineage_unsaved)
-        lineage_save(&loop->lineage, folder);
-    loop->lineage_unsaved = false;
+    g_autoptr(GError) error = NULL;
+    bool saved = lineage_save(&loop->lineage, folder, &error) && site_save_id(loop->site, &error);
+    loop->save_due = saved ? NEVER : clock_steady() + SAVE_AGAIN_AFTER;
+    if (saved == !loop->save_trouble)
+        return;
+    if (!saved)
+        log_warning("%s; still trying", error->message);
+    g_free(loop->save_trouble);
+    loop->save_trouble = saved ? NULL : g_strconcat("host-fault: ", error->message, NULL);
+    report_by(loop, clock_steady());
 }
 
 static bool send_report(struct supervisor_loop *loop, GError **error)
 {
     const struct settings *settings = loop->site->settings;
-    SCOPED(report) *report = report_new();
-    report->clock = clock_steady();
+    save_when_due(loop);
+
+    struct report *report = report_new();
     report->instance = g_strdup(loop->site->instance);
     report->release = g_strdup(TOPOFS_VERSION);
     report->host = g_strdup(settings->host);
     g_array_append_vals(report->slots, settings->slots->data, settings->slots->len);
     report->orders_seq = loop->orders && loop->hold == HOLD_NONE ? loop->orders->seq : 0;
     report->hold = loop->hold;
-    report->warning = g_strdup(loop->site->warning);
+    report->warning = g_strdup(loop->save_trouble);
     roster_describe(loop->roster, report);
+    if (!report->warning)
+        report->warning = g_strdup(loop->site->warning);
 
     loop->report_due = NEVER;
-    loop->reported = report->clock;
-    save_lineage(loop);
-    return uplink_report(loop->uplink, report, error);
+    loop->reported = clock_steady();
+    return reporter_send(loop->reporter, report, error);
 }
 
 static void say_ready(struct supervisor_loop *loop)
@@ -135,7 +149,7 @@ static bool join(struct supervisor_loop *loop, GError **error)
         return false;
 
     if (!loop->has_joined || loop->complaint)
-        log_info("joined %s as %s", zk_source(loop->uplink->zk), loop->site->settings->id);
+        log_info("joined %s as %s", zk_source(loop->uplink->zk), loop->site->id);
     say_ready(loop);
     loop->has_joined = true;
     g_clear_pointer(&loop->complaint, g_free);
@@ -174,11 +188,6 @@ static void schedule_report(struct supervisor_loop *loop)
     enum news news = roster_take_news(loop->roster);
     if (news != NEWS_NONE)
         report_by(loop, news == NEWS_STATE ? now : now + MESSAGE_DELAY);
-    if (now >= loop->beat_due) {
-        loop->beat_due = uplink_next_beat(loop->uplink);
-        report_by(loop, now);
-        roster_probe(loop->roster);
-    }
 }
 
 static bool speak_to_cluster(struct supervisor_loop *loop, GError **error)
@@ -186,8 +195,7 @@ static bool speak_to_cluster(struct supervisor_loop *loop, GError **error)
     schedule_report(loop);
     if (clock_steady() >= loop->report_due && !send_report(loop, error))
         return false;
-    if (loop->uplink->fetches_changed)
-        uplink_serve_logs(loop->uplink);
+    reporter_confirm(loop->reporter);
     loop->quiet_until = clock_steady() + loop->site->settings->session_timeout;
     return true;
 }
@@ -217,9 +225,11 @@ static msec take_turn(struct supervisor_loop *loop, GError **trouble)
     msec roster_due = roster_advance(loop->roster, may_fetch ? uplink->zk : NULL);
     due = MIN(due, roster_due);
 
+    save_when_due(loop);
     if (uplink->admitted)
         speak_to_cluster(loop, trouble);
-    msec cluster_due = uplink->admitted ? MIN(loop->beat_due, loop->report_due) : loop->join_due;
+    due = MIN(due, loop->save_due);
+    msec cluster_due = uplink->admitted ? loop->report_due : loop->join_due;
     return MIN(due, cluster_due);
 }
 
@@ -274,19 +284,24 @@ bool supervisor_run(const char *source, const struct settings *settings, GError 
         .site = site,
         .roster = roster_new(site),
         .uplink = uplink,
+        .reporter = reporter_start(uplink),
         .signals = signals,
+        .save_due = NEVER,
         .quiet_until = clock_steady() + settings->session_timeout,
     };
     g_autofree char *folder = site_private_path(site, NULL);
     lineage_load(&loop.lineage, folder);
+    struct log_server *log_server = log_server_start(uplink);
     bool ok = serve(&loop, error);
 
-    save_lineage(&loop);
+    log_server_stop(log_server);
+    reporter_stop(loop.reporter);
     uplink_close(uplink);
     roster_free(loop.roster);
     lineage_clear(&loop.lineage);
     g_clear_pointer(&loop.orders, orders_free);
     g_free(loop.complaint);
+    g_free(loop.save_trouble);
     return ok;
 }
 

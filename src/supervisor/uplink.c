@@ -1,11 +1,7 @@
 #include "uplink.h"
 
-#include "worklog.h"
-
-#include "topofs/each.h"
 #include "topofs/layout.h"
-#include "topofs/limits.h"
-#include "topofs/mailbox.h"
+#include "topofs/quota.h"
 
 enum {
     GRID_LINES_A_BEAT = 30
@@ -23,16 +19,18 @@ static void on_notice(void *context, enum zk_notice kind, const char *path)
     enum notice notice = NOTICE_CONNECTION;
     if (kind == ZK_CHANGED || kind == ZK_CHILDREN_CHANGED)
         notice = g_str_has_suffix(path, uplink->fetches_path) ? NOTICE_FETCHES : NOTICE_ORDERS;
-    mailbox_post(uplink->notices, GINT_TO_POINTER(notice));
+    mailbox_post(notice == NOTICE_FETCHES ? uplink->fetch_notices : uplink->notices,
+                 GINT_TO_POINTER(notice));
 }
 
 struct uplink *uplink_open(const char *source, const struct site *site, GError **error)
 {
-    const char *id = site->settings->id;
+    const char *id = site->id;
     struct uplink *uplink = g_new(struct uplink, 1);
     *uplink = (struct uplink){
         .site = site,
         .notices = mailbox_new(NULL),
+        .fetch_notices = mailbox_new(NULL),
         .orders_path = layout_path(FOLDER_ORDERS, id),
         .report_path = layout_path(FOLDER_REPORTS, id),
         .fetches_path = layout_path(FOLDER_FETCHES, id),
@@ -47,6 +45,7 @@ void uplink_close(struct uplink *uplink)
 {
     g_clear_pointer(&uplink->zk, zk_close);
     mailbox_free(uplink->notices);
+    mailbox_free(uplink->fetch_notices);
     g_free(uplink->orders_path);
     g_free(uplink->report_path);
     g_free(uplink->fetches_path);
@@ -59,7 +58,6 @@ bool uplink_take_notices(struct uplink *uplink)
     for (int notice; (notice = GPOINTER_TO_INT(mailbox_take(uplink->notices))); any = true) {
         uplink->admitted &= notice != NOTICE_CONNECTION;
         uplink->orders_changed |= notice == NOTICE_ORDERS;
-        uplink->fetches_changed |= notice == NOTICE_FETCHES;
     }
     return any;
 }
@@ -78,7 +76,8 @@ static bool refuse(struct uplink *uplink, enum zk_result result, GError **error)
                     source);
     if (result == ZK_AWAY || result == ZK_LOST)
         return fail(error, FAULT_UNAVAILABLE, "no answer from ZooKeeper at %s", source);
-    return fail(error, FAULT_UNAVAILABLE, "%s: %s", source, zk_result_text(result));
+    g_autofree char *quota = result == ZK_OVER_QUOTA ? quota_explain(uplink->zk) : NULL;
+    return fail(error, FAULT_UNAVAILABLE, "%s: %s", source, quota ? quota : zk_result_text(result));
 }
 
 bool uplink_check_root(struct uplink *uplink, GError **error)
@@ -86,7 +85,7 @@ bool uplink_check_root(struct uplink *uplink, GError **error)
     /* A new session may have reached a server that lags, whose orders would look restored. */
     enum zk_result result = zk_sync(uplink->zk);
     ZK_NODE root = { 0 };
-    if (result == ZK_OK || result == ZK_NO_NODE)
+    if (zk_result_is_answer(result))
         result = zk_get(uplink->zk, NODE_ROOT, true, &root);
     /* An operator may have made an empty node for the first mount to fill. */
     if (result == ZK_OK && g_bytes_get_size(root.data) == 0)
@@ -113,7 +112,7 @@ struct orders *uplink_read_orders(struct uplink *uplink, GError **error)
     uplink->orders_changed = false;
     ZK_NODE node = { 0 };
     enum zk_result result = zk_get(uplink->zk, uplink->orders_path, true, &node);
-    if (result != ZK_OK && result != ZK_NO_NODE)
+    if (!zk_result_is_answer(result))
         refuse(uplink, result, error);
     if (result != ZK_OK)
         return NULL;
@@ -133,30 +132,48 @@ static bool is_ours_to_replace(const struct uplink *uplink, const struct zk_node
         return true;
     return fail(error, FAULT_EXISTS,
                 "a supervisor on %s already has the id %s: stop it, or choose another with -o id=",
-                report->host, uplink->site->settings->id);
+                report->host, uplink->site->id);
+}
+
+static enum zk_result set_report(struct uplink *uplink, GBytes *report)
+{
+    const struct zk_op op = { ZK_SET, uplink->report_path, report, uplink->report_version };
+    enum zk_result result = quota_commit(uplink->zk, QUOTA_UPKEEP, &op, 1, NULL);
+    if (result == ZK_OK)
+        uplink->report_version = zk_next_version(uplink->report_version);
+    return result;
 }
 
 /* An earlier session's node is about to vanish, so it is replaced and not just written. */
+static enum zk_result replace_report(struct uplink *uplink, const struct zk_node *node,
+                                     GBytes *report)
+{
+    uplink->report_version = node->version;
+    if (node->data && node->session != 0 && node->session == zk_session(uplink->zk))
+        return set_report(uplink, report);
+
+    const struct zk_op ops[] = {
+        { .kind = ZK_DELETE, .path = uplink->report_path, .version = node->version },
+        { .kind = ZK_CREATE_EPHEMERAL, .path = uplink->report_path, .data = report },
+    };
+    size_t first = node->data ? 0 : 1;
+    uplink->report_version = 0;
+    return quota_commit(uplink->zk, QUOTA_UPKEEP, ops + first, G_N_ELEMENTS(ops) - first, NULL);
+}
+
 static bool claim(struct uplink *uplink, GBytes *report, GError **error)
 {
     ZK_NODE node = { 0 };
     enum zk_result result = zk_get(uplink->zk, uplink->report_path, false, &node);
-    if (result != ZK_OK && result != ZK_NO_NODE)
-        return refuse(uplink, result, error);
-    bool exists = result == ZK_OK;
-    if (exists && !is_ours_to_replace(uplink, &node, error))
+    if (result == ZK_OK && !is_ours_to_replace(uplink, &node, error))
         return false;
-
-    const struct zk_op ops[] = {
-        { .kind = ZK_DELETE, .path = uplink->report_path, .version = node.version },
-        { .kind = ZK_CREATE_EPHEMERAL, .path = uplink->report_path, .data = report },
-    };
-    result = exists ? zk_commit(uplink->zk, ops, 2, NULL) : zk_commit(uplink->zk, ops + 1, 1, NULL);
+    if (zk_result_is_answer(result))
+        result = replace_report(uplink, &node, report);
     if (result != ZK_OK)
         return refuse(uplink, result, error);
+
     uplink->admitted = true;
-    uplink->report_version = 0;
-    uplink->fetches_changed = true;
+    mailbox_post(uplink->fetch_notices, GINT_TO_POINTER(NOTICE_FETCHES));
     return true;
 }
 
@@ -165,14 +182,17 @@ bool uplink_report(struct uplink *uplink, const struct report *report, GError **
     g_autoptr(GBytes) bytes = report_encode(report);
     if (!uplink->admitted)
         return claim(uplink, bytes, error);
-    const struct zk_op op = {
-        .kind = ZK_SET,
-        .path = uplink->report_path,
-        .data = bytes,
-        .version = uplink->report_version++,
-    };
-    enum zk_result result = zk_commit(uplink->zk, &op, 1, NULL);
+    enum zk_result result = set_report(uplink, bytes);
     return result == ZK_OK || refuse(uplink, result, error);
+}
+
+bool uplink_repeat(struct uplink *uplink, const struct report *report)
+{
+    g_autoptr(GBytes) bytes = report_encode(report);
+    if (set_report(uplink, bytes) == ZK_OK)
+        return true;
+    mailbox_post(uplink->notices, GINT_TO_POINTER(NOTICE_CONNECTION));
+    return false;
 }
 
 /*
@@ -185,36 +205,4 @@ msec uplink_next_beat(const struct uplink *uplink)
     msec grid = MAX(interval / GRID_LINES_A_BEAT, 1);
     struct moment now = clock_moment();
     return now.steady + interval - (now.wall + interval) % grid;
-}
-
-static void serve_log(struct uplink *uplink, const char *name)
-{
-    g_autofree char *path = layout_path(uplink->fetches_path, name);
-    ZK_NODE node = { 0 };
-    if (zk_get(uplink->zk, path, false, &node) != ZK_OK || node.version != 0)
-        return;
-    int worker = 0;
-    g_autofree char *topology_id = fetch_decode(node.data, &worker, NULL);
-    if (!topology_id)
-        return;
-    g_autofree char *file = site_log_path(uplink->site, topology_id, worker);
-    g_autoptr(GBytes) log = worklog_read(file, LIMIT_LOG_BYTES);
-    zk_commit(uplink->zk, &(struct zk_op){ .kind = ZK_SET, .path = path, .data = log }, 1, NULL);
-}
-
-void uplink_serve_logs(struct uplink *uplink)
-{
-    const char *folder = uplink->fetches_path;
-    g_autoptr(GPtrArray) names = NULL;
-    enum zk_result result = zk_list(uplink->zk, folder, true, &names);
-    if (result == ZK_NO_NODE) {
-        zk_commit(uplink->zk, &(struct zk_op){ .kind = ZK_CREATE, .path = folder }, 1, NULL);
-        result = zk_list(uplink->zk, folder, true, &names);
-    }
-    uplink->fetches_changed = result != ZK_OK;
-    if (result != ZK_OK)
-        return;
-    EACH (const char, name, names) {
-        serve_log(uplink, name);
-    }
 }

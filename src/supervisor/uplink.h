@@ -7,6 +7,7 @@
 
 #include "site.h"
 
+#include "topofs/mailbox.h"
 #include "topofs/records.h"
 #include "topofs/zk.h"
 
@@ -14,6 +15,7 @@ struct uplink {
     const struct site *site;
     struct zk *zk;
     struct mailbox *notices;
+    struct mailbox *fetch_notices; /* for the log server */
     char *orders_path;
     char *report_path;
     char *fetches_path;
@@ -21,7 +23,6 @@ struct uplink {
     bool admitted; /* the report is ours, on this connection */
     int report_version;
     bool orders_changed;
-    bool fetches_changed;
 };
 
 /* Borrows the site. */
@@ -41,8 +42,10 @@ struct orders *uplink_read_orders(struct uplink *uplink, GError **error);
 /* The first one on a connection claims our id. */
 bool uplink_report(struct uplink *uplink, const struct report *report, GError **error);
 
+/*
+ * Sets the report that is ours already. False if we must join again, which a notice then says.
+ * Any thread may call it, but not while another call of it or of uplink_report is under way.
+ */
+bool uplink_repeat(struct uplink *uplink, const struct report *report);
 /* When to report again, at the latest, after a beat now. */
 msec uplink_next_beat(const struct uplink *uplink);
-
-/* Answers the requests for logs. */
-void uplink_serve_logs(struct uplink *uplink);

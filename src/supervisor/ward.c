@@ -16,6 +16,10 @@
 
 /* A process can fork between our listing and our signal. */
 #define KILL_AGAIN_AFTER (SECOND / 10)
+#define WRITE_AGAIN_AFTER SECOND
+/* For the supervisor to make a working folder again. It may be away, or too old to do that. */
+#define FILES_PATIENCE (2 * SECOND)
+#define LOOK_FOR_FILES_AFTER (SECOND / 50)
 
 enum {
     OUTPUT_CHUNK = 16 * KIB,
@@ -35,57 +39,66 @@ struct ward {
     struct worker_report *report;
     struct launch launch;
     struct worklog *log;
-    int output;
+    int output; /* of this run or the last, or -1 */
 
     enum phase phase;
     bool dismissed;
     bool paused; /* as this run was last told */
     bool news;
-    msec start_at;      /* while vacant */
-    msec kill_at;       /* while ending */
-    msec heard;         /* its last sign of life */
-    msec slowest_start; /* of the runs that became ready, or NEVER */
+    msec start_at;           /* while vacant */
+    msec kill_at;            /* while ending */
+    msec write_status_at;    /* NEVER while the file is right */
+    msec files_missed_since; /* or NEVER */
+    msec ready_at;
+    msec watchdog;       /* of this run, which may change it; 0 for none */
+    msec extended_until; /* the watchdog waits until then, as the worker asked */
+    msec heard;          /* its last sign of life */
+    msec slowest_start;  /* of the runs that became ready, or NEVER */
 };
 
-static bool write_status(const struct charter *charter, GError **error)
+/* Tries again later if it fails, and reports the cause meanwhile. Returns whether there is a file.
+ */
+static bool write_status(struct ward *ward)
 {
+    const struct charter *charter = ward->charter;
     g_autofree char *path = g_build_filename(charter->folder, WORKER_STATUS, NULL);
     g_autofree char *text = g_strconcat(status_names[charter->status], "\n", NULL);
-    return files_replace(path, text, 0644, false, error);
+    g_autoptr(GError) error = NULL;
+    bool written = files_replace(path, text, 0644, false, &error);
+    ward->write_status_at = written ? NEVER : clock_steady() + WRITE_AGAIN_AFTER;
+    ward->news |= worker_report_set_trouble(ward->report, written ? NULL : error->message);
+    return written || access(path, F_OK) == 0;
 }
 
-struct ward *ward_new(struct charter *charter, int record_fd, const char *notify_socket,
-                      GError **error)
+struct ward *ward_new(struct charter *charter, int record_fd, const char *notify_socket)
 {
-    int ends[2];
-    if (!write_status(charter, error))
-        return NULL;
-    /* The pipe is the worker's, or it could not open /dev/stdout. */
-    if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0 ||
-        !account_give(charter->account, ends[1])) {
-        fail_errno(error, "cannot make a pipe for the worker's output");
-        return NULL;
-    }
     struct ward *ward = g_new(struct ward, 1);
     *ward = (struct ward){
         .charter = charter,
         .spec = charter->spec,
         .report = charter->report,
         .launch = { .charter = charter,
-                    .output = ends[1],
+                    .output = -1,
                     .record = record_fd,
                     .notify_socket = notify_socket },
         .log = worklog_open(charter->log),
-        .output = ends[0],
+        .output = -1,
+        .write_status_at = NEVER,
+        .files_missed_since = NEVER,
         .slowest_start = NEVER,
     };
     return ward;
 }
 
+static void close_pipe(struct ward *ward)
+{
+    files_close(&ward->output);
+    files_close(&ward->launch.output);
+}
+
 void ward_free(struct ward *ward)
 {
-    close(ward->output);
-    close(ward->launch.output);
+    close_pipe(ward);
     worklog_close(ward->log);
     g_free(ward);
 }
@@ -119,22 +132,53 @@ static void note_failure(struct ward *ward, const char *how, const char *output)
 static void fail_run(struct ward *ward, const char *how)
 {
     drain_output(ward);
-    g_autofree char *output = worklog_last_lines(ward->log);
+    g_autofree char *output = worklog_last_output(ward->log);
     note_failure(ward, how, output);
+}
+
+/* A new one for each run, since a run may leave it non-blocking, or smaller. */
+static bool open_pipe(struct ward *ward, GError **error)
+{
+    drain_output(ward);
+    close_pipe(ward);
+    int ends[2] = { -1, -1 };
+    /* The pipe is the worker's, or it could not open /dev/stdout. */
+    bool opened = pipe2(ends, O_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&
+                  account_give(ward->charter->account, ends[1]);
+    ward->output = ends[0];
+    ward->launch.output = ends[1];
+    return opened || fail_errno(error, "cannot make a pipe for the worker's output");
+}
+
+static bool awaits_files(struct ward *ward, msec now)
+{
+    ward->files_missed_since = MIN(ward->files_missed_since, now);
+    if (charter_lacks_files(ward->charter) && now < ward->files_missed_since + FILES_PATIENCE) {
+        ward->start_at = now + LOOK_FOR_FILES_AFTER;
+        return true;
+    }
+    ward->files_missed_since = NEVER;
+    return false;
 }
 
 static void start_run(struct ward *ward)
 {
     struct worker_report *report = ward->report;
-    drain_output(ward);
+    if (!write_status(ward)) {
+        note_failure(ward, "launch", report->trouble);
+        return;
+    }
+
     g_autoptr(GError) error = NULL;
-    pid_t pid = launch_worker(&ward->launch, &error);
+    pid_t pid = open_pipe(ward, &error) ? launch_worker(&ward->launch, &error) : -1;
     if (pid < 0) {
         note_failure(ward, "launch", error->message);
         return;
     }
     ward->phase = PHASE_ALIVE;
     ward->paused = false;
+    ward->watchdog = ward->spec->watchdog;
+    ward->extended_until = report->extended_until = 0;
     ward->news = true;
     report->pid = pid;
     report->started = clock_steady();
@@ -162,12 +206,43 @@ static void end_silent_run(struct ward *ward)
 
 static void become_ready(struct ward *ward)
 {
-    ward->heard = clock_steady();
+    ward->ready_at = ward->heard = clock_steady();
+    ward->extended_until = ward->report->extended_until = 0;
     msec took = ward->heard - ward->report->started;
     if (ward->slowest_start == NEVER || took > ward->slowest_start)
         ward->slowest_start = took;
     ward->report->state = WORKER_RUNNING;
     ward->news = true;
+}
+
+static void hear_from_run(struct ward *ward, const struct notification *notification)
+{
+    if (notification->sets_watchdog)
+        ward->watchdog = notification->watchdog;
+    if (notification->alive || notification->sets_watchdog) {
+        ward->heard = clock_steady();
+        ward->extended_until = 0;
+    }
+    if (notification->give_up)
+        end_silent_run(ward);
+    else if (notification->ready && ward->report->state != WORKER_RUNNING)
+        become_ready(ward);
+}
+
+/* Whichever runs now: that of its start, which the leader keeps, its watchdog, or its stop. */
+static void extend_timeout(struct ward *ward, msec until)
+{
+    struct worker_report *report = ward->report;
+    if (report->pid == 0)
+        return;
+    if (ward->phase == PHASE_ENDING) {
+        ward->kill_at = MAX(ward->kill_at, until);
+    } else if (report->state == WORKER_RUNNING) {
+        ward->extended_until = MAX(ward->extended_until, until);
+    } else {
+        report->extended_until = MAX(report->extended_until, until);
+        ward->news = true;
+    }
 }
 
 void ward_hear(struct ward *ward, const struct notification *notification)
@@ -178,14 +253,10 @@ void ward_hear(struct ward *ward, const struct notification *notification)
         report->message = g_strdup(notification->status);
         ward->news = true;
     }
-    if (ward->phase != PHASE_ALIVE)
-        return;
-    if (notification->alive)
-        ward->heard = clock_steady();
-    if (notification->give_up)
-        end_silent_run(ward);
-    else if (notification->ready && report->state != WORKER_RUNNING)
-        become_ready(ward);
+    if (ward->phase == PHASE_ALIVE)
+        hear_from_run(ward, notification);
+    if (notification->extension)
+        extend_timeout(ward, clock_steady() + notification->extension);
 }
 
 static void on_main_exit(struct ward *ward, int wait_status)
@@ -229,9 +300,7 @@ void ward_set_status(struct ward *ward, enum status status)
     if (status == ward->charter->status)
         return;
     ward->charter->status = status;
-    g_autoptr(GError) error = NULL;
-    if (!write_status(ward->charter, &error))
-        worklog_mark(ward->log, "%s", error->message);
+    write_status(ward);
 }
 
 void ward_dismiss(struct ward *ward)
@@ -272,7 +341,10 @@ static msec ready_due(const struct ward *ward)
 static msec stable_due(const struct ward *ward)
 {
     bool waits = ward->report->state == WORKER_RUNNING && !ward->report->stable;
-    return waits ? ward->report->started + ward->spec->stable_after : NEVER;
+    /* A slow start proves nothing. A plain process shows no more than that it lasts. */
+    msec since =
+        ward->spec->heartbeat == HEARTBEAT_PROCESS ? ward->report->started : ward->ready_at;
+    return waits ? since + ward->spec->stable_after : NEVER;
 }
 
 static msec watchdog_due(const struct ward *ward)
@@ -281,11 +353,12 @@ static msec watchdog_due(const struct ward *ward)
     if (spec->heartbeat != HEARTBEAT_NOTIFY || (ward->paused && spec->pause_signal == SIGSTOP))
         return NEVER;
     if (ward->report->state == WORKER_RUNNING)
-        return ward->heard + spec->watchdog;
+        return ward->watchdog ? MAX(ward->heard + ward->watchdog, ward->extended_until) : NEVER;
     /* The leader times a first start. A later one that hangs would otherwise wait for ever. */
     if (ward->slowest_start == NEVER)
         return NEVER;
-    return MAX(ward->heard, ward->report->started + 2 * ward->slowest_start) + spec->watchdog;
+    msec since = MAX(ward->heard, ward->report->started + 2 * ward->slowest_start);
+    return MAX(since + MAX(ward->watchdog, spec->watchdog), ward->report->extended_until);
 }
 
 static void tend_run(struct ward *ward, msec now)
@@ -317,15 +390,19 @@ static msec next_due(const struct ward *ward)
 msec ward_advance(struct ward *ward)
 {
     msec now = clock_steady();
+    if (now >= ward->write_status_at)
+        write_status(ward);
     if (ward->phase == PHASE_ALIVE) {
         tend_run(ward, now);
     } else if (ward->phase == PHASE_ENDING && now >= ward->kill_at) {
         family_signal(SIGKILL);
         ward->kill_at = now + KILL_AGAIN_AFTER;
-    } else if (ward->phase == PHASE_VACANT && !ward->dismissed && now >= ward->start_at) {
+    } else if (ward->phase == PHASE_VACANT && !ward->dismissed && now >= ward->start_at &&
+               !awaits_files(ward, now)) {
         start_run(ward);
     }
-    return next_due(ward);
+    msec due = next_due(ward);
+    return MIN(due, ward->write_status_at);
 }
 
 bool ward_take_news(struct ward *ward)

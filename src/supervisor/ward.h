@@ -10,11 +10,10 @@
 struct ward;
 
 /* Borrows its arguments, and keeps the charter's report up to date. `notify_socket` may be NULL. */
-struct ward *ward_new(struct charter *charter, int record_fd, const char *notify_socket,
-                      GError **error);
+struct ward *ward_new(struct charter *charter, int record_fd, const char *notify_socket);
 void ward_free(struct ward *ward);
 
-/* Readable when there is something for ward_take_output. */
+/* Readable when there is something for ward_take_output. Each run has its own. */
 int ward_output_fd(const struct ward *ward);
 /* Returns whether there was any. */
 bool ward_take_output(struct ward *ward);

@@ -10,11 +10,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum {
+    /* More than a failure shows, since the blank lines at its end are left out. */
+    TAIL_BYTES = 2 * FAILURE_OUTPUT_BYTES
+};
+
 struct worklog {
     char *path;
     int fd;
     GString *tail;
-    bool tail_is_cut;
 };
 
 static char *older_path(const char *path)
@@ -67,11 +71,10 @@ void worklog_append(struct worklog *log, const char *bytes, size_t length)
 {
     store(log, bytes, length);
 
-    size_t kept = MIN(length, FAILURE_OUTPUT_BYTES);
+    size_t kept = MIN(length, TAIL_BYTES);
     g_string_append_len(log->tail, bytes + length - kept, (gssize)kept);
-    log->tail_is_cut |= kept < length || log->tail->len > FAILURE_OUTPUT_BYTES;
-    if (log->tail->len > FAILURE_OUTPUT_BYTES)
-        g_string_erase(log->tail, 0, (gssize)(log->tail->len - FAILURE_OUTPUT_BYTES));
+    if (log->tail->len > TAIL_BYTES)
+        g_string_erase(log->tail, 0, (gssize)(log->tail->len - TAIL_BYTES));
 }
 
 static bool ends_in_mid_line(int fd)
@@ -93,19 +96,15 @@ void worklog_mark(struct worklog *log, const char *format, ...)
 
     store(log, line->str, line->len);
     g_string_truncate(log->tail, 0);
-    log->tail_is_cut = false;
 }
 
-char *worklog_last_lines(const struct worklog *log)
+char *worklog_last_output(const struct worklog *log)
 {
     const char *start = log->tail->str;
     const char *end = start + log->tail->len;
     while (end > start && g_ascii_isspace(end[-1]))
         end--;
-    const char *newline = memchr(start, '\n', (size_t)(end - start));
-    if (log->tail_is_cut && newline)
-        start = newline + 1;
-    return text_from_bytes(start, (size_t)(end - start), FAILURE_OUTPUT_BYTES);
+    return text_from_last_bytes(start, (size_t)(end - start), FAILURE_OUTPUT_BYTES);
 }
 
 /* Puts the end of a file before `out`, up to `limit` in all, unless it is the inode in `seen`. */

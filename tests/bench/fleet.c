@@ -2,8 +2,8 @@
  * `fleet SOURCE FIRST COUNT` simulates the supervisors sFIRST and up, until it is killed.
  *
  * Each has a ZooKeeper session of its own, the default settings and the real supervisor's uplink:
- * it follows its orders and reports as a real one does. But it fetches no files and starts no
- * process, and so a worker is running and stable as soon as it is ordered.
+ * it follows its orders and reports as a real one does. But it fetches no files, serves no log and
+ * starts no process, and so a worker is running and stable as soon as it is ordered.
  */
 #include "../../src/supervisor/uplink.h"
 
@@ -70,8 +70,6 @@ static void take_turn(struct simulated *self)
         self->beat_due = uplink_next_beat(uplink);
     if (has_news || beats)
         uplink_report(uplink, self->report, NULL);
-    if (uplink->fetches_changed)
-        uplink_serve_logs(uplink);
 }
 
 G_GNUC_NORETURN static void *serve(void *context)
@@ -93,7 +91,7 @@ static struct report *first_report(const struct site *site)
     struct report *report = report_new();
     report->instance = g_strdup(site->instance);
     report->release = g_strdup(TOPOFS_VERSION);
-    report->host = g_strconcat(site->settings->id, ".invalid", NULL);
+    report->host = g_strconcat(site->id, ".invalid", NULL);
     g_array_append_vals(report->slots, slots->data, slots->len);
     return report;
 }
@@ -101,18 +99,19 @@ static struct report *first_report(const struct site *site)
 static void start(struct simulated *self, const char *source, int number)
 {
     g_autoptr(GError) error = NULL;
-    g_autofree char *id = g_strdup_printf("id=s%d", number);
     settings_init(&self->settings);
-    self->site = (struct site){ .settings = &self->settings, .instance = g_uuid_string_random() };
-    if (!settings_apply(&self->settings, SCOPE_SUPERVISOR, id, &error) ||
-        !settings_apply(&self->settings, SCOPE_SUPERVISOR, SLOTS, &error) ||
+    self->site = (struct site){ .settings = &self->settings,
+                                .id = g_strdup_printf("s%d", number),
+                                .instance = g_uuid_string_random() };
+    if (!settings_apply(&self->settings, SCOPE_SUPERVISOR, SLOTS, &error) ||
+
         !(self->uplink = uplink_open(source, &self->site, &error)))
         errx(EXIT_FAILURE, "%s", error->message);
 
     self->report = first_report(&self->site);
     /* Real hosts do not beat in step. */
     self->beat_due = clock_steady() + g_random_int_range(0, (int)self->settings.heartbeat_interval);
-    g_thread_unref(g_thread_new(self->settings.id, serve, self));
+    g_thread_unref(g_thread_new(self->site.id, serve, self));
 }
 
 int main(int argc, char **argv)

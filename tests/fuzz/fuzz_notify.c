@@ -2,6 +2,8 @@
 
 #include "../../src/supervisor/notify.h"
 
+#include "topofs/limits.h"
+
 static bool mentions(const uint8_t *data, size_t size, const char *text)
 {
     return memmem(data, size, text, strlen(text)) != NULL;
@@ -13,6 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert_true(!notification.ready || mentions(data, size, "READY=1"));
     g_assert_true(!notification.alive || mentions(data, size, "WATCHDOG=1"));
     g_assert_true(!notification.give_up || mentions(data, size, "WATCHDOG=trigger"));
+    g_assert_true(notification.watchdog >= 0 && notification.watchdog <= LIMIT_WAIT);
+    g_assert_true(notification.extension >= 0 && notification.extension <= LIMIT_WAIT);
     if (notification.status) {
         g_assert_true(g_utf8_validate(notification.status, -1, NULL));
         g_assert_cmpuint(strlen(notification.status), <=, NOTIFY_STATUS_BYTES);

@@ -13,6 +13,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert_cmpuint(strlen(spec->text), ==, size);
     g_assert_true(spec->command[0] && strstr(spec->text, spec->command));
 
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    spec_find_warnings("web.ini", spec->text, warnings);
+    for (guint i = 0; i < warnings->len; i++)
+        g_assert_true(g_str_has_prefix(warnings->pdata[i], "web.ini:"));
+
     /* Whatever is accepted can be stored and read again. */
     g_autoptr(GBytes) stored = spec_encode(spec);
     SCOPED(spec) *again = spec_decode(stored, &error);

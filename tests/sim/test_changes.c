@@ -338,7 +338,7 @@ static void test_a_stalled_drain_says_why(void)
     expect_ok("kill filler 0");
     world_run(MINUTE);
     g_assert_cmpuint(shown_supervisor("node1")->occupants->len, ==, 0);
-    g_assert_nonnull(strstr(shown_supervisor("node1")->reason, "web has yet to run elsewhere"));
+    g_assert_nonnull(strstr(shown_supervisor("node1")->reason, "of web has moved to node"));
     world_stop();
 }
 
@@ -363,6 +363,55 @@ static void test_forget(void)
     g_assert_cmpint(count_nodes_in(FOLDER_SUPERVISORS) + count_nodes_in(FOLDER_ORDERS), ==, 4);
     world_run(MINUTE);
     g_assert_cmpint(shown_supervisor("node3")->status, ==, SUPERVISOR_UP);
+    world_stop();
+}
+
+static enum rollout first_version(void)
+{
+    SCOPED(topology) *stored = stored_topology(shown("web")->id);
+    return topology_version(stored, 1)->rollout;
+}
+
+static void test_a_first_version_is_done_once_stable(void)
+{
+    script_start("", 3, 4);
+    expect_files_ok("submit web", "workers = 3");
+    world_run(5 * SECOND);
+    g_assert_cmpint(first_version(), ==, ROLLOUT_NONE);
+
+    /* The workers that a failed rollout has left prove it too. */
+    expect_files_ok("apply web", "command = crash\nworkers = 3");
+    world_run(MINUTE);
+    g_assert_cmpint(first_version(), ==, ROLLOUT_DONE);
+    expect_ok("rollback web");
+    world_stop();
+}
+
+static void test_no_rollback_to_a_version_that_never_ran(void)
+{
+    start_web("command = crash 1");
+    expect_files_ok("apply web", "command = crash 2");
+    world_run(MINUTE);
+    g_assert_cmpint(first_version(), ==, ROLLOUT_NONE);
+    expect_refusal("rollback web", FAULT_INVALID, "no earlier version that was done");
+    expect_ok("rollback web 1");
+    world_stop();
+}
+
+static void test_only_a_forced_drain_passes_a_failing_replacement(const void *force)
+{
+    script_start("", 1, 4);
+    expect_files_ok("submit web", "workers = 3");
+    world_run(MINUTE);
+    script_add_node(4)->faulty = true;
+    expect_ok(force ? "drain node1 0 --force" : "drain node1 0");
+    world_run(MINUTE);
+
+    const struct model_supervisor *left = shown_supervisor("node1");
+    g_assert_cmpint(left->status, ==, force ? SUPERVISOR_DRAINED : SUPERVISOR_DRAINING);
+    g_assert_cmpuint(node_at(0)->processes->len, ==, force ? 0 : 2);
+    if (!force)
+        g_assert_nonnull(strstr(left->reason, "worker 0 of web has moved to node2, and fails"));
     world_stop();
 }
 
@@ -392,5 +441,11 @@ int main(int argc, char **argv)
     g_test_add_func("/drain/stalled", test_a_stalled_drain_says_why);
     g_test_add_func("/drain/resume", test_resume_ends_a_pause);
     g_test_add_func("/drain/forget", test_forget);
+    g_test_add_data_func("/drain/failing-replacement", NULL,
+                         test_only_a_forced_drain_passes_a_failing_replacement);
+    g_test_add_data_func("/drain/failing-replacement-forced", "",
+                         test_only_a_forced_drain_passes_a_failing_replacement);
+    g_test_add_func("/rollout/first-version", test_a_first_version_is_done_once_stable);
+    g_test_add_func("/rollout/never-ran", test_no_rollback_to_a_version_that_never_ran);
     return g_test_run();
 }

@@ -21,6 +21,9 @@ static void test_simple_commands_get_exec(void)
         { "run $((1 | (2))) ${A:-a;b}", "exec run $((1 | (2))) ${A:-a;b}" },
         { "run \"it's\" \\; # a; b", "exec run \"it's\" \\; # a; b" },
         { "cdrecord", "exec cdrecord" },
+        { "2>&1 A=1 run", "2>&1 A=1 exec run" },
+        { "A=1 > log 2>& 1 <in B=2 run", "A=1 > log 2>& 1 <in B=2 exec run" },
+        { "A=1>> log >|cd A=\\> run", "A=1>> log >|cd A=\\> exec run" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *script = shell_script_for(cases[i][0]);
@@ -31,8 +34,9 @@ static void test_simple_commands_get_exec(void)
 static void test_other_commands_are_left_alone(void)
 {
     static const char *const commands[] = {
-        "a; b", "a && b",  "a | b",  "a & wait", "(a)", "a#b; c",   "exec a",    "exit 3",
-        "A=1",  ". ./run", "! true", "a 'open",  "# a", "a \\>& b", "a '\\'; b", "eval \"$A\"",
+        "a; b",      "a && b",      "a | b",     "a & wait", "(a)",     "a#b; c",   "exec a",
+        "exit 3",    "A=1",         ". ./run",   "! true",   "a 'open", "# a",      "a \\>& b",
+        "a '\\'; b", "eval \"$A\"", ">log cd a", "'exit' 3", "\\cd a",  "wait>log", "> log",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         g_autofree char *script = shell_script_for(commands[i]);
@@ -61,12 +65,64 @@ static void test_notifications(void)
     g_assert_cmpuint(strlen(status), ==, NOTIFY_STATUS_BYTES);
 }
 
+static void test_timeouts_in_notifications(void)
+{
+    struct notification both = parse("WATCHDOG_USEC=1500\nEXTEND_TIMEOUT_USEC=3000000\r\n");
+    g_assert_true(both.sets_watchdog && both.watchdog == 2 && both.extension == 3 * SECOND);
+    g_assert_true(parse("WATCHDOG_USEC=0").sets_watchdog);
+    g_assert_cmpint(parse("EXTEND_TIMEOUT_USEC=18446744073709551615").extension, ==, LIMIT_WAIT);
+
+    struct notification none = parse("WATCHDOG_USEC=-1\nWATCHDOG_USEC=\nEXTEND_TIMEOUT_USEC=5s");
+    g_assert_false(none.sets_watchdog || none.extension);
+}
+
 static void test_env_file_as_people_save_it(void)
 {
     const char *text = "\xef\xbb\xbf# keys\r\n\r\n export A = \"x y\"\r\nB='$c' \nC=a#b=\"\nD=";
-    g_autoptr(GPtrArray) variables = envfile_parse("env", text, strlen(text), NULL);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) variables = envfile_parse("env", text, strlen(text), warnings, NULL);
+    g_assert_cmpuint(warnings->len, ==, 0);
     g_ptr_array_add(variables, NULL);
     g_assert_cmpstrv(variables->pdata, ((char *[]){ "A=x y", "B=$c", "C=a#b=\"", "D=", NULL }));
+}
+
+static void test_env_file_values(void)
+{
+    static const struct {
+        const char *text;
+        const char *variables;
+        const char *warning; /* its start, or NULL for none */
+    } cases[] = {
+        { "A=\"hunter2:5432\" # \"primary\"", "A=hunter2:5432", NULL },
+        { "A='hunter2 # $a \\n'\t#b", "A=hunter2 # $a \\n", NULL },
+        { "A=1\rB=2\r\r\xef\xbb\xbf"
+          "C=3",
+          "A=1|B=2|C=3", NULL },
+        { "A=\"one\r\n# B=2\r\n\" \r\nC=''", "A=one\n# B=2\n|C=", NULL },
+        { "A=#hunter2$", "A=#hunter2$", NULL },
+        { "A='1\n2'\nB=hunter2 # c", "A=1\n2|B=hunter2 # c", "env:3: what follows #" },
+        { "A= # hunter2", "A=# hunter2", "env:1: what follows #" },
+        { "A=\"hunter2\\n\\\"\" # c", "A=hunter2\\n\\\"", "env:1: a backslash" },
+        { "A=\"hunter2\\\"", "A=hunter2\\", "env:1: the value's quotes" },
+        { "A=\"hunter2\nB=\"b\"", "A=\"hunter2|B=b", "env:1: the value's quotes" },
+        { "A=\"a\" \"hunter2\"", "A=a\" \"hunter2", "env:1: the value's quotes" },
+        { "A=\"hunter2\"#c", "A=\"hunter2\"#c", "env:1: the value's quotes" },
+        { "A=${HOME}/hunter2", "A=${HOME}/hunter2", "env:1: $ is not" },
+        { "A=\u201chunter2\u201d", "A=\u201chunter2\u201d", "env:1: the value is not" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+        g_autoptr(GPtrArray) variables =
+            envfile_parse("env", cases[i].text, strlen(cases[i].text), warnings, NULL);
+        g_ptr_array_add(variables, NULL);
+        g_autofree char *joined = g_strjoinv("|", (char **)variables->pdata);
+        g_assert_cmpstr(joined, ==, cases[i].variables);
+        g_assert_cmpuint(warnings->len, ==, cases[i].warning != NULL);
+        if (cases[i].warning) {
+            g_assert_true(g_str_has_prefix(warnings->pdata[0], cases[i].warning));
+            g_assert_null(strstr(warnings->pdata[0], "hunter2"));
+        }
+    }
 }
 
 static void test_env_file_errors_keep_its_secrets(void)
@@ -74,7 +130,7 @@ static void test_env_file_errors_keep_its_secrets(void)
     static const char *const texts[] = { "A=1\nhunter2", "\nhunter2 x=1", "#\nTOPOFS_ID=hunter2" };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         g_autoptr(GError) error = NULL;
-        g_assert_null(envfile_parse("env", texts[i], strlen(texts[i]), &error));
+        g_assert_null(envfile_parse("env", texts[i], strlen(texts[i]), NULL, &error));
         expect_failure(texts[i], error, FAULT_INVALID, "env:2: ");
         g_assert_null(strstr(error->message, "hunter2"));
     }
@@ -117,11 +173,29 @@ static void test_log_reads_across_a_rotation(void)
     g_autofree char *kept = read_log(path, all->len);
     g_assert_cmpuint(strlen(kept), <, WORKLOG_ROTATE_BYTES + 2 * KIB);
 
-    g_autofree char *lines = worklog_last_lines(log);
-    g_assert_true(g_str_has_prefix(lines, "line ") && strlen(lines) <= FAILURE_OUTPUT_BYTES);
+    g_autofree char *lines = worklog_last_output(log);
+    g_assert_cmpuint(strlen(lines), ==, FAILURE_OUTPUT_BYTES);
     g_assert_true(g_str_has_suffix(g_strchomp(end), lines));
     worklog_close(log);
     g_assert_true(files_remove_tree(folder, NULL));
+}
+
+static void test_the_end_of_binary_output_is_kept(void)
+{
+    g_autoptr(GString) output = g_string_new(NULL);
+    for (int i = 0; i < KIB; i++)
+        g_string_append_c(output, i % 2 ? '\xff' : '\0');
+    g_string_append(output, "the cause");
+    SCOPED(worker_report) *report = worker_report_new();
+    struct worklog *log = worklog_open("/dev/null");
+    worklog_append(log, output->str, output->len);
+    g_autofree char *last = worklog_last_output(log);
+    worklog_close(log);
+
+    failure_record(report, 0, "1", last);
+    const char *kept = ((struct worker_exit *)report->exits->pdata[0])->output;
+    g_assert_true(g_str_has_suffix(kept, "the cause") && g_utf8_validate(kept, -1, NULL));
+    g_assert_cmpuint(strlen(kept), <=, FAILURE_OUTPUT_BYTES);
 }
 
 static void test_marker_has_its_own_line(void)
@@ -135,7 +209,7 @@ static void test_marker_has_its_own_line(void)
 
     g_autofree char *text = read_log(path, KIB);
     g_assert_true(g_pattern_match_simple("cut\n--- topofs *Z: next ---\nnew\n", text));
-    g_autofree char *lines = worklog_last_lines(log);
+    g_autofree char *lines = worklog_last_output(log);
     g_assert_cmpstr(lines, ==, "new");
     worklog_close(log);
     g_assert_true(files_remove_tree(folder, NULL));
@@ -147,10 +221,13 @@ int main(int argc, char **argv)
     g_test_add_func("/shell/simple", test_simple_commands_get_exec);
     g_test_add_func("/shell/other", test_other_commands_are_left_alone);
     g_test_add_func("/notify/lines", test_notifications);
+    g_test_add_func("/notify/timeouts", test_timeouts_in_notifications);
     g_test_add_func("/env-file/as-saved", test_env_file_as_people_save_it);
+    g_test_add_func("/env-file/values", test_env_file_values);
     g_test_add_func("/env-file/errors", test_env_file_errors_keep_its_secrets);
     g_test_add_func("/failure/back-off", test_back_off_and_stamps);
     g_test_add_func("/log/rotation", test_log_reads_across_a_rotation);
+    g_test_add_func("/log/binary", test_the_end_of_binary_output_is_kept);
     g_test_add_func("/log/marker", test_marker_has_its_own_line);
     return g_test_run();
 }

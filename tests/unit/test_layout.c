@@ -342,7 +342,7 @@ static void test_damage_is_named(void)
         { ORDERS, "'workers':[", "'workers':[7,", "item 0: not a JSON object" },
         { REPORT, "'workers':[", "'workers':[" STORED_WORKER ",", "workers: item 1 is a repeat" },
         { REPORT, "1000", "-9223372036854775808", "clock: " },
-        { WORKER, "restarting", "lost", "state: " },
+        { WORKER, "'restarting'", "7", "state: " },
         { WORKER, "4242", "-1", "pid: -1" },
         { HEAD, "abcdef", "abcdef0", "writer: not a writer's token" },
         { EVENT, "'to'", "'a b'", "fields: " },
@@ -358,6 +358,18 @@ static void test_damage_is_named(void)
         g_assert_null(kinds[cases[i].kind].recode(bytes, &error));
         expect_failure(text->str, error, FAULT_INVALID, cases[i].words);
     }
+}
+
+static void test_a_later_state_costs_only_its_worker(void)
+{
+    g_autoptr(GBytes) bytes =
+        bytes_of("{'clock':1,'instance':'i','host':'h','hold':'later','workers':["
+                 "{'port':1,'topology':'a-1-1','worker':0,'generation':1,'state':'later'},"
+                 "{'port':2,'topology':'a-1-1','worker':1,'generation':1,'state':'running'}]}");
+    SCOPED(report) *report = report_decode(bytes, NULL);
+    g_assert_cmpint(report_find(report, 1)->state, ==, WORKER_UNKNOWN);
+    g_assert_cmpint(report_find(report, 2)->state, ==, WORKER_RUNNING);
+    g_assert_cmpint(report->hold, ==, HOLD_UNKNOWN);
 }
 
 static void test_node_without_data(void)
@@ -555,5 +567,6 @@ int main(int argc, char **argv)
                     test_any_message_leaves_the_report_readable);
     g_test_add_func("/layout/what-is-read-survives-a-round-trip",
                     test_what_is_read_survives_a_round_trip);
+    g_test_add_func("/layout/later-state", test_a_later_state_costs_only_its_worker);
     return g_test_run();
 }

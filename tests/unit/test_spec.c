@@ -174,6 +174,43 @@ static void test_refused(void)
         expect_refusal(cases[i].text, cases[i].fault, cases[i].words);
 }
 
+static void test_a_long_name_and_a_long_comment(void)
+{
+    g_autofree char *text =
+        g_strdup_printf("command = a\n; %0300d = 1\n[env] ; %0300d\nA%0300d : b ; c", 0, 0, 0);
+    SCOPED(spec) *spec = accept_spec(text);
+    g_autofree char *wanted = g_strdup_printf("A%0300d=b ; c", 0);
+    g_assert_cmpuint(spec->env->len, ==, 1);
+    g_assert_cmpstr(spec->env->pdata[0], ==, wanted);
+}
+
+static void test_warnings(void)
+{
+    static const char *const cases[][2] = {
+        { "[env]\nA = hunter2\nB = a#b;c$\n\n  C = 5$ 'a'\n  D = \"\nWORKERS = 2", NULL },
+        { "  workers = 2\n[executors]\n  a = 1", "web.ini:2: this indented line" },
+        { "[env]\nOPTS = -Xmx1g\n    hunter2=debug", "web.ini:4: this indented line" },
+        { "[env]\nTOOLS = \"$HOME/hunter2\"", "web.ini:3: [env] expands no $" },
+        { "[env]\nTOOLS = ~/hunter2", "web.ini:3: [env] expands no $" },
+        { "[env]\nA = 'hunter2'", "web.ini:3: the quotes are part" },
+        { "[env]\nA = hunter2 ; why", "web.ini:3: what follows #" },
+        { "[env]\nA = \u201chunter2\u201d", "web.ini:3: the value has a curly quote" },
+        { "[env]\nworkers = 3", "web.ini:3: this is named like a key of [topology]" },
+        { "[executors]\nworkers = 3", "web.ini:3: this is named like a key of [topology]" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *text = g_strconcat("command = echo \"$A\" # a\n", cases[i][0], NULL);
+        spec_free(accept_spec(text));
+        g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+        spec_find_warnings("web.ini", text, warnings);
+        g_assert_cmpuint(warnings->len, ==, cases[i][1] != NULL);
+        if (cases[i][1]) {
+            g_assert_true(g_str_has_prefix(warnings->pdata[0], cases[i][1]));
+            g_assert_null(strstr(warnings->pdata[0], "hunter2"));
+        }
+    }
+}
+
 static void test_nul_does_not_cut_a_line(void)
 {
     static const char text[] = "command = rm -r /srv\0/cache\n";
@@ -213,5 +250,7 @@ int main(int argc, char **argv)
     g_test_add_func("/spec/nul-does-not-cut-a-line", test_nul_does_not_cut_a_line);
     g_test_add_func("/spec/oversize-file", test_oversize_file);
     g_test_add_func("/spec/most-components", test_most_components);
+    g_test_add_func("/spec/long-name-and-comment", test_a_long_name_and_a_long_comment);
+    g_test_add_func("/spec/warnings", test_warnings);
     return g_test_run();
 }

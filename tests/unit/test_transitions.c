@@ -55,6 +55,7 @@ static void start_in(enum status status)
     state = state_new(&(struct policy){ HOUR, HOUR, HOUR }, now.steady);
     add_supervisor("node1");
     g_assert_cmpint(run("submit web", "command = first\nworkers = 2"), ==, FAULT_NONE);
+    topology_current(state_named(state, "web")->record)->rollout = ROLLOUT_DONE;
     g_assert_cmpint(run("apply web", "command = second\nworkers = 2"), ==, FAULT_NONE);
     while (core_has_work(state))
         commit(core_next(state, now));

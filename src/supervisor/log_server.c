@@ -1,0 +1,101 @@
+#include "log_server.h"
+
+#include "worklog.h"
+
+#include "topofs/each.h"
+#include "topofs/layout.h"
+#include "topofs/limits.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define TRY_AGAIN_AFTER SECOND
+
+struct log_server {
+    const struct uplink *uplink;
+    pthread_t thread;
+    atomic_bool stopping;
+};
+
+static enum zk_result answer(const struct uplink *uplink, const char *path,
+                             const struct zk_node *request)
+{
+    int worker = 0;
+    g_autofree char *topology_id =
+        request->data && request->version == 0 ? fetch_decode(request->data, &worker, NULL) : NULL;
+    if (!topology_id)
+        return ZK_OK;
+    g_autofree char *file = site_log_path(uplink->site, topology_id, worker);
+    g_autoptr(GBytes) log = worklog_read(file, LIMIT_LOG_BYTES);
+    return zk_commit(uplink->zk, &(struct zk_op){ .kind = ZK_SET, .path = path, .data = log }, 1,
+                     NULL);
+}
+
+/* NULL if they cannot be listed now. */
+static GPtrArray *list_requests(const struct uplink *uplink)
+{
+    const char *folder = uplink->fetches_path;
+    g_autoptr(GPtrArray) names = NULL;
+    if (zk_list(uplink->zk, folder, true, &names) == ZK_NO_NODE) {
+        zk_commit(uplink->zk, &(struct zk_op){ .kind = ZK_CREATE, .path = folder }, 1, NULL);
+        zk_list(uplink->zk, folder, true, &names);
+    }
+    if (!names)
+        return NULL;
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    EACH (const char, name, names)
+        g_ptr_array_add(paths, layout_path(folder, name));
+    return paths;
+}
+
+/* One log at a time, since a beat shares the connection. False if it should be tried again. */
+static bool serve(const struct log_server *server)
+{
+    const struct uplink *uplink = server->uplink;
+    g_autoptr(GPtrArray) paths = list_requests(uplink);
+    g_autoptr(GArray) requests = NULL;
+    if (!paths)
+        return false;
+    bool served = zk_get_many(uplink->zk, paths, false, &requests) == ZK_OK;
+    for (guint i = 0; i < paths->len && !server->stopping; i++) {
+        enum zk_result result =
+            answer(uplink, paths->pdata[i], &g_array_index(requests, struct zk_node, i));
+        /* Its reader has given up, as the others may have. Its going gives a notice. */
+        if (result == ZK_NO_NODE)
+            return true;
+        served &= result == ZK_OK;
+    }
+    return served;
+}
+
+static void *run(void *context)
+{
+    struct log_server *server = context;
+    struct mailbox *notices = server->uplink->fetch_notices;
+    for (msec due = NEVER;;) {
+        mailbox_wait(notices, due);
+        while (mailbox_take(notices))
+            due = 0;
+        if (server->stopping)
+            return NULL;
+        if (clock_steady() >= due)
+            due = serve(server) ? NEVER : clock_steady() + TRY_AGAIN_AFTER;
+    }
+}
+
+struct log_server *log_server_start(const struct uplink *uplink)
+{
+    struct log_server *server = g_new0(struct log_server, 1);
+    server->uplink = uplink;
+    if (pthread_create(&server->thread, NULL, run, server) != 0)
+        g_error("cannot start a thread");
+    return server;
+}
+
+void log_server_stop(struct log_server *server)
+{
+    server->stopping = true;
+    mailbox_post(server->uplink->fetch_notices, server);
+    pthread_join(server->thread, NULL);
+    g_free(server);
+}
