@@ -1,7 +1,7 @@
 #include "control.h"
 
 #include "access.h"
-#include "handle.h"
+#include "attributes.h"
 #include "inbox.h"
 #include "lines.h"
 #include "submission.h"
@@ -26,11 +26,14 @@ struct writer {
     char *id;      /* of the topology whose file this is */
     char *outcome; /* of this descriptor's last command */
     bool unread;
-    off_t origin; /* the offset at which reads find the start of the outcome */
+    bool was_measured; /* stat() has given the size of the text */
+    off_t position;    /* after the last write */
+    off_t origin;      /* the offset at which reads find the start of the outcome */
 
     struct lines lines;
     fuse_req_t request; /* the write under way */
     size_t size;
+    msec answer_by;      /* or the kernel would end the whole mount */
     GPtrArray *warnings; /* of its commands that were accepted, and then of the one under way */
     guint accepted_warnings;
     bool acted; /* it has done something, or may have */
@@ -74,6 +77,7 @@ static void keep_outcome(struct writer *writer, const char *label, const char *s
     g_free(writer->outcome);
     writer->outcome = g_string_free(lines, false);
     writer->unread = true;
+    writer->handle->finished = NEVER;
 
     struct node *node = writer->handle->node;
     if (!node->data)
@@ -155,6 +159,11 @@ static bool send_command(struct writer *writer, const char *line, size_t length,
         return fail(error, FAULT_NOT_FOUND, "%s is gone", name);
     if (fuse_req_interrupted(writer->request) && writer->acted)
         return fail(error, FAULT_INTERRUPTED, "interrupted by a signal: nothing was done");
+    msec deadline = clock_steady() + mount->settings->command_timeout;
+    if (deadline > writer->answer_by && writer->acted &&
+        writer->answer_by - clock_steady() < mount->longest_request / 2)
+        return fail(error, FAULT_INTERRUPTED, "the kernel limits a write's time: write it again");
+    deadline = MIN(deadline, writer->answer_by);
 
     writer->receipt = (struct inbox_receipt){ 0 };
     if (verb_takes_files(command->verb) &&
@@ -165,7 +174,6 @@ static bool send_command(struct writer *writer, const char *line, size_t length,
     command->user = g_strdup(access_user_name(mount->access, handle->user));
     command->host = g_strdup(g_get_host_name());
 
-    msec deadline = clock_steady() + mount->settings->command_timeout;
     ticket_open(&writer->ticket, deadline);
     mount->kind->command(mount->backend, writer->ticket.number, g_steal_pointer(&command),
                          deadline);
@@ -236,7 +244,7 @@ static bool continues_failure(struct writer *writer, const char *bytes, size_t s
 }
 
 static void write_control(struct handle *handle, fuse_req_t request, const char *bytes, size_t size,
-                          G_GNUC_UNUSED off_t offset)
+                          off_t offset)
 {
     struct writer *writer = handle->data;
     if (writer->request || continues_failure(writer, bytes, size)) {
@@ -245,6 +253,9 @@ static void write_control(struct handle *handle, fuse_req_t request, const char 
     }
     writer->request = request;
     writer->size = size;
+    writer->position = offset + (off_t)size;
+    msec longest = handle->mount->longest_request;
+    writer->answer_by = longest == NEVER ? NEVER : clock_steady() + longest;
     writer->acted = false;
     g_ptr_array_set_size(writer->warnings, 0);
     writer->accepted_warnings = 0;
@@ -267,30 +278,75 @@ static int flush_control(struct handle *handle)
     return EINVAL;
 }
 
+static enum control control_of(const struct mount *mount, const struct node *node)
+{
+    if (node->parent == mount->root)
+        return CONTROL_ROOT;
+    return node->parent->type == &topology_folder ? CONTROL_TOPOLOGY : CONTROL_SUPERVISOR;
+}
+
+/* The user's last outcome on this file, or else its verbs. */
+static void describe_for(GString *out, const struct mount *mount, const struct node *node,
+                         uid_t user)
+{
+    const char *outcome =
+        node->data ? g_hash_table_lookup(node->data, GUINT_TO_POINTER(user)) : NULL;
+    g_string_assign(out, outcome ? outcome : "");
+    if (!outcome)
+        command_describe(control_of(mount, node), mount->kind->verbs, out);
+}
+
 static void take_outcome(struct writer *writer)
 {
     struct handle *handle = writer->handle;
-    const char *outcome = writer->outcome;
-    if (!outcome && handle->node->data)
-        outcome = g_hash_table_lookup(handle->node->data, GUINT_TO_POINTER(handle->user));
-    g_string_assign(handle->text, outcome ? outcome : "");
-    if (!outcome)
-        command_describe(writer->control, handle->mount->kind->verbs, handle->text);
+    if (writer->outcome)
+        g_string_assign(handle->text, writer->outcome);
+    else
+        describe_for(handle->text, handle->mount, handle->node, handle->user);
+    handle_note_text(handle);
+}
+
+static bool needs_new_text(struct writer *writer, size_t size, off_t offset)
+{
+    struct handle *handle = writer->handle;
+    if (writer->unread)
+        return true;
+    if (handle->was_read)
+        return handle_starts_again(handle, handle->text->len, size, offset);
+    /* A tool that goes by the size must get the text that had it. */
+    return !writer->was_measured || (size_t)offset + size > handle->text->len;
 }
 
 /* A write moves the descriptor's offset, so the next read starts the outcome wherever it is. */
 static void read_control(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
     struct writer *writer = handle->data;
-    if (writer->unread || offset == 0 || !handle->was_read) {
+    if (needs_new_text(writer, size, offset)) {
         writer->origin = writer->unread ? offset : 0;
         take_outcome(writer);
     }
     if (offset < writer->origin)
         writer->origin = 0;
     writer->unread = false;
-    handle->was_read = true;
+    handle_note_read(handle, handle->text->len, size, offset - writer->origin);
     handle_reply_text(request, handle->text, size, offset - writer->origin);
+}
+
+static void stat_control(fuse_req_t request, struct node *node, struct handle *open)
+{
+    if (!open || (open->flags & O_ACCMODE) == O_WRONLY || !handle_is_in_use(open)) {
+        g_autoptr(GString) text = g_string_new(NULL);
+        describe_for(text, fuse_req_userdata(request), node, fuse_req_ctx(request)->uid);
+        attributes_reply(request, node, &(struct description){ text->len, node->mtime, false });
+        return;
+    }
+    struct writer *writer = open->data;
+    if (writer->unread || (!open->was_read && !writer->was_measured))
+        take_outcome(writer);
+    writer->was_measured = true;
+    size_t origin = (size_t)(writer->unread ? writer->position : writer->origin);
+    attributes_reply(request, node,
+                     &(struct description){ origin + open->text->len, open->mtime, false });
 }
 
 static int open_control(struct handle *handle)
@@ -299,9 +355,7 @@ static int open_control(struct handle *handle)
     struct writer *writer = g_new(struct writer, 1);
     *writer = (struct writer){
         .handle = handle,
-        .control = view.topology     ? CONTROL_TOPOLOGY
-                   : view.supervisor ? CONTROL_SUPERVISOR
-                                     : CONTROL_ROOT,
+        .control = control_of(handle->mount, handle->node),
         .id = view.topology ? g_strdup(view.topology->id) : NULL,
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .ticket = { .mount = handle->mount, .answer = on_answer, .context = writer },
@@ -335,6 +389,7 @@ static void free_outcomes(G_GNUC_UNUSED struct mount *mount, struct node *node)
 }
 
 const struct behaviour control_file = {
+    .stat = stat_control,
     .free_data = free_outcomes,
     .open = open_control,
     .read = read_control,

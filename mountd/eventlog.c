@@ -61,7 +61,7 @@ void eventlog_append(struct mount *mount, struct node *log, const GString *line)
     node_changed(mount, log);
 }
 
-static size_t log_size(const struct node *node)
+static size_t log_size(G_GNUC_UNUSED struct mount *mount, struct node *node)
 {
     const struct eventlog *log = node->data;
     return log && log->text ? log->text->len : 0;

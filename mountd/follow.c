@@ -1,5 +1,6 @@
 #include "follow.h"
 
+#include "audit.h"
 #include "beats.h"
 #include "changes.h"
 #include "eventlog.h"
@@ -17,7 +18,6 @@
 struct follower {
     struct mount *mount;
     struct beats *beats;
-    char *trouble;
 
     /* The update under way. */
     struct update *update;
@@ -148,6 +148,7 @@ static void add_event(struct follower *follower, void **event)
     g_autoptr(GString) line = g_string_new(NULL);
     view_event(line, *event);
     eventlog_append(mount, node_child(mount->root, "events"), line);
+    audit_add(mount, *event, line);
     struct node *own_log = log_of_topology(follower, *event);
     if (own_log)
         eventlog_append(mount, own_log, line);
@@ -172,6 +173,19 @@ static void change_health(struct follower *follower, void **item)
     change_listings(follower->mount);
 }
 
+static void note_stale_reason(struct mount *mount, const struct update *update)
+{
+    char **reason = &mount->cluster.stale_reason;
+    if (update->link.connected) {
+        g_clear_pointer(reason, g_free);
+    } else if (update->message && g_strcmp0(update->message, *reason) != 0) {
+        g_free(*reason);
+        *reason = g_strdup(update->message);
+        if (mount->answering)
+            log_warning("stale: %s", *reason);
+    }
+}
+
 static void take_link(struct follower *follower, struct update *update)
 {
     struct mount *mount = follower->mount;
@@ -181,16 +195,11 @@ static void take_link(struct follower *follower, struct update *update)
         g_ptr_array_extend_and_steal(follower->clouded, node_children(mount->topologies));
         if (mount->answering && update->link.connected)
             log_info("connected again");
-        else if (mount->answering)
-            log_warning("stale: %s", update->message ? update->message : "ZooKeeper is away");
     }
+    note_stale_reason(mount, update);
     g_free(link->leader);
     *link = update->link;
     update->link.leader = NULL;
-    if (update->message || link->connected) {
-        g_free(follower->trouble);
-        follower->trouble = link->connected ? NULL : g_strdup(update->message);
-    }
 }
 
 /* A reset says what is gone by leaving it out. Each record starts with its name. */
@@ -302,11 +311,6 @@ bool follower_is_busy(const struct follower *follower)
     return follower->update != NULL;
 }
 
-const char *follower_trouble(const struct follower *follower)
-{
-    return follower->trouble;
-}
-
 struct follower *follower_new(struct mount *mount)
 {
     struct follower *follower = g_new(struct follower, 1);
@@ -325,6 +329,5 @@ void follower_free(struct follower *follower)
     beats_free(follower->beats);
     g_hash_table_unref(follower->departed);
     g_ptr_array_unref(follower->clouded);
-    g_free(follower->trouble);
     g_free(follower);
 }

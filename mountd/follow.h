@@ -10,5 +10,3 @@ void follower_free(struct follower *follower);
 bool follower_work(struct follower *follower, GError **error);
 /* Whether an update is half done. */
 bool follower_is_busy(const struct follower *follower);
-/* What the back end last said of a connection that is down, or NULL. */
-const char *follower_trouble(const struct follower *follower);

@@ -7,33 +7,64 @@ struct handle {
     struct mount *mount;
     struct node *node;
     uid_t user;
+    pid_t thread;  /* that opened it */
+    pid_t process; /* of that thread; 0 until it is needed */
     int flags;
-    void *data;    /* the behaviour's own */
-    GString *text; /* what reads are served from */
-    bool was_read;
+    void *data; /* the behaviour's own */
 
-    bool changed; /* since the text was taken */
+    /* Reads are served from one of these. */
+    GString *text;
+    struct snapshot *snapshot; /* or NULL */
+    msec mtime;                /* of that text */
+    bool changed;              /* since it was taken */
+
+    bool was_read;
+    bool was_polled;
+    msec finished;    /* when a read last reached the end of the text, or NEVER */
+    int kept_rereads; /* see handle_note_read */
     struct fuse_pollhandle *poll;
 
-    bool undecided; /* reads wait for handle_decide */
+    bool undecided; /* requests wait for handle_decide */
     int error;
     GSList *parked;
+    bool closing;
 
     GList link;
 };
 
 /* Returns 0 or an errno. */
-int handle_open(struct mount *mount, struct node *node, uid_t user, int flags,
+int handle_open(struct mount *mount, struct node *node, const struct fuse_ctx *caller, int flags,
                 struct handle **opened);
 /* A handle that does nothing, for the poker. */
 struct handle *handle_open_idle(struct mount *mount, struct node *node);
 void handle_close(struct handle *handle);
 bool handle_is_idle(const struct handle *handle);
 
+/* Call when the handle takes a new text. */
+void handle_note_text(struct handle *handle);
+/* Whether a read starts again on a text of this length, and so is to get a new one. */
+bool handle_starts_again(struct handle *handle, size_t length, size_t size, off_t offset);
+/* Call for each read, with the length of the text that serves it. */
+void handle_note_read(struct handle *handle, size_t length, size_t size, off_t offset);
+/* Whether its reader is still at work on the text, so that stat() should describe that. */
+bool handle_is_in_use(const struct handle *handle);
+
 /* Answers a read from `text`. */
 void handle_reply_text(fuse_req_t request, const GString *text, size_t size, off_t offset);
 
-/* Answers from the handle's text or error, once that is decided. A signal ends the wait. */
+/* A request that is answered once its handle is decided. */
+struct pending {
+    struct handle *handle;
+    fuse_req_t request;
+    /* `error` is the handle's, or EINTR if a signal or the kernel's limit ended the wait. */
+    void (*answer)(struct pending *pending, int error);
+    size_t size; /* these two of a read */
+    off_t offset;
+    int flags; /* of an open */
+};
+
+void handle_await(const struct pending *pending);
+/* Answers from the handle's text or error, once that is decided. */
 void handle_read_decided(struct handle *handle, fuse_req_t request, size_t size, off_t offset);
 void handle_decide(struct handle *handle, int error);
 

@@ -6,7 +6,9 @@ static const struct line {
     unsigned feature;
     const char *text;
 } files[] = {
-    { 0, "index, index.json, cluster, events, metrics   the whole cluster\n" },
+    { 0, "index, index.json, cluster, events, " },
+    { FEATURE_AUDIT, "audit, " },
+    { 0, "metrics   the whole cluster\n" },
     { 0, "topologies/NAME/    status health assignment heartbeat info errors events" },
     { FEATURE_SUBMIT, " spec" },
     { FEATURE_VERSIONS, " versions" },
@@ -29,20 +31,32 @@ static const char first_topology[] =
     "  echo 'submit web' > control\n"
     "  cat wait/topologies/web/healthy topologies/web/assignment\n";
 
-static int open_help(struct handle *handle)
+static void append_help(GString *out, const struct backend_kind *kind)
 {
-    const struct backend_kind *kind = handle->mount->kind;
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
         if ((files[i].feature & kind->features) == files[i].feature)
-            g_string_append(handle->text, files[i].text);
+            g_string_append(out, files[i].text);
     }
-    command_describe(CONTROL_ROOT, kind->verbs, handle->text);
+    command_describe(CONTROL_ROOT, kind->verbs, out);
     if (kind->features & FEATURE_SUBMIT)
-        g_string_append(handle->text, first_topology);
+        g_string_append(out, first_topology);
+}
+
+static size_t help_size(struct mount *mount, G_GNUC_UNUSED struct node *node)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    append_help(text, mount->kind);
+    return text->len;
+}
+
+static int open_help(struct handle *handle)
+{
+    append_help(handle->text, handle->mount->kind);
     return 0;
 }
 
 const struct behaviour help_file = {
+    .size = help_size,
     .open = open_help,
     .read = handle_read_decided,
 };

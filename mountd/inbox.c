@@ -21,7 +21,10 @@ struct inbox {
     struct alarm expiry;
 };
 
+/* What the names of one file share. A node has one name, so each hard link is a node. */
 struct item {
+    GSList *nodes;
+    fuse_ino_t inode;
     GString *content;
     /* Of an entry: its last change, at any depth. mtime will not do, since `cp -p` sets that. */
     uint64_t revision;
@@ -62,7 +65,7 @@ static void expire(void *context)
 }
 
 /* Notes a change of the entry that holds the node. */
-static void revise(struct inbox *inbox, const struct node *node)
+static void revise_entry(struct inbox *inbox, const struct node *node)
 {
     if (!inbox_holds(node) || node->gone)
         return;
@@ -71,6 +74,17 @@ static void revise(struct inbox *inbox, const struct node *node)
     item_of(node)->revision = ++inbox->revision;
     item_of(node)->touched = clock_steady();
     expire_soon(inbox);
+}
+
+/* The same for each of its names, which all get its mode and mtime. */
+static void revise(struct inbox *inbox, const struct node *node)
+{
+    for (const GSList *link = item_of(node)->nodes; link; link = link->next) {
+        struct node *name = link->data;
+        name->mode = node->mode;
+        name->mtime = node->mtime;
+        revise_entry(inbox, name);
+    }
 }
 
 static int resize(struct inbox *inbox, struct node *node, size_t size)
@@ -93,21 +107,21 @@ static int resize(struct inbox *inbox, struct node *node, size_t size)
     return 0;
 }
 
-static size_t item_size(const struct node *node)
+static size_t item_size(G_GNUC_UNUSED struct mount *mount, struct node *node)
 {
     return inbox_content(node)->len;
 }
 
 static void free_item(struct mount *mount, struct node *node)
 {
-    mount->inbox->used -= INBOX_BLOCK + item_size(node);
-    g_string_free(item_of(node)->content, true);
-    g_free(node->data);
-}
-
-static int open_item(struct handle *handle)
-{
-    return handle->flags & O_TRUNC ? resize(handle->mount->inbox, handle->node, 0) : 0;
+    struct item *item = item_of(node);
+    mount->inbox->used -= INBOX_BLOCK;
+    item->nodes = g_slist_remove(item->nodes, node);
+    if (item->nodes)
+        return;
+    mount->inbox->used -= item->content->len;
+    g_string_free(item->content, true);
+    g_free(item);
 }
 
 static void read_item(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
@@ -119,7 +133,8 @@ static void write_item(struct handle *handle, fuse_req_t request, const char *by
                        off_t offset)
 {
     struct node *node = handle->node;
-    int error = resize(handle->mount->inbox, node, MAX(item_size(node), (size_t)offset + size));
+    int error =
+        resize(handle->mount->inbox, node, MAX(inbox_content(node)->len, (size_t)offset + size));
     if (error) {
         fuse_reply_err(request, error);
         return;
@@ -136,7 +151,6 @@ static const struct behaviour inbox_item = {
     .uses_page_cache = true,
     .size = item_size,
     .free_data = free_item,
-    .open = open_item,
     .read = read_item,
     .write = write_item,
 };
@@ -167,28 +181,81 @@ static int height_of(const struct node *node)
     return below + 1;
 }
 
+static int check_new_name(const struct mount *mount, const struct node *folder, const char *name,
+                          size_t cost)
+{
+    if (node_child(folder, name))
+        return EEXIST;
+    bool fits = mount->inbox->used + cost <= LIMIT_INBOX_BYTES && depth_of(folder) < MOST_LEVELS;
+    return fits ? 0 : EFBIG;
+}
+
+/* All of an entry has one owner. On EXDEV, `mv` copies. */
+static bool would_change_owner(const struct node *node, const struct node *folder)
+{
+    return inbox_holds(folder) && folder->owner != node->owner;
+}
+
 int inbox_make(struct mount *mount, struct node *folder, const char *name, mode_t mode,
                const char *target, uid_t user, struct node **made)
 {
     static const struct node_type folder_type = { .mode = S_IFDIR, .behaviour = &inbox_item };
     static const struct node_type file_type = { .mode = S_IFREG, .behaviour = &inbox_item };
     size_t cost = INBOX_BLOCK + (target ? strlen(target) : 0);
-    if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode))
-        return EPERM;
-    if (node_child(folder, name))
-        return EEXIST;
-    if (mount->inbox->used + cost > LIMIT_INBOX_BYTES || depth_of(folder) >= MOST_LEVELS)
-        return EFBIG;
+    int error = S_ISCHR(mode) || S_ISBLK(mode) ? EPERM : check_new_name(mount, folder, name, cost);
+    if (error)
+        return error;
 
     struct node *node = node_add(mount, folder, name, S_ISDIR(mode) ? &folder_type : &file_type);
-    node->mode = mode & (S_IFMT | ACCESSPERMS);
+    node->mode = mode & (S_IFMT | ALLPERMS);
     node->owner = inbox_holds(folder) ? folder->owner : user;
-    node->data = g_new0(struct item, 1);
-    item_of(node)->content = g_string_new(target);
+    struct item *item = node->data = g_new(struct item, 1);
+    *item =
+        (struct item){ g_slist_prepend(NULL, node), node->inode, .content = g_string_new(target) };
     mount->inbox->used += cost;
     revise(mount->inbox, node);
     *made = node;
     return 0;
+}
+
+int inbox_link(struct mount *mount, struct node *node, struct node *folder, const char *name,
+               struct node **made)
+{
+    if (!inbox_holds(node) || would_change_owner(node, folder))
+        return EXDEV;
+    int error = check_new_name(mount, folder, name, INBOX_BLOCK);
+    if (error)
+        return error;
+
+    struct node *link = *made = node_add(mount, folder, name, node->type);
+    link->owner = node->owner;
+    link->data = node->data;
+    item_of(node)->nodes = g_slist_prepend(item_of(node)->nodes, link);
+    mount->inbox->used += INBOX_BLOCK;
+    revise(mount->inbox, node);
+    return 0;
+}
+
+void inbox_describe(const struct node *node, struct stat *attributes)
+{
+    attributes->st_ino = item_of(node)->inode;
+    attributes->st_nlink = 0;
+    for (const GSList *link = item_of(node)->nodes; link; link = link->next)
+        attributes->st_nlink += !((const struct node *)link->data)->gone;
+}
+
+int inbox_allocate(struct mount *mount, struct node *node, int mode, size_t offset, size_t length)
+{
+    const GString *content = inbox_content(node);
+    if (mode == 0)
+        return resize(mount->inbox, node, MAX(offset + length, content->len));
+    if (mode == FALLOC_FL_KEEP_SIZE)
+        return 0;
+    if (mode != (FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
+        return EOPNOTSUPP;
+    if (offset < content->len)
+        memset(content->str + offset, 0, MIN(length, content->len - offset));
+    return resize(mount->inbox, node, content->len);
 }
 
 int inbox_remove(struct mount *mount, struct node *node)
@@ -200,20 +267,46 @@ int inbox_remove(struct mount *mount, struct node *node)
     return 0;
 }
 
-int inbox_rename(struct mount *mount, struct node *node, struct node *folder, const char *name,
-                 struct node *replaced)
+static int check_move(const struct node *node, const struct node *folder)
 {
-    /* All of an entry has one owner. On this errno, `mv` copies. */
-    if (inbox_holds(folder) && folder->owner != node->owner)
+    if (would_change_owner(node, folder))
         return EXDEV;
-    if (depth_of(folder) + height_of(node) > MOST_LEVELS)
-        return EFBIG;
-    int error = replaced ? inbox_remove(mount, replaced) : 0;
-    if (error)
-        return error;
+    return depth_of(folder) + height_of(node) > MOST_LEVELS ? EFBIG : 0;
+}
+
+static void move(struct mount *mount, struct node *node, struct node *folder, const char *name)
+{
     revise(mount->inbox, node);
     node_move(mount, node, folder, name);
     revise(mount->inbox, node);
+}
+
+int inbox_rename(struct mount *mount, struct node *node, struct node *folder, const char *name,
+                 struct node *replaced)
+{
+    int error = check_move(node, folder);
+    if (!error && replaced)
+        error = inbox_remove(mount, replaced);
+    if (!error)
+        move(mount, node, folder, name);
+    return error;
+}
+
+int inbox_exchange(struct mount *mount, struct node *one, struct node *other)
+{
+    struct node *folders[] = { one->parent, other->parent };
+    int error = check_move(one, folders[1]);
+    if (!error)
+        error = check_move(other, folders[0]);
+    if (error)
+        return error;
+
+    g_autofree char *first_name = g_strdup(one->name);
+    g_autofree char *second_name = g_strdup(other->name);
+    /* By way of a name that no file can have. */
+    move(mount, one, folders[0], "/");
+    move(mount, other, folders[0], first_name);
+    move(mount, one, folders[1], second_name);
     return 0;
 }
 
@@ -226,7 +319,7 @@ int inbox_set_attributes(struct mount *mount, struct node *node, const struct st
     if (error)
         return error;
     if (which & FUSE_SET_ATTR_MODE)
-        node->mode = (node->mode & S_IFMT) | (attributes->st_mode & ACCESSPERMS);
+        node->mode = (node->mode & S_IFMT) | (attributes->st_mode & ALLPERMS);
     if (which & FUSE_SET_ATTR_MTIME)
         node->mtime = CLAMP(attributes->st_mtim.tv_sec, 0, G_MAXUINT32) * SECOND +
                       attributes->st_mtim.tv_nsec / NANOS_PER_MSEC;

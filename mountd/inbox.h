@@ -22,13 +22,21 @@ bool inbox_holds(const struct node *node);
 /* A file's bytes, or a link's target. */
 const GString *inbox_content(const struct node *node);
 
+/* Corrects the inode number and the count of links, which a file's names share. */
+void inbox_describe(const struct node *node, struct stat *attributes);
+
 /* `target` is a symbolic link's, and otherwise NULL. */
 int inbox_make(struct mount *mount, struct node *folder, const char *name, mode_t mode,
                const char *target, uid_t user, struct node **made);
+int inbox_link(struct mount *mount, struct node *node, struct node *folder, const char *name,
+               struct node **made);
 int inbox_remove(struct mount *mount, struct node *node);
 /* `replaced` is what has the new name now, or NULL. */
 int inbox_rename(struct mount *mount, struct node *node, struct node *folder, const char *name,
                  struct node *replaced);
+int inbox_exchange(struct mount *mount, struct node *one, struct node *other);
+/* fallocate(2), with the modes that tmpfs has. */
+int inbox_allocate(struct mount *mount, struct node *node, int mode, size_t offset, size_t length);
 int inbox_set_attributes(struct mount *mount, struct node *node, const struct stat *attributes,
                          int which);
 

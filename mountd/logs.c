@@ -1,6 +1,6 @@
 #include "logs.h"
 
-#include "handle.h"
+#include "attributes.h"
 #include "pokes.h"
 #include "ticket.h"
 
@@ -23,6 +23,11 @@ static const struct model_worker *find_worker(const struct model_topology *topol
     return NULL;
 }
 
+struct log_reader {
+    struct ticket ticket;
+    bool is_fetched; /* or under way, for the next read */
+};
+
 static void on_log(void *context, const struct update *done)
 {
     struct handle *handle = context;
@@ -40,6 +45,11 @@ static void fetch(struct handle *handle)
 {
     struct mount *mount = handle->mount;
     const struct node *node = handle->node;
+    struct log_reader *reader = handle->data;
+    if (reader->is_fetched)
+        return;
+    reader->is_fetched = true;
+    handle_note_text(handle);
     if (node->gone) {
         handle_decide(handle, ENOENT);
         return;
@@ -51,7 +61,7 @@ static void fetch(struct handle *handle)
         return;
     }
     struct log_request request = { topology->id, (int)worker->number, worker->supervisor };
-    struct ticket *ticket = handle->data;
+    struct ticket *ticket = &reader->ticket;
     msec deadline = clock_steady() + MIN(mount->settings->command_timeout, LONGEST_FETCH);
     handle->undecided = true;
     ticket_open(ticket, deadline);
@@ -60,32 +70,63 @@ static void fetch(struct handle *handle)
 
 static int open_log(struct handle *handle)
 {
-    struct ticket ticket = { .mount = handle->mount, .answer = on_log, .context = handle };
-    handle->data = g_memdup2(&ticket, sizeof ticket);
+    struct log_reader *reader = handle->data = g_new0(struct log_reader, 1);
+    reader->ticket = (struct ticket){ .mount = handle->mount, .answer = on_log, .context = handle };
     return 0;
 }
 
 static void read_log(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    if (!handle->undecided && (offset == 0 || !handle->was_read))
-        fetch(handle);
+    struct log_reader *reader = handle->data;
+    if (!handle->undecided && handle_starts_again(handle, handle->text->len, size, offset))
+        reader->is_fetched = false;
+    fetch(handle);
     handle->was_read = true;
     handle_read_decided(handle, request, size, offset);
 }
 
+/* Not 0 for a log that is unknown, so that a tool reads it, and gets the error. */
+static void reply_size(fuse_req_t request, struct node *node, const GString *log)
+{
+    size_t size = log ? log->len : MAX(node->size, 1);
+    attributes_reply(request, node, &(struct description){ .size = size, .mtime = node->mtime });
+}
+
+static void answer_stat(struct pending *stat, int error)
+{
+    reply_size(stat->request, stat->handle->node, error ? NULL : stat->handle->text);
+}
+
+/* Only for a caller that has it open, as tail has: `ls -l` waits for no host. */
+static void stat_log(fuse_req_t request, struct node *node, struct handle *open)
+{
+    if (!open) {
+        reply_size(request, node, NULL);
+        return;
+    }
+    fetch(open);
+    handle_await(&(struct pending){ open, request, .answer = answer_stat });
+}
+
 static void close_log(struct handle *handle)
 {
-    ticket_abandon(handle->data);
+    ticket_abandon(&((struct log_reader *)handle->data)->ticket);
     g_free(handle->data);
 }
 
 static const struct behaviour log_file = {
+    .stat = stat_log,
     .open = open_log,
+    .fetch = fetch,
     .read = read_log,
     .close = close_log,
 };
 
-static const struct node_type log_type = { .mode = S_IFREG | 0440, .behaviour = &log_file };
+static const struct node_type log_type = {
+    .mode = S_IFREG | 0440,
+    .behaviour = &log_file,
+    .may_be_empty = true,
+};
 
 void logs_follow(struct mount *mount, const struct node *folder)
 {

@@ -5,12 +5,12 @@
 #include "follow.h"
 #include "handle.h"
 #include "inbox.h"
-#include "mountpoint.h"
 #include "operations.h"
 #include "pokes.h"
 #include "tree.h"
 #include "wait.h"
 
+#include "topofs/each.h"
 #include "topofs/files.h"
 #include "topofs/log.h"
 #include "topofs/process.h"
@@ -87,18 +87,18 @@ static bool turn(struct loop *loop, msec deadline, GError **error)
 static const char *missing_part(const struct loop *loop)
 {
     const struct mount *mount = &loop->mount;
-    const char *trouble = follower_trouble(mount->follower);
+    const char *trouble = mount->cluster.stale_reason;
     if (!mount->loaded || !mount->cluster.link.connected || follower_is_busy(mount->follower))
         return trouble ? trouble : "ZooKeeper does not answer: check SOURCE, and that it runs";
     if (!loop->config.private_cluster)
         return NULL;
     if (mount->cluster.link.role != ROLE_LEADER)
         return "another mount leads the private cluster";
-    const struct model_supervisor *supervisor =
-        g_hash_table_lookup(mount->cluster.supervisors, mount->settings->id);
-    return supervisor && supervisor->status != SUPERVISOR_LOST
-               ? NULL
-               : "the private cluster's supervisor has not come up: see the messages above";
+    EACH_VALUE (const struct model_supervisor, supervisor, mount->cluster.supervisors) {
+        if (supervisor->heard != UNKNOWN && supervisor->status != SUPERVISOR_LOST)
+            return NULL;
+    }
+    return "the private cluster's supervisor has not come up: see the messages above";
 }
 
 static bool load(struct loop *loop, GError **error)
@@ -127,16 +127,18 @@ static void log_for_libfuse(G_GNUC_UNUSED enum fuse_log_level level, const char 
     log_warning("%s", g_strchomp(message));
 }
 
-/* `ro` is not passed on: see access.h. */
+/* `ro` is not passed on: see access.h. `mount -a` knows a mount by its source as fstab spells it.
+ */
 static struct fuse_session *new_session(struct loop *loop)
 {
-    g_autofree char *name = g_strconcat("fsname=", loop->source, NULL);
+    g_autofree char *name = g_strconcat(
+        "fsname=", loop->config.private_cluster ? loop->source : loop->config.source, NULL);
     g_autofree char *flags = NULL;
     fuse_opt_add_opt_escaped(&flags, name);
     fuse_opt_add_opt(&flags, "subtype=topofs,max_read=" G_STRINGIFY(LARGEST_READ));
     if (loop->config.settings->allow_other)
         fuse_opt_add_opt(&flags, "allow_other");
-    if (loop->config.no_exec)
+    if (loop->config.flags.no_exec)
         fuse_opt_add_opt(&flags, "noexec");
 
     char *argv[] = { "topofs", "-o", flags };
@@ -156,12 +158,15 @@ static bool attach(struct loop *loop, GError **error)
         return false;
     mount->session = new_session(loop);
     if (!mount->session || fuse_session_mount(mount->session, mount->mountpoint) != 0)
-        return fail(error, FAULT_SYSTEM, "cannot mount on %s: see the message above",
-                    mount->mountpoint);
+        return mountpoint_fail(mount->mountpoint, error);
     loop->kernel = fuse_session_fd(mount->session);
     loop->device = mountpoint_device(AT_FDCWD, mount->mountpoint);
     /* A request that poll() saw is taken back if its caller is killed. */
     fcntl(loop->kernel, F_SETFL, O_NONBLOCK);
+    /* Older releases of libfuse do not know this one. */
+    if (loop->config.flags.no_symfollow &&
+        !mountpoint_set_flags(mount->mountpoint, loop->config.flags, error))
+        return false;
     mount->root->known = true;
     pokes_start(mount->pokes, loop->device);
 
@@ -192,6 +197,17 @@ static void detach(struct loop *loop)
     g_clear_pointer(&mount->session, fuse_session_destroy);
 }
 
+static msec longest_request(void)
+{
+    msec timeout = mountpoint_request_timeout();
+    if (timeout == NEVER)
+        return NEVER;
+    log_warning("the kernel ends a FUSE request after %s (sysctl fs.fuse), so a longer wait gives "
+                "EINTR, on which cat reads again",
+                text_duration(timeout).text);
+    return timeout * 3 / 4;
+}
+
 static void build_mount(struct loop *loop, struct access *access)
 {
     struct mount *mount = &loop->mount;
@@ -202,6 +218,8 @@ static void build_mount(struct loop *loop, struct access *access)
         .updates = mailbox_new((GDestroyNotify)update_free),
         .alarms = g_sequence_new(NULL),
         .tickets = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .snapshot_bytes = g_hash_table_new(NULL, NULL),
+        .longest_request = longest_request(),
         .access = access,
     };
     view_cluster_init(&mount->cluster, loop->source);
@@ -267,6 +285,7 @@ void loop_free(struct loop *loop)
     view_cluster_clear(&mount->cluster);
     access_free(mount->access);
     g_hash_table_unref(mount->tickets);
+    g_hash_table_unref(mount->snapshot_bytes);
     g_sequence_free(mount->alarms);
     mailbox_free(mount->updates);
     free(loop->request.mem);

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "mount.h"
+#include "mountpoint.h"
 
 struct loop_config {
     const struct settings *settings;
     const struct backend_kind *kind;
     const char *source;
     const char *mountpoint;
-    bool no_exec;
+    struct mount_flags flags;
     bool private_cluster;
     int signals; /* a descriptor: any signal that it reads ends the loop */
 };

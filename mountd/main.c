@@ -42,7 +42,7 @@ static bool serve(struct options *options, const char *mountpoint, int parent, G
         .kind = choose_backend(&options->settings),
         .source = options->source,
         .mountpoint = mountpoint,
-        .no_exec = options->no_exec,
+        .flags = options->flags,
         .private_cluster = !options->source,
         .signals = take_over_signals(),
     };
@@ -94,6 +94,8 @@ static bool run(struct options *options, GError **error)
     g_autofree char *mountpoint = mountpoint_resolve(options->mountpoint, error);
     if (!mountpoint)
         return false;
+    if (options->remount)
+        return mountpoint_set_flags(mountpoint, options->flags, error);
     /* So that the daemon keeps no filesystem busy. */
     if (chdir("/") != 0)
         return fail_errno(error, "cannot enter /");

@@ -26,6 +26,8 @@ struct mount {
     struct node *topologies;
     struct node *supervisors;
     GQueue handles;
+    GHashTable *snapshot_bytes; /* by the uid that they count against */
+    msec longest_request;       /* that the kernel lets us take, with a margin; or NEVER */
 
     GSequence *alarms;
     GHashTable *tickets; /* by number */

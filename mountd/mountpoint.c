@@ -22,6 +22,8 @@
 #define OPEN_TREE_CLOEXEC O_CLOEXEC
 #endif
 
+#define APPARMOR_PROFILE "/etc/apparmor.d/fusermount3"
+
 enum {
     PROBE_SECONDS = 2,
     SEAT_LENGTH = 16,
@@ -117,6 +119,50 @@ bool mountpoint_prepare(const char *path, GError **error)
         log_info("detached the dead mount on %s", path);
     }
     return check_fuse(error);
+}
+
+bool mountpoint_set_flags(const char *path, struct mount_flags flags, GError **error)
+{
+    if (!has_topofs_on_top(path))
+        return fail(error, FAULT_NOT_FOUND, "no topofs is mounted on %s", path);
+    unsigned long bits = MS_REMOUNT | MS_BIND | MS_NOSUID | MS_NODEV;
+    bits |= (flags.read_only ? MS_RDONLY : 0) | (flags.no_exec ? MS_NOEXEC : 0) |
+            (flags.no_symfollow ? MS_NOSYMFOLLOW : 0);
+    return mount(NULL, path, NULL, bits, NULL) == 0 ||
+           fail_errno(error, "cannot set the flags of %s, as only root may", path);
+}
+
+static char *read_word(const char *path)
+{
+    char *text = NULL;
+    return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : g_strdup("");
+}
+
+bool mountpoint_fail(const char *path, GError **error)
+{
+    g_autofree char *apparmor = read_word("/sys/module/apparmor/parameters/enabled");
+    if (geteuid() != 0 && strcmp(apparmor, "Y") == 0 && access(APPARMOR_PROFILE, F_OK) == 0)
+        return fail(
+            error, FAULT_DENIED,
+            "cannot mount on %s: see the message above. AppArmor lets fusermount3 mount only "
+            "where " APPARMOR_PROFILE " says: try a folder in your home",
+            path);
+    return fail(error, FAULT_SYSTEM, "cannot mount on %s: see the message above", path);
+}
+
+/* Linux has these from 6.15 on. The lower of the two holds, and 0 is none. */
+msec mountpoint_request_timeout(void)
+{
+    static const char *const paths[] = { "/proc/sys/fs/fuse/default_request_timeout",
+                                         "/proc/sys/fs/fuse/max_request_timeout" };
+    msec timeout = NEVER;
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
+        g_autofree char *text = read_word(paths[i]);
+        msec seconds = g_ascii_strtoll(text, NULL, 10);
+        if (seconds > 0)
+            timeout = MIN(timeout, seconds * SECOND);
+    }
+    return timeout;
 }
 
 dev_t mountpoint_device(int folder, const char *path)

@@ -12,7 +12,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static void forget_attributes(struct mount *mount, struct node *node)
+void node_forget_attributes(struct mount *mount, struct node *node)
 {
     /* A negative offset leaves the page cache alone, so this cannot block. */
     if (node->attributes_cached && mount->session)
@@ -23,7 +23,7 @@ static void forget_attributes(struct mount *mount, struct node *node)
 static void touch(struct mount *mount, struct node *node)
 {
     node->mtime = clock_wall();
-    forget_attributes(mount, node);
+    node_forget_attributes(mount, node);
 }
 
 /* Most nodes share the name in their row of the table. */
@@ -99,7 +99,7 @@ void node_remove(struct mount *mount, struct node *node, bool announce)
     if (node->parent)
         detach(mount, node);
     node->gone = true;
-    forget_attributes(mount, node);
+    node_forget_attributes(mount, node);
     handles_wake(node);
     if (announce)
         pokes_add(mount->pokes, POKE_DELETE, node);

@@ -22,10 +22,17 @@ struct behaviour {
 
     /* Makes a child that is looked up and is not there yet, or gives NULL. */
     struct node *(*find)(struct mount *mount, struct node *folder, const char *name);
-    size_t (*size)(const struct node *node);
+    size_t (*size)(struct mount *mount, struct node *node);
+    /*
+     * For a file whose size depends on who asks, or takes work: answers stat() by attributes_reply,
+     * now or later. `open` is the caller's handle of it, or NULL. No other request gets its size.
+     */
+    void (*stat)(fuse_req_t request, struct node *node, struct handle *open);
     void (*free_data)(struct mount *mount, struct node *node);
 
     int (*open)(struct handle *handle);
+    /* Starts to get what reads will wait for, unless that has begun. */
+    void (*fetch)(struct handle *handle);
     /* These two answer the request, now or later. */
     void (*read)(struct handle *handle, fuse_req_t request, size_t size, off_t offset);
     void (*write)(struct handle *handle, fuse_req_t request, const char *bytes, size_t size,
@@ -41,6 +48,9 @@ struct node_type {
     mode_t mode;      /* the owner's bits are those of every operator */
     const struct behaviour *behaviour;
     unsigned feature; /* that the back end must have */
+    bool ticks;       /* the clock changes it, which watchers do not hear of */
+    /* sendfile() stops at the size that the kernel last heard, so each look-up must correct a 0. */
+    bool may_be_empty;
     view_fn render;
     const struct listing_format *listing;
     view_fn summary;                  /* changes when the content does, and costs less */
@@ -59,6 +69,7 @@ struct node {
     mode_t mode;
     uid_t owner;
     unsigned references;
+    uint32_t size; /* as `stat` last gave it */
 
     bool gone : 1;
     bool known : 1; /* it has been looked up, so someone may be watching it */
@@ -87,6 +98,8 @@ GPtrArray *node_children(const struct node *folder);
 /* From the root, with no leading slash. The caller frees it. */
 char *node_path(const struct node *node);
 
+/* Makes the kernel ask for them again. */
+void node_forget_attributes(struct mount *mount, struct node *node);
 /* Its content has changed: stat(), poll() and inotify are to say so. */
 void node_changed(struct mount *mount, struct node *node);
 /* The same for a plain heartbeat, which watchers hear of within a budget. */

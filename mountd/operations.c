@@ -1,9 +1,11 @@
 #include "operations.h"
 
 #include "access.h"
-#include "handle.h"
+#include "attributes.h"
+#include "caller.h"
 #include "inbox.h"
 #include "pokes.h"
+#include "snapshot.h"
 
 #include "topofs/each.h"
 #include "topofs/limits.h"
@@ -14,11 +16,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define CACHE_SECONDS 86400.0
-
 enum {
     LARGEST_WRITE = 128 * KIB,
-    STAT_BLOCK = 512,
 };
 
 static struct mount *mount_of(fuse_req_t request)
@@ -53,41 +52,12 @@ static struct node *reach(fuse_req_t request, fuse_ino_t inode, int wanted)
     return refuse(request, error) ? NULL : node;
 }
 
-/* Returns how long the kernel may keep them. */
-static double describe(const struct mount *mount, struct node *node, struct stat *attributes)
-{
-    const struct behaviour *behaviour = node->type->behaviour;
-    size_t size = behaviour->size ? behaviour->size(node) : 0;
-    struct timespec time = { node->mtime / SECOND, node->mtime % SECOND * NANOS_PER_MSEC };
-    *attributes = (struct stat){
-        .st_ino = node->inode,
-        .st_nlink = 1, /* for a folder, this tells `find` that links are not counted */
-        .st_size = (off_t)size,
-        .st_blocks = (blkcnt_t)((size + STAT_BLOCK - 1) / STAT_BLOCK),
-        .st_atim = time,
-        .st_mtim = time,
-        .st_ctim = time,
-    };
-    access_describe(mount, node, attributes);
-
-    /* The poker must find an unannounced name missing, and users must find a gone one so. */
-    if (behaviour->uncached || node->gone || node->unannounced)
-        return 0;
-    node->attributes_cached = true;
-    return CACHE_SECONDS;
-}
-
-static void reply_entry(fuse_req_t request, struct node *node)
-{
-    struct fuse_entry_param entry = { .ino = node->inode };
-    entry.attr_timeout = entry.entry_timeout = describe(mount_of(request), node, &entry.attr);
-    fuse_reply_entry(request, &entry);
-}
-
 static void on_init(void *mount, struct fuse_conn_info *connection)
 {
     connection->max_read = LARGEST_READ;
     connection->max_write = LARGEST_WRITE;
+    /* With it, `echo > control` would leave the kernel sure that the size is 0. */
+    connection->want &= ~(unsigned)FUSE_CAP_ATOMIC_O_TRUNC;
     ((struct mount *)mount)->answering = true;
 }
 
@@ -108,7 +78,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t inode, const char *name)
     if (refuse(request, child ? 0 : ENOENT))
         return;
     child->known = true;
-    reply_entry(request, child);
+    attributes_reply_entry(request, child);
 }
 
 /* A file that is gone still answers fstat(), as an unlinked one does. */
@@ -120,20 +90,11 @@ static struct node *reach_attributes(fuse_req_t request, fuse_ino_t inode)
     return refuse(request, answers ? 0 : ESTALE) ? NULL : node;
 }
 
-static void reply_attributes(fuse_req_t request, struct node *node)
-{
-    struct stat attributes;
-    double seconds = describe(mount_of(request), node, &attributes);
-    attributes.st_nlink = !node->gone;
-    fuse_reply_attr(request, &attributes, seconds);
-}
-
-static void on_getattr(fuse_req_t request, fuse_ino_t inode,
-                       G_GNUC_UNUSED struct fuse_file_info *file)
+static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
 {
     struct node *node = reach_attributes(request, inode);
     if (node)
-        reply_attributes(request, node);
+        attributes_reply_stat(request, node, file ? handle_of(file) : NULL);
 }
 
 static void on_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *attributes, int which,
@@ -150,8 +111,10 @@ static void on_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *attrib
     int error = which & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID) ? EPERM : 0;
     if (inbox_holds(node))
         error = inbox_set_attributes(mount, node, attributes, which);
+    else if (node->type->behaviour == &inbox_folder)
+        error = 0; /* `cp -a app/. inbox` gives it the mode of `app` */
     if (!refuse(request, error))
-        reply_attributes(request, node);
+        attributes_reply_change(request, node);
 }
 
 static void on_access(fuse_req_t request, fuse_ino_t inode, int wanted)
@@ -186,7 +149,7 @@ static void make(fuse_req_t request, fuse_ino_t inode, const char *name, mode_t 
     if (from_poker(request)) {
         node = pokes_expect(mount->pokes, POKE_CREATE);
         if (!refuse(request, node ? 0 : EPERM))
-            reply_entry(request, node);
+            attributes_reply_entry(request, node);
         return;
     }
     uid_t user = fuse_req_ctx(request)->uid;
@@ -194,7 +157,7 @@ static void make(fuse_req_t request, fuse_ino_t inode, const char *name, mode_t 
     if (!folder || refuse(request, inbox_make(mount, folder, name, mode, target, user, &node)))
         return;
     node->known = true;
-    reply_entry(request, node);
+    attributes_reply_entry(request, node);
 }
 
 /* With no `create`, the kernel makes a file by this and `open`. */
@@ -212,6 +175,17 @@ static void on_mkdir(fuse_req_t request, fuse_ino_t inode, const char *name, mod
 static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t inode, const char *name)
 {
     make(request, inode, name, S_IFLNK | ACCESSPERMS, target);
+}
+
+static void on_link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t new_inode, const char *name)
+{
+    struct node *node = reach(request, inode, R_OK);
+    struct node *folder = node ? reach_to_change(request, new_inode) : NULL;
+    struct node *link = NULL;
+    if (!folder || refuse(request, inbox_link(mount_of(request), node, folder, name, &link)))
+        return;
+    link->known = true;
+    attributes_reply_entry(request, link);
 }
 
 /* If the request is the poker's, answers it. */
@@ -248,12 +222,17 @@ static void on_rename(fuse_req_t request, fuse_ino_t inode, const char *name, fu
         return;
     struct node *node = reach_child_to_change(request, inode, name);
     struct node *folder = node ? reach_to_change(request, new_inode) : NULL;
-    if (!folder || refuse(request, flags & ~(unsigned)RENAME_NOREPLACE ? EINVAL : 0))
+    if (!folder || refuse(request, flags & RENAME_WHITEOUT ? EINVAL : 0))
         return;
     struct node *replaced = node_child(folder, new_name);
-    if (replaced && (refuse(request, flags ? EEXIST : 0) || !reach(request, replaced->inode, W_OK)))
+    if (replaced && (refuse(request, flags & RENAME_NOREPLACE ? EEXIST : 0) ||
+                     !reach(request, replaced->inode, W_OK)))
         return;
-    fuse_reply_err(request, inbox_rename(mount_of(request), node, folder, new_name, replaced));
+    if (flags & RENAME_EXCHANGE)
+        fuse_reply_err(request,
+                       replaced ? inbox_exchange(mount_of(request), node, replaced) : ENOENT);
+    else
+        fuse_reply_err(request, inbox_rename(mount_of(request), node, folder, new_name, replaced));
 }
 
 static void reply_open(fuse_req_t request, struct handle *handle, struct fuse_file_info *file)
@@ -275,6 +254,28 @@ static void open_for_poker(fuse_req_t request, fuse_ino_t inode, struct fuse_fil
         reply_open(request, handle_open_idle(mount, node), file);
 }
 
+static void answer_open(struct pending *open, int error)
+{
+    if (refuse(open->request, error))
+        handle_close(open->handle);
+    else
+        reply_open(open->request, open->handle, &(struct fuse_file_info){ .flags = open->flags });
+}
+
+/* For most readers the read waits, so that a script can open a wait and then give its command. */
+static void finish_open(fuse_req_t request, struct handle *handle, struct fuse_file_info *file)
+{
+    const struct behaviour *behaviour = handle->node->type->behaviour;
+    bool may_fail = behaviour->fetch || handle->undecided || handle->error;
+    if (!may_fail || !caller_hides_read_errors(handle->thread)) {
+        reply_open(request, handle, file);
+        return;
+    }
+    if (behaviour->fetch)
+        behaviour->fetch(handle);
+    handle_await(&(struct pending){ handle, request, answer_open, .flags = file->flags });
+}
+
 static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
 {
     if (from_poker(request)) {
@@ -284,18 +285,24 @@ static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
     int mode = file->flags & O_ACCMODE;
     int wanted =
         (mode != O_WRONLY ? R_OK : 0) | (mode != O_RDONLY || file->flags & O_TRUNC ? W_OK : 0);
-    uid_t user = fuse_req_ctx(request)->uid;
     struct node *node = reach(request, inode, wanted);
     struct handle *handle = NULL;
-    if (node && !refuse(request, handle_open(mount_of(request), node, user, file->flags, &handle)))
-        reply_open(request, handle, file);
+    if (node && !refuse(request, handle_open(mount_of(request), node, fuse_req_ctx(request),
+                                             file->flags, &handle)))
+        finish_open(request, handle, file);
 }
 
 static void on_read(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_t size, off_t offset,
                     struct fuse_file_info *file)
 {
     struct handle *handle = handle_of(file);
-    handle->node->type->behaviour->read(handle, request, size, offset);
+    const struct behaviour *behaviour = handle->node->type->behaviour;
+    /*
+     * sendfile() and splice() go through the page cache even so, in reads that have no lock owner.
+     * On this errno the tools that use them fall back to read().
+     */
+    if (!refuse(request, file->lock_owner || behaviour->uses_page_cache ? 0 : EINVAL))
+        behaviour->read(handle, request, size, offset);
 }
 
 static void on_write(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, const char *bytes,
@@ -304,6 +311,15 @@ static void on_write(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, const c
     struct handle *handle = handle_of(file);
     if (!refuse(request, handle_is_idle(handle) ? EPERM : 0))
         handle->node->type->behaviour->write(handle, request, bytes, size, offset);
+}
+
+static void on_fallocate(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, int mode, off_t offset,
+                         off_t length, struct fuse_file_info *file)
+{
+    struct node *node = handle_of(file)->node;
+    if (!refuse(request, inbox_holds(node) ? 0 : EOPNOTSUPP))
+        fuse_reply_err(
+            request, inbox_allocate(mount_of(request), node, mode, (size_t)offset, (size_t)length));
 }
 
 static void on_flush(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode,
@@ -336,16 +352,17 @@ static void append_name(GString *out, fuse_req_t request, const char *name, cons
     fuse_add_direntry(request, out->str + start, length, name, &attributes, (off_t)out->len);
 }
 
-static void list_folder(GString *out, fuse_req_t request, const struct node *folder)
+static GString *list_folder(fuse_req_t request, const struct node *folder)
 {
-    g_string_truncate(out, 0);
+    GString *out = g_string_new(NULL);
     append_name(out, request, ".", folder);
     append_name(out, request, "..", folder->parent ? folder->parent : folder);
     if (folder->type->behaviour->hides_children)
-        return;
+        return out;
     g_autoptr(GPtrArray) children = node_children(folder);
     EACH (const struct node, child, children)
         append_name(out, request, child->name, child);
+    return out;
 }
 
 /* From a snapshot, so that no name is missed or repeated while others come and go. */
@@ -353,9 +370,9 @@ static void on_readdir(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_
                        off_t offset, struct fuse_file_info *file)
 {
     struct handle *handle = handle_of(file);
-    if (offset == 0 || handle->text->len == 0)
-        list_folder(handle->text, request, handle->node);
-    handle_reply_text(request, handle->text, size, offset);
+    bool is_new = offset == 0 || !handle->snapshot;
+    if (!refuse(request, is_new ? snapshot_of_text(handle, list_folder(request, handle->node)) : 0))
+        handle_reply_text(request, snapshot_text(handle->snapshot, 0), size, offset);
 }
 
 /* The space is the inbox's. */
@@ -386,12 +403,14 @@ const struct fuse_lowlevel_ops mount_operations = {
     .mknod = on_mknod,
     .mkdir = on_mkdir,
     .symlink = on_symlink,
+    .link = on_link,
     .unlink = on_remove,
     .rmdir = on_remove,
     .rename = on_rename,
     .open = on_open,
     .read = on_read,
     .write = on_write,
+    .fallocate = on_fallocate,
     .flush = on_flush,
     .release = on_release,
     .poll = on_poll,

@@ -1,8 +1,7 @@
 #include "options.h"
 
-#include "mountpoint.h"
-
 #include "topofs/each.h"
+#include "topofs/log.h"
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -25,11 +24,14 @@ static const char usage[] =
 
 /* What mount(8) and fstab pass to any filesystem. The mount is always nodev and nosuid. */
 static const char *const generic_options[] = {
-    "_netdev",  "async",      "atime",  "auto",     "comment=*",  "defaults",    "dev",
-    "diratime", "dirsync",    "exec",   "group",    "lazytime",   "noatime",     "noauto",
-    "nodev",    "nodiratime", "noexec", "nofail",   "nolazytime", "norelatime",  "nostrictatime",
-    "nosuid",   "nouser",     "owner",  "relatime", "rw",         "strictatime", "suid",
-    "sync",     "user",       "user=*", "users",    "x-*",        "X-*",
+    "_netdev",    "async",       "atime",         "auto",       "comment=*", "defaults",
+    "dev",        "diratime",    "dirsync",       "exec",       "group",     "lazytime",
+    "noatime",    "noauto",      "nodev",         "nodiratime", "noexec",    "nofail",
+    "nolazytime", "norelatime",  "nostrictatime", "nosuid",     "nouser",    "owner",
+    "relatime",   "rw",          "strictatime",   "suid",       "sync",      "user",
+    "user=*",     "users",       "x-*",           "X-*",        "silent",    "loud",
+    "symfollow",  "nosymfollow", "iversion",      "noiversion", "nomand",    "nousers",
+    "noowner",    "nogroup",
 };
 
 static bool is_generic(const char *option)
@@ -79,6 +81,40 @@ static bool read_flags(struct options *options, int argc, char **argv, GPtrArray
     return true;
 }
 
+static void read_mount_flags(struct options *options, const GPtrArray *given)
+{
+    struct mount_flags *flags = &options->flags;
+    const struct {
+        const char *on;
+        const char *off;
+        bool *value;
+    } switches[] = {
+        { "remount", NULL, &options->remount },
+        { "ro", "rw", &flags->read_only },
+        { "noexec", "exec", &flags->no_exec },
+        { "nosymfollow", "symfollow", &flags->no_symfollow },
+    };
+    EACH (const char, option, given) {
+        for (size_t i = 0; i < G_N_ELEMENTS(switches); i++) {
+            if (strcmp(option, switches[i].on) == 0 || g_strcmp0(option, switches[i].off) == 0)
+                *switches[i].value = strcmp(option, switches[i].on) == 0;
+        }
+    }
+    flags->read_only &= options->remount;
+}
+
+/* mount(8) passes on fstab's options or the kernel's, so one that it cannot change is no error. */
+static void warn_of_fixed_settings(const GPtrArray *given)
+{
+    static const char *const passed_on[] = { "remount",  "ro",       "allow_other", "user_id",
+                                             "group_id", "max_read", NULL };
+    EACH (const char, option, given) {
+        g_autofree char *key = g_strndup(option, strcspn(option, "="));
+        if (!is_generic(option) && !g_strv_contains(passed_on, key))
+            log_warning("a remount leaves %s as it is: unmount and mount to change that", key);
+    }
+}
+
 static bool read_settings(struct options *options, const GPtrArray *files, const GPtrArray *given,
                           GError **error)
 {
@@ -88,8 +124,6 @@ static bool read_settings(struct options *options, const GPtrArray *files, const
             return false;
     }
     EACH (const char, option, given) {
-        if (strcmp(option, "exec") == 0 || strcmp(option, "noexec") == 0)
-            options->no_exec = option[0] == 'n';
         if (!is_generic(option) && !settings_apply(&options->settings, scope, option, error))
             return false;
     }
@@ -140,6 +174,11 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
         return fail(error, FAULT_INVALID,
                     "%s looks like a SOURCE, which a MOUNTPOINT must follow; usage: " SYNOPSIS,
                     options->mountpoint);
+    read_mount_flags(options, given);
+    if (options->remount) {
+        warn_of_fixed_settings(given);
+        return true;
+    }
     if (!read_settings(options, files, given, error))
         return false;
     options->settings.observer |= options->settings.read_only;

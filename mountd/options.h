@@ -1,13 +1,16 @@
 /* The command line of `topofs`. */
 #pragma once
 
+#include "mountpoint.h"
+
 #include "topofs/settings.h"
 
 struct options {
     const char *source; /* NULL for a private cluster */
     const char *mountpoint;
     bool foreground;
-    bool no_exec;
+    bool remount;
+    struct mount_flags flags;
     bool answered; /* -h or -V has printed all that was asked for */
     struct settings settings;
 };

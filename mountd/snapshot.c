@@ -1,59 +1,124 @@
 #include "snapshot.h"
 
-#include "handle.h"
-#include "tree.h"
+#include "topofs/limits.h"
 
 #include <errno.h>
 
-static void drop_listing(struct handle *handle)
+/* A listing cannot be compared before it is written, and no clock in one counts below a second. */
+#define LISTING_LIFE SECOND
+
+struct snapshot {
+    GString *text;
+    struct listing *rest; /* what is still to be written, or NULL */
+    size_t length;
+    msec taken;
+    uid_t user;
+    unsigned handles;
+};
+
+static size_t bytes_of(const struct mount *mount, uid_t user)
 {
-    g_clear_pointer((struct listing **)&handle->data, listing_free);
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(mount->snapshot_bytes, GUINT_TO_POINTER(user)));
 }
 
-static int take_snapshot(struct handle *handle)
+static void set_bytes(struct mount *mount, uid_t user, size_t bytes)
 {
-    const struct node *node = handle->node;
-    if (node->gone)
-        return ENOENT;
-    struct view view = tree_view(handle->mount, node->parent);
-    g_string_truncate(handle->text, 0);
-    drop_listing(handle);
-    if (node->type->listing)
-        handle->data = listing_open(handle->text, node->type->listing, &view);
-    else
-        node->type->render(handle->text, &view);
-    handle->changed = false;
+    g_hash_table_insert(mount->snapshot_bytes, GUINT_TO_POINTER(user), GSIZE_TO_POINTER(bytes));
+}
+
+static void snapshot_free(struct snapshot *snapshot)
+{
+    g_clear_pointer(&snapshot->rest, listing_free);
+    g_string_free(snapshot->text, true);
+    g_free(snapshot);
+}
+
+void snapshot_release(struct handle *handle)
+{
+    struct snapshot *snapshot = g_steal_pointer(&handle->snapshot);
+    if (!snapshot || --snapshot->handles > 0)
+        return;
+    set_bytes(handle->mount, snapshot->user,
+              bytes_of(handle->mount, snapshot->user) - snapshot->length);
+    snapshot_free(snapshot);
+}
+
+static int share(struct handle *handle, struct snapshot *snapshot)
+{
+    snapshot->handles++;
+    snapshot_release(handle);
+    handle->snapshot = snapshot;
     return 0;
 }
 
-static void read_snapshot(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
+static size_t bytes_without_own(const struct handle *handle)
 {
-    int error = offset == 0 && handle->was_read ? take_snapshot(handle) : 0;
-    handle->was_read = true;
-    if (error) {
-        fuse_reply_err(request, error);
-        return;
+    const struct snapshot *own = handle->snapshot;
+    bool is_freed = own && own->handles == 1 && own->user == handle->user;
+    return bytes_of(handle->mount, handle->user) - (is_freed ? own->length : 0);
+}
+
+/* Takes the text and the rest. One file can always be read, however long it is. */
+static int hold_new(struct handle *handle, GString *text, struct listing *rest)
+{
+    struct snapshot *snapshot = g_new(struct snapshot, 1);
+    *snapshot = (struct snapshot){
+        .text = text,
+        .rest = rest,
+        .length = text->len + (rest ? listing_length_after_head(rest) : 0),
+        .taken = clock_steady(),
+        .user = handle->user,
+    };
+    size_t held = bytes_without_own(handle);
+    if (held > 0 && held + snapshot->length > LIMIT_SNAPSHOT_BYTES) {
+        snapshot_free(snapshot);
+        return EMFILE;
     }
-    if (handle->data && !listing_continue(handle->data, handle->text, (size_t)offset + size))
-        drop_listing(handle);
-    handle_reply_text(request, handle->text, size, offset);
+    set_bytes(handle->mount, handle->user,
+              bytes_of(handle->mount, handle->user) + snapshot->length);
+    return share(handle, snapshot);
 }
 
-static size_t spec_size(const struct node *node)
+/* The newest that was taken since the node last changed, or NULL. */
+static struct snapshot *newest_of(const struct node *node)
 {
-    const struct model_topology *topology = node->gone ? NULL : node->parent->data;
-    return topology && topology->spec ? strlen(topology->spec) : 0;
+    struct snapshot *newest = NULL;
+    for (const GList *link = node->handles; link; link = link->next) {
+        const struct handle *handle = link->data;
+        struct snapshot *snapshot = handle->changed ? NULL : handle->snapshot;
+        if (snapshot && (!newest || snapshot->taken > newest->taken))
+            newest = snapshot;
+    }
+    return newest;
 }
 
-const struct behaviour snapshot_file = {
-    .open = take_snapshot,
-    .read = read_snapshot,
-    .close = drop_listing,
-};
+int snapshot_of_text(struct handle *handle, GString *taken)
+{
+    struct snapshot *newest = newest_of(handle->node);
+    if (!newest || !g_string_equal(newest->text, taken))
+        return hold_new(handle, taken, NULL);
+    g_string_free(taken, true);
+    return share(handle, newest);
+}
 
-const struct behaviour spec_file = {
-    .uncached = true,
-    .size = spec_size,
-    .open = take_snapshot,
-    .read = read_snapshot,
-};
+int snapshot_of_listing(struct handle *handle, const struct listing_format *format,
+                        const struct view *view)
+{
+    struct snapshot *newest = newest_of(handle->node);
+    if (newest && clock_steady() - newest->taken < LISTING_LIFE)
+        return share(handle, newest);
+    GString *head = g_string_new(NULL);
+    return hold_new(handle, head, listing_open(head, format, view));
+}
+
+size_t snapshot_length(const struct snapshot *snapshot)
+{
+    return snapshot->length;
+}
+
+const GString *snapshot_text(struct snapshot *snapshot, size_t length)
+{
+    if (snapshot->rest && !listing_continue(snapshot->rest, snapshot->text, length))
+        g_clear_pointer(&snapshot->rest, listing_free);
+    return snapshot->text;
+}

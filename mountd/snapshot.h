@@ -1,9 +1,17 @@
-/* Files that are rendered when they are opened, and again on a later read at offset 0. */
+/*
+ * A text that does not change under its readers. Handles that would get the same text share one,
+ * and it counts against the user who first asked for it.
+ */
 #pragma once
 
-#include "node.h"
+#include "handle.h"
 
-/* Of size 0, as in procfs: given a true size that then changes, tail and grep misread. */
-extern const struct behaviour snapshot_file;
-/* Of true size, so that it can be copied by any tool. */
-extern const struct behaviour spec_file;
+/* Both give the handle a snapshot in place of its last. They return 0, or EMFILE past the limit. */
+int snapshot_of_text(struct handle *handle, GString *taken);
+int snapshot_of_listing(struct handle *handle, const struct listing_format *format,
+                        const struct view *view);
+void snapshot_release(struct handle *handle);
+
+size_t snapshot_length(const struct snapshot *snapshot);
+/* The text, of which a listing has written at least the first `length` bytes by then. */
+const GString *snapshot_text(struct snapshot *snapshot, size_t length);

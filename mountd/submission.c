@@ -64,9 +64,11 @@ static const struct node *find_entry(const struct mount *mount, const struct com
 
 static bool check_plain(const struct node *node, GError **error)
 {
-    if (!S_ISLNK(node->mode))
+    if (S_ISREG(node->mode) || S_ISDIR(node->mode))
         return true;
     g_autofree char *path = node_path(node);
+    if (!S_ISLNK(node->mode))
+        return fail(error, FAULT_INVALID, "%s is a pipe or a socket: remove it", path);
     return fail(error, FAULT_INVALID, "%s is a symbolic link: copy the file itself (cp -rL)", path);
 }
 

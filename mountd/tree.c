@@ -1,10 +1,11 @@
 #include "tree.h"
 
+#include "audit.h"
 #include "control.h"
 #include "eventlog.h"
 #include "help.h"
 #include "inbox.h"
-#include "snapshot.h"
+#include "state_file.h"
 #include "wait.h"
 
 #define FOLDER (S_IFDIR | 0755)
@@ -18,15 +19,15 @@ static const struct behaviour plain_folder = { 0 };
 /* Watchers hear of changes in the order of these rows. */
 /* clang-format off */
 static const struct node_type topology_files[] = {
-    { "status",      PUBLIC,  &snapshot_file, .render = view_status },
-    { "health",      PUBLIC,  &snapshot_file, .render = view_health },
-    { "assignment",  PUBLIC,  &snapshot_file, .render = view_assignment },
-    { "heartbeat",   PUBLIC,  &snapshot_file, .render = view_heartbeat },
-    { "info",        PUBLIC,  &snapshot_file, .render = view_info },
-    { "info.json",   PUBLIC,  &snapshot_file, .render = view_info_json, .summary = view_json_summary },
-    { "errors",      PRIVATE, &snapshot_file, .render = view_errors },
-    { "spec",        PRIVATE, &spec_file,     .render = view_spec,     .feature = FEATURE_SUBMIT },
-    { "versions",    PUBLIC,  &snapshot_file, .render = view_versions, .feature = FEATURE_VERSIONS },
+    { "status",      PUBLIC,  &state_file, .render = view_status },
+    { "health",      PUBLIC,  &state_file, .render = view_health },
+    { "assignment",  PUBLIC,  &state_file, .render = view_assignment, .may_be_empty = true },
+    { "heartbeat",   PUBLIC,  &state_file, .render = view_heartbeat,  .may_be_empty = true, .ticks = true },
+    { "info",        PUBLIC,  &state_file, .render = view_info,       .ticks = true },
+    { "info.json",   PUBLIC,  &state_file, .render = view_info_json,  .ticks = true, .summary = view_json_summary },
+    { "errors",      PRIVATE, &state_file, .render = view_errors,     .may_be_empty = true },
+    { "spec",        PRIVATE, &state_file, .render = view_spec,       .may_be_empty = true, .feature = FEATURE_SUBMIT },
+    { "versions",    PUBLIC,  &state_file, .render = view_versions,   .may_be_empty = true, .feature = FEATURE_VERSIONS },
     { "events",      PUBLIC,  .behaviour = &eventlog_file },
     { "control",     CONTROL, .behaviour = &control_file },
     { "logs",        S_IFDIR | 0750, &plain_folder, .feature = FEATURE_LOGS },
@@ -34,10 +35,10 @@ static const struct node_type topology_files[] = {
 };
 
 static const struct node_type supervisor_files[] = {
-    { "status",      PUBLIC,  &snapshot_file, .render = view_supervisor_status },
-    { "info",        PUBLIC,  &snapshot_file, .render = view_supervisor_info },
-    { "workers",     PUBLIC,  &snapshot_file, .render = view_supervisor_workers },
-    { "control",     CONTROL, &control_file,  .feature = FEATURE_DRAIN },
+    { "status",      PUBLIC,  &state_file,   .render = view_supervisor_status },
+    { "info",        PUBLIC,  &state_file,   .render = view_supervisor_info,    .ticks = true },
+    { "workers",     PUBLIC,  &state_file,   .render = view_supervisor_workers, .may_be_empty = true },
+    { "control",     CONTROL, &control_file, .feature = FEATURE_DRAIN },
     { 0 },
 };
 
@@ -48,12 +49,13 @@ static const struct node_type wait_folders[] = {
 };
 
 static const struct node_type root_files[] = {
-    { "index",       PUBLIC,  &snapshot_file, .listing = &index_listing },
-    { "index.json",  PUBLIC,  &snapshot_file, .listing = &json_listing, .summary = view_json_summary },
-    { "metrics",     PUBLIC,  &snapshot_file, .listing = &metrics_listing },
-    { "cluster",     PUBLIC,  &snapshot_file, .render = view_cluster_info },
+    { "index",       PUBLIC,  &state_file, .listing = &index_listing },
+    { "index.json",  PUBLIC,  &state_file, .listing = &json_listing, .summary = view_json_summary },
+    { "metrics",     PUBLIC,  &state_file, .listing = &metrics_listing },
+    { "cluster",     PUBLIC,  &state_file, .render = view_cluster_info, .ticks = true },
     { "help",        PUBLIC,  .behaviour = &help_file },
     { "events",      PUBLIC,  .behaviour = &eventlog_file },
+    { "audit",       PUBLIC,  &audit_file, .may_be_empty = true, .feature = FEATURE_AUDIT },
     { "control",     CONTROL, .behaviour = &control_file },
     { "inbox",       SCRATCH, &inbox_folder,  .feature = FEATURE_SUBMIT },
     { "wait",        FOLDER,  &plain_folder,  .children = wait_folders },

@@ -1,7 +1,7 @@
 #include "wait.h"
 
 #include "alarm.h"
-#include "handle.h"
+#include "attributes.h"
 
 #include "topofs/each.h"
 
@@ -12,12 +12,18 @@ enum {
     NOT_YET = -1
 };
 
+enum {
+    /* So that a flood of look-ups leaves no more than twice as many folders. */
+    FOLDERS_BETWEEN_SWEEPS = 512
+};
+
 struct waits {
     struct mount *mount;
     struct node *topologies;
     struct node *supervisors;
     GHashTable *noted;  /* the handles that the next review looks at */
     struct alarm sweep; /* of the folders of names that are not in the cluster */
+    unsigned unswept;   /* how many were added since */
 };
 
 struct wait {
@@ -143,7 +149,16 @@ static void close_wait(struct handle *handle)
     g_free(wait);
 }
 
+/* What a read will print if it succeeds, so that a tool that goes by the size gets all of it. */
+static void stat_condition(fuse_req_t request, struct node *node, struct handle *open)
+{
+    bool is_known = open && !open->undecided;
+    size_t size = is_known ? open->text->len : strlen(node->name) + strlen("\n");
+    attributes_reply(request, node, &(struct description){ .size = size, .mtime = node->mtime });
+}
+
 static const struct behaviour condition_file = {
+    .stat = stat_condition,
     .open = open_wait,
     .read = handle_read_decided,
     .close = close_wait,
@@ -231,6 +246,7 @@ static void sweep_folder(struct waits *waits, const struct node *parent)
 static void sweep(void *context)
 {
     struct waits *waits = context;
+    waits->unswept = 0;
     sweep_folder(waits, waits->topologies);
     sweep_folder(waits, waits->supervisors);
 }
@@ -244,6 +260,8 @@ static struct node *find_folder(struct mount *mount, struct node *parent, const 
         { NULL, S_IFDIR | 0755, &unlisted_folder, .children = topology_conditions },
         { NULL, S_IFDIR | 0755, &unlisted_folder, .children = supervisor_conditions },
     };
+    if (++mount->waits->unswept > FOLDERS_BETWEEN_SWEEPS)
+        sweep(mount->waits);
     sweep_soon(mount->waits);
     return node_add(mount, parent, name, &types[parent == mount->waits->supervisors]);
 }

@@ -20,6 +20,11 @@ HUNG = pytest.StashKey[str]()
 # kazoo logs each try to reach a server that a test has stopped on purpose.
 logging.getLogger("kazoo").setLevel(logging.CRITICAL)
 
+# As under nohup, or after `&`. A daemon would inherit an ignored signal, but inherits no handler.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
+
 
 @pytest.fixture(scope="session")
 def zookeeper():

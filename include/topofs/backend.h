@@ -18,6 +18,7 @@ enum feature {
     FEATURE_VERSIONS = 2, /* versions, and the condition deployed */
     FEATURE_LOGS = 4,     /* logs/ */
     FEATURE_DRAIN = 8,    /* a supervisor's control, and the conditions draining and drained */
+    FEATURE_AUDIT = 16,   /* audit */
 };
 
 enum update_kind {

@@ -18,6 +18,9 @@ bool files_make_state_dir(const char *path, GError **error);
 bool files_replace(const char *path, const char *text, mode_t mode, bool durable, GError **error);
 bool files_write_all(int fd, const void *bytes, size_t length);
 
+/* "the disk of PATH has only ...", for the caller to free; or NULL unless it is nearly full. */
+char *files_describe_full_disk(const char *path);
+
 /* Removes a file or a tree, following no link even if the tree changes meanwhile. */
 bool files_remove_tree(const char *path, GError **error);
 

@@ -15,10 +15,13 @@ enum {
     LIMIT_BUNDLE_LIST_BYTES = 160 * KIB,
     LIMIT_INBOX_BYTES = 64 * MIB,
 
+    LIMIT_SNAPSHOT_BYTES = 128 * MIB, /* that one user's open files hold */
     LIMIT_LOG_BYTES = 64 * KIB,
     LIMIT_TROUBLE_BYTES = 256,
     LIMIT_ERRORS = 10,
     LIMIT_VERSIONS = 5,
+    /* Keeps a listing of the audit folder within what zkCli.sh can read. */
+    LIMIT_AUDIT_EVENTS = 50000,
 
     LIMIT_NAME = 64,
     LIMIT_COMPONENT_NAME = 32,

@@ -15,7 +15,7 @@ struct local_cluster;
  * starts a thread and takes locks that a fork would share: daemonise, fork the poker and block
  * signals first.
  *
- * Sets `settings->secret_file` to the cluster's own secret. The supervisor is `settings->id`, and
+ * Sets `settings->secret_file` to the cluster's own secret. The supervisor
  * comes up once a back end has made the root.
  */
 struct local_cluster *local_start(struct settings *settings, GError **error);

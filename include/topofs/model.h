@@ -203,5 +203,7 @@ void event_free(struct event *event);
 GPtrArray *events_new(void);
 void event_add(struct event *event, const char *key, const char *value);
 void event_add_number(struct event *event, const char *key, int64_t value);
+/* Whether it is of a kind that the audit keeps: a command, a removal or a repair. */
+bool event_is_audited(const struct event *event);
 /* The value of a field, or NULL. */
 const char *event_field(const struct event *event, const char *key);

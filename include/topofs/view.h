@@ -27,6 +27,7 @@ struct view_cluster {
     int64_t seq;
     struct link link;
     msec stale_since;
+    char *stale_reason; /* what the back end last said of a connection that is down, or NULL */
     struct view_counters counters;
 
     /* Changed only by the functions below. */
@@ -87,6 +88,8 @@ struct listing;
 /* Writes what comes before the first topology. */
 struct listing *listing_open(GString *out, const struct listing_format *format,
                              const struct view *view);
+/* Of all that listing_continue will write. It writes nothing to find that out. */
+size_t listing_length_after_head(const struct listing *listing);
 /* Appends until `out` holds `length` bytes. False once all is written. */
 bool listing_continue(struct listing *listing, GString *out, size_t length);
 void listing_free(struct listing *listing);

@@ -1,11 +1,14 @@
 #include "topofs/files.h"
 
+#include "topofs/limits.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 void files_close(int *fd)
@@ -62,6 +65,23 @@ bool files_replace(const char *path, const char *text, mode_t mode, bool durable
         return false;
     }
     return true;
+}
+
+char *files_describe_full_disk(const char *path)
+{
+    enum {
+        NEARLY_FULL_BYTES = 32 * MIB
+    };
+    struct statvfs disk;
+    if (statvfs(path, &disk) != 0)
+        return NULL;
+    if (disk.f_files > 0 && disk.f_favail == 0)
+        return g_strdup_printf("the disk of %s is full, with no inode free: make room", path);
+    uint64_t free = (uint64_t)disk.f_bavail * disk.f_frsize;
+    if (disk.f_blocks == 0 || free >= NEARLY_FULL_BYTES)
+        return NULL;
+    return g_strdup_printf("the disk of %s is full, with %" G_GUINT64_FORMAT " KiB free: make room",
+                           path, free / KIB);
 }
 
 static bool remove_at(int parent, const char *name)

@@ -255,3 +255,9 @@ const char *event_field(const struct event *event, const char *key)
     }
     return NULL;
 }
+
+bool event_is_audited(const struct event *event)
+{
+    return event_field(event, "user") || strcmp(event->kind, "remove") == 0 ||
+           strcmp(event->kind, "repair") == 0;
+}

@@ -1,5 +1,7 @@
 #include "topofs/local.h"
 
+#include "ports.h"
+#include "relay.h"
 #include "server.h"
 #include "service.h"
 
@@ -36,13 +38,16 @@ struct local_cluster {
     char *source;
     char *folder;
     msec cleanup_interval;
-    int port;
-    int reservation;
+    msec session_timeout;
+    struct relay *relay;
     int mounted; /* a lock, held while the mount is there */
     int running; /* a lock, held until we and our services have ended */
 
     /* The thread's alone while it runs: the services die with the thread that started them. */
     struct service services[SERVICE_COUNT];
+    int port; /* of this run of ZooKeeper */
+    int reservation;
+    bool serving; /* the relay leads there */
     struct service purger;
     int snapshots_left; /* by its last run */
     pthread_t thread;
@@ -115,17 +120,18 @@ static bool prepare(struct local_cluster *cluster, struct settings *settings, GE
 {
     const char *folder = cluster->folder = g_build_filename(settings->state_dir, "private", NULL);
     cluster->cleanup_interval = settings->cleanup_interval;
+    cluster->session_timeout = settings->session_timeout;
     if (!files_make_state_dir(settings->state_dir, error) ||
         !files_make_folder(folder, 0700, error) ||
         !take_locks(cluster, folder, settings->state_dir, error) ||
         !adapt_settings(settings, folder, error))
         return false;
-    cluster->reservation = server_reserve_port(&cluster->port, error);
-    if (cluster->reservation < 0)
+    cluster->relay = relay_start(error);
+    if (!cluster->relay)
         return false;
-    cluster->source = g_strdup_printf("127.0.0.1:%d", cluster->port);
+    cluster->source = g_strdup_printf("127.0.0.1:%d", relay_port(cluster->relay));
 
-    g_autoptr(GPtrArray) server = server_prepare(folder, cluster->port, settings, error);
+    g_autoptr(GPtrArray) server = server_command(folder, error);
     char *program = server ? find_supervisor(error) : NULL;
     if (!program)
         return false;
@@ -143,20 +149,50 @@ static bool prepare(struct local_cluster *cluster, struct settings *settings, GE
     return true;
 }
 
+/* On a new port each time, since the last is closed to every listener. */
+static bool start_server(struct local_cluster *cluster, GError **error)
+{
+    struct service *server = &cluster->services[ZOOKEEPER];
+    cluster->serving = false;
+    relay_set_server(cluster->relay, 0);
+    files_close(&cluster->reservation);
+    cluster->reservation = port_reserve(&cluster->port, error);
+    if (cluster->reservation >= 0 &&
+        server_prepare(cluster->folder, cluster->port, cluster->session_timeout, error))
+        return service_start(server, error);
+    service_postpone(server);
+    return false;
+}
+
+/* Returns when to look again. */
+static msec look_for_server(struct local_cluster *cluster)
+{
+    if (cluster->serving || !cluster->services[ZOOKEEPER].pid)
+        return NEVER;
+    cluster->serving =
+        server_answers(cluster->port) && port_secure(cluster->reservation, cluster->port);
+    if (!cluster->serving)
+        return clock_steady() + LOOK_EVERY;
+    relay_set_server(cluster->relay, cluster->port);
+    return 0;
+}
+
 /* Starts the services that are due, and relays their output once. Fails if one has failed. */
 static bool tend(struct local_cluster *cluster, msec deadline, GError **error)
 {
     struct pollfd polled[SERVICE_COUNT + 1];
     for (int i = 0; i < SERVICE_COUNT; i++) {
         struct service *service = &cluster->services[i];
-        if (!service->pid && clock_steady() >= service->start_due && !service_start(service, error))
+        if (!service->pid && clock_steady() >= service->start_due &&
+            !(i == ZOOKEEPER ? start_server(cluster, error) : service_start(service, error)))
             return false;
         if (!service->pid)
             deadline = MIN(deadline, service->start_due);
         polled[i] = (struct pollfd){ .fd = service->output, .events = POLLIN };
     }
     polled[SERVICE_COUNT] = (struct pollfd){ .fd = mailbox_fd(cluster->stop), .events = POLLIN };
-    poll(polled, G_N_ELEMENTS(polled), clock_poll_timeout(deadline));
+    msec look_due = look_for_server(cluster);
+    poll(polled, G_N_ELEMENTS(polled), clock_poll_timeout(MIN(deadline, look_due)));
     for (int i = 0; i < SERVICE_COUNT; i++) {
         if (polled[i].revents && !service_read(&cluster->services[i], error))
             return false;
@@ -171,11 +207,11 @@ static bool await_server(struct local_cluster *cluster, GError **error)
     if (!service_run(supervisor, "--check", error))
         return false;
     supervisor->start_due = NEVER;
-    for (msec deadline = clock_steady() + START_PATIENCE; !server_answers(cluster->port);) {
+    for (msec deadline = clock_steady() + START_PATIENCE; !cluster->serving;) {
         if (clock_steady() >= deadline)
             return fail(error, FAULT_UNAVAILABLE,
                         "the private ZooKeeper did not start in a minute");
-        if (!tend(cluster, clock_steady() + LOOK_EVERY, error))
+        if (!tend(cluster, deadline, error))
             return false;
     }
     supervisor->start_due = 0;
@@ -226,6 +262,7 @@ static void *run(void *context)
 
 static void cluster_free(struct local_cluster *cluster)
 {
+    g_clear_pointer(&cluster->relay, relay_stop);
     files_close(&cluster->reservation);
     files_close(&cluster->mounted);
     files_close(&cluster->running);
@@ -245,6 +282,9 @@ static bool start_thread(struct local_cluster *cluster, GError **error)
     if (!cluster->failure)
         return true;
     pthread_join(cluster->thread, NULL);
+    g_autofree char *disk = files_describe_full_disk(cluster->folder);
+    if (disk)
+        g_prefix_error(&cluster->failure, "%s; ", disk);
     g_propagate_error(error, g_steal_pointer(&cluster->failure));
     return false;
 }

@@ -1,58 +1,40 @@
 #include "server.h"
 
+#include "ports.h"
+
 #include "topofs/files.h"
 
-#include <netinet/in.h>
 #include <poll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SERVER_JAR "/usr/share/java/zookeeper.jar"
 #define SERVER_CLASS "org.apache.zookeeper.server.quorum.QuorumPeerMain"
 #define PURGE_CLASS "org.apache.zookeeper.server.PurgeTxnLog"
+#define CONFIGURATION "zoo.cfg"
 #define SERVING "Zookeeper version"
 #define REPLY_PATIENCE (SECOND / 5)
 #define INSTALL_ADVICE "run `sudo apt install %s`, or name a ZooKeeper as SOURCE"
 
 enum {
-    SECRET_BYTES = 24
+    SECRET_BYTES = 24,
+    LOG_HEADER_BYTES = 16,
 };
 
-static struct sockaddr_in loopback(int port)
+static bool is_ready_for(int fd, short events)
 {
-    return (struct sockaddr_in){
-        .sin_family = AF_INET,
-        .sin_port = htons((uint16_t)port),
-        .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
-    };
-}
-
-int server_reserve_port(int *port, GError **error)
-{
-    struct sockaddr_in address = loopback(0);
-    socklen_t length = sizeof address;
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) != 0 ||
-        getsockname(fd, (struct sockaddr *)&address, &length) != 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) != 0) {
-        fail_errno(error, "cannot find a free port on 127.0.0.1");
-        return -1;
-    }
-    *port = ntohs(address.sin_port);
-    return g_steal_fd(&fd);
+    return poll(&(struct pollfd){ .fd = fd, .events = events }, 1, REPLY_PATIENCE) > 0;
 }
 
 bool server_answers(int port)
 {
-    struct sockaddr_in address = loopback(port);
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    struct pollfd reply = { .fd = fd, .events = POLLIN };
+    AUTO_CLOSE int fd = port_connect(port);
     char text[sizeof SERVING] = "";
-    return fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-           send(fd, "srvr", strlen("srvr"), MSG_NOSIGNAL) > 0 &&
-           poll(&reply, 1, REPLY_PATIENCE) > 0 && recv(fd, text, strlen(SERVING), 0) > 0 &&
-           strcmp(text, SERVING) == 0;
+    return fd >= 0 && is_ready_for(fd, POLLOUT) &&
+           send(fd, "srvr", strlen("srvr"), MSG_NOSIGNAL) > 0 && is_ready_for(fd, POLLIN) &&
+           recv(fd, text, strlen(SERVING), 0) > 0 && strcmp(text, SERVING) == 0;
 }
 
 /* Java reads its properties as Latin-1, with backslashes as escapes. */
@@ -68,7 +50,7 @@ static void append_property_text(GString *out, const char *text)
 }
 
 static bool write_configuration(const char *path, const char *folder, int port,
-                                const struct settings *settings, GError **error)
+                                msec session_timeout, GError **error)
 {
     if (!g_utf8_validate(folder, -1, NULL))
         return fail(error, FAULT_INVALID, "Java needs a state-dir whose name is UTF-8");
@@ -86,7 +68,7 @@ static bool write_configuration(const char *path, const char *folder, int port,
                            "preAllocSize=4096\n"
                            "snapCount=20000\n"
                            "snapSizeLimitInKb=16384\n",
-                           port, (int)CLAMP(settings->session_timeout, 10 * SECOND, DAY));
+                           port, (int)CLAMP(session_timeout, 10 * SECOND, DAY));
     return files_replace(path, text->str, 0600, false, error);
 }
 
@@ -116,19 +98,16 @@ static GPtrArray *java_command(const char *java, const char *const *arguments)
     return argv;
 }
 
-GPtrArray *server_prepare(const char *folder, int port, const struct settings *settings,
-                          GError **error)
+GPtrArray *server_command(const char *folder, GError **error)
 {
     g_autofree char *java = g_find_program_in_path("java");
-    g_autofree char *configuration = g_build_filename(folder, "zoo.cfg", NULL);
+    g_autofree char *configuration = g_build_filename(folder, CONFIGURATION, NULL);
     if (!java || access(SERVER_JAR, R_OK) != 0) {
         fail(error, FAULT_NOT_FOUND, "a private cluster needs %s: " INSTALL_ADVICE,
              java ? "ZooKeeper (" SERVER_JAR ")" : "Java, and there is no java on PATH",
              java ? "zookeeper" : "default-jre-headless zookeeper");
         return NULL;
     }
-    if (!write_configuration(configuration, folder, port, settings, error))
-        return NULL;
     return java_command(java, (const char *[]){ SERVER_CLASS, configuration, NULL });
 }
 
@@ -138,9 +117,35 @@ GPtrArray *server_purge_command(const char *java, const char *folder)
     return java_command(java, (const char *[]){ PURGE_CLASS, data, "-n", NULL });
 }
 
+static char *data_folder(const char *folder)
+{
+    return g_build_filename(folder, "data", "version-2", NULL);
+}
+
+/* A full disk leaves such a log. It holds no transaction, and ZooKeeper would never start again. */
+static void remove_headless_logs(const char *folder)
+{
+    g_autofree char *data = data_folder(folder);
+    g_autoptr(GDir) files = g_dir_open(data, 0, NULL);
+    for (const char *name; files && (name = g_dir_read_name(files));) {
+        g_autofree char *path = g_build_filename(data, name, NULL);
+        struct stat log;
+        if (g_str_has_prefix(name, "log.") && stat(path, &log) == 0 &&
+            log.st_size < LOG_HEADER_BYTES)
+            unlink(path);
+    }
+}
+
+bool server_prepare(const char *folder, int port, msec session_timeout, GError **error)
+{
+    remove_headless_logs(folder);
+    g_autofree char *configuration = g_build_filename(folder, CONFIGURATION, NULL);
+    return write_configuration(configuration, folder, port, session_timeout, error);
+}
+
 int server_count_snapshots(const char *folder)
 {
-    g_autofree char *path = g_build_filename(folder, "data", "version-2", NULL);
+    g_autofree char *path = data_folder(folder);
     g_autoptr(GDir) files = g_dir_open(path, 0, NULL);
     int count = 0;
     for (const char *name; files && (name = g_dir_read_name(files));)

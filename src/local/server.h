@@ -1,21 +1,16 @@
-/* What the private ZooKeeper needs: Java, a port, a configuration and a secret. */
+/* What the private ZooKeeper needs: Java, a configuration and a secret. */
 #pragma once
 
 #include "topofs/error.h"
 #include "topofs/settings.h"
 
-/*
- * Finds a free port on loopback. Returns a socket that keeps the kernel from handing it to another
- * program while ZooKeeper is down, or -1.
- */
-int server_reserve_port(int *port, GError **error);
 /* It listens before it serves, and can leave a client that comes in between hanging. */
 bool server_answers(int port);
 
-/* Writes the configuration into `folder`, and returns the command line. */
-GPtrArray *server_prepare(const char *folder, int port, const struct settings *settings,
-                          GError **error);
-
+/* The command line of a server whose configuration and data are in `folder`. */
+GPtrArray *server_command(const char *folder, GError **error);
+/* Before each start: writes the configuration, and clears away what would stop the start. */
+bool server_prepare(const char *folder, int port, msec session_timeout, GError **error);
 /* Deletes old snapshots and their logs, given one more word: how many to keep. */
 GPtrArray *server_purge_command(const char *java, const char *folder);
 int server_count_snapshots(const char *folder);

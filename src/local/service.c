@@ -48,6 +48,12 @@ static void plan_next_start(struct service *service)
     service->delay = CLAMP(2 * service->delay, SHORTEST_DELAY, LONGEST_DELAY);
 }
 
+void service_postpone(struct service *service)
+{
+    service->started = clock_steady();
+    plan_next_start(service);
+}
+
 static pid_t spawn_with_output(struct service *service, GError **error)
 {
     int ends[2];

@@ -26,6 +26,8 @@ void service_init(struct service *service, const char *name, GPtrArray *argv, in
 /* Kills it if it runs. */
 void service_clear(struct service *service);
 
+/* For a start that cannot be made now: puts the next one off, as a failed run does. */
+void service_postpone(struct service *service);
 /* It dies with the calling thread. */
 bool service_start(struct service *service, GError **error);
 

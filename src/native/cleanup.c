@@ -3,6 +3,7 @@
 #include "journal.h"
 
 #include "topofs/each.h"
+#include "topofs/limits.h"
 
 enum {
     DELETES_PER_COMMIT = 200,
@@ -113,7 +114,7 @@ static void trim_audit(const struct pass *pass)
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     if (!add_paths(pass, FOLDER_AUDIT, paths))
         return;
-    guint old = paths->len - MIN(paths->len, AUDIT_EVENTS);
+    guint old = paths->len - MIN(paths->len, LIMIT_AUDIT_EVENTS);
     for (guint kept = paths->len, probe = old; old < kept; probe = old + (kept - old) / 2) {
         if (has_expired(pass, paths->pdata[probe]))
             old = probe + 1;

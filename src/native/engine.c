@@ -2,6 +2,7 @@
 #include "internal.h"
 
 #include "topofs/each.h"
+#include "topofs/files.h"
 #include "topofs/quota.h"
 
 #include <inttypes.h>
@@ -100,6 +101,17 @@ bool engine_await(struct engine *engine, const char *format, ...)
     return false;
 }
 
+/* A server exits when it cannot write. */
+static bool await_server(struct engine *engine)
+{
+    g_autofree char *disk = engine->config.backend.owns_server
+                                ? files_describe_full_disk(engine->settings->state_dir)
+                                : NULL;
+    if (disk)
+        return engine_await(engine, "the private ZooKeeper is down, and %s", disk);
+    return engine_await(engine, "no ZooKeeper answers at %s", zk_source(engine->config.zk));
+}
+
 bool engine_detach(struct engine *engine, enum zk_result cause)
 {
     const char *source = zk_source(engine->config.zk);
@@ -112,7 +124,7 @@ bool engine_detach(struct engine *engine, enum zk_result cause)
     if (cause == ZK_THROTTLED || cause == ZK_FAILED)
         return engine_await(engine, "%s: %s", source, zk_result_text(cause));
     if (cause == ZK_AWAY || cause == ZK_LOST)
-        return engine_await(engine, "no ZooKeeper answers at %s", source);
+        return await_server(engine);
     return engine_await(engine, "%s is changing under this mount", source);
 }
 

@@ -8,8 +8,6 @@ enum {
     /* Beyond either, older entries are trimmed, and a mount that still needed them reloads. */
     JOURNAL_ENTRIES = 1000,
     JOURNAL_BYTES = 8 * 1024 * 1024,
-    /* Keeps a listing of the audit folder within what zkCli.sh can read. */
-    AUDIT_EVENTS = 50000,
     TOKEN_SIZE = 17,
 };
 

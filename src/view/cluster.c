@@ -9,6 +9,20 @@ static void clear_held(void *held)
     model_topology_free(((struct held_topology *)held)->model);
 }
 
+struct held_topology *held_topology_new(struct model_topology *topology)
+{
+    static const struct view_cluster any_cluster;
+    const struct view view = { .cluster = &any_cluster, .topology = topology };
+    struct held_topology *held = g_rc_box_new(struct held_topology);
+    *held = (struct held_topology){
+        .model = topology,
+        .json_length =
+            (uint32_t)(topology_json_length(&view) - topology_json_varying_length(&view)),
+        .metrics_length = (uint32_t)topology_metrics_length(&view),
+    };
+    return held;
+}
+
 void held_topology_release(void *held)
 {
     g_rc_box_release_full(held, clear_held);
@@ -36,6 +50,7 @@ void view_cluster_clear(struct view_cluster *cluster)
     g_tree_unref(cluster->topologies);
     g_hash_table_unref(cluster->supervisors);
     g_free(cluster->link.leader);
+    g_free(cluster->stale_reason);
 }
 
 void view_put_topology(struct view_cluster *cluster, const char *name,
@@ -45,9 +60,7 @@ void view_put_topology(struct view_cluster *cluster, const char *name,
         g_tree_remove(cluster->topologies, name);
         return;
     }
-    struct held_topology *held = g_rc_box_new(struct held_topology);
-    held->model = topology;
-    g_tree_replace(cluster->topologies, topology->name, held);
+    g_tree_replace(cluster->topologies, topology->name, held_topology_new(topology));
 }
 
 static void tally(struct view_totals *totals, const struct model_supervisor *supervisor, int sign)
@@ -90,6 +103,7 @@ void view_cluster_info(GString *out, const struct view *view)
         NUMBER("supervisors", present),
         NUMBER("slots", totals->slots),
         NUMBER("slots-free", totals->slots_free),
+        PROSE("reason", cluster->stale_reason),
     };
     fields_lines(out, fields, G_N_ELEMENTS(fields));
 }

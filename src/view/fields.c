@@ -17,6 +17,16 @@ void append_number(GString *out, int64_t number)
     g_string_append_len(out, first, end - first);
 }
 
+size_t number_length(int64_t number)
+{
+    if (number == UNKNOWN)
+        return strlen("-");
+    size_t length = number < 0 ? 2 : 1;
+    for (int64_t rest = ABS(number); rest >= 10; rest /= 10)
+        length++;
+    return length;
+}
+
 msec elapsed(msec then, msec now)
 {
     return then == UNKNOWN ? UNKNOWN : MAX(now - then, 0);
@@ -108,4 +118,24 @@ void fields_json(json_t *object, const struct field *fields, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         json_object_set_new_nocheck(object, fields[i].key, json_value(&fields[i]));
+}
+
+static size_t json_value_length(const struct field *field)
+{
+    if (is_absent(field))
+        return strlen("null");
+    if (field->kind == FIELD_NUMBER)
+        return number_length(field->number);
+    if (is_text(field) && needs_no_quotes(field->text))
+        return strlen(field->text) + strlen("\"\"");
+    json_auto_t *value = json_value(field);
+    return json_dumpb(value, NULL, 0, JSON_STYLE | JSON_ENCODE_ANY);
+}
+
+size_t fields_json_length(const struct field *fields, size_t count)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < count; i++)
+        length += strlen(fields[i].key) + strlen("\"\": , ") + json_value_length(&fields[i]);
+    return length;
 }

@@ -34,8 +34,14 @@ void fields_logfmt(GString *out, const struct field *fields, size_t count);
 /* A line of "key value" for each. */
 void fields_lines(GString *out, const struct field *fields, size_t count);
 void fields_json(json_t *object, const struct field *fields, size_t count);
+/* What they add to the text of a JSON object, each with the ", " that joins it to another. */
+size_t fields_json_length(const struct field *fields, size_t count);
+
+/* ASCII, because some characters beyond it control a terminal. */
+#define JSON_STYLE JSON_ENSURE_ASCII
 
 /* In decimal, or "-" for UNKNOWN. */
 void append_number(GString *out, int64_t number);
+size_t number_length(int64_t number);
 /* The time from `then` to `now`: never negative, and UNKNOWN if `then` is. */
 msec elapsed(msec then, msec now);

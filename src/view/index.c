@@ -13,30 +13,42 @@ enum column {
 
 static const char *const headings[INDEX_PADDED_COLUMNS] = { "NAME", "STATUS", "HEALTH", "WORKERS" };
 
+/* For any cell but a topology's WORKERS. */
+static const char *cell_word(const struct view *view, size_t column)
+{
+    if (!view->topology)
+        return headings[column];
+    if (column == COLUMN_NAME)
+        return view->topology->name;
+    return column == COLUMN_STATUS ? status_names[view->topology->status]
+                                   : health_names[shown_health(view)];
+}
+
 static void append_cell(GString *out, const struct view *view, size_t column)
 {
-    const struct model_topology *topology = view->topology;
-    if (!topology) {
-        g_string_append(out, headings[column]);
-    } else if (column == COLUMN_NAME) {
-        g_string_append(out, topology->name);
-    } else if (column == COLUMN_STATUS) {
-        g_string_append(out, status_names[topology->status]);
-    } else if (column == COLUMN_HEALTH) {
-        g_string_append(out, health_names[shown_health(view)]);
-    } else {
-        append_number(out, topology->workers_running);
-        g_string_append_c(out, '/');
-        append_number(out, topology->workers_wanted);
+    if (!view->topology || column != COLUMN_WORKERS) {
+        g_string_append(out, cell_word(view, column));
+        return;
     }
+    append_number(out, view->topology->workers_running);
+    g_string_append_c(out, '/');
+    append_number(out, view->topology->workers_wanted);
+}
+
+static size_t cell_length(const struct view *view, size_t column)
+{
+    const struct model_topology *topology = view->topology;
+    if (topology && column == COLUMN_WORKERS)
+        return number_length(topology->workers_running) + strlen("/") +
+               number_length(topology->workers_wanted);
+    return strlen(cell_word(view, column));
 }
 
 static void measure_cells(struct listing_row *row)
 {
-    g_autoptr(GString) cell = g_string_new(NULL);
     for (size_t column = 0; column < INDEX_PADDED_COLUMNS; column++) {
-        append_cell(g_string_truncate(cell, 0), &row->view, column);
-        row->widths[column] = MAX(row->widths[column], cell->len);
+        size_t length = cell_length(&row->view, column);
+        row->widths[column] = MAX(row->widths[column], length);
     }
 }
 
@@ -57,12 +69,26 @@ static void index_head(GString *out, const struct listing_row *row)
     g_string_append(out, "UPTIME\n");
 }
 
+static struct short_text uptime_cell(const struct view *view)
+{
+    msec uptime = elapsed(view->topology->submitted, view->now.wall);
+    return uptime == UNKNOWN ? (struct short_text){ "-" } : text_duration(uptime - uptime % SECOND);
+}
+
 static void index_row(GString *out, const struct listing_row *row)
 {
     append_padded_cells(out, &row->view, row->widths);
-    msec uptime = elapsed(row->view.topology->submitted, row->view.now.wall);
-    g_string_append(out, uptime == UNKNOWN ? "-" : text_duration(uptime - uptime % SECOND).text);
+    g_string_append(out, uptime_cell(&row->view).text);
     g_string_append_c(out, '\n');
+}
+
+static size_t index_length(G_GNUC_UNUSED const struct held_topology *held,
+                           const struct listing_row *row)
+{
+    size_t length = strlen(uptime_cell(&row->view).text) + strlen("\n");
+    for (size_t column = 0; column < INDEX_PADDED_COLUMNS; column++)
+        length += row->widths[column] + COLUMN_GAP;
+    return length;
 }
 
 const struct listing_format index_listing = {
@@ -70,6 +96,7 @@ const struct listing_format index_listing = {
     .measure = measure_cells,
     .head = index_head,
     .row = index_row,
+    .length = index_length,
     .tail = "",
 };
 
@@ -85,9 +112,16 @@ static void json_row(GString *out, const struct listing_row *row)
     append_topology_json(out, &row->view);
 }
 
+static size_t json_length(const struct held_topology *held, const struct listing_row *row)
+{
+    return (row->number > 0 ? strlen(",\n") : 0) + held->json_length +
+           topology_json_varying_length(&row->view);
+}
+
 const struct listing_format json_listing = {
     .passes = 1,
     .head = json_head,
     .row = json_row,
+    .length = json_length,
     .tail = "]\n",
 };

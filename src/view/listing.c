@@ -38,6 +38,18 @@ struct listing *listing_open(GString *out, const struct listing_format *format,
     return listing;
 }
 
+size_t listing_length_after_head(const struct listing *listing)
+{
+    struct listing_row row = listing->row;
+    size_t length = strlen(listing->format->tail);
+    for (row.number = 0; row.number < listing->topologies->len; row.number++) {
+        const struct held_topology *held = listing->topologies->pdata[row.number];
+        row.view.topology = held->model;
+        length += listing->format->length(held, &row);
+    }
+    return length;
+}
+
 bool listing_continue(struct listing *listing, GString *out, size_t length)
 {
     struct listing_row *row = &listing->row;

@@ -1,6 +1,8 @@
 /* `metrics`, in Prometheus's text format. */
 #include "listing.h"
 
+#include "topofs/limits.h"
+
 #include "topofs/each.h"
 
 #include <inttypes.h>
@@ -166,9 +168,28 @@ static void metrics_row(GString *out, const struct listing_row *row)
     entry->samples(out, entry->family.name, &row->view);
 }
 
+size_t topology_metrics_length(const struct view *view)
+{
+    g_autoptr(GString) samples = g_string_sized_new(KIB);
+    for (size_t i = 0; i < G_N_ELEMENTS(topology_families); i++)
+        topology_families[i].samples(samples, topology_families[i].family.name, view);
+    return samples->len;
+}
+
+static size_t metrics_length(const struct held_topology *held, const struct listing_row *row)
+{
+    if (row->number > 0)
+        return held->metrics_length;
+    g_autoptr(GString) descriptions = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(topology_families); i++)
+        describe(descriptions, &topology_families[i].family);
+    return descriptions->len + held->metrics_length;
+}
+
 const struct listing_format metrics_listing = {
     .passes = G_N_ELEMENTS(topology_families),
     .head = metrics_head,
     .row = metrics_row,
+    .length = metrics_length,
     .tail = "",
 };

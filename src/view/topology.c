@@ -182,8 +182,32 @@ void append_topology_json(GString *out, const struct view *view)
     EACH (const struct model_worker, worker, view->topology->workers)
         json_array_append_new(workers, worker_json(worker, view));
     json_object_set_new(object, "workers", workers);
-    /* ASCII, because some characters beyond it control a terminal. */
-    json_dump_callback(object, append_piece, out, JSON_ENSURE_ASCII);
+    json_dump_callback(object, append_piece, out, JSON_STYLE);
+}
+
+size_t topology_json_varying_length(const struct view *view)
+{
+    const struct field own[] = { WORD("", health_names[shown_health(view)]),
+                                 NUMBER("", pending_seconds(view)) };
+    size_t length = fields_json_length(own, G_N_ELEMENTS(own));
+    EACH (const struct model_worker, worker, view->topology->workers) {
+        int64_t uptime = uptime_seconds(worker, view);
+        length += uptime == UNKNOWN ? 0 : number_length(uptime);
+    }
+    return length;
+}
+
+/* An object's braces are as long as the joint that its last field lacks, and so are a list's. */
+size_t topology_json_length(const struct view *view)
+{
+    const GPtrArray *workers = view->topology->workers;
+    size_t length = fields_json_length(&WORD("name", view->topology->name), 1) +
+                    fields_json_length(info_fields(view).at, INFO_FIELDS) +
+                    strlen("\"workers\": , ") + strlen(", ") * MAX(workers->len, 1);
+    EACH (const struct model_worker, worker, workers)
+        length += fields_json_length(placement_fields(worker).at, PLACEMENT_FIELDS) +
+                  fields_json_length(process_fields(worker, view).at, PROCESS_FIELDS);
+    return length;
 }
 
 void view_info_json(GString *out, const struct view *view)

@@ -1,8 +1,8 @@
-"""What a mount that was not there can still learn from `events`."""
+"""What a mount that was not there can still learn from `events`, and what `audit` keeps."""
 
 import pytest
 
-from harness import spec, wait_equal
+from harness import parse_logfmt, spec, wait_equal
 from harness.scheduler import catch_up, refusal
 
 
@@ -35,3 +35,22 @@ def test_the_events_of_commands_outlast_the_journal_until_audit_retention(cluste
     wait_equal(lambda: client.get_children(f"{cluster.root}/audit"), [])
     fresh = cluster.add_mount(observer=True)
     assert commands(fresh) == [] and fresh.list("topologies") == ["new"]
+    wait_equal(lambda: leader.read("audit"), "")
+
+
+def test_audit_keeps_a_command_that_has_rotated_out_of_events(cluster):
+    leader = cluster.add_mount()
+    observer = cluster.add_mount(observer=True)
+    leader.submit("web", spec())
+    leader.control("kill web 0 --reason wanted")
+    leader.submit("noisy", spec())
+    # Over 8 MB of events, which is two rotations.
+    for _ in range(70):
+        leader.control("\n".join(30 * [f"activate noisy --reason {4000 * '.'}"]))
+
+    catch_up(observer, leader)
+    assert "wanted" not in observer.read("events") + observer.read("events.1")
+    audit = observer.read("audit")
+    assert [event["event"] for event in parse_logfmt(audit[:audit.index("topology=noisy")])] == [
+        "submit", "kill", "remove"]
+    assert audit == cluster.add_mount(observer=True).read("audit")

@@ -13,7 +13,7 @@ import pytest
 
 from harness import ORDINARY_USER, in_background, spec, stays, wait_equal, wait_until
 from harness.scheduler import (all_alive, catch_up, pids, read_record, refusal, role, run_healthy,
-                               type_interruptibly, wait_connection, walk)
+                               type_interruptibly, wait_at_rest, wait_connection, walk)
 
 
 def count_requests(cluster, client):
@@ -184,6 +184,8 @@ def test_a_deposed_leader_that_wakes_writes_nothing(cluster):
     wait_equal(lambda: role(new), "leader")
     new.wait("doomed", "removed")
     reborn = run_healthy(new, "doomed", spec())
+    for name in ("web", "doomed"):
+        wait_at_rest(new, client, name)
     head = read_record(client, f"{cluster.root}/head")
 
     old.thaw()

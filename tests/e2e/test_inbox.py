@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 import time
 
 import pytest
@@ -117,9 +118,50 @@ def test_folders_nest_only_so_deep(mount):
         (mount / "inbox/d").rename(mount / "inbox/top/d")
 
 
-def test_special_files_are_refused(mount):
+def test_a_pipe_can_be_staged_but_not_submitted(mount):
+    mount.stage("web", spec(), {})
+    os.mkfifo(mount / "inbox/web/pipe")
+    with fails_with(errno.EINVAL, "pipe"):
+        mount.control("submit web")
     with fails_with(errno.EPERM):
-        os.mkfifo(mount / "inbox/pipe")
+        os.mknod(mount / "inbox/null", stat.S_IFCHR | 0o600, os.makedev(1, 3))
+
+
+FILLERS = {
+    "cp": "cp -a $S/. .",
+    "cp -l": "cp -r $S/bin one; cp -al one two",
+    "busybox": "busybox cp -a $S/. .; busybox sed -i s/a/b/ data",
+    "uutils": "coreutils cp -r $S/bin $S/data .",
+    "tar": "tar -C $S -c . | tar -xp",
+    "rsync": "rsync -aH --preallocate $S/ .; rsync -a --inplace -I $S/data .",
+    "mv": "cp -a $S ~/moved; mv ~/moved .",
+    "install": "install -D -m 2750 $S/data a/b/c; install -d -m 1777 tmp",
+    "git": "git init -q --template= .; cp $S/data .; git add data; "
+           "git -c user.name=t -c user.email=t@t commit -qm t; git clone -q --template= . copy; "
+           "rm -rf .git copy/.git",
+    "sizes": "fallocate -l 5000 a; truncate -s 70000 b; dd if=$S/data of=b seek=3 conv=notrunc "
+             "status=none; cp $S/data c; fallocate -p -o 2 -l 4 c; : > d; seq 9 > e; echo > e",
+    "editing": "cp $S/data .; sed -i.bak s/a/b/ data; echo more >> data; ln data link; "
+               "echo both >> link; flock data sync data; gzip -nk data.bak",
+    "python": "/usr/bin/python3 -c \"import shutil; shutil.copytree('$S/bin', 'x')\"",
+}
+
+
+@pytest.mark.parametrize("script", FILLERS.values(), ids=FILLERS)
+def test_a_tool_fills_the_inbox_as_it_does_a_local_folder(cluster, script):
+    mount = cluster.add_mount()
+    source = cluster.make_folder("app")
+    cluster.run("""mkdir bin empty; seq 3000 > bin/run; chmod 755 bin/run; ln bin/run bin/same
+        echo 'a banana' > data; chmod 640 data; ln -s data symbolic; mkfifo pipe""", cwd=source)
+
+    def fill(folder):
+        folder.mkdir()
+        done = cluster.run(f"""set -e; S={source}; {script}
+            find . -mindepth 1 ! -type d -printf '%p %y %m %n %s\\n' -o -printf '%p %m\\n' | sort
+            find . -type f | sort | xargs cksum""", cwd=folder)
+        return done.stdout, done.stderr
+
+    assert fill(mount / "inbox/entry") == fill(cluster.folder / "local")
 
 
 def test_an_entry_expires_once_nothing_in_it_changes(cluster):

@@ -3,8 +3,8 @@
 import pytest
 
 from harness import spec, stays, wait_equal, wait_until
-from harness.scheduler import (all_alive, catch_up, pids, run_healthy, wait_connection, wait_dead,
-                               walk)
+from harness.scheduler import (all_alive, catch_up, pids, run_healthy, wait_at_rest,
+                               wait_connection, wait_dead, walk)
 
 either_way = pytest.mark.parametrize("garbage", [None, b"\xff not JSON"],
                                      ids=["deleted", "garbled"])
@@ -31,7 +31,7 @@ class Site:
         self.observer = cluster.add_mount(observer=True)
         self.node = cluster.add_supervisor("node1")
         self.pids = run_healthy(self.observer, "web", spec(workers=2))
-        wait_until(lambda: self.observer.events(event="health", to="healthy"))
+        wait_at_rest(self.observer, self.client, "web")
         self.id = self.observer.info("web")["id"]
 
     def path(self, node):
@@ -138,12 +138,20 @@ def test_strange_nodes_are_harmless(site):
     stays(lambda: site.leader.cluster_info()["role"] == "leader", 0.5)
 
 
-def test_an_overwritten_assignment_shows_on_a_new_mount_until_a_restart(site):
+@pytest.mark.parametrize("node", ["topologies/ID", "assignments/ID", "supervisors/node1"])
+def test_a_leader_writes_an_overwritten_record_again(site, node):
+    right = site.client.get(site.path(node))[0]
+    site.damage(node, b"{")
+    [repair] = wait_until(lambda: site.observer.events(event="repair"))
+    assert "overwritten" in repair["reason"] and site.client.get(site.path(node))[0] == right
+    site.assert_in_service()
+
+
+def test_without_a_leader_an_overwritten_assignment_shows_on_a_new_mount(site):
+    site.leader.stop()
     site.damage("assignments/ID", b"{")
     fresh = site.cluster.add_mount(observer=True)
     assert fresh.info("web")["reason"].startswith("damaged") and all_alive(site.pids)
-    fresh.control("restart web")
-    fresh.wait("web", "deployed")
 
 
 @pytest.mark.parametrize("folder", ["topologies", "assignments"])

@@ -9,7 +9,7 @@ import pytest
 
 from harness import spec, stays, wait_equal, wait_until
 from harness.scheduler import (all_alive, pids, power_off, read_record, refusal, role, run_healthy,
-                               wait_dead, wait_healthy_on)
+                               wait_at_rest, wait_dead, wait_healthy_on)
 
 
 def test_storm_856_a_restart_within_a_kills_default_wait(cluster):
@@ -126,7 +126,7 @@ def test_storm_397_an_idle_cluster_writes_nothing_and_a_dead_host_is_left(cluste
     node1 = cluster.add_supervisor("node1")
     for name in ("one", "two"):
         run_healthy(mount, name, spec())
-    wait_until(lambda: len(mount.events(event="health", to="healthy")) == 2)
+        wait_at_rest(mount, client, name)
     paths = [f"{cluster.root}/{node}" for node in ["head", "orders/node1"] + [
         f"assignments/{mount.info(name)['id']}" for name in ("one", "two")]]
 

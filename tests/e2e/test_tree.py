@@ -16,7 +16,7 @@ TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ"
 
 
 def test_the_tree_has_these_names(web):
-    assert web.list(".") == ["cluster", "control", "events", "help", "inbox", "index",
+    assert web.list(".") == ["audit", "cluster", "control", "events", "help", "inbox", "index",
                              "index.json", "metrics", "supervisors", "topologies", "wait"]
     assert web.list("topologies/web") == [
         "assignment", "control", "errors", "events", "health", "heartbeat", "info", "info.json",
@@ -27,11 +27,13 @@ def test_the_tree_has_these_names(web):
 
 
 def test_each_file_has_its_format(web):
+    web.wait("web", "deployed")
     formats = {
         "index": r"NAME  STATUS  HEALTH   WORKERS  UPTIME\nweb   active  healthy  2/2      \d+s\n",
         "cluster": r"connection connected\nstale-secs 0\nrole leader\nleader \S+\nsource \S+\n"
-                   r"seq \d+\nsupervisors 1\nslots 8\nslots-free 6\n",
+                   r"seq \d+\nsupervisors 1\nslots 8\nslots-free 6\nreason -\n",
         "events": rf"(time={TIME} seq=\d+ topology=(web|-) event=[a-z-]+.*\n)+",
+        "audit": rf"time={TIME} seq=\d+ topology=web event=submit .*\n",
         "topologies/web/status": "active\n",
         "topologies/web/health": "healthy\n",
         "topologies/web/assignment":
@@ -92,15 +94,6 @@ def test_a_long_listing_is_one_snapshot(mount):
         mount.wait("t29", "removed")
         rows = [line.split() for line in (start + file.read()).decode().splitlines()[1:]]
     assert [row[:2] for row in rows] == [[name, "inactive"] for name in names]
-
-
-def test_only_events_and_spec_have_a_size(web):
-    # This event follows the health itself, and could come between the stat and the read.
-    wait_until(lambda: web.events(event="health", to="healthy"))
-    for name in ("events", "topologies/web/events", "topologies/web/spec"):
-        assert os.stat(web / name).st_size == len(web.read(name)) > 0
-    for name in ("index", "cluster", "topologies/web/status", "topologies/web/info.json"):
-        assert os.stat(web / name).st_size == 0
 
 
 def test_mtime_is_the_time_of_the_last_change(web):

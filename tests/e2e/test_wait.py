@@ -181,3 +181,16 @@ def test_a_wait_outruns_the_sweep_of_unused_names(cluster):
     mount = cluster.add_mount(cleanup_interval="1ms")
     for _ in range(1000):
         assert mount.read("wait/topologies/nothing/removed") == "absent\n"
+
+
+def test_look_ups_of_absent_names_are_not_kept(cluster):
+    mount = cluster.add_mount(cleanup_interval=3600)
+
+    def inodes(numbers):
+        return [(mount / f"wait/topologies/absent{number}").stat().st_ino for number in numbers]
+
+    early = inodes(range(20))
+    assert inodes(range(20)) == early
+    inodes(range(20, 2000))
+    # A folder that was forgotten comes back with a new number.
+    wait_until(lambda: not set(inodes(range(20))) & set(early))

@@ -89,3 +89,14 @@ def walk(client, path):
 
 def read_record(client, path):
     return json.loads(client.get(path)[0])
+
+
+def wait_at_rest(mount, client, name):
+    """Waits for the last of a submit's commits, which marks its version as done."""
+    path = f"{mount.cluster.root}/topologies/{mount.info(name)['id']}"
+
+    def at_rest():
+        record = read_record(client, path)
+        return (record["health"], record["versions"][0]["rollout"]) == ("healthy", "done")
+
+    wait_until(at_rest)

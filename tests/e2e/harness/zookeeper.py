@@ -12,6 +12,7 @@ from .processes import is_stopped
 from .waiting import DEADLINE, wait_until
 
 JAR = "/usr/share/java/zookeeper.jar"
+SHELL_JARS = f"{JAR}:/usr/share/java/commons-cli.jar"
 QUICK_JAVA = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
 # With the collector and the compiler that Java chooses for a server.
 DEPLOYED_JAVA = ["-Xmx1000m"]
@@ -49,11 +50,13 @@ class ZooKeeper:
         self._ports.release()
         shutil.rmtree(self.folder)
 
-    def start(self):
+    def start(self, **properties):
+        """`properties` are the server's own, without "zookeeper.", for this run."""
+        flags = [f"-Dzookeeper.{key}={value}" for key, value in properties.items()]
         log = self.folder / "log"
         with log.open("ab") as output:
             self.process = subprocess.Popen(
-                ["setpriv", "--pdeathsig", "KILL", "java", *self._java_options,
+                ["setpriv", "--pdeathsig", "KILL", "java", *self._java_options, *flags,
                  "-XX:-UsePerfData", "-cp", JAR,
                  "org.apache.zookeeper.server.ZooKeeperServerMain", self.folder / "zoo.cfg"],
                 stdin=subprocess.DEVNULL, stdout=output, stderr=output)
@@ -70,9 +73,9 @@ class ZooKeeper:
             self.process.kill()
             self.process.wait()
 
-    def restart(self):
+    def restart(self, **properties):
         self.stop()
-        self.start()
+        self.start(**properties)
 
     def freeze(self):
         """SIGSTOP: connections stay open, and nothing answers."""
@@ -106,6 +109,12 @@ class ZooKeeper:
         with socket.create_connection(("127.0.0.1", self.port), timeout=2) as connection:
             connection.sendall(word.encode())
             return connection.makefile().read()
+
+    def shell(self, *words):
+        """Runs one command of zkCli.sh."""
+        subprocess.run(["java", *QUICK_JAVA, "-XX:-UsePerfData", "-cp", SHELL_JARS,
+                        "org.apache.zookeeper.ZooKeeperMain", "-server", self.address, *words],
+                       check=True, stdin=subprocess.DEVNULL, capture_output=True, timeout=DEADLINE)
 
     def connect(self, secret=None):
         """A started kazoo client, which the caller stops and closes."""

@@ -1,0 +1,94 @@
+#include "ports.h"
+
+#include "topofs/files.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static struct sockaddr_in loopback(int port)
+{
+    return (struct sockaddr_in){
+        .sin_family = AF_INET,
+        .sin_port = htons((uint16_t)port),
+        .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
+    };
+}
+
+static int new_socket(void)
+{
+    return socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+static bool let_others_bind(int fd, bool may)
+{
+    return setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ may }, sizeof(int)) == 0;
+}
+
+static int bind_free_port(int *port, bool listens, GError **error)
+{
+    struct sockaddr_in address = loopback(0);
+    socklen_t length = sizeof address;
+    AUTO_CLOSE int fd = new_socket();
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) != 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &length) != 0 ||
+        !(listens ? listen(fd, SOMAXCONN) == 0 : let_others_bind(fd, true))) {
+        fail_errno(error, "cannot find a free port on 127.0.0.1");
+        return -1;
+    }
+    *port = ntohs(address.sin_port);
+    return g_steal_fd(&fd);
+}
+
+int port_listen(int *port, GError **error)
+{
+    return bind_free_port(port, true, error);
+}
+
+int port_reserve(int *port, GError **error)
+{
+    return bind_free_port(port, false, error);
+}
+
+/* Counts the listeners on a port in one of the kernel's tables, by whether they are ours. */
+static void count_listeners(const char *table, int port, int counts[2])
+{
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents(table, &text, NULL, NULL))
+        return;
+    /* The local address, the remote one, the state, three more fields and the uid. */
+    g_autofree char *pattern =
+        g_strdup_printf(":%04X \\S+ %02X(?: +\\S+){3} +(\\d+) ", (unsigned)port, TCP_LISTEN);
+    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match);
+         g_match_info_next(match, NULL)) {
+        g_autofree char *uid = g_match_info_fetch(match, 1);
+        counts[g_ascii_strtoull(uid, NULL, 10) == geteuid()]++;
+    }
+}
+
+static bool is_ours(int port)
+{
+    int counts[2] = { 0 };
+    count_listeners("/proc/net/tcp", port, counts);
+    count_listeners("/proc/net/tcp6", port, counts);
+    return counts[true] > 0 && counts[false] == 0;
+}
+
+bool port_secure(int reservation, int port)
+{
+    /* Twice, since the listener may have changed before the reservation was closed to others. */
+    return is_ours(port) && let_others_bind(reservation, false) && is_ours(port);
+}
+
+int port_connect(int port)
+{
+    struct sockaddr_in address = loopback(port);
+    AUTO_CLOSE int fd = new_socket();
+    bool begun = fd >= 0 && (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 ||
+                             errno == EINPROGRESS);
+    return begun ? g_steal_fd(&fd) : -1;
+}
