@@ -127,12 +127,20 @@ static void log_for_libfuse(G_GNUC_UNUSED enum fuse_log_level level, const char 
     log_warning("%s", g_strchomp(message));
 }
 
-/* `ro` is not passed on: see access.h. `mount -a` knows a mount by its source as fstab spells it.
- */
+/* `mount -a` knows a mount by its source as fstab spells it. */
+static char *source_option(const struct loop *loop)
+{
+    /* From 3.19 on, libfuse mounts with fsconfig(2), which takes no longer text. */
+    const int longest = 255;
+    const char *source = loop->config.private_cluster ? loop->source : loop->config.source;
+    bool is_cut = fuse_version() >= FUSE_MAKE_VERSION(3, 19);
+    return g_strdup_printf("fsname=%.*s", is_cut ? longest : INT_MAX, source);
+}
+
+/* `ro` is not passed on: see access.h. */
 static struct fuse_session *new_session(struct loop *loop)
 {
-    g_autofree char *name = g_strconcat(
-        "fsname=", loop->config.private_cluster ? loop->source : loop->config.source, NULL);
+    g_autofree char *name = source_option(loop);
     g_autofree char *flags = NULL;
     fuse_opt_add_opt_escaped(&flags, name);
     fuse_opt_add_opt(&flags, "subtype=topofs,max_read=" G_STRINGIFY(LARGEST_READ));

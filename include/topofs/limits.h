@@ -1,4 +1,4 @@
-/* The stated limits. Together they keep every record under ZooKeeper's 1 MB. */
+/* The stated limits. They keep each record under ZooKeeper's 1 MB. */
 #pragma once
 
 #include "topofs/clock.h"

@@ -6,8 +6,6 @@
 
 enum {
     FULL_BYTES = 256 * KIB,
-    /* The rest is for the head, and for the answers to what did not fit. */
-    MOST_BYTES = ZK_COMMIT_BYTES - 32 * KIB,
     /* JSON may spell a byte of text as six. */
     ESCAPED = 6,
     EVENT_OVERHEAD = 384,
@@ -210,10 +208,11 @@ bool batch_add_change(struct batch *batch, struct change *taken)
     }
 
     /* What only fits without its copy in the journal goes alone, and the other mounts reload. */
-    bool reload = batch->entry->reload || (batch->changes->len == 0 &&
-                                           size_of_all(writes, change->events, true) > MOST_BYTES);
+    bool reload =
+        batch->entry->reload ||
+        (batch->changes->len == 0 && size_of_all(writes, change->events, true) > BATCH_MOST_BYTES);
     size_t size = size_of_all(writes, change->events, !reload);
-    if (batch->bytes + size > MOST_BYTES)
+    if (batch->bytes + size > BATCH_MOST_BYTES)
         return false;
     batch->entry->reload = reload;
     batch->stores_version |= change->files != NULL;
@@ -260,7 +259,7 @@ static bool add_orders_of(struct batch *batch, const struct supervisor_entry *su
     plan(writes, layout_path(FOLDER_ORDERS, supervisor->id), encode_orders(batch, supervisor),
          !record || record->existed, false);
     size_t size = size_of(writes->pdata[0], false);
-    if (batch->bytes + size > MOST_BYTES)
+    if (batch->bytes + size > BATCH_MOST_BYTES)
         return false;
     batch->bytes += size;
     merge(batch, writes);

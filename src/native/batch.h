@@ -6,6 +6,13 @@
 
 #include "internal.h"
 
+#include "topofs/limits.h"
+
+enum {
+    /* The rest is for the head, and for the answers to what did not fit. */
+    BATCH_MOST_BYTES = ZK_COMMIT_BYTES - 32 * KIB
+};
+
 struct batch;
 
 /* `head` is what the commit continues: the replica's, with a new term and writer at a takeover. */

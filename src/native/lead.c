@@ -118,8 +118,9 @@ static bool add_command(struct engine *engine, struct batch *batch, const char *
         if (!alone)
             return false;
         fail(&error, FAULT_TOO_BIG,
-             "its records would pass ZooKeeper's 1 MB: use fewer workers or "
-             "smaller files");
+             "together its records are over the limit of %d KiB, to stay under ZooKeeper's 1 MB: "
+             "use fewer workers, shorter names or smaller files",
+             BATCH_MOST_BYTES / KIB);
     }
     if (error)
         add_refusal(batch, name, error);

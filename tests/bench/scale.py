@@ -53,6 +53,15 @@ def grep_all(site):
     return map(Figure.of, rig.meter(7, probe(site.leader.path), probe(site.bare), warm_up=1))
 
 
+def list_root(site):
+    """`ls -l` needs the sizes of the listings, and should not render them for that."""
+    listings = [site.leader / name for name in ("index", "index.json", "metrics")]
+    ours, reading = map(Figure.of, rig.meter(
+        15, ["run", "ls", "-l", site.leader.path], ["run", "cat", *listings], pause_ms=1100))
+    return at_most(0.1, f"`ls -l` of the root at {site.size:,}", ours,
+                   "`cat index index.json metrics`", reading)
+
+
 def start_up(site):
     """Both are whole processes. topofs returns once its mount answers."""
     cluster = site.cluster
@@ -126,6 +135,7 @@ def run(result):
                 site = Site(cluster, size)
                 costs.append(measure(result, site, smallest))
                 if size == SIZES[-1]:
+                    result.add(list_root(site))
                     upsets.run(result, site)
     for key, unit in ("memory", "B"), ("start", "s"):
         result.add(at_most(SIZES[-1] // SIZES[-2], f"{LABELS[key]} grows no faster than the size",

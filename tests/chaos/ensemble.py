@@ -9,6 +9,17 @@ from kazoo.client import KazooClient
 PORT = 2181
 
 
+def server_mode(address):
+    """"leader", "follower", or None while it does not serve."""
+    try:
+        with socket.create_connection((address, PORT), timeout=0.5) as connection:
+            connection.sendall(b"srvr")
+            answer = connection.makefile().read()
+    except OSError:
+        return None
+    return next((mode for mode in ("leader", "follower") if f"Mode: {mode}" in answer), None)
+
+
 class Server:
     def __init__(self, folder, hosts, number, jars):
         self._jars = jars
@@ -56,14 +67,7 @@ class Server:
         self.process.send_signal(signal.SIGCONT)
 
     def mode(self):
-        """"leader", "follower", or None while it does not serve."""
-        try:
-            with socket.create_connection((self._host.address, PORT), timeout=0.5) as connection:
-                connection.sendall(b"srvr")
-                answer = connection.makefile().read()
-        except OSError:
-            return None
-        return next((mode for mode in ("leader", "follower") if f"Mode: {mode}" in answer), None)
+        return server_mode(self._host.address)
 
 
 class Ensemble:

@@ -1,5 +1,6 @@
 # `make chaos` tests the checker, shows that it catches a build without fencing, and then runs the
-# real build through FAULTS faults. It needs root. Histories and logs stay in $(BUILD)/chaos/.
+# real build through FAULTS faults, and examples/three-hosts through the loss of a host. It needs
+# root. Histories and logs stay in $(BUILD)/chaos/.
 
 FAULTS ?= 28
 SEED ?= 1
@@ -9,8 +10,9 @@ ZOOKEEPER_VERSION ?= 3.9.6
 ENSEMBLE_JARS := $(BUILD)/zookeeper-$(ZOOKEEPER_VERSION)
 UNFENCED := $(BUILD)/unfenced
 # No way out of this network, and no process or mount outlasts the shell, which reaps orphans.
-CHAOS = PYTHONPATH=tests/e2e unshare --net --pid --fork --kill-child --mount-proc \
-	sh -c '"$$@"; exit' sh $(PYTHON) -u tests/chaos/drive.py --seed $(SEED) --jars $(ENSEMBLE_JARS)
+ISOLATED = PYTHONPATH=tests/e2e unshare --net --pid --fork --kill-child --mount-proc \
+	sh -c '"$$@"; exit' sh $(PYTHON) -u
+CHAOS = $(ISOLATED) tests/chaos/drive.py --seed $(SEED) --jars $(ENSEMBLE_JARS)
 
 .PHONY: chaos
 
@@ -21,6 +23,7 @@ chaos:
 	@$(PYTHON) -m pytest -q tests/chaos/test_checker.py
 	@TOPOFS_BUILD=$(UNFENCED) $(CHAOS) --unfenced --faults 60 $(BUILD)/chaos/unfenced
 	@TOPOFS_BUILD=$(BUILD) $(CHAOS) --faults $(FAULTS) $(BUILD)/chaos/real
+	@TOPOFS_BUILD=$(BUILD) $(ISOLATED) tests/chaos/three_hosts.py $(ENSEMBLE_JARS)
 
 $(UNFENCED)/topofs: $(BUILD)/mountd/main.o $(BUILD)/tests/chaos/unfenced.o $(ARCHIVE)
 	@echo "  LD $@"

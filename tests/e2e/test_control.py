@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 
 import pytest
@@ -180,3 +181,30 @@ def test_harmless_signals_fail_no_command(web, control):
         flood.wait()
         signal.signal(signal.SIGPROF, previous)
     assert verbs_run(web) == ["activate"] * 100
+
+
+@pytest.mark.parametrize("lines, number, advice", [
+    ('[env]\nTOOLS = "$HOME/hunter2"\n', 3, "expands no $"),
+    ("[env]\nOPTS = -Xmx1g\n  level=hunter2\n", 4, "a key of its own"),
+])
+def test_a_line_that_probably_surprises_gets_a_warning_without_its_value(mount, lines, number,
+                                                                         advice):
+    outcome, warning = mount.submit("web", "command = sleep 1000\n" + lines).splitlines()
+    assert outcome.startswith("ok: submit web") and advice in warning and "hunter2" not in warning
+    assert warning.startswith(f"warning: web.ini:{number}: ")
+    assert mount.outcome().splitlines() == [outcome, warning]
+
+
+def test_the_outcome_names_a_script_with_crlf(mount):
+    outcome = mount.submit("web", spec("./run"), {"run": "#!/bin/sh\r\nsleep 1000\r\n"})
+    assert re.fullmatch(r"ok: .*\nwarning: .*run:1: .*CRLF.*", outcome)
+
+
+def test_a_second_rollback_warns_on_any_mount(cluster, web):
+    other = cluster.add_mount(observer=True)
+    web.wait("web", "deployed")
+    web.apply("web", spec("sleep 999", workers=2))
+    web.wait("web", "deployed")
+    assert "warning" not in other.control("rollback web")
+    web.wait("web", "deployed")
+    assert "\nwarning: version 2 is the one" in other.control("rollback web")

@@ -259,6 +259,13 @@ def test_the_largest_topology_goes_through_an_observer(cluster):
                             ephemeral=True)
     observer.wait_supervisor("simulated", "up")
 
+    # Each is within its own limit, but not all of them together.
+    ini = spec(workers=1000, executors={f"c{number:031}": 1000 for number in range(10)},
+               env={"PADDING": "x" * 60_000})
+    observer.stage("bigger", ini, {"data": bytes(440 << 10)})
+    number, outcome = refusal(observer, "submit bigger")
+    assert number == "EFBIG" and "over the limit of 928 KiB" in outcome
+
     ini = spec(workers=1000, executors={"count": 10000}, env={"PADDING": "x" * 60_000})
     assert "with 1000 workers" in observer.submit("big", ini, {"data": bytes(440 << 10)})
     assert len(observer.assignment("big")) == 1000

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import ORDINARY_USER, REPOSITORY, Cluster
+from harness import BUILD, ORDINARY_USER, REPOSITORY, Cluster
 
 # One process builds the clone, once.
 pytestmark = [pytest.mark.xdist_group("install"), pytest.mark.timeout(600)]
@@ -211,3 +211,9 @@ def test_manual_pages(built, section, name, sample):
     assert re.search(rf"^NAME\n +{name} - \w", text, re.M)
     assert sample in text
     assert not re.search(r"```|\]\(|\|---", text)
+
+
+def test_it_needs_none_of_the_switches_that_only_debian_s_inih_has():
+    for program in ("topofs", "topofs-supervisor"):
+        symbols = subprocess.check_output(["nm", "--dynamic", BUILD / program], text=True).split()
+        assert [each for each in symbols if each.startswith("ini_")] == ["ini_parse_stream"]

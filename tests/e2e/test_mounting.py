@@ -10,8 +10,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import (ORDINARY_USER, REPOSITORY, fails_with, is_mounted, spec, stays, wait_equal,
-                     wait_until)
+from harness import (BUILD, ORDINARY_USER, REPOSITORY, fails_with, is_mounted, spec, stays,
+                     wait_equal, wait_until)
 
 
 @pytest.fixture
@@ -261,3 +261,51 @@ def test_the_manual_has_each_setting_and_its_default(cluster):
     assert [name for name, _ in settings] == re.findall(r"^\| `(\w[\w-]+)` \|", manual, re.M)
     for name, default in settings:
         assert f"| `{name}` | {default}" in manual
+
+
+@pytest.mark.root
+def test_mount_8_mounts_once_and_remounts(cluster, place):
+    cluster.add_mount()
+    fstab = cluster.folder / "fstab"
+    # mount(8) compares the source in fstab with the kernel's, letter for letter.
+    fstab.write_text(f"{cluster.source}/ {cluster.make_folder('at')} fuse.topofs "
+                     "observer,silent,nosymfollow 0 0\n")
+    flags = cluster.run(f"""set -e; mount --bind {BUILD} /usr/local/bin
+        trap 'umount at' EXIT; mount -T fstab -a; mount -T fstab -a
+        findmnt -no OPTIONS at; mount -T fstab -o remount,ro,noexec at
+        findmnt -no OPTIONS at; ! echo x > at/control; mount -T fstab -o remount,rw,symfollow at
+        findmnt -no OPTIONS at""", prefix=["unshare", "--mount"]).stdout.split()
+    assert [set(line.split(",")) & {"ro", "rw", "noexec", "nosymfollow"} for line in flags] == [
+        {"rw", "nosymfollow"}, {"ro", "noexec", "nosymfollow"}, {"rw"}]
+
+
+def test_a_source_may_be_long(cluster, place):
+    cluster.add_mount()
+    source = ",".join(20 * [cluster.zookeeper.address]) + cluster.root
+    cluster.run(f"topofs {source} '{place}' -o observer")
+    assert len(source) > 255 and f"source {source}\n" in (place / "cluster").read_text()
+
+
+@pytest.mark.root
+def test_a_wait_ends_before_the_kernel_s_request_timeout_would_abort_the_mount(cluster, web):
+    limits = cluster.make_folder("limits")
+    (limits / "fuse").mkdir()
+    (limits / "fuse/default_request_timeout").write_text("1\n")
+    done = cluster.run(f"""set -e; mount --bind {limits} /proc/sys/fs; mkdir at
+        topofs {cluster.source} at -o observer; trap 'umount at' EXIT
+        ! sed -n p at/wait/topologies/web/inactive
+        (sleep 2; echo deactivate web > at/control) & cat at/wait/topologies/web/inactive; wait""",
+                       prefix=["unshare", "--mount"])
+    assert "Interrupted" in done.stderr and done.stdout == "inactive\n"
+
+
+@pytest.mark.root
+def test_a_refused_mount_names_apparmor_where_it_confines_fusermount3(cluster):
+    cluster.add_mount()
+    confine = """mount -t tmpfs none /sys/module; cd /sys/module; mkdir -p apparmor/parameters
+        echo Y > apparmor/parameters/enabled; cd - > /dev/null; cp -a /etc etc
+        mkdir -p etc/apparmor.d; touch etc/apparmor.d/fusermount3; mount --bind etc /etc
+        mount --bind /bin/false "$(command -v fusermount3)"; exec "$@" """
+    done = cluster.run(f"mkdir ~/at; topofs {cluster.source} ~/at", user=ORDINARY_USER, fuse=True,
+                       prefix=["unshare", "--mount", "sh", "-ec", confine, "sh"], check=False)
+    assert done.returncode == 1 and "AppArmor lets fusermount3 mount only" in done.stderr

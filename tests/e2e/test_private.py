@@ -1,7 +1,9 @@
 """The private cluster: a mount with no source, its ZooKeeper and its supervisor."""
 
 import os
+import re
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -188,3 +190,17 @@ def test_many_large_deploys_fill_neither_its_disk_nor_its_heap(cluster):
     seq = int(mount.cluster_info()["seq"])
     mount.restart()
     assert mount.wait("web", "healthy") and int(mount.cluster_info()["seq"]) > seq
+
+
+def test_nothing_else_can_listen_where_its_clients_connect(cluster):
+    mount, _ = start_with_workers(cluster)
+    port = int(re.search(r":(\d+)", mount.cluster_info()["source"])[1])
+    victim = child(cluster, mount, "zookeeper")
+    os.kill(victim, signal.SIGKILL)
+
+    def is_back():
+        with pytest.raises(OSError, match="in use"):
+            socket.create_server(("127.0.0.1", port), reuse_port=True)
+        return not is_alive(victim) and mount.control("activate web")
+
+    wait_until(is_back)

@@ -169,3 +169,15 @@ def test_storm_3117_a_damaged_definition_takes_nothing_else_down(cluster, folder
     mount.wait("hurt", "removed")
     wait_dead(hurt)
     run_healthy(mount, "hurt", spec())
+
+
+def test_a_state_that_this_mount_does_not_know_is_one_worker_s_alone(cluster):
+    client = cluster.client()
+    mount = cluster.add_mount(heartbeat_timeout=60)
+    node = cluster.add_supervisor(session_timeout=30)
+    run_healthy(mount, "web", spec(workers=2))
+    node.freeze()
+    path = f"{cluster.root}/reports/node1"
+    client.set(path, client.get(path)[0].replace(b'"running"', b'"warming"', 1))
+    wait_equal(lambda: [beat["state"] for beat in mount.heartbeat("web")], ["unknown", "running"])
+    wait_until(lambda: "unknown-state: node1 reports worker 0" in mount.info("web")["reason"])

@@ -177,7 +177,8 @@ def test_another_encoding_is_refused_by_name(storm, magic, name):
 
 def test_a_secured_zookeeper_needs_its_password(storm):
     storm.client.set_acls(storm.path("storms"), [make_digest_acl("storm", "horse", all=True)])
-    assert "this Storm cluster is secured" in refusal_to_mount(storm)
+    refusal = refusal_to_mount(storm)
+    assert "this Storm cluster is secured" in refusal and "secret-file" in refusal
     storm.cluster.use_secret("storm:horse")
     assert storm.add_mount().status("words") == "active"
 

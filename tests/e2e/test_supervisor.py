@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 from kazoo.security import OPEN_ACL_UNSAFE
 
-from harness import BUILD, is_alive, spec, stays, wait_equal, wait_until
+from harness import BUILD, ORDINARY_USER, Supervisor, is_alive, spec, stays, wait_equal, wait_until
+from harness.cluster import SUPERVISOR_DEFAULTS
 from harness.processes import all_pids, parent_of
 from harness.scheduler import read_record
 
@@ -174,10 +175,14 @@ def test_it_keeps_reporting_while_its_workers_never_come_up(cluster):
     assert not mount.events(event="supervisor-lost")
 
 
-def test_a_port_that_something_else_holds_is_skipped(cluster):
+@pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM], ids=["tcp", "udp"])
+def test_a_port_that_something_else_holds_is_skipped(cluster, kind):
     taken, free = cluster.ports(2)
     mount = cluster.add_mount()
-    with socket.create_server(("127.0.0.1", taken)):
+    with socket.socket(type=kind) as holder:
+        holder.bind(("127.0.0.1", taken))
+        if kind == socket.SOCK_STREAM:
+            holder.listen()
         node = cluster.add_supervisor(slots=f"{taken}-{free}")
         assert info(mount, node)["blocked"] == str(taken)
         mount.submit("web", spec(workers=2))
@@ -402,3 +407,43 @@ def test_a_missing_program_is_not_found_though_our_path_has_a_closed_folder(clus
     mount.submit("web", spec("no-such-program"))
     error = wait_until(lambda: mount.errors("web"))[0]
     assert error["exit"] == "127" and "not found" in error["output"]
+
+
+def test_a_worker_that_kills_its_keeper_fails_and_backs_off(cluster):
+    mount = cluster.add_mount()
+    cluster.add_supervisor(run_as=pwd.getpwuid(os.geteuid()).pw_name)
+    stamps = cluster.make_folder("out") / "stamps"
+    mount.submit("web", spec(f"date +%s.%N >> {stamps}; kill $PPID; exec sleep 1000"))
+    errors = wait_until(lambda: len(mount.errors("web")) >= 3 and mount.errors("web"))
+    assert errors[0]["exit"] == "keeper" and "SIGTERM" in errors[0]["output"]
+    starts = list(map(float, stamps.read_text().split()))
+    assert starts[2] - starts[1] >= 0.49 and int(mount.heartbeat("web")[0]["restarts"]) >= 2
+
+
+@pytest.mark.root
+def test_its_id_outlasts_a_change_of_the_host_s_name(cluster):
+    name = cluster.folder / "hostname"
+    name.write_text("before")
+    mount = cluster.add_mount(heartbeat_timeout=60)
+    node = Supervisor(cluster, "supervisor1", cluster.source,
+                      {**SUPERVISOR_DEFAULTS, "id": None, "slots": cluster.slots(2)},
+                      ["unshare", "--uts", "sh", "-c", 'hostname -F "$0" && exec "$@"', name])
+    node.id = "before"
+    cluster.supervisors.append(node.start())
+    pids = run(mount, node)
+    mount.control("drain before --force")
+
+    name.write_text("after")
+    node.restart()
+    wait_until(lambda: node.log().count(" as before\n") == 2)
+    assert mount.list("supervisors") == ["before"] and info(mount, node)["status"] == "draining"
+    assert mount.wait("web", "healthy") and node.worker_pids() == pids
+
+
+@pytest.mark.parametrize("user", sorted({pwd.getpwuid(os.geteuid()).pw_name, ORDINARY_USER}))
+def test_a_working_folder_that_is_gone_or_emptied_is_made_again(cluster, user):
+    mount = cluster.add_mount()
+    cluster.add_supervisor(run_as=user)
+    mount.submit("web", spec('cat data; rm -rf "$PWD" 2> /dev/null; exit 1'), {"data": "here\n"})
+    wait_equal(lambda: [(error["exit"], error["output"]) for error in mount.errors("web")[:3]],
+               3 * [("1", "here")])

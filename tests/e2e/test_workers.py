@@ -1,15 +1,17 @@
 """What a worker finds, and how it is started, paused, restarted and stopped."""
 
+import errno
 import itertools
 import os
+import pwd
 import re
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness import is_alive, spec, stays, wait_equal, wait_until
-from harness.processes import is_stopped
+from harness import fails_with, is_alive, spec, stays, wait_equal, wait_until
+from harness.processes import is_stopped, parent_of
 
 NUMBERS = itertools.count()
 
@@ -281,3 +283,80 @@ def test_stop_timeout_kills_all_that_remain(job):
     job.control("kill 0")
     stays(lambda: is_alive(pid) and is_alive(daemon), 0.3)
     wait_until(lambda: not is_alive(pid) and not is_alive(daemon))
+
+
+def test_it_finds_what_systemd_gives_a_service(job):
+    pid = job.run()
+    variables = job.node.workers()[pid]
+    user = pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name
+    assert (variables["USER"], variables["LOGNAME"]) == (user, user)
+    assert variables["SYSTEMD_EXEC_PID"] == str(pid) and os.access(variables["SHELL"], os.X_OK)
+    assert re.fullmatch("[0-9a-f]{32}", variables["INVOCATION_ID"])
+    os.kill(pid, signal.SIGKILL)
+    again = job.next_pid(pid)
+    assert job.node.workers()[again]["INVOCATION_ID"] != variables["INVOCATION_ID"]
+
+
+def test_an_env_file_as_people_type_it(job, shared_cluster):
+    path = shared_cluster.make_folder(job.name) / "keys"
+    path.write_bytes(b'URL="db:5432" # primary\rNOTE=hunter2 # old\rDIR="C:\\new"\r')
+    path.chmod(0o644)
+    pid = job.run(env_file=path)
+    variables = job.node.workers()[pid]
+    assert [variables[name] for name in ("URL", "NOTE", "DIR")] == [
+        "db:5432", "hunter2 # old", "C:\\new"]
+    warnings = wait_until(lambda: len(job.output()) == 2 and job.output())
+    assert [line.split(": ")[:3] for line in warnings] == [
+        ["topofs", "warning", f"{path}:{number}"] for number in (2, 3)]
+    assert "hunter2" not in job.log()
+
+
+def test_a_redirection_may_come_before_an_assignment(job):
+    pid = job.run("2>&1 A=1 sleep 1000")
+    assert job.node.workers()[pid]["A"] == "1" and job.mount.errors(job.name) == []
+
+
+def test_each_run_has_an_output_that_blocks(job):
+    pid = job.run("exec /usr/bin/python3 -c 'import os, time; print(os.get_blocking(0), "
+                  "os.get_blocking(1)); os.set_blocking(0, 0); os.set_blocking(1, 0); "
+                  "print(\"set\"); time.sleep(999)'")
+    wait_equal(job.output, ["True True", "set"])
+    os.kill(pid, signal.SIGKILL)
+    wait_equal(job.output, 2 * ["True True", "set"])
+
+
+def test_errors_has_the_last_512_bytes(job):
+    job.submit(r"printf '%0600d THE CAUSE\nbye\n' 0; exit 1")
+    assert job.errors()[0]["output"] == (600 * "0" + " THE CAUSE\nbye")[-512:]
+
+
+def test_a_stopped_keeper_is_reported(job):
+    keeper = parent_of(job.run())
+    os.kill(keeper, signal.SIGSTOP)
+    wait_until(lambda: "its keeper is stopped" in job.mount.info(job.name)["reason"])
+    assert job.mount.health(job.name) == "degraded"
+    os.kill(keeper, signal.SIGCONT)
+    assert job.mount.wait(job.name, "healthy") and job.beat()["restarts"] == "0"
+
+
+def test_a_worker_sets_its_own_watchdog(job):
+    job.submit("systemd-notify --ready WATCHDOG_USEC=300000; exec sleep 1000", heartbeat="notify")
+    assert job.errors()[0]["exit"] == "watchdog"
+
+
+def test_a_worker_extends_its_stop_timeout(job, shared_cluster):
+    done = shared_cluster.make_folder(job.name) / "done"
+    job.run(f"trap 'systemd-notify EXTEND_TIMEOUT_USEC=30000000; sleep 3; touch {done}; exit' TERM;"
+            " systemd-notify --ready; while :; do sleep 0.1; done", heartbeat="notify")
+    job.control("kill 0")
+    wait_equal(job.folders, [])
+    assert done.exists()
+
+
+def test_stable_after_counts_from_readiness(job):
+    job.run("systemd-notify --ready; exec sleep 1000", heartbeat="notify")
+    job.mount.wait(job.name, "deployed")
+    job.mount.apply(job.name, spec("sleep 1.5; systemd-notify --ready; sleep 0.1", stable_after=1.4,
+                                   heartbeat="notify"))
+    with fails_with(errno.ECANCELED):
+        job.mount.wait(job.name, "deployed")

@@ -206,6 +206,50 @@ static void test_histogram(struct scene *scene, G_GNUC_UNUSED const void *data)
                           "topofs_commit_seconds_sum 6.001001\n");
 }
 
+static const char *pick(GRand *chance, const char *const *choices)
+{
+    return choices[g_rand_int_range(chance, 0, (gint32)g_strv_length((char **)choices))];
+}
+
+static int64_t any_number(GRand *chance)
+{
+    int digits = g_rand_int_range(chance, 0, 12);
+    return digits == 0 ? UNKNOWN : g_rand_int(chance) >> (33 - 3 * digits);
+}
+
+static struct model_topology *any_topology(GRand *chance, const char *name)
+{
+    static const char *const texts[] = { "", "plain", "a \"b\"\n\\", "\xff\x1b", "é語", NULL };
+    struct model_topology *topology = model_topology_new(
+        name, pick(chance, texts), (enum status)g_rand_int_range(chance, 0, STATUS_KILLED + 1));
+    topology->health = (enum health)g_rand_int_range(chance, 0, HEALTH_UNKNOWN + 1);
+    topology->reason = g_rand_boolean(chance) ? g_strdup(pick(chance, texts)) : NULL;
+    topology->owner = g_rand_boolean(chance) ? g_strdup(pick(chance, texts)) : NULL;
+    topology->workers_wanted = any_number(chance);
+    topology->workers_running = any_number(chance);
+    topology->version = any_number(chance);
+    topology->submitted = g_rand_boolean(chance) ? UNKNOWN : NOW.wall - any_number(chance);
+    topology->pending_due = NOW.steady + any_number(chance);
+    return topology;
+}
+
+static void test_listing_length(struct scene *scene, G_GNUC_UNUSED const void *data)
+{
+    static const char *const names[] = { "a", "a-longer-name", "é \"q\"", "\xff", "z\nz", NULL };
+    const struct listing_format *formats[] = { &index_listing, &json_listing, &metrics_listing };
+    g_autoptr(GRand) chance = g_rand_new_with_seed(1);
+    for (int round = 0; round < 2000; round++) {
+        const char *name = round == 0 ? "web" : pick(chance, names);
+        bool stays = round > 0 && g_rand_boolean(chance);
+        view_put_topology(&scene->cluster, name, stays ? any_topology(chance, name) : NULL);
+        scene->cluster.link.connected = g_rand_boolean(chance);
+
+        struct listing *listing = open_listing(scene, formats[round % 3]);
+        size_t foretold = scene->out->len + listing_length_after_head(listing);
+        g_assert_cmpuint(strlen(finish_listing(scene, listing)), ==, foretold);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -219,6 +263,7 @@ int main(int argc, char **argv)
         { "/view/index", test_index },
         { "/view/stale", test_stale },
         { "/view/listing-outlasts-changes", test_listing_outlasts_changes },
+        { "/view/listing-length", test_listing_length },
         { "/view/totals", test_totals },
         { "/view/histogram", test_histogram },
     };
