@@ -251,21 +251,28 @@ def test_with_a_secret_every_node_is_closed(cluster):
     assert {node for node in nodes if "/" not in node} - filled == {"", "head", "leader", "term"}
 
 
+def simulate_1000_slots(mount, host):
+    report = {"clock": 1, "instance": "simulated", "host": host, "slots": "7000-7999"}
+    mount.cluster.client().create(f"{mount.cluster.root}/reports/simulated",
+                                  json.dumps(report).encode(), ephemeral=True)
+    mount.wait_supervisor("simulated", "up")
+
+
+def test_every_limit_at_once_passes_the_joint_one(cluster):
+    mount = cluster.add_mount(heartbeat_timeout="1h")
+    simulate_1000_slots(mount, ".".join(4 * ["h" * 62]))
+    ini = spec(workers=1000, executors={f"c{number:031}": 1000 for number in range(10)},
+               env={"PADDING": "x" * 60_000})
+    mount.stage("big", ini, {"data": bytes(500 << 10)})
+    number, outcome = refusal(mount, "submit big")
+    assert number == "EFBIG" and "over the limit of 928 KiB" in outcome
+    assert mount.list("inbox") == ["big"] and mount.list("topologies") == []
+
+
 def test_the_largest_topology_goes_through_an_observer(cluster):
     leader = cluster.add_mount(heartbeat_timeout="1h")
     observer = cluster.add_mount(heartbeat_timeout="1h", observer=True)
-    report = {"clock": 1, "instance": "simulated", "host": "h" * 60, "slots": "7000-7999"}
-    cluster.client().create(f"{cluster.root}/reports/simulated", json.dumps(report).encode(),
-                            ephemeral=True)
-    observer.wait_supervisor("simulated", "up")
-
-    # Each is within its own limit, but not all of them together.
-    ini = spec(workers=1000, executors={f"c{number:031}": 1000 for number in range(10)},
-               env={"PADDING": "x" * 60_000})
-    observer.stage("bigger", ini, {"data": bytes(440 << 10)})
-    number, outcome = refusal(observer, "submit bigger")
-    assert number == "EFBIG" and "over the limit of 928 KiB" in outcome
-
+    simulate_1000_slots(observer, "h" * 60)
     ini = spec(workers=1000, executors={"count": 10000}, env={"PADDING": "x" * 60_000})
     assert "with 1000 workers" in observer.submit("big", ini, {"data": bytes(440 << 10)})
     assert len(observer.assignment("big")) == 1000
