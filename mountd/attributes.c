@@ -48,6 +48,8 @@ static double fill(const struct mount *mount, struct node *node,
 static struct description describe_quickly(struct mount *mount, struct node *node)
 {
     const struct behaviour *behaviour = node->type->behaviour;
+    if (node->type->may_be_mapped)
+        node->size = (uint32_t)behaviour->size(mount, node);
     if (behaviour->stat)
         return (struct description){ MAX(node->size, 1), node->mtime, false };
     return (struct description){ behaviour->size ? behaviour->size(mount, node) : 0, node->mtime,
@@ -83,27 +85,43 @@ void attributes_reply_entry(fuse_req_t request, struct node *node)
     fuse_reply_entry(request, &entry);
 }
 
-static bool is_of_process(struct handle *handle, pid_t process)
+/* `process` is the caller's, or 0 until it is needed. */
+static bool is_callers(struct handle *handle, const struct fuse_ctx *caller, pid_t *process)
 {
+    if (handle->user != caller->uid || handle->thread == caller->pid)
+        return handle->user == caller->uid;
+    if (*process == 0)
+        *process = caller_process(caller->pid);
     if (handle->process == 0)
         handle->process = caller_process(handle->thread);
-    return handle->process == process;
+    return *process > 0 && handle->process == *process;
 }
 
-/* fstat() names no handle. Node opens a file in one thread, and asks for its size in another. */
-static struct handle *newest_handle_of(const struct fuse_ctx *caller, const struct node *node)
+/*
+ * fstat() names no handle, and Node opens a file in one thread and asks for its size in another.
+ * So it is taken to mean one whose reader has neither read nor asked yet. If there are several, the
+ * longest answers: a reader that goes by that size still gets all of its own text.
+ */
+static struct handle *handle_of_caller(const struct fuse_ctx *caller, const struct node *node)
 {
+    struct handle *newest = NULL;
+    struct handle *longest = NULL;
+    int fresh = 0;
+    pid_t process = 0;
     for (const GList *link = node->handles; link; link = link->next) {
         struct handle *handle = link->data;
-        if (handle->thread == caller->pid && handle->user == caller->uid)
-            return handle;
+        if (!is_callers(handle, caller, &process))
+            continue;
+        if (!newest || (newest->thread != caller->pid && handle->thread == caller->pid))
+            newest = handle;
+        if (handle->was_read || handle->was_sized)
+            continue;
+        if (fresh++ == 0 || handle_length(handle) > handle_length(longest))
+            longest = handle;
     }
-    pid_t process = node->handles ? caller_process(caller->pid) : -1;
-    for (const GList *link = node->handles; link && process > 0; link = link->next) {
-        if (is_of_process(link->data, process))
-            return link->data;
-    }
-    return NULL;
+    if (fresh == 1)
+        longest->was_sized = true;
+    return longest ? longest : newest;
 }
 
 void attributes_reply_stat(fuse_req_t request, struct node *node, struct handle *open)
@@ -113,6 +131,6 @@ void attributes_reply_stat(fuse_req_t request, struct node *node, struct handle 
         return;
     }
     if (!open || handle_is_idle(open))
-        open = newest_handle_of(fuse_req_ctx(request), node);
+        open = handle_of_caller(fuse_req_ctx(request), node);
     node->type->behaviour->stat(request, node, open);
 }

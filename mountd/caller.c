@@ -20,8 +20,11 @@ pid_t caller_process(pid_t thread)
 bool caller_hides_read_errors(pid_t thread)
 {
     g_autofree char *link = g_strdup_printf("/proc/%d/exe", thread);
-    g_autofree char *program = g_file_read_link(link, NULL);
-    if (!program || !g_str_has_suffix(program, "/coreutils"))
+    g_autoptr(GError) error = NULL;
+    g_autofree char *program = g_file_read_link(link, &error);
+    /* Another user's program is closed to us, and then any `cat` may be that one. */
+    bool is_closed = g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_ACCES);
+    if (!is_closed && !(program && g_str_has_suffix(program, "/coreutils")))
         return false;
     g_autofree char *name = read_proc(thread, "comm");
     return strcmp(name, "cat\n") == 0 || strcmp(name, "coreutils\n") == 0;

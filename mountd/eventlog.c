@@ -85,9 +85,16 @@ static void free_log(G_GNUC_UNUSED struct mount *mount, struct node *node)
 }
 
 /* Uncached, because `tail -F` needs a true size, and must see the name pass to a new inode. */
+/* A log only grows, so its pages never disagree. */
+static bool always(G_GNUC_UNUSED const struct handle *handle)
+{
+    return true;
+}
+
 const struct behaviour eventlog_file = {
     .uncached = true,
     .size = log_size,
     .free_data = free_log,
+    .may_be_cached = always,
     .read = read_log,
 };

@@ -79,6 +79,11 @@ void handle_close(struct handle *handle)
     g_free(handle);
 }
 
+size_t handle_length(const struct handle *handle)
+{
+    return handle->snapshot ? snapshot_length(handle->snapshot) : handle->text->len;
+}
+
 void handle_note_text(struct handle *handle)
 {
     handle->mtime = handle->node->mtime;

@@ -19,6 +19,7 @@ struct handle {
     bool changed;              /* since it was taken */
 
     bool was_read;
+    bool was_sized; /* by an fstat() that can have meant no other handle */
     bool was_polled;
     msec finished;    /* when a read last reached the end of the text, or NEVER */
     int kept_rereads; /* see handle_note_read */
@@ -40,6 +41,7 @@ struct handle *handle_open_idle(struct mount *mount, struct node *node);
 void handle_close(struct handle *handle);
 bool handle_is_idle(const struct handle *handle);
 
+size_t handle_length(const struct handle *handle);
 /* Call when the handle takes a new text. */
 void handle_note_text(struct handle *handle);
 /* Whether a read starts again on a text of this length, and so is to get a new one. */

@@ -33,6 +33,8 @@ struct behaviour {
     int (*open)(struct handle *handle);
     /* Starts to get what reads will wait for, unless that has begun. */
     void (*fetch)(struct handle *handle);
+    /* Whether the page cache may take this handle's text after all, as mmap() needs. */
+    bool (*may_be_cached)(const struct handle *handle);
     /* These two answer the request, now or later. */
     void (*read)(struct handle *handle, fuse_req_t request, size_t size, off_t offset);
     void (*write)(struct handle *handle, fuse_req_t request, const char *bytes, size_t size,
@@ -51,6 +53,7 @@ struct node_type {
     bool ticks;       /* the clock changes it, which watchers do not hear of */
     /* sendfile() stops at the size that the kernel last heard, so each look-up must correct a 0. */
     bool may_be_empty;
+    bool may_be_mapped; /* it changes so seldom that the page cache can hold it whole */
     view_fn render;
     const struct listing_format *listing;
     view_fn summary;                  /* changes when the content does, and costs less */

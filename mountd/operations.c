@@ -301,7 +301,9 @@ static void on_read(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_t s
      * sendfile() and splice() go through the page cache even so, in reads that have no lock owner.
      * On this errno the tools that use them fall back to read().
      */
-    if (!refuse(request, file->lock_owner || behaviour->uses_page_cache ? 0 : EINVAL))
+    bool is_served = file->lock_owner || behaviour->uses_page_cache ||
+                     (behaviour->may_be_cached && behaviour->may_be_cached(handle));
+    if (!refuse(request, is_served ? 0 : EINVAL))
         behaviour->read(handle, request, size, offset);
 }
 
@@ -346,6 +348,8 @@ static void on_poll(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, struct f
 static void append_name(GString *out, fuse_req_t request, const char *name, const struct node *node)
 {
     struct stat attributes = { .st_ino = node->inode, .st_mode = node->mode };
+    if (inbox_holds(node))
+        inbox_describe(node, &attributes);
     size_t start = out->len;
     size_t length = fuse_add_direntry(request, NULL, 0, name, NULL, 0);
     g_string_set_size(out, start + length);

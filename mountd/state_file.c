@@ -60,6 +60,13 @@ void state_file_stat(fuse_req_t request, struct node *node, struct handle *open)
     attributes_reply(request, node, &description);
 }
 
+static bool may_be_cached(const struct handle *handle)
+{
+    const struct node *node = handle->node;
+    return node->type->may_be_mapped && !handle->changed &&
+           snapshot_length(handle->snapshot) == node->size;
+}
+
 static int renew(struct handle *handle)
 {
     int error = handle->node->type->behaviour->open(handle);
@@ -85,5 +92,6 @@ const struct behaviour state_file = {
     .size = current_size,
     .stat = state_file_stat,
     .open = take_snapshot,
+    .may_be_cached = may_be_cached,
     .read = state_file_read,
 };

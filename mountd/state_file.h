@@ -5,7 +5,6 @@
 
 extern const struct behaviour state_file;
 
-/* For another such behaviour, whose `open` takes a snapshot and whose `size` is that of a new one.
- */
+/* For another such behaviour: its `open` takes a snapshot, and its `size` is that of a new one. */
 void state_file_stat(fuse_req_t request, struct node *node, struct handle *open);
 void state_file_read(struct handle *handle, fuse_req_t request, size_t size, off_t offset);

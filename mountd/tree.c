@@ -26,7 +26,7 @@ static const struct node_type topology_files[] = {
     { "info",        PUBLIC,  &state_file, .render = view_info,       .ticks = true },
     { "info.json",   PUBLIC,  &state_file, .render = view_info_json,  .ticks = true, .summary = view_json_summary },
     { "errors",      PRIVATE, &state_file, .render = view_errors,     .may_be_empty = true },
-    { "spec",        PRIVATE, &state_file, .render = view_spec,       .may_be_empty = true, .feature = FEATURE_SUBMIT },
+    { "spec",        PRIVATE, &state_file, .render = view_spec,       .may_be_empty = true, .may_be_mapped = true, .feature = FEATURE_SUBMIT },
     { "versions",    PUBLIC,  &state_file, .render = view_versions,   .may_be_empty = true, .feature = FEATURE_VERSIONS },
     { "events",      PUBLIC,  .behaviour = &eventlog_file },
     { "control",     CONTROL, .behaviour = &control_file },

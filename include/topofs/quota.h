@@ -9,6 +9,7 @@
 
 enum quota_use {
     QUOTA_UPKEEP,      /* what keeps the cluster going: even the audit makes room for it */
+    QUOTA_LOG,         /* what is soon deleted again: only the journal makes room for it */
     QUOTA_NEW_VERSION, /* what can be refused */
 };
 

@@ -2,6 +2,7 @@
 #include "liveness.h"
 
 #include "topofs/each.h"
+#include "topofs/limits.h"
 #include "topofs/text.h"
 
 static void note_trouble(struct assessment *sum, const struct placement *placement,
@@ -141,6 +142,16 @@ char *assessment_reason(const struct state *state, const struct topology_entry *
                            sum->placed, sum->wanted);
 }
 
+static bool may_have_failed(const struct errors *errors, const struct version *version)
+{
+    EACH (const struct error_entry, failure, errors->entries) {
+        if (failure->version == version->number)
+            return true;
+    }
+    return errors->entries->len >= LIMIT_ERRORS;
+}
+
+/* A rollout replaces failing workers first, so those that it has left speak only if none failed. */
 bool version_has_become_done(const struct state *state, const struct topology_entry *entry,
                              const struct version *version)
 {
@@ -148,6 +159,8 @@ bool version_has_become_done(const struct state *state, const struct topology_en
         return false;
     bool has_workers = false;
     EACH (const struct placement, placement, entry->assignment->placements) {
+        if (placement->version != version->number && may_have_failed(entry->errors, version))
+            return false;
         if (placement->version != version->number)
             continue;
         if (!sight_worker(state, entry, placement).stable)

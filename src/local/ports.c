@@ -58,9 +58,13 @@ static void count_listeners(const char *table, int port, int counts[2])
     g_autofree char *text = NULL;
     if (!g_file_get_contents(table, &text, NULL, NULL))
         return;
-    /* The local address, the remote one, the state, three more fields and the uid. */
+    /*
+     * A local address that takes our connections (any, or 127.0.0.1 in either family), the remote
+     * one, the state, three more fields and the uid.
+     */
     g_autofree char *pattern =
-        g_strdup_printf(":%04X \\S+ %02X(?: +\\S+){3} +(\\d+) ", (unsigned)port, TCP_LISTEN);
+        g_strdup_printf(" (?:0+%08X)?(?:0+|%08X):%04X \\S+ %02X(?: +\\S+){3} +(\\d+) ",
+                        htonl(UINT16_MAX), htonl(INADDR_LOOPBACK), (unsigned)port, TCP_LISTEN);
     g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
     for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match);

@@ -1,6 +1,9 @@
 /* A worker's log, asked of its supervisor through a node that lasts only as long as the read. */
 #include "internal.h"
 
+#include "topofs/log.h"
+#include "topofs/quota.h"
+
 struct fetch {
     struct letter *letter;
     char *path;      /* once it is asked for */
@@ -52,6 +55,14 @@ static void answer(const struct engine *engine, struct fetch *fetch, enum fault 
     fetch->answered = true;
 }
 
+/* The reader gets only an errno, so the log says when the host is not to blame. */
+static enum fault fault_of_refusal(enum zk_result result)
+{
+    if (!zk_result_is_answer(result) && result != ZK_AWAY && result != ZK_LOST)
+        log_warning("a log cannot be fetched: %s", zk_result_text(result));
+    return result == ZK_OVER_QUOTA ? FAULT_NO_ROOM : FAULT_UNREACHABLE;
+}
+
 static void ask(struct engine *engine, struct fetch *fetch)
 {
     const struct letter *letter = fetch->letter;
@@ -61,8 +72,9 @@ static void ask(struct engine *engine, struct fetch *fetch)
     fetch->session = engine->session;
     fetch->changed = true;
     struct zk_op op = { ZK_CREATE_EPHEMERAL, fetch->path, data, 0 };
-    if (zk_commit(engine->config.zk, &op, 1, NULL) != ZK_OK)
-        answer(engine, fetch, FAULT_UNREACHABLE, NULL);
+    enum zk_result result = quota_commit(engine->config.zk, QUOTA_LOG, &op, 1, NULL);
+    if (result != ZK_OK)
+        answer(engine, fetch, fault_of_refusal(result), NULL);
 }
 
 static void collect(struct engine *engine, struct fetch *fetch)
@@ -70,7 +82,7 @@ static void collect(struct engine *engine, struct fetch *fetch)
     ZK_NODE node;
     fetch->changed = false;
     if (zk_get(engine->config.zk, fetch->path, true, &node) != ZK_OK)
-        answer(engine, fetch, FAULT_UNREACHABLE, NULL);
+        answer(engine, fetch, fault_of_refusal(node.result), NULL);
     else if (node.version > 0)
         answer(engine, fetch, FAULT_NONE, node.data);
 }
@@ -107,11 +119,15 @@ static bool delete_node(const struct engine *engine, const struct fetch *fetch)
 
 void fetches_review(struct engine *engine)
 {
+    /* After one refusal the other nodes wait, since each try may take a second. */
+    bool may_delete = true;
     for (guint left = engine->fetches.length; left > 0; left--) {
         struct fetch *fetch = g_queue_pop_head(&engine->fetches);
         if (!fetch->answered)
             advance(engine, fetch);
-        if (fetch->answered && delete_node(engine, fetch))
+        if (fetch->answered && may_delete)
+            may_delete = delete_node(engine, fetch);
+        if (fetch->answered && may_delete)
             fetch_free(fetch);
         else
             g_queue_push_tail(&engine->fetches, fetch);

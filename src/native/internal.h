@@ -62,7 +62,8 @@ struct backlog {
     GQueue
         unchecked; /* ids of topologies that the search for overwritten records has yet to read */
     GQueue unchecked_supervisors;
-    char *no_room; /* why the next commit refuses new versions, or NULL */
+    char *no_room;       /* why the next commit refuses new versions, or NULL */
+    bool is_urgent_only; /* the next commit has no reviews or repairs, since the last had no room */
     msec next_cleanup;
     int64_t first_kept; /* the journal entry from which that cleanup is to keep them */
 };

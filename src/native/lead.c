@@ -205,8 +205,9 @@ static void add_reviews(struct engine *engine, struct batch *batch)
     }
 }
 
+/* `can_shrink`: it had commands or alarms, which may free room, and may have had other work. */
 static bool recover(struct engine *engine, const struct batch *batch, enum zk_result result,
-                    const char *culprit)
+                    const char *culprit, bool can_shrink)
 {
     for (const GList *link = engine->tickets.head; link && result != ZK_LOST; link = link->next) {
         struct ticket *ticket = link->data;
@@ -215,8 +216,9 @@ static bool recover(struct engine *engine, const struct batch *batch, enum zk_re
     }
     if (result == ZK_OVER_QUOTA && batch_stores_version(batch))
         engine->backlog.no_room = quota_explain(engine->config.zk);
+    engine->backlog.is_urgent_only = result == ZK_OVER_QUOTA && can_shrink;
     bool withdrawn = result == ZK_NO_NODE && g_str_has_prefix(culprit, FOLDER_REQUESTS "/");
-    if (withdrawn || engine->backlog.no_room) {
+    if (withdrawn || engine->backlog.no_room || engine->backlog.is_urgent_only) {
         g_queue_clear_full(&engine->backlog.requests, (GDestroyNotify)request_free);
         engine->backlog.requests_changed = true;
         return true;
@@ -229,19 +231,24 @@ static bool recover(struct engine *engine, const struct batch *batch, enum zk_re
 static bool commit_next(struct engine *engine)
 {
     SCOPED(batch) *batch = batch_new(engine, &engine->replica.head);
-    add_repairs(engine, batch);
+    bool is_urgent_only = engine->backlog.is_urgent_only;
+    engine->backlog.is_urgent_only = false;
+    if (!is_urgent_only)
+        add_repairs(engine, batch);
     guint alarms = add_alarms(engine, batch);
     add_requests(engine, batch);
     add_tickets(engine, batch);
     g_clear_pointer(&engine->backlog.no_room, g_free);
-    add_reviews(engine, batch);
+    bool can_shrink = !is_urgent_only && !batch_is_empty(batch);
+    if (!is_urgent_only)
+        add_reviews(engine, batch);
     batch_add_orders(batch);
 
     const char *culprit = NULL;
     enum zk_result result = batch_is_empty(batch) ? ZK_OK : batch_commit(batch, &culprit);
     for (guint i = 0; result == ZK_OK && i < alarms; i++)
         alarm_free(g_queue_pop_head(&engine->backlog.alarms));
-    bool going_on = result == ZK_OK || recover(engine, batch, result, culprit);
+    bool going_on = result == ZK_OK || recover(engine, batch, result, culprit, can_shrink);
     engine_publish(engine);
     return going_on;
 }

@@ -113,7 +113,7 @@ static struct amount need_of(enum quota_use use, const struct zk_op *ops, size_t
         largest = (struct amount){ MAX(largest.nodes, nodes), MAX(largest.bytes, bytes) };
         sum = (struct amount){ sum.nodes + nodes, sum.bytes + bytes };
     }
-    return use == QUOTA_UPKEEP ? largest : sum;
+    return use == QUOTA_NEW_VERSION ? sum : largest;
 }
 
 static GPtrArray *list_paths(struct zk *zk, const char *folder)

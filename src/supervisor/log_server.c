@@ -5,6 +5,8 @@
 #include "topofs/each.h"
 #include "topofs/layout.h"
 #include "topofs/limits.h"
+#include "topofs/log.h"
+#include "topofs/quota.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -27,8 +29,8 @@ static enum zk_result answer(const struct uplink *uplink, const char *path,
         return ZK_OK;
     g_autofree char *file = site_log_path(uplink->site, topology_id, worker);
     g_autoptr(GBytes) log = worklog_read(file, LIMIT_LOG_BYTES);
-    return zk_commit(uplink->zk, &(struct zk_op){ .kind = ZK_SET, .path = path, .data = log }, 1,
-                     NULL);
+    const struct zk_op op = { .kind = ZK_SET, .path = path, .data = log };
+    return quota_commit(uplink->zk, QUOTA_LOG, &op, 1, NULL);
 }
 
 /* NULL if they cannot be listed now. */
@@ -63,6 +65,8 @@ static bool serve(const struct log_server *server)
         /* Its reader has given up, as the others may have. Its going gives a notice. */
         if (result == ZK_NO_NODE)
             return true;
+        if (result == ZK_OVER_QUOTA)
+            log_warning("a log cannot be sent: %s", zk_result_text(result));
         served &= result == ZK_OK;
     }
     return served;

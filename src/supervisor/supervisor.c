@@ -98,7 +98,9 @@ static void save_when_due(struct supervisor_loop *loop)
         return;
     g_autofree char *folder = site_private_path(loop->site, NULL);
     g_autoptr(GError) error = NULL;
-    bool saved = lineage_save(&loop->lineage, folder, &error) && site_save_id(loop->site, &error);
+    /* An id that the cluster refuses is not kept, so that a new host name can mend that. */
+    bool saved = lineage_save(&loop->lineage, folder, &error) &&
+                 (!loop->has_joined || site_save_id(loop->site, &error));
     loop->save_due = saved ? NEVER : clock_steady() + SAVE_AGAIN_AFTER;
     if (saved == !loop->save_trouble)
         return;
@@ -152,6 +154,7 @@ static bool join(struct supervisor_loop *loop, GError **error)
         log_info("joined %s as %s", zk_source(loop->uplink->zk), loop->site->id);
     say_ready(loop);
     loop->has_joined = true;
+    loop->save_due = 0;
     g_clear_pointer(&loop->complaint, g_free);
     return true;
 }
@@ -228,6 +231,9 @@ static msec take_turn(struct supervisor_loop *loop, GError **trouble)
     save_when_due(loop);
     if (uplink->admitted)
         speak_to_cluster(loop, trouble);
+    /* Old news is better than a silence, for which the leader would move our workers. */
+    if (uplink->lacks_room)
+        reporter_confirm(loop->reporter);
     due = MIN(due, loop->save_due);
     msec cluster_due = uplink->admitted ? loop->report_due : loop->join_due;
     return MIN(due, cluster_due);

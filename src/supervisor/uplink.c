@@ -67,6 +67,7 @@ static bool refuse(struct uplink *uplink, enum zk_result result, GError **error)
 {
     const char *source = zk_source(uplink->zk);
     uplink->admitted = false;
+    uplink->lacks_room = result == ZK_OVER_QUOTA;
     if (result == ZK_DENIED)
         return fail(error, FAULT_DENIED,
                     "ZooKeeper denies us %s: set secret-file to the secret that the mounts use",
@@ -173,6 +174,7 @@ static bool claim(struct uplink *uplink, GBytes *report, GError **error)
         return refuse(uplink, result, error);
 
     uplink->admitted = true;
+    uplink->lacks_room = false;
     mailbox_post(uplink->fetch_notices, GINT_TO_POINTER(NOTICE_FETCHES));
     return true;
 }

@@ -20,7 +20,8 @@ struct uplink {
     char *report_path;
     char *fetches_path;
 
-    bool admitted; /* the report is ours, on this connection */
+    bool admitted;   /* the report is ours, on this connection */
+    bool lacks_room; /* the quota refused a new report, though it may take the old one again */
     int report_version;
     bool orders_changed;
 };

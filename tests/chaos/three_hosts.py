@@ -14,8 +14,8 @@ NAMES = ["node1", "node2", "node3"]
 PATIENCE = 120
 # What the units do, but that three hosts share one filesystem here.
 HOST = """. /etc/topofs/environment; cd "$(hostname)"; mount --bind srv /srv
-    java -Xmx512m -XX:-UsePerfData -cp "$JARS/*" org.apache.zookeeper.server.quorum.QuorumPeerMain \\
-        /etc/topofs/zoo.cfg > zookeeper.log 2>&1 &
+    java -Xmx512m -XX:-UsePerfData -cp "$JARS/*" \\
+        org.apache.zookeeper.server.quorum.QuorumPeerMain /etc/topofs/zoo.cfg > zookeeper.log 2>&1 &
     exec topofs-supervisor "$SOURCE" -c /etc/topofs/topofs.ini -o state-dir="$PWD/state" """
 MOUNT = """. /etc/topofs/environment; cd "$(hostname)"
     exec topofs -f "$SOURCE" mount -c /etc/topofs/topofs.ini"""

@@ -208,3 +208,12 @@ def test_a_second_rollback_warns_on_any_mount(cluster, web):
     assert "warning" not in other.control("rollback web")
     web.wait("web", "deployed")
     assert "\nwarning: version 2 is the one" in other.control("rollback web")
+
+
+def test_a_first_version_is_not_done_because_its_failing_worker_was_replaced(mount):
+    mount.submit("web", spec('test "$TOPOFS_WORKER" != 0 && exec sleep 1000', workers=3))
+    wait_until(lambda: [beat["state"] for beat in mount.heartbeat("web")][1:] == 2 * ["running"]
+               and mount.errors("web"))
+    mount.apply("web", spec("sleep 999", workers=3, ready_after=0.5))
+    mount.wait("web", "deployed")
+    assert mount.records("topologies/web/versions")[0]["rollout"] == "none"

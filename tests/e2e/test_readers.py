@@ -157,6 +157,33 @@ def test_every_size_is_true(web):
         wait_until(lambda: len(path.read_bytes()) == path.stat().st_size, f"the size of {path}")
 
 
+def test_git_can_map_spec_and_events(cluster, mount):
+    for ini in (spec(), spec(env={"LONGER": 9000 * "x"}), spec(workers=2)):
+        mount.apply("web", ini)
+        (cluster.folder / "copy").write_text(ini)
+        cluster.run(f"git diff --no-index --exit-code copy {mount.path}/topologies/web/spec")
+        assert cluster.run(f"busybox cat {mount.path}/topologies/web/spec").stdout == ini
+    done = cluster.run("git diff --no-index /dev/null events", cwd=mount.path, check=False)
+    assert done.returncode == 1 and "event=apply" in done.stdout
+
+
+@pytest.mark.parametrize("tool", ["cat", "head", "busybox head", "coreutils head"])
+def test_a_descriptor_s_own_outcome_can_be_read_from_the_shell(cluster, mount, tool):
+    mount.submit("web", spec())
+    done = cluster.run(f"""exec 3<> control; for n in 1 2 3 4; do
+        echo "activate web{80 * ' '}" >&3; {tool} <&3; done""", cwd=mount.path)
+    assert re.fullmatch("(ok: activate web: .*\n){4}", done.stdout)
+
+
+def test_node_reads_one_file_many_times_at_once(shared_cluster, site):
+    script = """const run = async () => { for (let i = 0; i < 200; i++)
+            fs.writeFileSync(1, await fs.promises.readFile("topologies/busy/status")); };
+        for (let i = 0; i < 8; i++) run();"""
+    with churn(site):
+        lines = shared_cluster.run(f"node -e '{script}'", cwd=site.path).stdout.splitlines()
+    assert set(lines) == {"active", "inactive"} and len(lines) == 1600
+
+
 @pytest.mark.parametrize("cat", CATS.values(), ids=CATS)
 def test_a_file_that_was_empty_is_read_when_it_is_not(cluster, mount, cat):
     def read(name):

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import json
 import random
 from concurrent import futures
 from pathlib import Path
@@ -182,6 +183,26 @@ def test_at_a_quota_a_submit_is_refused_and_all_else_goes_on(lone_cluster, flag,
     assert_untouched(standby, "web", before)
     other.control("kill web 0")
     other.wait("web", "removed")
+
+
+def test_at_a_quota_a_placement_that_does_not_fit_holds_up_no_kill(lone_cluster):
+    cluster = lone_cluster
+    cluster.zookeeper.restart(enforceQuota="true")
+    client = cluster.client()
+    mount = cluster.add_mount(heartbeat_timeout=DEADLINE)
+    cluster.add_supervisor(slots=1)
+    before = run_healthy(mount, "web", spec())
+    mount.submit("wide", spec(workers=1000))
+    cluster.zookeeper.shell("setquota", "-n", "1000000", cluster.root)
+    limit = used(client, cluster.root, "bytes") + 9000
+    cluster.zookeeper.shell("setquota", "-B", str(limit), cluster.root)
+    report = {"clock": 1, "instance": "simulated", "host": "far", "slots": "7000-7999"}
+    client.create(f"{cluster.root}/reports/simulated", json.dumps(report).encode(), ephemeral=True)
+
+    wait_until(lambda: "a commit was refused" in mount.log())
+    wait_until(lambda: mount.control("kill wide 0"))
+    assert mount.wait("web", "healthy") and pids(mount, "web") == before
+    assert "started version 1" in mount.read("topologies/web/logs/0")
 
 
 def test_no_other_work_delays_a_beat(cluster):

@@ -423,13 +423,21 @@ def test_a_worker_that_kills_its_keeper_fails_and_backs_off(cluster):
 @pytest.mark.root
 def test_its_id_outlasts_a_change_of_the_host_s_name(cluster):
     name = cluster.folder / "hostname"
-    name.write_text("before")
+    name.write_text("taken")
     mount = cluster.add_mount(heartbeat_timeout=60)
     node = Supervisor(cluster, "supervisor1", cluster.source,
                       {**SUPERVISOR_DEFAULTS, "id": None, "slots": cluster.slots(2)},
                       ["unshare", "--uts", "sh", "-c", 'hostname -F "$0" && exec "$@"', name])
+    cluster.supervisors.append(node)
+    # A name that the cluster refuses is not kept.
+    other = cluster.add_supervisor("taken")
+    cluster.expect_error("already has the id")
+    assert node.start(wait=False).wait_exit() == 1
+    other.stop()
+    wait_until(lambda: mount.control("forget taken"))
+    name.write_text("before")
     node.id = "before"
-    cluster.supervisors.append(node.start())
+    node.start()
     pids = run(mount, node)
     mount.control("drain before --force")
 
