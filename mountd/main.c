@@ -95,7 +95,7 @@ static bool run(struct options *options, GError **error)
     if (!mountpoint)
         return false;
     if (options->remount)
-        return mountpoint_set_flags(mountpoint, options->flags, error);
+        return mountpoint_remount(mountpoint, options->flags, error);
     /* So that the daemon keeps no filesystem busy. */
     if (chdir("/") != 0)
         return fail_errno(error, "cannot enter /");

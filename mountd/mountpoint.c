@@ -128,8 +128,14 @@ bool mountpoint_set_flags(const char *path, struct mount_flags flags, GError **e
     unsigned long bits = MS_REMOUNT | MS_BIND | MS_NOSUID | MS_NODEV;
     bits |= (flags.read_only ? MS_RDONLY : 0) | (flags.no_exec ? MS_NOEXEC : 0) |
             (flags.no_symfollow ? MS_NOSYMFOLLOW : 0);
-    if (mount(NULL, path, NULL, bits, NULL) != 0)
-        return fail_errno(error, "cannot set the flags of %s, as only root may", path);
+    return mount(NULL, path, NULL, bits, NULL) == 0 ||
+           fail_errno(error, "cannot set the flags of %s, as only root may", path);
+}
+
+bool mountpoint_remount(const char *path, struct mount_flags flags, GError **error)
+{
+    if (!mountpoint_set_flags(path, flags, error))
+        return false;
     g_autofree char *control = g_build_filename(path, "control", NULL);
     if (!flags.read_only && access(control, W_OK) != 0 && errno == EROFS)
         log_warning("%s was mounted with ro, and stays so until it is unmounted", path);

@@ -22,6 +22,8 @@ struct mount_flags {
 
 /* Of this one mountpoint, so the poker's copy stays as it is. It needs root. */
 bool mountpoint_set_flags(const char *path, struct mount_flags flags, GError **error);
+/* The same for a mount that another process serves. */
+bool mountpoint_remount(const char *path, struct mount_flags flags, GError **error);
 /* Says why a mount may have failed, besides what libfuse has logged. */
 bool mountpoint_fail(const char *path, GError **error);
 /* How long a request may take before the kernel aborts the whole mount, or NEVER. */

@@ -36,6 +36,17 @@ void letter_post_notice(void *mailbox, enum zk_notice notice, const char *path)
     mailbox_post(mailbox, letter);
 }
 
+/* A server exits when it cannot write. */
+static char *describe_silence(const struct engine_config *config)
+{
+    const struct backend_config *backend = &config->backend;
+    g_autofree char *disk =
+        backend->owns_server ? files_describe_full_disk(backend->settings->state_dir) : NULL;
+    if (disk)
+        return g_strdup_printf("the private ZooKeeper is down, and %s", disk);
+    return g_strdup_printf("no ZooKeeper answers at %s", zk_source(config->zk));
+}
+
 struct engine *engine_new(const struct engine_config *config)
 {
     struct engine *engine = g_new(struct engine, 1);
@@ -43,7 +54,7 @@ struct engine *engine_new(const struct engine_config *config)
         .config = *config,
         .settings = config->backend.settings,
         .token = token_new(),
-        .trouble = g_strdup_printf("no ZooKeeper answers at %s", zk_source(config->zk)),
+        .trouble = describe_silence(config),
         .unserved_since = clock_steady(),
         .last_tick = clock_steady(),
         .update = update_new(UPDATE_DELTA),
@@ -101,15 +112,10 @@ bool engine_await(struct engine *engine, const char *format, ...)
     return false;
 }
 
-/* A server exits when it cannot write. */
 static bool await_server(struct engine *engine)
 {
-    g_autofree char *disk = engine->config.backend.owns_server
-                                ? files_describe_full_disk(engine->settings->state_dir)
-                                : NULL;
-    if (disk)
-        return engine_await(engine, "the private ZooKeeper is down, and %s", disk);
-    return engine_await(engine, "no ZooKeeper answers at %s", zk_source(engine->config.zk));
+    g_autofree char *trouble = describe_silence(&engine->config);
+    return engine_await(engine, "%s", trouble);
 }
 
 bool engine_detach(struct engine *engine, enum zk_result cause)

@@ -18,6 +18,7 @@ enum {
     AUDIT_EVENT_BYTES = 128, /* about the least */
     MOST_DELETES = 1000,
     MOST_ROUNDS = 32,
+    MOST_TRIES = 8,
 };
 
 struct amount {
@@ -181,11 +182,14 @@ enum zk_result quota_commit(struct zk *zk, enum quota_use use, const struct zk_o
     if (use == QUOTA_NEW_VERSION && would_pass_quota(zk, need) && !make_room(zk, use, need))
         return ZK_OVER_QUOTA;
     enum zk_result result = zk_commit(zk, ops, count, culprit);
-    if (result != ZK_OVER_QUOTA)
-        return result;
-    /* A set needs less than `need` says, so upkeep tries again with whatever room was made. */
-    bool has_room = make_room(zk, use, need);
-    return has_room || use == QUOTA_UPKEEP ? zk_commit(zk, ops, count, culprit) : result;
+    /* Another writer may take the room that we have made. */
+    for (int tries = 0; result == ZK_OVER_QUOTA && tries < MOST_TRIES; tries++) {
+        /* A set needs less than `need` says, so upkeep tries once with whatever room there is. */
+        if (!make_room(zk, use, need) && (use != QUOTA_UPKEEP || tries > 0))
+            break;
+        result = zk_commit(zk, ops, count, culprit);
+    }
+    return result;
 }
 
 char *quota_explain(struct zk *zk)

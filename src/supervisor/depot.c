@@ -79,7 +79,7 @@ static GBytes *receive(const struct delivery *delivery, const char *folder,
     g_autofree char *path = record_path(folder, order);
     guint place = GPOINTER_TO_UINT(g_hash_table_lookup(delivery->places, path));
     const struct zk_node *node = &g_array_index(delivery->nodes, struct zk_node, place);
-    if (node->result == ZK_OK)
+    if (node->data)
         return node->data;
     enum fault fault = node->result == ZK_NO_NODE  ? FAULT_NOT_FOUND
                        : node->result == ZK_DENIED ? FAULT_DENIED
@@ -228,8 +228,9 @@ msec depot_supply(struct depot *depot, struct zk *zk, const GPtrArray *slots)
         }
     }
 
-    if (paths->len > 0)
-        zk_get_many(zk, paths, false, &delivery.nodes);
+    if (paths->len == 0)
+        return next_retry(slots, now);
+    zk_get_many(zk, paths, false, &delivery.nodes);
     EACH (struct slot, slot, running)
         refresh(depot, &delivery, slot);
     EACH (struct slot, slot, starting)

@@ -42,17 +42,17 @@ static long append_beside(const char *ending, int flags, const char *text)
     return length;
 }
 
-static void resolve(int fd, const char *name, char *path, size_t size)
+static void resolve(int fd, const char *name, char *out, size_t size)
 {
-    char link[64] = "/proc/self/cwd";
+    char entry[64] = "/proc/self/cwd";
     if (fd != AT_FDCWD)
-        snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+        snprintf(entry, sizeof entry, "/proc/self/fd/%d", fd);
     size_t length = 0;
     if (name[0] != '/') {
-        ssize_t got = readlink(link, path, size / 2);
+        ssize_t got = readlink(entry, out, size / 2);
         length = got < 0 ? 0 : (size_t)got;
     }
-    snprintf(path + length, size - length, "%s%s", length > 0 && name[0] ? "/" : "", name);
+    snprintf(out + length, size - length, "%s%s", length > 0 && name[0] ? "/" : "", name);
 }
 
 enum room {
@@ -76,9 +76,10 @@ static enum room room_for(const char *call, int fd, const char *name)
     snprintf(line, sizeof line, "%s %s\n", call, path + strlen(disk) + 1);
     append_beside(".calls", O_CREAT, line);
     const char *pattern = getenv("FULL_DISK_AT");
+    const char *nth = getenv("FULL_DISK_NTH");
     enum room room = append_beside(".full", 0, "") < 0 ? ENOUGH : NONE;
-    if (room == ENOUGH && pattern && fnmatch(pattern, line, 0) == 0 &&
-        append_beside(".matched", O_CREAT, ".") == strtol(getenv("FULL_DISK_NTH"), NULL, 10)) {
+    if (room == ENOUGH && pattern && nth && fnmatch(pattern, line, 0) == 0 &&
+        append_beside(".matched", O_CREAT, ".") == strtol(nth, NULL, 10)) {
         append_beside(".full", O_CREAT, "");
         room = RUNS_OUT_NOW;
     }

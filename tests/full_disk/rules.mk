@@ -1,3 +1,11 @@
+# `make test-full-disk` fills the disk at each write in turn. It runs under AddressSanitizer, since
+# a path that only an error takes is where a leak would hide.
+
+.PHONY: test-full-disk
+
+test-full-disk:
+	@$(MAKE) --no-print-directory test-asan TESTS=tests/full_disk
+
 # With no sanitizer, since Java and the shell load it too.
 FULL_DISK := $(BUILD)/tests/full_disk/preload.so
 TEST_PROGRAMS += $(FULL_DISK)
