@@ -226,8 +226,7 @@ static zhandle_t *new_handle(struct zk *zk, const char *addresses)
     return handle;
 }
 
-/* The library gets addresses, because it looks names up on each turn of its loop while it is down.
- */
+/* The library gets addresses, since while it is down it looks names up on each turn. */
 static void start_session(struct zk *zk)
 {
     g_autoptr(GError) error = NULL;

@@ -217,6 +217,12 @@ static int64_t any_number(GRand *chance)
     return digits == 0 ? UNKNOWN : g_rand_int(chance) >> (33 - 3 * digits);
 }
 
+static msec any_span(GRand *chance)
+{
+    int64_t number = any_number(chance);
+    return number == UNKNOWN ? 0 : number;
+}
+
 static struct model_topology *any_topology(GRand *chance, const char *name)
 {
     static const char *const texts[] = { "", "plain", "a \"b\"\n\\", "\xff\x1b", "é語", NULL };
@@ -228,8 +234,8 @@ static struct model_topology *any_topology(GRand *chance, const char *name)
     topology->workers_wanted = any_number(chance);
     topology->workers_running = any_number(chance);
     topology->version = any_number(chance);
-    topology->submitted = g_rand_boolean(chance) ? UNKNOWN : NOW.wall - any_number(chance);
-    topology->pending_due = NOW.steady + any_number(chance);
+    topology->submitted = g_rand_boolean(chance) ? UNKNOWN : NOW.wall - any_span(chance);
+    topology->pending_due = g_rand_boolean(chance) ? UNKNOWN : NOW.steady + any_span(chance);
     return topology;
 }
 

@@ -25,6 +25,8 @@ SUPERVISOR_DEFAULTS = {"session_timeout": 3, "heartbeat_interval": 0.25, "host":
 FAULT = re.compile(r"^topofs[\w-]*: error: .*|.*(?:Sanitizer|runtime error:|-CRITICAL).*", re.M)
 # A poker or a keeper that is already exiting when it is killed.
 KILLED_IN_LEAK_CHECK = re.compile(r"^==\d+==Unable to get registers from thread \d+\.\n", re.M)
+# ZooKeeper's client never frees a watch event that it queues while its session is being closed.
+KNOWN_LEAKS = "leak:^zookeeper_process$\n"
 
 # Where no udev runs, /dev/fuse is root's alone. This mends that in one mount namespace.
 OPEN_FUSE = """mount -t tmpfs none "$0" && mknod -m 666 "$0/fuse" c 10 229 &&
@@ -53,7 +55,10 @@ class Cluster:
         self.mounts = []
         self.supervisors = []
         self._reports = self.make_folder("reports", 0o1777)
+        (self.folder / "leaks").write_text(KNOWN_LEAKS)
+        (self.folder / "leaks").chmod(0o644)
         self.environment = {
+            "LSAN_OPTIONS": f"suppressions={self.folder}/leaks print_suppressions=0",
             **checked_environment(self._reports),
             "TOPOFS_TEST_FOLDER": str(self.folder),
             "PATH": f"{BUILD}:/usr/sbin:/usr/bin:/sbin:/bin",
