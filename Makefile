@@ -28,11 +28,12 @@ COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(INSTRUMENT) -fPIE -pthread $(CPPFL
 LINK = $(CC) $(INSTRUMENT) -pie -pthread -Wl,-z,relro,-z,now,--as-needed $(CFLAGS) $(LDFLAGS)
 LIBS = $(shell pkg-config --libs $(LIBRARIES) fuse3) -lzookeeper_mt -lz
 
+SOURCES := src/*/*.c src/*/*/*.c mountd/*.c mountd/*/*.c
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 MAINS := $(call objects,mountd/main.c src/supervisor/main.c)
 # One archive, from which each program and test takes what it calls.
 ARCHIVE := $(BUILD)/libtopofs.a
-ARCHIVED := $(filter-out $(MAINS),$(call objects,src/*/*.c mountd/*.c))
+ARCHIVED := $(filter-out $(MAINS),$(call objects,$(SOURCES)))
 PROGRAMS := $(BUILD)/topofs $(BUILD)/topofs-supervisor
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 TEST_PROGRAMS := $(UNIT_TESTS)
@@ -108,7 +109,7 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) $(CPPFLAGS) -fno-caret-diagnostics
 	@touch $@
 
-tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(wildcard src/*/*.c mountd/*.c tests/*/*.c))
+tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(wildcard $(SOURCES) tests/*/*.c))
 
 lint:
 	@$(NEED) build lint

@@ -2,8 +2,8 @@
 
 #include "inbox.h"
 
-#include "topofs/log.h"
-#include "topofs/text.h"
+#include "topofs/base/log.h"
+#include "topofs/base/text.h"
 
 #include <errno.h>
 #include <grp.h>

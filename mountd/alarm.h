@@ -1,7 +1,7 @@
 /* Calls that the loop makes at a time on the steady clock. */
 #pragma once
 
-#include "topofs/clock.h"
+#include "topofs/base/clock.h"
 
 #include <glib.h>
 #include <stdbool.h>

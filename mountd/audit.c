@@ -3,7 +3,7 @@
 #include "alarm.h"
 #include "state_file.h"
 
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
 
 struct audit {
     struct mount *mount;

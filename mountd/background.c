@@ -1,7 +1,7 @@
 #include "background.h"
 
-#include "topofs/files.h"
-#include "topofs/log.h"
+#include "topofs/base/files.h"
+#include "topofs/base/log.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>

@@ -1,7 +1,7 @@
 /* Going into the background, such that the caller returns only once the mount answers. */
 #pragma once
 
-#include "topofs/error.h"
+#include "topofs/base/error.h"
 
 /*
  * Forks, so call it before any thread starts. Only the child returns, with a descriptor for

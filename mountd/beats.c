@@ -2,7 +2,7 @@
 
 #include "node.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 struct beats {
     struct mount *mount;

@@ -8,8 +8,8 @@
 #include "ticket.h"
 #include "tree.h"
 
-#include "topofs/limits.h"
-#include "topofs/text.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -10,8 +10,8 @@
 #include "tree.h"
 #include "wait.h"
 
-#include "topofs/each.h"
-#include "topofs/log.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
 
 #define SLICE ((msec)3)
 

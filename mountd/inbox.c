@@ -3,9 +3,9 @@
 #include "alarm.h"
 #include "handle.h"
 
-#include "topofs/each.h"
-#include "topofs/limits.h"
-#include "topofs/log.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 #include "pokes.h"
 #include "ticket.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 #include <errno.h>
 #include <inttypes.h>

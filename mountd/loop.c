@@ -10,11 +10,11 @@
 #include "tree.h"
 #include "wait.h"
 
-#include "topofs/each.h"
-#include "topofs/files.h"
-#include "topofs/log.h"
-#include "topofs/process.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/files.h"
+#include "topofs/base/log.h"
+#include "topofs/base/process.h"
+#include "topofs/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

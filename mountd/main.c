@@ -5,10 +5,10 @@
 #include "options.h"
 #include "poker.h"
 
-#include "topofs/limits.h"
-#include "topofs/local.h"
-#include "topofs/log.h"
-#include "topofs/process.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/log.h"
+#include "topofs/base/process.h"
+#include "topofs/local/local.h"
 
 #include <fcntl.h>
 #include <malloc.h>

@@ -3,8 +3,8 @@
 
 #define FUSE_USE_VERSION 35
 
-#include "topofs/backend.h"
-#include "topofs/view.h"
+#include "topofs/model/backend.h"
+#include "topofs/view/view.h"
 
 #include <fuse_lowlevel.h>
 

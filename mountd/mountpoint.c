@@ -1,8 +1,8 @@
 #include "mountpoint.h"
 
-#include "topofs/files.h"
-#include "topofs/log.h"
-#include "topofs/process.h"
+#include "topofs/base/files.h"
+#include "topofs/base/log.h"
+#include "topofs/base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* The folder that a mount covers. Nothing here waits for ever on a mount that does not answer. */
 #pragma once
 
-#include "topofs/clock.h"
-#include "topofs/error.h"
+#include "topofs/base/clock.h"
+#include "topofs/base/error.h"
 
 #include <sys/types.h>
 

@@ -3,7 +3,7 @@
 #include "handle.h"
 #include "pokes.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 #include <unistd.h>
 

@@ -7,8 +7,8 @@
 #include "pokes.h"
 #include "snapshot.h"
 
-#include "topofs/each.h"
-#include "topofs/limits.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
 
 #include <errno.h>
 #include <fcntl.h>

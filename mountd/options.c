@@ -1,7 +1,7 @@
 #include "options.h"
 
-#include "topofs/each.h"
-#include "topofs/log.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
 
 #include <fcntl.h>
 #include <getopt.h>

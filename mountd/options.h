@@ -3,7 +3,7 @@
 
 #include "mountpoint.h"
 
-#include "topofs/settings.h"
+#include "topofs/base/settings.h"
 
 struct options {
     const char *source; /* NULL for a private cluster */

@@ -2,8 +2,8 @@
 
 #include "mountpoint.h"
 
-#include "topofs/files.h"
-#include "topofs/process.h"
+#include "topofs/base/files.h"
+#include "topofs/base/process.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -3,9 +3,9 @@
 #include "alarm.h"
 #include "mountpoint.h"
 
-#include "topofs/files.h"
-#include "topofs/log.h"
-#include "topofs/process.h"
+#include "topofs/base/files.h"
+#include "topofs/base/log.h"
+#include "topofs/base/process.h"
 
 #include <fcntl.h>
 #include <signal.h>

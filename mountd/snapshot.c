@@ -1,6 +1,6 @@
 #include "snapshot.h"
 
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
 
 #include <errno.h>
 

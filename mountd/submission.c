@@ -2,11 +2,11 @@
 
 #include "access.h"
 
-#include "topofs/bundle.h"
-#include "topofs/each.h"
-#include "topofs/limits.h"
-#include "topofs/spec.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
+#include "topofs/spec/bundle.h"
+#include "topofs/spec/spec.h"
 
 #include <unistd.h>
 

@@ -3,7 +3,7 @@
 #include "alarm.h"
 #include "attributes.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 #include <errno.h>
 

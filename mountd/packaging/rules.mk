@@ -2,7 +2,7 @@
 
 PREFIX ?= /usr/local
 PACKAGING := mountd/packaging
-VERSION := $(shell sed -n 's/.*TOPOFS_VERSION "\(.*\)"/\1/p' include/topofs/settings.h)
+VERSION := $(shell sed -n 's/.*TOPOFS_VERSION "\(.*\)"/\1/p' include/topofs/base/settings.h)
 
 MANUALS := $(addprefix $(BUILD)/man/,topofs.8 topofs-supervisor.8 topofs.5)
 UNITS := topofs.service topofs-supervisor.service

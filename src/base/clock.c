@@ -1,4 +1,4 @@
-#include "topofs/clock.h"
+#include "topofs/base/clock.h"
 
 #include <glib.h>
 

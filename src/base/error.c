@@ -1,6 +1,6 @@
-#include "topofs/error.h"
+#include "topofs/base/error.h"
 
-#include "topofs/text.h"
+#include "topofs/base/text.h"
 
 #include <errno.h>
 

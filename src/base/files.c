@@ -1,6 +1,6 @@
-#include "topofs/files.h"
+#include "topofs/base/files.h"
 
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
-#include "topofs/inifile.h"
+#include "topofs/base/inifile.h"
 
-#include "topofs/limits.h"
-#include "topofs/text.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
 
 #include <ini.h>
 

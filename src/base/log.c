@@ -1,7 +1,7 @@
-#include "topofs/log.h"
+#include "topofs/base/log.h"
 
-#include "topofs/files.h"
-#include "topofs/text.h"
+#include "topofs/base/files.h"
+#include "topofs/base/text.h"
 
 #include <stdatomic.h>
 #include <syslog.h>

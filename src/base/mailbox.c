@@ -1,4 +1,4 @@
-#include "topofs/mailbox.h"
+#include "topofs/base/mailbox.h"
 
 #include <poll.h>
 #include <pthread.h>

@@ -1,6 +1,6 @@
-#include "topofs/process.h"
+#include "topofs/base/process.h"
 
-#include "topofs/files.h"
+#include "topofs/base/files.h"
 
 #include <fcntl.h>
 #include <signal.h>

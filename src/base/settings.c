@@ -1,8 +1,8 @@
-#include "topofs/settings.h"
+#include "topofs/base/settings.h"
 
-#include "topofs/inifile.h"
-#include "topofs/limits.h"
-#include "topofs/text.h"
+#include "topofs/base/inifile.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
 
 #include <stddef.h>
 #include <unistd.h>

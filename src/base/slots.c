@@ -1,6 +1,6 @@
-#include "topofs/limits.h"
-#include "topofs/settings.h"
-#include "topofs/text.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/settings.h"
+#include "topofs/base/text.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "topofs/text.h"
+#include "topofs/base/text.h"
 
 #include <inttypes.h>
 #include <time.h>

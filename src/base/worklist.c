@@ -1,4 +1,4 @@
-#include "topofs/worklist.h"
+#include "topofs/base/worklist.h"
 
 void worklist_init(struct worklist *list)
 {

@@ -1,7 +1,7 @@
 /* A topology's share of a drain: one worker at a time is paused, given its wait, and moved. */
 #include "schedule.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 static const struct supervisor_entry *host_of(const struct step *step,
                                               const struct placement *placement)

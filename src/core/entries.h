@@ -1,7 +1,7 @@
 /* What the files that maintain the state share. */
 #pragma once
 
-#include "topofs/state.h"
+#include "topofs/core/state.h"
 
 struct stored_spec {
     int source;

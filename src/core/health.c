@@ -1,9 +1,9 @@
 /* A topology's health and its reason. Every mount works them out from the records and reports. */
 #include "liveness.h"
 
-#include "topofs/each.h"
-#include "topofs/limits.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
 
 static void note_trouble(struct assessment *sum, const struct placement *placement,
                          const struct sighting *sighting)

@@ -2,7 +2,7 @@
  */
 #include "schedule.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 static bool answer_with_placement(struct step *step, const char *lead)
 {

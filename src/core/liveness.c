@@ -1,7 +1,7 @@
 /* Reports in, silence measured. Only this host's clock is read, and only for time it could hear. */
 #include "liveness.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 static bool same_news(const struct worker_report *a, const struct worker_report *b)
 {

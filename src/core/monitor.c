@@ -4,7 +4,7 @@
  */
 #include "schedule.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 static bool report_lost_assignment(struct step *step)
 {

@@ -1,6 +1,6 @@
 #include "publish.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 static void add_heartbeat(struct model_worker *worker, const struct sighting *sighting)
 {

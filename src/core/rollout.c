@@ -1,7 +1,7 @@
 /* A rollout's next step, worked out afresh each time from the placements and the reports. */
 #include "schedule.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 static void end_rollout(struct step *step, enum rollout result, const char *reason)
 {

@@ -1,10 +1,10 @@
 /* The one placement function: seat the workers, deal the executors, and replace what differs. */
 #include "schedule.h"
 
-#include "deal.h"
-#include "pool.h"
+#include "candidate_slots.h"
+#include "split_executors.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 enum {
     WORKERS_NAMED_IN_EVENT = 8

@@ -3,7 +3,7 @@
 
 #include "step.h"
 
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
 
 enum fate {
     FATE_STAY,

@@ -1,7 +1,7 @@
 /* The entries, and the indexes that follow each swap of a record. */
 #include "entries.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 enum {
     AVOIDED_SLOTS_TO_AVOID_HOST = 2

@@ -3,8 +3,8 @@
 
 #include "liveness.h"
 
-#include "topofs/core.h"
-#include "topofs/text.h"
+#include "topofs/base/text.h"
+#include "topofs/core/core.h"
 
 struct step {
     const struct state *state;

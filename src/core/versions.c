@@ -2,7 +2,7 @@
 #include "liveness.h"
 #include "schedule.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 static char *digest_of(const struct command *command)
 {

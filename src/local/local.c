@@ -1,13 +1,13 @@
-#include "topofs/local.h"
+#include "topofs/local/local.h"
 
 #include "ports.h"
 #include "relay.h"
 #include "server.h"
 #include "service.h"
 
-#include "topofs/files.h"
-#include "topofs/log.h"
-#include "topofs/mailbox.h"
+#include "topofs/base/files.h"
+#include "topofs/base/log.h"
+#include "topofs/base/mailbox.h"
 
 #include <poll.h>
 #include <pthread.h>

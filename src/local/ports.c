@@ -1,6 +1,6 @@
 #include "ports.h"
 
-#include "topofs/files.h"
+#include "topofs/base/files.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -1,7 +1,7 @@
 /* TCP ports on 127.0.0.1. A function that gives a socket gives -1 on failure. */
 #pragma once
 
-#include "topofs/error.h"
+#include "topofs/base/error.h"
 
 /* Listens on a free port. */
 int port_listen(int *port, GError **error);

@@ -2,10 +2,10 @@
 
 #include "ports.h"
 
-#include "topofs/each.h"
-#include "topofs/files.h"
-#include "topofs/limits.h"
-#include "topofs/mailbox.h"
+#include "topofs/base/each.h"
+#include "topofs/base/files.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/mailbox.h"
 
 #include <errno.h>
 #include <netinet/in.h>

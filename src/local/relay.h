@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "topofs/error.h"
+#include "topofs/base/error.h"
 
 struct relay;
 

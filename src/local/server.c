@@ -2,7 +2,7 @@
 
 #include "ports.h"
 
-#include "topofs/files.h"
+#include "topofs/base/files.h"
 
 #include <poll.h>
 #include <sys/random.h>

@@ -1,8 +1,8 @@
 /* What the private ZooKeeper needs: Java, a configuration and a secret. */
 #pragma once
 
-#include "topofs/error.h"
-#include "topofs/settings.h"
+#include "topofs/base/error.h"
+#include "topofs/base/settings.h"
 
 /* It listens before it serves, and can leave a client that comes in between hanging. */
 bool server_answers(int port);

@@ -1,9 +1,9 @@
 #include "service.h"
 
-#include "topofs/files.h"
-#include "topofs/limits.h"
-#include "topofs/log.h"
-#include "topofs/process.h"
+#include "topofs/base/files.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/log.h"
+#include "topofs/base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* A program that the private cluster runs, with its output in our log. */
 #pragma once
 
-#include "topofs/clock.h"
-#include "topofs/error.h"
+#include "topofs/base/clock.h"
+#include "topofs/base/error.h"
 
 #include <sys/types.h>
 

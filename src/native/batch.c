@@ -1,8 +1,8 @@
 #include "batch.h"
 
-#include "topofs/each.h"
-#include "topofs/limits.h"
-#include "topofs/quota.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/store/quota.h"
 
 enum {
     FULL_BYTES = 256 * KIB,

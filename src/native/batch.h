@@ -6,7 +6,7 @@
 
 #include "internal.h"
 
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
 
 enum {
     /* The rest is for the head, and for the answers to what did not fit. */

@@ -1,9 +1,9 @@
 #include "cleanup.h"
 
-#include "journal.h"
+#include "topofs/store/journal.h"
 
-#include "topofs/each.h"
-#include "topofs/limits.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
 
 enum {
     DELETES_PER_COMMIT = 200,

@@ -1,8 +1,8 @@
 /* Who leads: whoever makes the ephemeral node `leader`, in the commit that begins a term. */
 #include "batch.h"
 
-#include "topofs/each.h"
-#include "topofs/log.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
 
 #include <inttypes.h>
 

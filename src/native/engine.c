@@ -1,9 +1,9 @@
 /* The engine's round, and what it tells the mount. */
 #include "internal.h"
 
-#include "topofs/each.h"
-#include "topofs/files.h"
-#include "topofs/quota.h"
+#include "topofs/base/each.h"
+#include "topofs/base/files.h"
+#include "topofs/store/quota.h"
 
 #include <inttypes.h>
 

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "topofs/backend.h"
-#include "topofs/state.h"
-#include "topofs/zk.h"
+#include "topofs/core/state.h"
+#include "topofs/model/backend.h"
+#include "topofs/zk/zk.h"
 
 enum letter_kind {
     LETTER_COMMAND,

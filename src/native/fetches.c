@@ -1,8 +1,8 @@
 /* A worker's log, asked of its supervisor through a node that lasts only as long as the read. */
 #include "internal.h"
 
-#include "topofs/log.h"
-#include "topofs/quota.h"
+#include "topofs/base/log.h"
+#include "topofs/store/quota.h"
 
 struct fetch {
     struct letter *letter;

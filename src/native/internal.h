@@ -5,9 +5,9 @@
 #pragma once
 
 #include "engine.h"
-#include "journal.h"
+#include "topofs/store/journal.h"
 
-#include "topofs/core.h"
+#include "topofs/core/core.h"
 
 /* Outside the 32 bits that a node's version can have. */
 #define NO_NODE_VERSION INT64_MIN

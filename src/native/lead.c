@@ -1,9 +1,9 @@
 /* The leader's round: gather what waits, let the core decide each, and commit them as one. */
 #include "batch.h"
 
-#include "topofs/each.h"
-#include "topofs/log.h"
-#include "topofs/quota.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
+#include "topofs/store/quota.h"
 
 /* How long reviews may keep a command or an alarm that comes meanwhile waiting. */
 enum {

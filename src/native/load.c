@@ -1,8 +1,8 @@
 /* Reading the whole cluster while a leader may be writing it. */
 #include "internal.h"
 
-#include "topofs/each.h"
-#include "topofs/log.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
 
 static void put_topology(struct state *state, const char *id, GBytes *data, GError **error)
 {

@@ -2,7 +2,7 @@
 #include "cleanup.h"
 #include "timer.h"
 
-#include "topofs/layout.h"
+#include "topofs/store/layout.h"
 
 #include <malloc.h>
 #include <pthread.h>

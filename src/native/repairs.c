@@ -1,9 +1,9 @@
 /* The leader's search for records that someone has deleted or overwritten by hand. */
 #include "internal.h"
 
-#include "topofs/each.h"
-#include "topofs/layout.h"
-#include "topofs/log.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
+#include "topofs/store/layout.h"
 
 /* Each search reads this much, and the next goes on from there. A watch on each would not scale. */
 enum {

@@ -1,8 +1,8 @@
 /* Following the journal. Whatever does not continue our own history ends in a new load. */
 #include "internal.h"
 
-#include "topofs/each.h"
-#include "topofs/log.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
 
 static int64_t last_commit(const GPtrArray *names)
 {

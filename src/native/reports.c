@@ -1,8 +1,8 @@
 /* The supervisors' reports, which every mount watches for itself. */
 #include "internal.h"
 
-#include "topofs/each.h"
-#include "topofs/log.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
 
 /*
  * A round trip for each heartbeat would keep a large cluster's mounts busy, so reports are read

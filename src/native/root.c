@@ -1,7 +1,7 @@
 /* The root: that it is ours, that it is closed if it should be, and that its folders are there. */
 #include "internal.h"
 
-#include "topofs/log.h"
+#include "topofs/base/log.h"
 
 static const char *const folders[] = {
     FOLDER_TOPOLOGIES,  FOLDER_ASSIGNMENTS, FOLDER_ERRORS,  FOLDER_SPECS,   FOLDER_FILES,

@@ -1,8 +1,8 @@
 #include "calls.h"
 
 #include "names.h"
-#include "topofs/each.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/text.h"
 
 #define MESSAGE(type) ((int32_t)(0x80010000U | (type)))
 #define CALL MESSAGE(1)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "structs.h"
-#include "topofs/command.h"
+#include "topofs/spec/command.h"
 
 enum nimbus_method {
     NIMBUS_GET_LEADER,

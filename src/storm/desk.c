@@ -1,8 +1,8 @@
 #include "desk.h"
 
-#include "topofs/each.h"
-#include "topofs/log.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
+#include "topofs/base/text.h"
 
 enum {
     ERRANDS_AT_ONCE = 8

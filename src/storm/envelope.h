@@ -1,8 +1,8 @@
 /* The encoding around the Thrift struct in one of Storm's nodes. Pure. */
 #pragma once
 
-#include "topofs/error.h"
-#include "topofs/limits.h"
+#include "topofs/base/error.h"
+#include "topofs/base/limits.h"
 
 enum {
     STORM_INFLATED_BYTES = 16 * MIB

@@ -2,9 +2,9 @@
 #include "mirror.h"
 
 #include "names.h"
-#include "topofs/each.h"
-#include "topofs/limits.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
 
 #define CAUSE_PREFIX "\nCaused by: "
 

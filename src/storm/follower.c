@@ -1,8 +1,8 @@
 #include "follower.h"
 
-#include "topofs/each.h"
-#include "topofs/limits.h"
-#include "topofs/log.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/log.h"
 
 #define BASES "storms"
 #define ASSIGNMENTS "assignments"

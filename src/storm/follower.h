@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mirror.h"
-#include "topofs/worklist.h"
+#include "topofs/base/worklist.h"
 
 struct storm_follower {
     struct zk *zk;

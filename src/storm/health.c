@@ -1,8 +1,8 @@
 /* Whether workers stay up, judged from reports that are a minute apart. */
 #include "mirror.h"
 
-#include "topofs/each.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/text.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 #include "leader.h"
 
-#include "topofs/each.h"
-#include "topofs/limits.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
 
 enum {
     SEQUENCE_DIGITS = 10

@@ -1,8 +1,8 @@
 /* Which Nimbus leads. The lock is believed over getLeader, which names a dead one for a while. */
 #pragma once
 
-#include "topofs/scoped.h"
-#include "topofs/zk.h"
+#include "topofs/base/scoped.h"
+#include "topofs/zk/zk.h"
 
 #define STORM_LEADER_LOCK "leader-lock"
 

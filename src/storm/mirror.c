@@ -1,6 +1,6 @@
 #include "mirror.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 struct storm_mirror *storm_mirror_new(const struct settings *settings, const char *source)
 {

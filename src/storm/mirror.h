@@ -8,7 +8,7 @@
 
 #include "calls.h"
 #include "leader.h"
-#include "topofs/backend.h"
+#include "topofs/model/backend.h"
 
 #include <stdatomic.h>
 

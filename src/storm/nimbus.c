@@ -1,6 +1,6 @@
 #include "nimbus.h"
 
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -1,7 +1,7 @@
 /* The mirror's changes as the records that a mount shows. */
 #include "mirror.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 static char *describe_executors(const struct storm_worker *worker)
 {

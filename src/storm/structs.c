@@ -1,8 +1,8 @@
 #include "structs.h"
 
 #include "envelope.h"
-#include "topofs/each.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/text.h"
 
 /* In the order of Storm's TopologyStatus, which counts from 1. */
 static const enum status statuses[] = { STATUS_ACTIVE, STATUS_INACTIVE, STATUS_REBALANCING,

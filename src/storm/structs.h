@@ -5,9 +5,9 @@
 #pragma once
 
 #include "thrift.h"
-#include "topofs/error.h"
-#include "topofs/model.h"
-#include "topofs/scoped.h"
+#include "topofs/base/error.h"
+#include "topofs/base/scoped.h"
+#include "topofs/model/model.h"
 
 /* storms/ID: a StormBase. */
 struct storm_base {

@@ -2,7 +2,7 @@
 #include "mirror.h"
 
 #include "names.h"
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 /* A supervisor rewrites its node every 5 s, and a dead one's is gone after 20. */
 #define LIVE_NODE_AGE (30 * SECOND)

@@ -1,6 +1,6 @@
 #include "thrift.h"
 
-#include "topofs/text.h"
+#include "topofs/base/text.h"
 
 static const size_t fixed_sizes[THRIFT_TYPE_COUNT] = {
     [THRIFT_BOOL] = 1, [THRIFT_BYTE] = 1, [THRIFT_DOUBLE] = 8,

@@ -2,8 +2,8 @@
 #include "mirror.h"
 
 #include "names.h"
-#include "topofs/each.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/text.h"
 
 /* The verb that leads to each status, other than from a rebalance's end. */
 static const enum verb verbs_towards[STATUS_COUNT] = {

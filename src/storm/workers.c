@@ -1,7 +1,7 @@
 /* A topology's workers: where they are placed, and what their reports tell. */
 #include "mirror.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 /* A report's time and uptime are each in whole seconds, so the start that they give wavers. */
 #define START_TOLERANCE (2 * SECOND)

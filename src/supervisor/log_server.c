@@ -1,12 +1,12 @@
 #include "log_server.h"
 
-#include "worklog.h"
+#include "topofs/keeper/worker_log.h"
 
-#include "topofs/each.h"
-#include "topofs/layout.h"
-#include "topofs/limits.h"
-#include "topofs/log.h"
-#include "topofs/quota.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/log.h"
+#include "topofs/store/layout.h"
+#include "topofs/store/quota.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* A thread that answers the mounts' requests for logs, so that they delay no order and no beat. */
 #pragma once
 
-#include "uplink.h"
+#include "zk_link.h"
 
 struct log_server;
 

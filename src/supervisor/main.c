@@ -1,9 +1,9 @@
 /* topofs-supervisor: its command line. */
-#include "keeper.h"
 #include "supervisor.h"
+#include "topofs/keeper/keeper.h"
 
-#include "topofs/each.h"
-#include "topofs/log.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
 
 #include <getopt.h>
 #include <signal.h>

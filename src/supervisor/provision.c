@@ -1,12 +1,12 @@
 #include "provision.h"
 
-#include "family.h"
+#include "topofs/keeper/process_tree.h"
 
-#include "topofs/bundle.h"
-#include "topofs/each.h"
-#include "topofs/files.h"
-#include "topofs/layout.h"
-#include "topofs/view.h"
+#include "topofs/base/each.h"
+#include "topofs/base/files.h"
+#include "topofs/spec/bundle.h"
+#include "topofs/store/layout.h"
+#include "topofs/view/view.h"
 
 #include <fcntl.h>
 #include <stdio.h>

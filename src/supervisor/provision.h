@@ -1,8 +1,8 @@
 /* From a topology's records to what its workers find on this host: files and variables. */
 #pragma once
 
-#include "charter.h"
-#include "site.h"
+#include "state_dir.h"
+#include "topofs/keeper/worker_config.h"
 
 /* Replaces the file that TOPOFS_ASSIGNMENT_FILE names. */
 bool provision_assignment(const struct site *site, const char *topology_id,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "uplink.h"
+#include "zk_link.h"
 
 struct reporter;
 

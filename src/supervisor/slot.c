@@ -1,12 +1,12 @@
 #include "slot.h"
 
-#include "failure.h"
-#include "family.h"
-#include "keeper.h"
+#include "topofs/keeper/failure.h"
+#include "topofs/keeper/keeper.h"
+#include "topofs/keeper/process_tree.h"
 
-#include "topofs/files.h"
-#include "topofs/layout.h"
-#include "topofs/log.h"
+#include "topofs/base/files.h"
+#include "topofs/base/log.h"
+#include "topofs/store/layout.h"
 
 #include <errno.h>
 #include <fcntl.h>

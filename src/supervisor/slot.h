@@ -1,8 +1,8 @@
 /* One port: the order for it, and the keeper that occupies it. */
 #pragma once
 
-#include "charter.h"
-#include "site.h"
+#include "state_dir.h"
+#include "topofs/keeper/worker_config.h"
 
 enum slot_state {
     SLOT_EMPTY,

@@ -1,14 +1,14 @@
 #include "supervisor.h"
 
-#include "lineage.h"
 #include "log_server.h"
 #include "reporter.h"
-#include "roster.h"
+#include "restore_guard.h"
+#include "slot_table.h"
 
-#include "topofs/files.h"
-#include "topofs/log.h"
-#include "topofs/mailbox.h"
-#include "topofs/process.h"
+#include "topofs/base/files.h"
+#include "topofs/base/log.h"
+#include "topofs/base/mailbox.h"
+#include "topofs/base/process.h"
 
 #include <signal.h>
 

@@ -1,7 +1,7 @@
 /* The supervisor's loop: orders in, processes and reports out. */
 #pragma once
 
-#include "topofs/settings.h"
+#include "topofs/base/settings.h"
 
 /*
  * Runs until a signal: SIGUSR1 stops the workers first, and the others leave them running. Fails

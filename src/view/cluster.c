@@ -1,8 +1,8 @@
 /* The records that a mount shows, and the files of the cluster and of its supervisors. */
 #include "listing.h"
 
-#include "topofs/each.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/text.h"
 
 static void clear_held(void *held)
 {

@@ -1,6 +1,6 @@
 #include "fields.h"
 
-#include "topofs/text.h"
+#include "topofs/base/text.h"
 
 /* Not printf, which would take most of the time that a large `index` or `metrics` needs. */
 void append_number(GString *out, int64_t number)

@@ -1,7 +1,7 @@
 /* A record as a list of fields, and the three ways to write one. */
 #pragma once
 
-#include "topofs/view.h"
+#include "topofs/view/view.h"
 
 #include <jansson.h>
 

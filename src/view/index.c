@@ -1,7 +1,7 @@
 /* `index` and `index.json`. */
 #include "listing.h"
 
-#include "topofs/text.h"
+#include "topofs/base/text.h"
 
 enum column {
     COLUMN_NAME,

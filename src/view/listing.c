@@ -1,6 +1,6 @@
 #include "listing.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 struct listing {
     const struct listing_format *format;

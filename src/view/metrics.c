@@ -1,9 +1,9 @@
 /* `metrics`, in Prometheus's text format. */
 #include "listing.h"
 
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 #include <inttypes.h>
 

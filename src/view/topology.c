@@ -1,7 +1,7 @@
 /* The files of one topology. */
 #include "listing.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 enum {
     INFO_FIELDS = 13,

@@ -1,6 +1,6 @@
 #include "session.h"
 
-#include "topofs/text.h"
+#include "topofs/base/text.h"
 
 enum {
     /* A server stops reading from every client once 1,000 requests are waiting. */

@@ -1,5 +1,5 @@
 /* What ZooKeeper's return codes mean to us. The simulation uses this file too. */
-#include "topofs/zk.h"
+#include "topofs/zk/zk.h"
 
 #define THREADED
 #include <zookeeper/zookeeper.h>

@@ -1,7 +1,7 @@
 #include "session.h"
 
-#include "topofs/log.h"
-#include "topofs/text.h"
+#include "topofs/base/log.h"
+#include "topofs/base/text.h"
 
 #include <signal.h>
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "source.h"
-#include "topofs/zk.h"
+#include "topofs/zk/zk.h"
 
 #include <pthread.h>
 

@@ -1,9 +1,9 @@
 #include "source.h"
 
-#include "topofs/files.h"
-#include "topofs/limits.h"
-#include "topofs/log.h"
-#include "topofs/text.h"
+#include "topofs/base/files.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/log.h"
+#include "topofs/base/text.h"
 
 #include <fcntl.h>
 #include <netdb.h>

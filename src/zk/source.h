@@ -1,7 +1,7 @@
 /* Where an ensemble is, and the secret that opens it, as the operator wrote them. */
 #pragma once
 
-#include "topofs/error.h"
+#include "topofs/base/error.h"
 
 /* Both count in ZK_OP_OVERHEAD: every path carries the root, and every ACL the user. */
 enum {

@@ -5,11 +5,11 @@
  * it follows its orders and reports as a real one does. But it fetches no files, serves no log and
  * starts no process, and so a worker is running and stable as soon as it is ordered.
  */
-#include "../../src/supervisor/uplink.h"
+#include "../../src/supervisor/zk_link.h"
 
-#include "topofs/each.h"
-#include "topofs/log.h"
-#include "topofs/mailbox.h"
+#include "topofs/base/each.h"
+#include "topofs/base/log.h"
+#include "topofs/base/mailbox.h"
 
 #include <err.h>
 #include <unistd.h>

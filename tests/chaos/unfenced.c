@@ -2,8 +2,8 @@
  * A planted fault, linked in with --wrap=zk_commit: the head is written whatever its version, and
  * a journal entry replaces one that exists. So nothing stops the commit of a deposed leader.
  */
-#include "topofs/layout.h"
-#include "topofs/zk.h"
+#include "topofs/store/layout.h"
+#include "topofs/zk/zk.h"
 
 enum zk_result fenced_commit(struct zk *zk, const struct zk_op *ops, size_t count,
                              size_t *culprit) __asm__("__real_zk_commit");

@@ -1,7 +1,7 @@
 /* What libFuzzer calls. Each target also asserts what the program takes for granted of a result. */
 #pragma once
 
-#include "topofs/error.h"
+#include "topofs/base/error.h"
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
-#include "topofs/bundle.h"
-#include "topofs/each.h"
+#include "topofs/base/each.h"
+#include "topofs/spec/bundle.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
-#include "topofs/command.h"
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
+#include "topofs/spec/command.h"
 
 static void try_control(const char *line, size_t length, enum control control, const char *name)
 {

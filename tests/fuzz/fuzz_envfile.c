@@ -1,8 +1,8 @@
 #include "fuzz.h"
 
-#include "../../src/supervisor/envfile.h"
+#include "topofs/spec/envfile.h"
 
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,8 +1,8 @@
 #include "fuzz.h"
 
-#include "../../src/supervisor/notify.h"
+#include "../../src/keeper/notify.h"
 
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
 
 static bool mentions(const uint8_t *data, size_t size, const char *text)
 {

@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "topofs/quota.h"
+#include "topofs/store/quota.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

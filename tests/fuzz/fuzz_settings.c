@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
-#include "topofs/files.h"
-#include "topofs/settings.h"
+#include "topofs/base/files.h"
+#include "topofs/base/settings.h"
 
 #include <sys/mman.h>
 

@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "../../src/supervisor/shell.h"
+#include "topofs/spec/shell.h"
 
 /* A command changes by one `exec` at most. Nothing is run. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "topofs/layout.h"
+#include "topofs/store/layout.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -3,9 +3,9 @@
 
 #include "../../src/storm/mirror.h"
 #include "../../src/storm/names.h"
-#include "topofs/each.h"
-#include "topofs/limits.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
 
 #include <limits.h>
 

@@ -1,9 +1,9 @@
 /* What must hold after every commit, judged from ZooKeeper's bytes and the true time alone. */
 #include "world.h"
 
-#include "../../src/native/journal.h"
+#include "topofs/store/journal.h"
 
-#include "topofs/text.h"
+#include "topofs/base/text.h"
 
 #include <inttypes.h>
 

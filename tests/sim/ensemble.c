@@ -2,8 +2,8 @@
 
 #include "host.h"
 
-#include "topofs/each.h"
-#include "topofs/layout.h"
+#include "topofs/base/each.h"
+#include "topofs/store/layout.h"
 
 struct ensemble ensemble;
 

@@ -1,7 +1,7 @@
 /* ZooKeeper's data, with its whole history, so that a follower that lags can show an old state. */
 #pragma once
 
-#include "topofs/zk.h"
+#include "topofs/zk/zk.h"
 
 #define LATEST INT64_MAX
 

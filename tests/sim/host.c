@@ -1,6 +1,6 @@
 #include "host.h"
 
-#include "topofs/log.h"
+#include "topofs/base/log.h"
 
 #include <stdio.h>
 

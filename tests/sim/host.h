@@ -1,7 +1,7 @@
 /* The simulation's time, chance and trace. One seed decides everything. */
 #pragma once
 
-#include "topofs/clock.h"
+#include "topofs/base/clock.h"
 
 #include <glib.h>
 #include <stdbool.h>

@@ -4,7 +4,7 @@
 
 #include "../../src/native/cleanup.h"
 
-#include "topofs/bundle.h"
+#include "topofs/spec/bundle.h"
 
 #include <inttypes.h>
 

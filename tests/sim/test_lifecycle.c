@@ -1,7 +1,7 @@
 /* Nimbus's behaviour on a fake clock: placement, kill, failure, rebalance, restart and cleanup. */
 #include "script.h"
 
-#include "../../src/native/journal.h"
+#include "topofs/store/journal.h"
 
 #define FAILURE_SETTINGS "launch-timeout=60,heartbeat-timeout=20"
 #define TWO_EXECUTORS "workers = 2\n[executors]\nspout = 2\n"

@@ -1,7 +1,7 @@
 /* A ZooKeeper that answers with errors, whose versions wrap, or whose records are edited. */
 #include "script.h"
 
-#include "topofs/layout.h"
+#include "topofs/store/layout.h"
 
 #define SETTINGS                                                                 \
     "monitor-interval=1,heartbeat-timeout=3,launch-timeout=4,session-timeout=2," \

@@ -10,8 +10,8 @@
 
 #include "../../src/native/timer.h"
 
-#include "topofs/each.h"
-#include "topofs/layout.h"
+#include "topofs/base/each.h"
+#include "topofs/store/layout.h"
 
 struct outcome {
     uint64_t ticket;

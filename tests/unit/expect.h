@@ -1,7 +1,7 @@
 /* What the unit tests of the parsers share. */
 #pragma once
 
-#include "topofs/error.h"
+#include "topofs/base/error.h"
 
 /* A property runs this many seeds, from 0. A failure's log names the last one. */
 enum {

@@ -1,7 +1,7 @@
 /* Each stored format, decoded and encoded again. NULL if it is refused. */
 #pragma once
 
-#include "../../src/native/journal.h"
+#include "topofs/store/journal.h"
 
 typedef GBytes *(*recode_fn)(GBytes *bytes, GError **error);
 

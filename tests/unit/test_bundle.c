@@ -1,7 +1,7 @@
 #include "expect.h"
 
-#include "topofs/bundle.h"
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
+#include "topofs/spec/bundle.h"
 
 static void add_file(GPtrArray *bundle, const char *path, size_t size)
 {

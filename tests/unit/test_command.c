@@ -1,9 +1,9 @@
 #include "expect.h"
 
-#include "topofs/command.h"
-#include "topofs/each.h"
-#include "topofs/limits.h"
-#include "topofs/text.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
+#include "topofs/spec/command.h"
 
 static struct command *parse(enum control control, const char *line, GError **error)
 {

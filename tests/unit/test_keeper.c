@@ -1,14 +1,14 @@
 /* The parts of a keeper that need no worker. */
 #include "expect.h"
 
-#include "../../src/supervisor/envfile.h"
-#include "../../src/supervisor/failure.h"
-#include "../../src/supervisor/notify.h"
-#include "../../src/supervisor/shell.h"
-#include "../../src/supervisor/worklog.h"
+#include "../../src/keeper/notify.h"
+#include "topofs/keeper/failure.h"
+#include "topofs/keeper/worker_log.h"
+#include "topofs/spec/envfile.h"
+#include "topofs/spec/shell.h"
 
-#include "topofs/files.h"
-#include "topofs/limits.h"
+#include "topofs/base/files.h"
+#include "topofs/base/limits.h"
 
 static void test_simple_commands_get_exec(void)
 {

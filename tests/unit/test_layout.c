@@ -1,8 +1,8 @@
 #include "expect.h"
 #include "recode.h"
 
-#include "topofs/layout.h"
-#include "topofs/limits.h"
+#include "topofs/base/limits.h"
+#include "topofs/store/layout.h"
 
 #include <jansson.h>
 

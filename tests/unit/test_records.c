@@ -1,5 +1,5 @@
-#include "topofs/backend.h"
-#include "topofs/records.h"
+#include "topofs/model/backend.h"
+#include "topofs/records/records.h"
 
 static void test_name_of_an_id(void)
 {

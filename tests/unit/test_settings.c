@@ -1,6 +1,6 @@
 #include "expect.h"
 
-#include "topofs/settings.h"
+#include "topofs/base/settings.h"
 
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
 #include "expect.h"
 
-#include "topofs/each.h"
-#include "topofs/limits.h"
-#include "topofs/spec.h"
+#include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+#include "topofs/spec/spec.h"
 
 #include <signal.h>
 

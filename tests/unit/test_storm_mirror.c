@@ -1,6 +1,6 @@
 /* What a mount makes of Storm's nodes, on a fake clock, with Storm's real periods. */
 #include "../../src/storm/mirror.h"
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 #define ID "web-1-1700000000"
 

@@ -5,7 +5,7 @@
 #include "../../src/storm/envelope.h"
 #include "../../src/storm/leader.h"
 #include "../../src/storm/names.h"
-#include "topofs/each.h"
+#include "topofs/base/each.h"
 
 #include <limits.h>
 #include <zlib.h>

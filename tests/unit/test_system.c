@@ -1,11 +1,11 @@
 /* The parts of src/base that touch files, processes and threads. */
 #include "expect.h"
 
-#include "topofs/files.h"
-#include "topofs/log.h"
-#include "topofs/mailbox.h"
-#include "topofs/process.h"
-#include "topofs/worklist.h"
+#include "topofs/base/files.h"
+#include "topofs/base/log.h"
+#include "topofs/base/mailbox.h"
+#include "topofs/base/process.h"
+#include "topofs/base/worklist.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 #include "expect.h"
 
-#include "topofs/limits.h"
-#include "topofs/text.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 /* Every cell of the state machine, on the pure core. */
-#include "topofs/bundle.h"
-#include "topofs/core.h"
+#include "topofs/core/core.h"
+#include "topofs/spec/bundle.h"
 
 #define BUSY "EBUSY"
 #define IGNORED "-"

@@ -1,4 +1,4 @@
-#include "topofs/view.h"
+#include "topofs/view/view.h"
 
 #include <jansson.h>
 

@@ -2,9 +2,9 @@
  * Lets test_connection.py call zk.h: `driver SOURCE [SETTING]...` answers each line of its input
  * with a line that starts "=", and prints each notice on a line that starts "!".
  */
-#include "topofs/mailbox.h"
-#include "topofs/text.h"
-#include "topofs/zk.h"
+#include "topofs/base/mailbox.h"
+#include "topofs/base/text.h"
+#include "topofs/zk/zk.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,0 +1,21 @@
+/* INI text, read by inih, whichever way that was built. Pure: the caller reads the file. */
+#pragma once
+
+#include "topofs/base/error.h"
+
+struct ini_entry {
+    const char *section; /* trimmed; empty before the first header */
+    const char *key;
+    const char *value; /* byte for byte, but for the spaces around it */
+    int line;
+    size_t indent; /* the spaces and tabs before its key */
+};
+
+typedef bool (*ini_entry_fn)(void *context, const struct ini_entry *entry, GError **error);
+
+/* Stops at the first failure, whose message then starts with "ORIGIN:LINE: ". */
+bool inifile_parse(const char *origin, const char *text, size_t length, ini_entry_fn on_entry,
+                   void *context, GError **error);
+
+/* A value that is not free text, without its trailing comment and quotes. The caller frees it. */
+char *inifile_plain_value(const char *value);

@@ -1,0 +1,37 @@
+/* The stated limits. They keep each record under ZooKeeper's 1 MB. */
+#pragma once
+
+#include "topofs/base/clock.h"
+
+enum {
+    KIB = 1024,
+    MIB = 1024 * KIB,
+
+    LIMIT_COMMAND_BYTES = 4 * KIB,
+    LIMIT_SPEC_BYTES = 64 * KIB,
+    LIMIT_BUNDLE_BYTES = 512 * KIB,
+    LIMIT_BUNDLE_FILES = 256,
+    LIMIT_BUNDLE_PATH = 255,
+    LIMIT_BUNDLE_LIST_BYTES = 160 * KIB,
+    LIMIT_INBOX_BYTES = 64 * MIB,
+
+    LIMIT_SNAPSHOT_BYTES = 128 * MIB, /* that one user's open files hold */
+    LIMIT_LOG_BYTES = 64 * KIB,
+    LIMIT_TROUBLE_BYTES = 256,
+    LIMIT_ERRORS = 10,
+    LIMIT_VERSIONS = 5,
+    /* Keeps a listing of the audit folder within what zkCli.sh can read. */
+    LIMIT_AUDIT_EVENTS = 50000,
+
+    LIMIT_NAME = 64,
+    LIMIT_COMPONENT_NAME = 32,
+    LIMIT_HOST = 253,
+
+    LIMIT_WORKERS = 1000,
+    LIMIT_TASKS = 10000,
+    LIMIT_COMPONENTS = 256,
+    LIMIT_SLOTS = 1000,
+    LIMIT_PORT = 65535,
+};
+
+#define LIMIT_WAIT (30 * DAY)

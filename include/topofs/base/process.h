@@ -1,0 +1,39 @@
+/* Starting other processes, and knowing them again. */
+#pragma once
+
+#include "topofs/base/error.h"
+
+#include <sys/types.h>
+
+enum {
+    PROCESS_FIRST_PASSED_FD = 3,
+    PROCESS_MAX_PASSED_FDS = 2,
+};
+
+struct spawn {
+    const char *program;
+    char *const *argv;
+    int output;                         /* becomes stdout and stderr; -1 for /dev/null */
+    int passed[PROCESS_MAX_PASSED_FDS]; /* become descriptors 3 and up */
+    int passed_count;
+    bool dies_with_caller;    /* gets SIGKILL when the calling thread ends */
+    char *const *environment; /* NULL for our own */
+};
+
+/*
+ * Starts a program in its own session, with default signals and no descriptor but those named: a
+ * child that kept the FUSE descriptor would hang the mount. Safe with threads. Returns -1 on
+ * failure. A program that cannot be run exits with 127.
+ */
+pid_t process_spawn(const struct spawn *spawn, GError **error);
+
+/* For a child between fork and exec: unblocks every signal and restores its default action. */
+void process_reset_signals(void);
+
+/* Blocks the signals, a list that ends with 0, and returns a descriptor that reads them. */
+int process_signal_fd(const int *signals);
+/* The next signal from that descriptor, or 0. */
+int process_take_signal(int fd);
+
+/* Tells the service manager, if one started us, that we are ready. */
+void process_notify_ready(void);

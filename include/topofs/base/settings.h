@@ -1,0 +1,73 @@
+/* The settings of both programs. Each is `-o key=value` and an INI key; `-o` wins. */
+#pragma once
+
+#include "topofs/base/clock.h"
+#include "topofs/base/error.h"
+
+#define TOPOFS_VERSION "0.1.0"
+
+enum settings_scope {
+    SCOPE_MOUNT = 1,
+    SCOPE_SUPERVISOR = 2,
+    SCOPE_BOTH = SCOPE_MOUNT | SCOPE_SUPERVISOR,
+};
+
+struct settings {
+    msec monitor_interval;
+    msec heartbeat_timeout;
+    msec launch_timeout;
+    msec avoid_period;
+    msec cleanup_interval;
+    msec inbox_expiry;
+    msec audit_retention;
+    msec command_timeout;
+    bool observer;
+    bool read_only;
+    bool allow_other;
+    char *operators;
+    bool storm;
+
+    msec session_timeout;
+    char *secret_file;
+    char *state_dir;
+
+    char *id;
+    char *host;
+    GArray *slots; /* of int, rising */
+    msec heartbeat_interval;
+    char *run_as;
+
+    GHashTable *given; /* the text of each setting that the user gave, by name */
+};
+
+/* Starts from the defaults. */
+void settings_init(struct settings *settings);
+void settings_clear(struct settings *settings);
+
+/* Takes the sections in `scope`. The others are checked too, so that one file serves a cluster. */
+bool settings_read_file(struct settings *settings, enum settings_scope scope, const char *path,
+                        GError **error);
+/* One "key=value", or a bare "key" for a switch. */
+bool settings_apply(struct settings *settings, enum settings_scope scope, const char *option,
+                    GError **error);
+
+/* Changes a default: applies "key=value" unless the user gave that key. */
+void settings_preset(struct settings *settings, const char *option);
+
+/* Cuts "a=1,b" at its commas, which "\," escapes, and adds the pieces to `options`. */
+void settings_split(const char *list, GPtrArray *options);
+/* Adds "-o", "key=value" to `argv` for each given setting in `scope`. */
+void settings_to_arguments(const struct settings *settings, enum settings_scope scope,
+                           GPtrArray *argv);
+
+/* The table of settings for `-h`. */
+void settings_describe(enum settings_scope scope, GString *out);
+
+/* Ports as "7700-7715 7800", both ways. The array holds rising ints. */
+GArray *slots_parse(const char *text, GError **error);
+char *slots_format(const GArray *slots);
+bool slots_contain(const GArray *slots, int port);
+bool slots_equal(const GArray *a, const GArray *b);
+
+bool supervisor_id_is_valid(const char *id);
+bool host_is_valid(const char *host);

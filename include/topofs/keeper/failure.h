@@ -1,0 +1,15 @@
+/* Counting a worker's failures, which both its keeper and the supervisor can meet. Pure. */
+#pragma once
+
+#include "topofs/records/records.h"
+
+enum {
+    FAILURE_OUTPUT_BYTES = 512,
+    FAILURES_KEPT = 3,
+};
+
+/* Adds a failure to the report, and returns how long to wait before the next start. */
+msec failure_record(struct worker_report *report, msec wall, const char *how, const char *output);
+
+/* "1" or "SIGSEGV", from what waitpid() gave. The caller frees it. */
+char *failure_describe(int wait_status);

@@ -1,0 +1,209 @@
+/*
+ * What a mount shows, whichever back end it has. A back end builds these records and gives them
+ * away, and nothing changes them afterwards but a supervisor's `heard`.
+ *
+ * Only a name, an id and a status are always known. An unknown text is NULL and an unknown number
+ * is UNKNOWN, which is how the constructors leave them. Arrays are never NULL, and own their items.
+ * A time is wall time if its comment says so, and otherwise on this host's steady clock.
+ */
+#pragma once
+
+#include "topofs/base/clock.h"
+
+#include <glib.h>
+#include <stdbool.h>
+
+#define UNKNOWN INT64_MIN
+
+enum status {
+    STATUS_ACTIVE,
+    STATUS_INACTIVE,
+    STATUS_REBALANCING,
+    STATUS_KILLED,
+    STATUS_COUNT
+};
+
+enum health {
+    HEALTH_UNKNOWN,
+    HEALTH_HEALTHY,
+    HEALTH_STARTING,
+    HEALTH_DEGRADED,
+    HEALTH_DOWN,
+    HEALTH_COUNT
+};
+
+enum worker_state {
+    WORKER_STARTING,
+    WORKER_RUNNING,
+    WORKER_RESTARTING,
+    WORKER_STOPPING,
+    WORKER_UNKNOWN, /* a state that only a later release has */
+    WORKER_LOST,
+    WORKER_STATE_COUNT
+};
+
+enum rollout {
+    ROLLOUT_UNKNOWN,
+    ROLLOUT_NONE,
+    ROLLOUT_RUNNING,
+    ROLLOUT_DONE,
+    ROLLOUT_FAILED,
+    ROLLOUT_COUNT
+};
+
+/* The condition `deployed`, for the current version. */
+enum deployment {
+    DEPLOYMENT_PENDING,
+    DEPLOYMENT_HOLDS,
+    DEPLOYMENT_FAILED,
+};
+
+enum supervisor_status {
+    SUPERVISOR_UP,
+    SUPERVISOR_DRAINING,
+    SUPERVISOR_DRAINED,
+    SUPERVISOR_LOST,
+    SUPERVISOR_STATUS_COUNT
+};
+
+enum role {
+    ROLE_STANDBY,
+    ROLE_LEADER,
+    ROLE_OBSERVER,
+    ROLE_COUNT
+};
+
+/* The words for those, as files and records spell them. ROLLOUT_UNKNOWN's is NULL. */
+extern const char *const status_names[STATUS_COUNT];
+extern const char *const health_names[HEALTH_COUNT];
+extern const char *const worker_state_names[WORKER_STATE_COUNT];
+extern const char *const rollout_names[ROLLOUT_COUNT];
+extern const char *const supervisor_status_names[SUPERVISOR_STATUS_COUNT];
+extern const char *const role_names[ROLE_COUNT];
+
+/* The internal event that a topology in this status waits for, or NULL. */
+const char *status_pending_event(enum status status);
+
+struct model_worker {
+    int64_t number;
+    char *supervisor;
+    char *host;
+    int64_t port;
+    char *executors; /* "count:0-3,split:2-2" */
+    int64_t version;
+    int64_t generation;
+
+    enum worker_state state;
+    bool beats_with_supervisor; /* its last heartbeat is its supervisor's `heard` */
+    msec heard;                 /* otherwise */
+    int64_t pid;
+    msec started; /* of a running process, whose uptime grows from then on */
+    msec uptime;  /* otherwise: as last reported */
+    int64_t restarts;
+    char *message;
+};
+
+struct model_error {
+    msec time; /* wall */
+    int64_t worker;
+    char *supervisor;
+    int64_t version;
+    char *exit; /* a code, or a word such as SIGKILL or watchdog */
+    char *output;
+    char *component; /* these two are shown only when known */
+    char *cause;
+};
+
+struct model_version {
+    int64_t number;
+    msec time; /* wall */
+    char *user;
+    enum rollout rollout;
+};
+
+struct model_topology {
+    char *name;
+    char *id;
+    enum status status;
+    enum health health;
+    char *reason;
+    int64_t workers_wanted;
+    int64_t workers_running;
+    char *owner;
+    msec submitted; /* wall */
+    msec pending_due;
+    bool pending_is_estimate; /* so its countdown goes below zero */
+    int64_t version;
+    enum rollout rollout;
+    int64_t workers_updated;
+    enum deployment deployment;
+    char *spec;
+    GPtrArray *workers;  /* by number */
+    GPtrArray *errors;   /* oldest first */
+    GPtrArray *versions; /* oldest first */
+};
+
+/* A line of a supervisor's `workers`. */
+struct model_occupant {
+    int64_t port;
+    char *topology; /* its name */
+    int64_t worker;
+    enum worker_state state;
+    int64_t pid;
+};
+
+struct model_supervisor {
+    char *id;
+    enum supervisor_status status;
+    char *host;
+    int64_t slots;
+    int64_t slots_free; /* that can take a new worker now */
+    char *ports;        /* "7700-7715" */
+    char *blocked;      /* ports that something else holds */
+    char *avoided;      /* ports that failed workers, or "host" for all of them */
+    char *reason;       /* what an operator should know, such as why it holds */
+    char *release;      /* of its program */
+    msec heard;
+    GPtrArray *occupants; /* by port */
+};
+
+struct event {
+    int64_t seq;
+    msec time; /* wall */
+    char *topology;
+    char *topology_id;
+    char *kind;
+    GPtrArray *fields; /* key, value, key, value...; a NULL value is unknown */
+};
+
+struct link {
+    bool connected;
+    enum role role;
+    char *leader; /* its host */
+    bool loading; /* not connected yet, but ZooKeeper answers and the first load is under way */
+};
+
+struct model_worker *model_add_worker(GPtrArray *workers);
+GPtrArray *model_workers_new(void);
+
+struct model_topology *model_topology_new(const char *name, const char *id, enum status status);
+void model_topology_free(struct model_topology *topology);
+struct model_error *model_add_error(struct model_topology *topology);
+struct model_version *model_add_version(struct model_topology *topology);
+
+struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_status status);
+void model_supervisor_free(struct model_supervisor *supervisor);
+struct model_occupant *model_add_occupant(struct model_supervisor *supervisor);
+
+/* `topology` and `topology_id` are NULL for an event of a supervisor or of the cluster. */
+struct event *event_new(int64_t seq, msec time, const char *kind, const char *topology,
+                        const char *topology_id);
+struct event *event_copy(const struct event *event);
+void event_free(struct event *event);
+GPtrArray *events_new(void);
+void event_add(struct event *event, const char *key, const char *value);
+void event_add_number(struct event *event, const char *key, int64_t value);
+/* Whether it is of a kind that the audit keeps: a command, a removal or a repair. */
+bool event_is_audited(const struct event *event);
+/* The value of a field, or NULL. */
+const char *event_field(const struct event *event, const char *key);

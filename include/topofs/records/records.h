@@ -1,0 +1,262 @@
+/*
+ * What the scheduler stores, and what it and the supervisors tell each other. A record in the
+ * state never changes: a step edits a copy. Arrays are never NULL, and own their items. Pure.
+ */
+#pragma once
+
+#include "topofs/base/scoped.h"
+#include "topofs/model/model.h"
+#include "topofs/spec/spec.h"
+
+struct version {
+    int number;
+    int source; /* the version whose stored spec and files it runs: its own but for a rollback */
+    char *digest;
+    msec time; /* wall */
+    char *user;
+    enum rollout rollout;
+};
+
+/* How many workers and executors there are to be. */
+struct shape {
+    int workers;
+    GPtrArray *components;
+};
+
+struct topology {
+    char *id;
+    char *name;
+    enum status status;
+    enum health health; /* as the last `health` event said */
+    char *owner;
+    msec submitted; /* wall */
+
+    struct shape shape;
+    struct shape file_shape; /* what the topology file asked for when `shape` last followed it */
+
+    /* While it is killed or rebalancing. */
+    msec wait;
+    int64_t wait_seq; /* of the event that began the wait */
+    enum status resume_status;
+    struct shape next_shape;
+
+    GPtrArray *versions; /* oldest first; the last is the current one */
+    enum rollout rollout;
+    int64_t rollout_seq;
+
+    char *damage; /* why this is a stand-in for a record that cannot be read, or NULL */
+};
+
+struct executor {
+    int component; /* an index into the assignment's components */
+    int first;
+    int last;
+};
+
+struct placement {
+    int worker;
+    char *supervisor;
+    char *host;
+    int port;
+    int64_t generation; /* the seq of the event that placed it */
+    int version;
+    GArray *executors; /* of struct executor, sorted */
+
+    bool restart_due;
+    bool overdue;        /* it replaces one that missed launch-timeout, and has not run yet */
+    int64_t leaving_seq; /* not 0 once a drain has paused it */
+    char *drained_from;  /* the supervisor whose drain waits for it to run, or NULL */
+    char *failed_on;     /* the supervisor that it left after failing there, or NULL */
+    int failed_port;
+};
+
+/* A worker that has lost its placement, and may still be running. */
+struct retiree {
+    int worker;
+    char *supervisor;
+    int port;
+    int64_t generation;
+    int64_t retired_seq;
+};
+
+struct assignment {
+    int64_t seq; /* of the last change of the placements */
+    GPtrArray *components;
+    GPtrArray *placements; /* by worker */
+    GPtrArray *retirees;
+    char *lost;    /* a supervisor whose loss is not mended yet, or NULL */
+    bool stand_in; /* for a record that is missing or cannot be read; never stored */
+};
+
+/* An exit of a worker's process that nobody asked for, or a failure to start it. */
+struct worker_exit {
+    int64_t stamp; /* its wall time, made to rise strictly within one placement */
+    char *how;     /* "1", "SIGSEGV", "watchdog" */
+    char *output;  /* its last lines */
+};
+
+struct error_entry {
+    int worker;
+    char *supervisor;
+    int version;
+    struct worker_exit exit;
+};
+
+/* The newest exit of a placement that is already in `errors`. */
+struct exit_mark {
+    int worker;
+    int64_t generation;
+    int64_t stamp;
+};
+
+struct errors {
+    GPtrArray *entries; /* oldest first */
+    GArray *marks;      /* of struct exit_mark */
+};
+
+struct avoidance {
+    int port;
+    int64_t seq;
+};
+
+struct supervisor {
+    char *id;
+    char *host;
+    GArray *slots; /* of int, rising */
+    bool lost;
+    bool forgotten;
+    enum supervisor_status drain; /* up, draining or drained */
+    msec drain_wait;              /* UNKNOWN for each topology's message-timeout */
+    bool drain_forced;
+    int64_t resume_seq; /* of the last `resume` */
+    GArray *avoided;    /* of struct avoidance, by port */
+};
+
+struct order {
+    int port;
+    char *topology_id;
+    int worker;
+    int64_t generation;
+    int version;
+    int source;
+    enum status status;     /* for the worker's status file; it is paused unless this is active */
+    bool held;              /* not to start yet: an earlier owner of its tasks may still run */
+    int64_t assignment_seq; /* the assignment record is at least this new */
+};
+
+struct orders {
+    char *cluster;
+    int64_t seq;
+    int64_t term; /* rises with each new leader */
+    char
+        *writer; /* random for each term, so that a restored ZooKeeper's term 7 is told from ours */
+    int64_t resume_seq;
+    GPtrArray *workers; /* of struct order, by port */
+};
+
+struct worker_report {
+    int port;
+    char *topology_id;
+    int worker;
+    int64_t generation;
+    enum worker_state state; /* restarting from a failure until it is ready again; never lost */
+    int pid;                 /* 0 between runs */
+    msec started;            /* of that process, on the report's clock */
+    int restarts;            /* all its failures */
+    int failures;            /* those since it last ran for stable-after */
+    bool stable;             /* this run has lasted for stable-after */
+    msec extended_until;     /* this run has asked for until then to become ready, or 0 */
+    char *message;           /* or NULL */
+    char *trouble;           /* what its host cannot do for it now, and keeps trying; or NULL */
+    GPtrArray *exits;        /* the newest few, oldest first */
+};
+
+/* Why a supervisor follows no orders, and leaves its workers as they are. */
+enum hold {
+    HOLD_NONE,
+    HOLD_NO_ORDERS,    /* missing or damaged: the leader writes them again */
+    HOLD_OLDER_ORDERS, /* these two last until `resume` */
+    HOLD_OTHER_CLUSTER,
+    HOLD_UNKNOWN, /* for a cause that only a later release has */
+    HOLD_COUNT
+};
+
+extern const char *const hold_names[HOLD_COUNT];
+
+struct report {
+    msec clock;     /* the supervisor's steady clock: the one field that a plain beat changes */
+    char *instance; /* random, and kept in its state-dir */
+    char *release;
+    char *host;
+    GArray *slots;   /* of int, rising */
+    GArray *blocked; /* those that something else holds */
+    /* It will start nothing that these orders lack, and names all that runs. 0 while it holds. */
+    int64_t orders_seq;
+    enum hold hold;
+    char *warning;      /* for its `info`, or NULL */
+    GPtrArray *workers; /* of struct worker_report, by port: one to a port */
+};
+
+/* Each `_new` gives a record with empty arrays, and each `_add` appends a zeroed item. */
+
+struct topology *topology_new(void);
+struct topology *topology_copy(const struct topology *topology);
+void topology_free(struct topology *topology);
+DEFINE_SCOPED(topology)
+struct version *topology_add_version(struct topology *topology);
+/* NULL if it is not kept. */
+struct version *topology_version(const struct topology *topology, int number);
+/* NULL only for a damaged topology. */
+struct version *topology_current(const struct topology *topology);
+/* An id is NAME-SEQ-TIME. The caller frees the name; NULL means that this is no id. */
+char *topology_name_of(const char *id);
+
+void shape_set(struct shape *shape, int workers, const GPtrArray *components);
+/* Never more than there are executors. */
+int shape_workers(const struct shape *shape);
+
+struct assignment *assignment_new(void);
+struct assignment *assignment_copy(const struct assignment *assignment);
+void assignment_free(struct assignment *assignment);
+DEFINE_SCOPED(assignment)
+/* For an assignment to own. */
+struct placement *placement_new(void);
+struct placement *assignment_add_placement(struct assignment *assignment);
+struct retiree *assignment_add_retiree(struct assignment *assignment);
+/* NULL if that worker has none. */
+struct placement *assignment_find(const struct assignment *assignment, int worker);
+/* Whether an earlier owner of its work may still be running. */
+bool assignment_holds(const struct assignment *assignment, const struct placement *placement);
+/* Of struct model_worker, with what an assignment knows of each. */
+GPtrArray *assignment_to_model(const struct assignment *assignment);
+
+struct errors *errors_new(void);
+struct errors *errors_copy(const struct errors *errors);
+void errors_free(struct errors *errors);
+DEFINE_SCOPED(errors)
+struct error_entry *errors_add(struct errors *errors);
+
+struct supervisor *supervisor_new(const char *id);
+struct supervisor *supervisor_copy(const struct supervisor *supervisor);
+void supervisor_free(struct supervisor *supervisor);
+DEFINE_SCOPED(supervisor)
+
+struct orders *orders_new(void);
+void orders_free(struct orders *orders);
+DEFINE_SCOPED(orders)
+struct order *orders_add(struct orders *orders);
+
+struct report *report_new(void);
+void report_free(struct report *report);
+DEFINE_SCOPED(report)
+struct worker_report *report_add(struct report *report);
+/* NULL if it names no worker in that slot. */
+const struct worker_report *report_find(const struct report *report, int port);
+
+struct worker_report *worker_report_new(void);
+struct worker_report *worker_report_copy(const struct worker_report *worker);
+void worker_report_free(struct worker_report *worker);
+DEFINE_SCOPED(worker_report)
+/* Keeps the end of a long text, which names the cause. NULL clears it. True if it has changed. */
+bool worker_report_set_trouble(struct worker_report *worker, const char *trouble);
+struct worker_exit *worker_report_add_exit(struct worker_report *worker);

@@ -1,0 +1,25 @@
+/*
+ * The files that go with a topology file, as one value: a line of JSON that lists them, and then
+ * their bytes. The same files always pack to the same bytes. Pure.
+ */
+#pragma once
+
+#include "topofs/base/error.h"
+
+struct bundle_entry {
+    char *path; /* relative, with no empty, "." or ".." part */
+    bool executable;
+    GBytes *content; /* NULL for a folder */
+};
+
+/* An array that owns its entries. */
+GPtrArray *bundle_new(void);
+/* Takes a reference to `content`. */
+void bundle_add(GPtrArray *bundle, const char *path, bool executable, GBytes *content);
+
+/*
+ * Both check the limits and the paths. Every folder must be listed. bundle_pack sorts the entries,
+ * and in bundle_unpack's result a folder comes before what it holds.
+ */
+GBytes *bundle_pack(GPtrArray *bundle, GError **error);
+GPtrArray *bundle_unpack(GBytes *packed, GError **error);

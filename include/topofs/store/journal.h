@@ -1,0 +1,82 @@
+/* What mounts tell each other through ZooKeeper: the head, the journal, the leader and requests. */
+#pragma once
+
+#include "topofs/spec/command.h"
+#include "topofs/store/layout.h"
+
+enum {
+    /* Beyond either, older entries are trimmed, and a mount that still needed them reloads. */
+    JOURNAL_ENTRIES = 1000,
+    JOURNAL_BYTES = 8 * 1024 * 1024,
+    TOKEN_SIZE = 17,
+};
+
+/* Random, and so never the same for two daemons or two terms. */
+struct token {
+    char text[TOKEN_SIZE];
+};
+
+struct token token_new(void);
+
+struct head {
+    int64_t commit; /* the number of the last journal entry */
+    int64_t seq;    /* of the last event */
+    int64_t term;
+    struct token writer;
+};
+
+GBytes *head_encode(const struct head *head);
+bool head_decode(GBytes *bytes, struct head *head, GError **error);
+
+struct answer {
+    char *request;
+    enum fault fault;
+    char *message;
+    char *warning; /* or NULL */
+};
+
+struct stored_record {
+    char *path;
+    GBytes *data; /* NULL if it is deleted */
+};
+
+/* A line of JSON, and then a line for each record: its path, and its JSON unless it is deleted. */
+struct journal_entry {
+    struct head head;      /* as this commit left it */
+    struct token previous; /* the writer of the entry before, which tells two histories apart */
+    bool reload;           /* its records were too large to repeat here */
+    GPtrArray *events;
+    GPtrArray *answers;
+    GPtrArray *records;
+};
+
+struct journal_entry *journal_entry_new(void);
+void journal_entry_free(struct journal_entry *entry);
+DEFINE_SCOPED(journal_entry)
+/* Both copy what they add. */
+void journal_entry_add_answer(struct journal_entry *entry, const struct answer *answer);
+void journal_entry_add_record(struct journal_entry *entry, const char *path, GBytes *data);
+GPtrArray *answers_new(void);
+
+GBytes *journal_entry_encode(const struct journal_entry *entry);
+struct journal_entry *journal_entry_decode(GBytes *bytes, GError **error);
+
+GBytes *event_encode(const struct event *event);
+struct event *event_decode(GBytes *bytes, GError **error);
+
+/* FOLDER/000000000042, for the journal and the audit. The caller frees it. */
+char *numbered_path(const char *folder, int64_t number);
+
+struct leader {
+    char *host;
+    char *seat;
+};
+
+void leader_free(struct leader *leader);
+DEFINE_SCOPED(leader)
+GBytes *leader_encode(const struct leader *leader);
+struct leader *leader_decode(GBytes *bytes, GError **error);
+
+/* A line of JSON, and then the packed files. The leader parses the command again. */
+GBytes *request_encode(const struct command *command);
+struct command *request_decode(GBytes *bytes, GError **error);

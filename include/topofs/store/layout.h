@@ -1,0 +1,82 @@
+/*
+ * Where the records are in ZooKeeper, and how they are spelt there: see docs/zookeeper.md.
+ *
+ * Decoders ignore keys that they do not know, check every value that the rest of the program
+ * relies on, and return NULL with the cause for anything else. Encoders make free text valid UTF-8
+ * and cut it to what the decoders take. Pure.
+ */
+#pragma once
+
+#include "topofs/base/error.h"
+#include "topofs/records/records.h"
+
+#define LAYOUT_DEFAULT_ROOT "/topofs"
+
+#define NODE_ROOT ""
+#define NODE_HEAD "head"
+#define NODE_LEADER "leader"
+#define NODE_TERM "term"
+#define FOLDER_TOPOLOGIES "topologies"
+#define FOLDER_ASSIGNMENTS "assignments"
+#define FOLDER_ERRORS "errors"
+#define FOLDER_SPECS "specs"
+#define FOLDER_FILES "files"
+#define FOLDER_SUPERVISORS "supervisors"
+#define FOLDER_ORDERS "orders"
+#define FOLDER_REPORTS "reports"
+#define FOLDER_FETCHES "fetches"
+#define FOLDER_REQUESTS "requests"
+#define FOLDER_JOURNAL "journal"
+#define FOLDER_AUDIT "audit"
+
+enum {
+    LAYOUT_FORMAT = 1
+};
+
+/* The caller frees these: FOLDER/NAME, and FOLDER/ID.SOURCE for a spec or its files. */
+char *layout_path(const char *folder, const char *name);
+char *layout_version_path(const char *folder, const char *topology_id, int source);
+
+GBytes *root_encode(const char *cluster);
+/* The cluster's id. A root of a newer format is FAULT_UNSUPPORTED. */
+char *root_decode(GBytes *bytes, GError **error);
+
+GBytes *topology_encode(const struct topology *topology);
+struct topology *topology_decode(GBytes *bytes, GError **error);
+
+GBytes *assignment_encode(const struct assignment *assignment);
+struct assignment *assignment_decode(GBytes *bytes, GError **error);
+
+GBytes *errors_encode(const struct errors *errors);
+struct errors *errors_decode(GBytes *bytes, GError **error);
+
+GBytes *spec_encode(const struct spec *spec);
+struct spec *spec_decode(GBytes *bytes, GError **error);
+
+GBytes *supervisor_encode(const struct supervisor *supervisor);
+struct supervisor *supervisor_decode(GBytes *bytes, GError **error);
+
+GBytes *orders_encode(const struct orders *orders);
+struct orders *orders_decode(GBytes *bytes, GError **error);
+
+/* Leaves out messages and outputs if the node would be too large. */
+GBytes *report_encode(const struct report *report);
+struct report *report_decode(GBytes *bytes, GError **error);
+/*
+ * Whether two encoded reports differ at most in their clocks and in the orders that they confirm,
+ * without decoding them. If so, `*orders_seq` becomes the later one's.
+ */
+bool report_is_repeat(GBytes *earlier, GBytes *later, int64_t *orders_seq);
+
+/* One worker's part of a report, as its keeper sends it. */
+GBytes *worker_report_encode(const struct worker_report *worker);
+struct worker_report *worker_report_decode(GBytes *bytes, GError **error);
+
+/*
+ * A mount asks for a log with an ephemeral node under fetches/SUPERVISOR, a folder that the
+ * supervisor makes and watches. The supervisor sets a node of version 0 to the log's raw bytes,
+ * and the mount deletes it.
+ */
+GBytes *fetch_encode(const char *topology_id, int worker);
+/* The topology's id, which is safe as a file name. */
+char *fetch_decode(GBytes *bytes, int *worker, GError **error);

@@ -1,0 +1,97 @@
+/* The model as the text of files. Pure: the time comes in, and each function appends to `out`. */
+#pragma once
+
+#include "topofs/model/model.h"
+#include "topofs/spec/command.h"
+
+enum {
+    VIEW_LATENCY_BUCKETS = 11
+};
+
+/* What a mount has counted since it started. */
+struct view_counters {
+    int64_t commands[VERB_COUNT + 1][FAULT_COUNT]; /* the last row: lines that did not parse */
+    int64_t commits;
+    int64_t commit_micros;
+    int64_t commits_within[VIEW_LATENCY_BUCKETS];
+};
+
+struct view_totals {
+    int64_t supervisors[SUPERVISOR_STATUS_COUNT];
+    int64_t slots; /* of supervisors that are not lost */
+    int64_t slots_free;
+};
+
+struct view_cluster {
+    const char *source;
+    int64_t seq;
+    struct link link;
+    msec stale_since;
+    char *stale_reason; /* what the back end last said of a connection that is down, or NULL */
+    struct view_counters counters;
+
+    /* Changed only by the functions below. */
+    struct view_totals totals;
+    GTree *topologies;
+    GHashTable *supervisors; /* of struct model_supervisor, by id */
+};
+
+void view_cluster_init(struct view_cluster *cluster, const char *source);
+void view_cluster_clear(struct view_cluster *cluster);
+/* Each takes the record, and frees the one that it replaces. NULL removes that one. */
+void view_put_topology(struct view_cluster *cluster, const char *name,
+                       struct model_topology *topology);
+void view_put_supervisor(struct view_cluster *cluster, const char *id,
+                         struct model_supervisor *supervisor);
+void view_count_commit(struct view_cluster *cluster, int64_t micros);
+
+/* What one file is about, at one moment. */
+struct view {
+    const struct view_cluster *cluster;
+    const struct model_topology *topology;
+    const struct model_supervisor *supervisor;
+    struct moment now;
+};
+
+typedef void (*view_fn)(GString *out, const struct view *view);
+
+void view_cluster_info(GString *out, const struct view *view);
+
+void view_status(GString *out, const struct view *view);
+void view_health(GString *out, const struct view *view);
+void view_assignment(GString *out, const struct view *view);
+void view_heartbeat(GString *out, const struct view *view);
+void view_info(GString *out, const struct view *view);
+void view_info_json(GString *out, const struct view *view);
+/* What `info.json` says, in a form that is quicker to write: for telling whether it changed. */
+void view_json_summary(GString *out, const struct view *view);
+void view_spec(GString *out, const struct view *view);
+void view_errors(GString *out, const struct view *view);
+void view_versions(GString *out, const struct view *view);
+
+void view_supervisor_status(GString *out, const struct view *view);
+void view_supervisor_info(GString *out, const struct view *view);
+void view_supervisor_workers(GString *out, const struct view *view);
+
+/* The `assignment` file, from an array of struct model_worker. */
+void view_placements(GString *out, const GPtrArray *workers);
+void view_event(GString *out, const struct event *event);
+
+/*
+ * A file about every topology. It is long in a large cluster, so it is written a piece at a time,
+ * from the records as they were when it was opened.
+ */
+struct listing_format;
+extern const struct listing_format index_listing, json_listing, metrics_listing;
+
+struct listing;
+/* Writes what comes before the first topology. */
+struct listing *listing_open(GString *out, const struct listing_format *format,
+                             const struct view *view);
+/* Of all that listing_continue will write. It writes nothing to find that out. */
+size_t listing_length_after_head(const struct listing *listing);
+/* Appends until `out` holds `length` bytes. False once all is written. */
+bool listing_continue(struct listing *listing, GString *out, size_t length);
+void listing_free(struct listing *listing);
+/* The part of a listing that is about the view's topology, or its head if there is none. */
+void listing_excerpt(GString *out, const struct listing_format *format, const struct view *view);

@@ -1,0 +1,138 @@
+/* After a commit: start the clocks of what is new, and drop what is gone. */
+#include "liveness.h"
+#include "publish.h"
+
+#include "topofs/base/each.h"
+
+/* The clock's reading is rounded down, so one more millisecond keeps a wait from ending early. */
+static msec due_after(msec now, msec wait)
+{
+    return wait == 0 ? now : now + wait + 1;
+}
+
+/* A second drain may change a wait that has begun. */
+static void note_deadline(struct deadline *deadline, int64_t seq, msec wait, msec now)
+{
+    if (deadline->seq != seq)
+        *deadline = (struct deadline){ .seq = seq, .began = now };
+    msec due = due_after(deadline->began, wait);
+    deadline->armed = deadline->armed && deadline->due == due;
+    deadline->due = due;
+}
+
+static void arm(struct state *state, const struct topology_entry *entry, struct deadline *deadline,
+                enum trigger trigger)
+{
+    if (deadline->seq == 0 || deadline->armed)
+        return;
+    deadline->armed = true;
+    struct alarm *alarm = g_new(struct alarm, 1);
+    *alarm = (struct alarm){ g_strdup(entry->id), trigger, deadline->due };
+    g_ptr_array_add(state->alarms, alarm);
+}
+
+static void keep_deadlines(struct state *state, struct topology_entry *entry, msec now)
+{
+    const struct topology *topology = entry->record;
+    int64_t wait_seq = status_pending_event(topology->status) ? topology->wait_seq : 0;
+    note_deadline(&entry->pending, wait_seq, topology->wait, now);
+    arm(state, entry, &entry->pending,
+        topology->status == STATUS_KILLED ? ON_REMOVE : ON_DO_REBALANCE);
+
+    EACH (const struct placement, placement, entry->assignment->placements) {
+        if (!placement->leaving_seq)
+            continue;
+        msec wait = entry_drain_wait(entry, state_supervisor(state, placement->supervisor));
+        note_deadline(&entry->leave, placement->leaving_seq, wait, now);
+        arm(state, entry, &entry->leave, ON_MONITOR);
+        return;
+    }
+    entry->leave = (struct deadline){ 0 };
+}
+
+static void drop_unused_specs(struct topology_entry *entry)
+{
+    for (guint i = entry->specs->len; i-- > 0;) {
+        const struct stored_spec *stored = entry->specs->pdata[i];
+        bool used = false;
+        EACH (const struct version, version, entry->record->versions)
+            used = used || state_spec(entry, version) == stored->spec;
+        if (!used)
+            g_ptr_array_remove_index(entry->specs, i);
+    }
+}
+
+static void drop_topology(struct state *state, struct topology_entry *entry, struct update *update)
+{
+    if (entry->published)
+        g_ptr_array_add(update->gone_topologies, topology_name_of(entry->id));
+    assignment_free(state_swap_assignment(state, entry->id, NULL));
+    g_hash_table_remove(state->troubled, entry->id);
+    g_hash_table_remove(state->topologies, entry->id);
+}
+
+static void settle_topology(struct state *state, struct topology_entry *entry, msec now,
+                            struct update *update)
+{
+    keep_deadlines(state, entry, now);
+    keep_vigils(state, entry, now);
+    drop_unused_specs(entry);
+
+    struct assessment assessment = assess_topology(state, entry);
+    if (assessment.health != HEALTH_HEALTHY || assessment.draining)
+        g_hash_table_insert(state->troubled, entry->id, entry);
+    else
+        g_hash_table_remove(state->troubled, entry->id);
+
+    entry->published = true;
+    g_ptr_array_add(update->topologies, publish_topology(state, entry, &assessment));
+}
+
+static void keep_avoidances(const struct state *state, struct supervisor_entry *supervisor,
+                            msec now)
+{
+    g_autoptr(GArray) known = supervisor->avoid_until;
+    supervisor->avoid_until = g_array_new(false, false, sizeof(struct deadline));
+    for (guint i = 0; supervisor->record && i < supervisor->record->avoided->len; i++) {
+        int64_t seq = g_array_index(supervisor->record->avoided, struct avoidance, i).seq;
+        struct deadline deadline = { .seq = seq,
+                                     .due = due_after(now, state->policy.avoid_period) };
+        for (guint k = 0; k < known->len; k++) {
+            if (g_array_index(known, struct deadline, k).seq == seq)
+                deadline = g_array_index(known, struct deadline, k);
+        }
+        g_array_append_val(supervisor->avoid_until, deadline);
+    }
+}
+
+static void settle_supervisor(struct state *state, struct supervisor_entry *supervisor, msec now,
+                              struct update *update)
+{
+    keep_avoidances(state, supervisor, now);
+    bool shown = supervisor->record && !supervisor->record->forgotten;
+    if (shown)
+        g_ptr_array_add(update->supervisors, publish_supervisor(state, supervisor));
+    else if (supervisor->published)
+        g_ptr_array_add(update->gone_supervisors, g_strdup(supervisor->id));
+    supervisor->published = shown;
+
+    if (!supervisor->record && !supervisor->present && g_hash_table_size(supervisor->involved) == 0)
+        g_hash_table_remove(state->supervisors, supervisor->id);
+}
+
+void state_settle(struct state *state, msec now, struct update *update)
+{
+    for (char *id; (id = worklist_take(&state->unsettled_topologies)); g_free(id)) {
+        struct topology_entry *entry = state_topology(state, id);
+        if (entry && entry->record)
+            settle_topology(state, entry, now, update);
+        else if (entry)
+            drop_topology(state, entry, update);
+    }
+    for (char *id; (id = worklist_take(&state->unsettled_supervisors)); g_free(id)) {
+        struct supervisor_entry *supervisor = state_supervisor(state, id);
+        if (supervisor)
+            settle_supervisor(state, supervisor, now, update);
+    }
+    update->seq = state->seq;
+}

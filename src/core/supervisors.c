@@ -1,0 +1,210 @@
+/* A supervisor's record: its comings and goings, and the verbs of its control file. */
+#include "step.h"
+
+#include "topofs/base/each.h"
+
+static struct event *supervisor_event(struct step *step, const char *kind, const char *id)
+{
+    struct event *event = step_event(step, kind);
+    event_add(event, "supervisor", id);
+    return event;
+}
+
+static const char *status_name(const struct supervisor *record)
+{
+    if (!record || record->forgotten)
+        return NULL;
+    return supervisor_status_names[supervisor_status_of(record, record->lost)];
+}
+
+/* To the event of a step that has made its change. Waits go by them. */
+static bool add_statuses(struct step *step, const struct supervisor_entry *supervisor)
+{
+    const struct supervisor *edited = step->change->supervisor;
+    struct event *event = step->change->events->pdata[0];
+    event_add(event, "from", status_name(supervisor->record));
+    event_add(event, "to", status_name(edited ? edited : supervisor->record));
+    return true;
+}
+
+/* The free slots elsewhere that no other drain is going to need. */
+static int spare_slots(const struct state *state, const struct supervisor_entry *leaving)
+{
+    int spare = state->free_slots - leaving->free_slots;
+    EACH_VALUE (const struct supervisor_entry, other, state->supervisors) {
+        if (other != leaving && supervisor_is_draining(other))
+            spare -= (int)other->tenants->len;
+    }
+    return MAX(spare, 0);
+}
+
+static int workers_to_move(const struct supervisor_entry *supervisor)
+{
+    int count = 0;
+    for (guint i = 0; i < supervisor->tenants->len; i++) {
+        const struct tenant *tenant = &g_array_index(supervisor->tenants, struct tenant, i);
+        count += tenant->topology->record->status != STATUS_KILLED;
+    }
+    return count;
+}
+
+static bool drain(struct step *step, const struct supervisor_entry *supervisor)
+{
+    const struct command *command = step->command;
+    if (supervisor->record->drain == SUPERVISOR_DRAINED)
+        return step_answer(step, "already drained");
+    int needed = workers_to_move(supervisor);
+    int spare = spare_slots(step->state, supervisor);
+    if (needed > spare && !command->force)
+        return fail(step->error, FAULT_NO_ROOM,
+                    "%s has %d worker%s, and the others have %d spare slot%s: add slots, or use "
+                    "--force to squeeze",
+                    supervisor->id, needed, plural(needed), spare, plural(spare));
+
+    struct supervisor *record = edit_supervisor(step, supervisor);
+    record->drain = SUPERVISOR_DRAINING;
+    record->drain_wait = command->wait;
+    record->drain_forced = command->force;
+    event_add(step->event, "wait",
+              command->wait == UNKNOWN ? NULL : text_seconds(command->wait).text);
+    if (command->force)
+        event_add(step->event, "force", "yes");
+    return step_answer(step, "moving %d worker%s", needed, plural(needed));
+}
+
+static bool resume(struct step *step, const struct supervisor_entry *supervisor)
+{
+    struct supervisor *record = edit_supervisor(step, supervisor);
+    record->drain = SUPERVISOR_UP;
+    record->resume_seq = step->event->seq;
+    g_array_set_size(record->avoided, 0);
+    return step_answer(
+        step, "%s", supervisor->present ? "it takes workers" : "it takes workers once it is back");
+}
+
+static bool forget(struct step *step, const struct supervisor_entry *supervisor)
+{
+    if (supervisor->present && !supervisor->record->lost)
+        return fail(step->error, FAULT_BUSY, "%s is still reporting: stop its supervisor first",
+                    supervisor->id);
+    struct supervisor *record = edit_supervisor(step, supervisor);
+    record->lost = true;
+    record->forgotten = true;
+    record->drain = SUPERVISOR_UP;
+    return step_answer(step, "forgotten");
+}
+
+bool command_supervisor(struct step *step)
+{
+    static bool (*const verbs[VERB_COUNT])(struct step *, const struct supervisor_entry *) = {
+        [VERB_DRAIN] = drain,
+        [VERB_RESUME] = resume,
+        [VERB_FORGET] = forget,
+    };
+    const struct command *command = step->command;
+    const struct supervisor_entry *supervisor = state_supervisor(step->state, command->name);
+    if (!supervisor || !supervisor->record || supervisor->record->forgotten)
+        return fail(step->error, FAULT_NOT_FOUND, "no supervisor is named %s: see supervisors/",
+                    command->name);
+    step->event = supervisor_event(step, verb_name(command->verb), supervisor->id);
+    return verbs[command->verb](step, supervisor) && add_statuses(step, supervisor);
+}
+
+static bool welcome(struct step *step, const struct supervisor_entry *supervisor)
+{
+    const struct supervisor *known = supervisor->record;
+    const struct report *report = supervisor->report;
+    if (!supervisor->present || supervisor->silent ||
+        (known && !known->lost && strcmp(known->host, report->host) == 0 &&
+         slots_equal(known->slots, report->slots)))
+        return false;
+
+    struct supervisor *record = edit_supervisor(step, supervisor);
+    record->lost = false;
+    record->forgotten = false;
+    g_free(record->host);
+    record->host = g_strdup(report->host);
+    g_array_unref(record->slots);
+    record->slots = g_array_copy(report->slots);
+
+    struct event *event = supervisor_event(step, "supervisor-up", supervisor->id);
+    event_add(event, "host", record->host);
+    event_add_number(event, "slots", record->slots->len);
+    return true;
+}
+
+static bool declare_lost(struct step *step, const struct supervisor_entry *supervisor)
+{
+    if (!supervisor->silent || supervisor->record->lost)
+        return false;
+    edit_supervisor(step, supervisor)->lost = true;
+    struct event *event = supervisor_event(step, "supervisor-lost", supervisor->id);
+    event_add(event, "host", supervisor->record->host);
+    event_add_number(event, "workers", supervisor->tenants->len);
+    return true;
+}
+
+static bool finish_drain(struct step *step, const struct supervisor_entry *supervisor)
+{
+    const struct supervisor *record = supervisor->record;
+    /* The workers of a removed topology are in no assignment, but may still be stopping. */
+    bool idle = record->lost || (supervisor->report && supervisor->report->workers->len == 0);
+    if (record->drain != SUPERVISOR_DRAINING || g_hash_table_size(supervisor->involved) > 0 ||
+        !idle)
+        return false;
+    edit_supervisor(step, supervisor)->drain = SUPERVISOR_DRAINED;
+    supervisor_event(step, "supervisor-drained", supervisor->id);
+    return true;
+}
+
+static bool is_expired(const struct step *step, const struct supervisor_entry *supervisor,
+                       int64_t seq)
+{
+    for (guint i = 0; i < supervisor->avoid_until->len; i++) {
+        const struct deadline *until = &g_array_index(supervisor->avoid_until, struct deadline, i);
+        if (until->seq == seq)
+            return step->now.steady >= until->due;
+    }
+    return false;
+}
+
+static bool expire_avoidances(struct step *step, const struct supervisor_entry *supervisor)
+{
+    const GArray *avoided = supervisor->record->avoided;
+    for (guint i = avoided->len; i-- > 0;) {
+        if (is_expired(step, supervisor, g_array_index(avoided, struct avoidance, i).seq))
+            g_array_remove_index(edit_supervisor(step, supervisor)->avoided, i);
+    }
+    return step->change->supervisor != NULL;
+}
+
+static bool delete_forgotten(struct step *step, const struct supervisor_entry *supervisor)
+{
+    if (!supervisor->record->forgotten || g_hash_table_size(supervisor->involved) > 0)
+        return false;
+    edit_supervisor(step, supervisor);
+    g_clear_pointer(&step->change->supervisor, supervisor_free);
+    return true;
+}
+
+bool repair_supervisor(struct step *step, const struct supervisor_entry *supervisor,
+                       const char *reason)
+{
+    if (!supervisor || !supervisor->record)
+        return false;
+    event_add(supervisor_event(step, "repair", supervisor->id), "reason", reason);
+    edit_supervisor(step, supervisor);
+    step->change->audited = true;
+    return true;
+}
+
+bool review_supervisor(struct step *step, const struct supervisor_entry *supervisor)
+{
+    if (welcome(step, supervisor))
+        return add_statuses(step, supervisor);
+    if (!supervisor->record)
+        return false;
+    if (declare_lost(step, supervisor) || finish_drain(step, supervisor))
+        return add_statuses(step, supervisor);
+    return expire_avoidances(step, supervisor) || delete_forgotten(step, supervisor);
+}

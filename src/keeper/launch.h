@@ -1,0 +1,17 @@
+/* The steps between a keeper's fork and the worker's program. */
+#pragma once
+
+#include "topofs/keeper/worker_config.h"
+
+struct launch {
+    const struct charter *charter;
+    int output;                /* becomes stdout and stderr */
+    int record;                /* takes family_record_self */
+    const char *notify_socket; /* or NULL */
+};
+
+/*
+ * Returns the worker's pid, or -1. A step that fails in the child says why on `output`, and exits
+ * with 126. The caller must have no other thread.
+ */
+pid_t launch_worker(const struct launch *launch, GError **error);

@@ -1,0 +1,169 @@
+#include "topofs/keeper/worker_config.h"
+
+#include "topofs/base/files.h"
+#include "topofs/base/text.h"
+#include "topofs/store/layout.h"
+
+#include <unistd.h>
+
+/* A key file and not JSON, since paths and variables need not be UTF-8. */
+#define GROUP "charter"
+
+static char *charter_path(const char *slot_folder)
+{
+    return g_build_filename(slot_folder, "charter", NULL);
+}
+
+void charter_free(struct charter *charter)
+{
+    g_clear_pointer(&charter->report, worker_report_free);
+    g_clear_pointer(&charter->spec, spec_free);
+    g_clear_pointer(&charter->account, account_free);
+    g_free(charter->folder);
+    g_free(charter->log);
+    g_free(charter->token);
+    g_strfreev(charter->environment);
+    g_free(charter);
+}
+
+static void put_text(GKeyFile *file, const char *key, const char *text)
+{
+    g_autofree char *escaped = g_strescape(text, "\"");
+    g_key_file_set_string(file, GROUP, key, escaped);
+}
+
+static char *get_text(GKeyFile *file, const char *key)
+{
+    g_autofree char *escaped = g_key_file_get_string(file, GROUP, key, NULL);
+    return escaped ? g_strcompress(escaped) : NULL;
+}
+
+/* Takes the record. */
+static void put_record(GKeyFile *file, const char *key, GBytes *record)
+{
+    g_autofree char *text = g_strndup(g_bytes_get_data(record, NULL), g_bytes_get_size(record));
+    put_text(file, key, text);
+    g_bytes_unref(record);
+}
+
+static GBytes *get_record(GKeyFile *file, const char *key)
+{
+    char *text = get_text(file, key);
+    return g_bytes_new_take(text, text ? strlen(text) : 0);
+}
+
+static void put_account(GKeyFile *file, const struct account *account)
+{
+    g_key_file_set_uint64(file, GROUP, "uid", account->uid);
+    g_key_file_set_uint64(file, GROUP, "gid", account->gid);
+    if (account->groups->len > 0)
+        g_key_file_set_integer_list(file, GROUP, "groups", (void *)account->groups->data,
+                                    account->groups->len);
+}
+
+static struct account *get_account(GKeyFile *file)
+{
+    if (!g_key_file_has_key(file, GROUP, "uid", NULL) ||
+        !g_key_file_has_key(file, GROUP, "gid", NULL))
+        return NULL;
+    struct account *account = account_new((uid_t)g_key_file_get_uint64(file, GROUP, "uid", NULL),
+                                          (gid_t)g_key_file_get_uint64(file, GROUP, "gid", NULL));
+    size_t count = 0;
+    g_autofree int *groups = g_key_file_get_integer_list(file, GROUP, "groups", &count, NULL);
+    g_array_append_vals(account->groups, groups, (guint)count);
+    return account;
+}
+
+static void put_environment(GKeyFile *file, char **environment)
+{
+    for (int i = 0; environment[i]; i++) {
+        g_autofree char *key = g_strdup_printf("variable-%d", i);
+        put_text(file, key, environment[i]);
+    }
+}
+
+static char **get_environment(GKeyFile *file)
+{
+    g_autoptr(GStrvBuilder) environment = g_strv_builder_new();
+    for (int i = 0;; i++) {
+        g_autofree char *key = g_strdup_printf("variable-%d", i);
+        g_autofree char *variable = get_text(file, key);
+        if (!variable)
+            return g_strv_builder_end(environment);
+        g_strv_builder_add(environment, variable);
+    }
+}
+
+bool charter_write(const struct charter *charter, const char *slot_folder, GError **error)
+{
+    g_autoptr(GKeyFile) file = g_key_file_new();
+    put_record(file, "report", worker_report_encode(charter->report));
+    put_record(file, "spec", spec_encode(charter->spec));
+    g_key_file_set_integer(file, GROUP, "version", charter->version);
+    put_text(file, "status", status_names[charter->status]);
+    put_account(file, charter->account);
+    put_text(file, "folder", charter->folder);
+    g_key_file_set_boolean(file, GROUP, "has-files", charter->has_files);
+    put_text(file, "log", charter->log);
+    put_text(file, "token", charter->token);
+    put_environment(file, charter->environment);
+
+    g_autofree char *text = g_key_file_to_data(file, NULL, NULL);
+    g_autofree char *path = charter_path(slot_folder);
+    return files_replace(path, text, 0600, false, error);
+}
+
+static struct charter *decode(GKeyFile *file)
+{
+    g_autoptr(GBytes) report = get_record(file, "report");
+    g_autoptr(GBytes) spec = get_record(file, "spec");
+    g_autofree char *status_name = get_text(file, "status");
+    int status = status_name ? text_find(status_name, TEXT_TABLE(status_names)) : -1;
+
+    SCOPED(charter) *charter = g_new(struct charter, 1);
+    *charter = (struct charter){
+        .report = worker_report_decode(report, NULL),
+        .spec = spec_decode(spec, NULL),
+        .version = g_key_file_get_integer(file, GROUP, "version", NULL),
+        .status = (enum status)status,
+        .account = get_account(file),
+        .folder = get_text(file, "folder"),
+        .has_files = g_key_file_get_boolean(file, GROUP, "has-files", NULL),
+        .log = get_text(file, "log"),
+        .token = get_text(file, "token"),
+        .environment = get_environment(file),
+    };
+    bool whole = charter->report && charter->spec && status >= 0 && charter->account &&
+                 charter->folder && charter->log && charter->token;
+    return whole ? g_steal_pointer(&charter) : NULL;
+}
+
+struct charter *charter_read(const char *slot_folder, GError **error)
+{
+    g_autofree char *path = charter_path(slot_folder);
+    g_autoptr(GKeyFile) file = g_key_file_new();
+    struct charter *charter =
+        g_key_file_load_from_file(file, path, G_KEY_FILE_NONE, NULL) ? decode(file) : NULL;
+    if (!charter)
+        fail(error, FAULT_INVALID, "%s is missing or damaged", path);
+    return charter;
+}
+
+bool charter_lacks_files(const struct charter *charter)
+{
+    g_autofree char *path = g_build_filename(charter->folder, WORKER_FILES, NULL);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    return !folder || (charter->has_files && !g_dir_read_name(folder));
+}
+
+bool charter_exists(const char *slot_folder)
+{
+    g_autofree char *path = charter_path(slot_folder);
+    return access(path, F_OK) == 0;
+}
+
+void charter_remove(const char *slot_folder)
+{
+    g_autofree char *path = charter_path(slot_folder);
+    unlink(path);
+}

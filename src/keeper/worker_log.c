@@ -1,0 +1,134 @@
+#include "topofs/keeper/worker_log.h"
+
+#include "topofs/keeper/failure.h"
+
+#include "topofs/base/files.h"
+#include "topofs/base/text.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    /* More than a failure shows, since the blank lines at its end are left out. */
+    TAIL_BYTES = 2 * FAILURE_OUTPUT_BYTES
+};
+
+struct worklog {
+    char *path;
+    int fd;
+    GString *tail;
+};
+
+static char *older_path(const char *path)
+{
+    return g_strconcat(path, ".1", NULL);
+}
+
+static void reopen(struct worklog *log)
+{
+    files_close(&log->fd);
+    log->fd = open(log->path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+}
+
+struct worklog *worklog_open(const char *path)
+{
+    struct worklog *log = g_new0(struct worklog, 1);
+    log->path = g_strdup(path);
+    log->fd = -1;
+    log->tail = g_string_new(NULL);
+    reopen(log);
+    return log;
+}
+
+void worklog_close(struct worklog *log)
+{
+    files_close(&log->fd);
+    g_string_free(log->tail, true);
+    g_free(log->path);
+    g_free(log);
+}
+
+static void store(struct worklog *log, const char *bytes, size_t length)
+{
+    struct stat ours;
+    bool is_open = fstat(log->fd, &ours) == 0;
+    if (is_open && ours.st_size >= WORKLOG_ROTATE_BYTES) {
+        /* A worker that moves between two slots of one host briefly has two keepers. */
+        struct stat named;
+        g_autofree char *older = older_path(log->path);
+        if (stat(log->path, &named) == 0 && named.st_ino == ours.st_ino)
+            (void)rename(log->path, older);
+        is_open = false;
+    }
+    if (!is_open)
+        reopen(log);
+    files_write_all(log->fd, bytes, length);
+}
+
+void worklog_append(struct worklog *log, const char *bytes, size_t length)
+{
+    store(log, bytes, length);
+
+    size_t kept = MIN(length, TAIL_BYTES);
+    g_string_append_len(log->tail, bytes + length - kept, (gssize)kept);
+    if (log->tail->len > TAIL_BYTES)
+        g_string_erase(log->tail, 0, (gssize)(log->tail->len - TAIL_BYTES));
+}
+
+static bool ends_in_mid_line(int fd)
+{
+    char last = '\n';
+    off_t size = lseek(fd, 0, SEEK_END);
+    return size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
+}
+
+void worklog_mark(struct worklog *log, const char *format, ...)
+{
+    g_autoptr(GString) line = g_string_new(ends_in_mid_line(log->fd) ? "\n" : "");
+    g_string_append_printf(line, "--- topofs %s: ", text_time(clock_wall()).text);
+    va_list arguments;
+    va_start(arguments, format);
+    g_string_append_vprintf(line, format, arguments);
+    va_end(arguments);
+    g_string_append(line, " ---\n");
+
+    store(log, line->str, line->len);
+    g_string_truncate(log->tail, 0);
+}
+
+char *worklog_last_output(const struct worklog *log)
+{
+    const char *start = log->tail->str;
+    const char *end = start + log->tail->len;
+    while (end > start && g_ascii_isspace(end[-1]))
+        end--;
+    return text_from_last_bytes(start, (size_t)(end - start), FAILURE_OUTPUT_BYTES);
+}
+
+/* Puts the end of a file before `out`, up to `limit` in all, unless it is the inode in `seen`. */
+static void prepend_end(GByteArray *out, const char *path, size_t limit, ino_t *seen)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) != 0 || file.st_ino == *seen)
+        return;
+    *seen = file.st_ino;
+
+    size_t wanted = MIN((size_t)file.st_size, limit - out->len);
+    g_autofree guint8 *bytes = g_malloc(wanted + 1);
+    ssize_t got = pread(fd, bytes, wanted, file.st_size - (off_t)wanted);
+    if (got > 0)
+        g_byte_array_prepend(out, bytes, (guint)got);
+}
+
+GBytes *worklog_read(const char *path, size_t limit)
+{
+    GByteArray *out = g_byte_array_new();
+    g_autofree char *older = older_path(path);
+    ino_t seen = 0; /* a rotation between the two reads would show one file twice */
+    prepend_end(out, path, limit, &seen);
+    prepend_end(out, older, limit, &seen);
+    return g_byte_array_free_to_bytes(out);
+}

@@ -1,0 +1,181 @@
+/* The records of a supervisor: itself, its orders and its report. */
+#include "topofs/records/records.h"
+
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
+
+#include <stdlib.h>
+
+const char *const hold_names[HOLD_COUNT] = {
+    [HOLD_NONE] = "none",
+    [HOLD_NO_ORDERS] = "no-orders",
+    [HOLD_OLDER_ORDERS] = "older-orders",
+    [HOLD_OTHER_CLUSTER] = "other-cluster",
+    [HOLD_UNKNOWN] = "unknown",
+};
+
+struct supervisor *supervisor_new(const char *id)
+{
+    struct supervisor *supervisor = g_new0(struct supervisor, 1);
+    supervisor->id = g_strdup(id);
+    supervisor->slots = g_array_new(false, false, sizeof(int));
+    supervisor->drain_wait = UNKNOWN;
+    supervisor->avoided = g_array_new(false, false, sizeof(struct avoidance));
+    return supervisor;
+}
+
+struct supervisor *supervisor_copy(const struct supervisor *supervisor)
+{
+    struct supervisor *copy = g_memdup2(supervisor, sizeof *copy);
+    copy->id = g_strdup(supervisor->id);
+    copy->host = g_strdup(supervisor->host);
+    copy->slots = g_array_copy(supervisor->slots);
+    copy->avoided = g_array_copy(supervisor->avoided);
+    return copy;
+}
+
+void supervisor_free(struct supervisor *supervisor)
+{
+    if (!supervisor)
+        return;
+    g_free(supervisor->id);
+    g_free(supervisor->host);
+    g_array_unref(supervisor->slots);
+    g_array_unref(supervisor->avoided);
+    g_free(supervisor);
+}
+
+static void free_order(void *item)
+{
+    struct order *order = item;
+    g_free(order->topology_id);
+    g_free(order);
+}
+
+struct orders *orders_new(void)
+{
+    struct orders *orders = g_new0(struct orders, 1);
+    orders->workers = g_ptr_array_new_with_free_func(free_order);
+    return orders;
+}
+
+void orders_free(struct orders *orders)
+{
+    if (!orders)
+        return;
+    g_free(orders->cluster);
+    g_free(orders->writer);
+    g_ptr_array_unref(orders->workers);
+    g_free(orders);
+}
+
+struct order *orders_add(struct orders *orders)
+{
+    struct order *order = g_new0(struct order, 1);
+    g_ptr_array_add(orders->workers, order);
+    return order;
+}
+
+static void *copy_exit(const void *item, G_GNUC_UNUSED void *unused)
+{
+    struct worker_exit *copy = g_memdup2(item, sizeof *copy);
+    copy->how = g_strdup(copy->how);
+    copy->output = g_strdup(copy->output);
+    return copy;
+}
+
+static void free_exit(void *item)
+{
+    struct worker_exit *ending = item;
+    g_free(ending->how);
+    g_free(ending->output);
+    g_free(ending);
+}
+
+struct worker_report *worker_report_new(void)
+{
+    struct worker_report *worker = g_new0(struct worker_report, 1);
+    worker->exits = g_ptr_array_new_with_free_func(free_exit);
+    return worker;
+}
+
+struct worker_report *worker_report_copy(const struct worker_report *worker)
+{
+    struct worker_report *copy = g_memdup2(worker, sizeof *copy);
+    copy->topology_id = g_strdup(worker->topology_id);
+    copy->message = g_strdup(worker->message);
+    copy->trouble = g_strdup(worker->trouble);
+    copy->exits = g_ptr_array_copy(worker->exits, copy_exit, NULL);
+    return copy;
+}
+
+void worker_report_free(struct worker_report *worker)
+{
+    if (!worker)
+        return;
+    g_free(worker->topology_id);
+    g_free(worker->message);
+    g_free(worker->trouble);
+    g_ptr_array_unref(worker->exits);
+    g_free(worker);
+}
+
+bool worker_report_set_trouble(struct worker_report *worker, const char *trouble)
+{
+    g_autofree char *old = worker->trouble;
+    worker->trouble =
+        trouble ? text_from_last_bytes(trouble, strlen(trouble), LIMIT_TROUBLE_BYTES) : NULL;
+    return g_strcmp0(old, worker->trouble) != 0;
+}
+
+struct worker_exit *worker_report_add_exit(struct worker_report *worker)
+{
+    struct worker_exit *ending = g_new0(struct worker_exit, 1);
+    g_ptr_array_add(worker->exits, ending);
+    return ending;
+}
+
+struct report *report_new(void)
+{
+    struct report *report = g_new0(struct report, 1);
+    report->slots = g_array_new(false, false, sizeof(int));
+    report->blocked = g_array_new(false, false, sizeof(int));
+    report->workers = g_ptr_array_new_with_free_func((GDestroyNotify)worker_report_free);
+    return report;
+}
+
+void report_free(struct report *report)
+{
+    if (!report)
+        return;
+    g_free(report->instance);
+    g_free(report->release);
+    g_free(report->host);
+    g_array_unref(report->slots);
+    g_array_unref(report->blocked);
+    g_free(report->warning);
+    g_ptr_array_unref(report->workers);
+    g_free(report);
+}
+
+struct worker_report *report_add(struct report *report)
+{
+    struct worker_report *worker = worker_report_new();
+    g_ptr_array_add(report->workers, worker);
+    return worker;
+}
+
+static int compare_port_to_worker(const void *port, const void *item)
+{
+    return *(const int *)port - (*(const struct worker_report *const *)item)->port;
+}
+
+const struct worker_report *report_find(const struct report *report, int port)
+{
+    const GPtrArray *workers = report->workers;
+    if (workers->len == 0)
+        return NULL;
+    void **found =
+        bsearch(&port, workers->pdata, workers->len, sizeof(void *), compare_port_to_worker);
+    return found ? *found : NULL;
+}

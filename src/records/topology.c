@@ -1,0 +1,317 @@
+/* The records of a topology: itself, its assignment and its errors. */
+#include "topofs/records/records.h"
+
+#include "topofs/base/each.h"
+#include "topofs/spec/command.h"
+
+void shape_set(struct shape *shape, int workers, const GPtrArray *components)
+{
+    /* Copies first: `components` may be the shape's own. */
+    GPtrArray *copy = components_copy(components);
+    g_clear_pointer(&shape->components, g_ptr_array_unref);
+    *shape = (struct shape){ workers, copy };
+}
+
+int shape_workers(const struct shape *shape)
+{
+    int executors = 0;
+    EACH (const struct component, component, shape->components)
+        executors += component->executors;
+    return shape->components->len == 0 ? shape->workers : MIN(shape->workers, executors);
+}
+
+static void *copy_version(const void *item, G_GNUC_UNUSED void *unused)
+{
+    struct version *copy = g_memdup2(item, sizeof *copy);
+    copy->digest = g_strdup(copy->digest);
+    copy->user = g_strdup(copy->user);
+    return copy;
+}
+
+static void free_version(void *item)
+{
+    struct version *version = item;
+    g_free(version->digest);
+    g_free(version->user);
+    g_free(version);
+}
+
+struct topology *topology_new(void)
+{
+    struct topology *topology = g_new0(struct topology, 1);
+    topology->shape.components = components_new();
+    topology->file_shape.components = components_new();
+    topology->next_shape.components = components_new();
+    topology->versions = g_ptr_array_new_with_free_func(free_version);
+    return topology;
+}
+
+struct topology *topology_copy(const struct topology *topology)
+{
+    struct topology *copy = g_memdup2(topology, sizeof *copy);
+    copy->id = g_strdup(topology->id);
+    copy->name = g_strdup(topology->name);
+    copy->owner = g_strdup(topology->owner);
+    copy->shape.components = components_copy(topology->shape.components);
+    copy->file_shape.components = components_copy(topology->file_shape.components);
+    copy->next_shape.components = components_copy(topology->next_shape.components);
+    copy->versions = g_ptr_array_copy(topology->versions, copy_version, NULL);
+    copy->damage = g_strdup(topology->damage);
+    return copy;
+}
+
+void topology_free(struct topology *topology)
+{
+    if (!topology)
+        return;
+    g_free(topology->id);
+    g_free(topology->name);
+    g_free(topology->owner);
+    g_ptr_array_unref(topology->shape.components);
+    g_ptr_array_unref(topology->file_shape.components);
+    g_ptr_array_unref(topology->next_shape.components);
+    g_ptr_array_unref(topology->versions);
+    g_free(topology->damage);
+    g_free(topology);
+}
+
+struct version *topology_add_version(struct topology *topology)
+{
+    struct version *version = g_new0(struct version, 1);
+    g_ptr_array_add(topology->versions, version);
+    return version;
+}
+
+struct version *topology_version(const struct topology *topology, int number)
+{
+    EACH (struct version, version, topology->versions) {
+        if (version->number == number)
+            return version;
+    }
+    return NULL;
+}
+
+struct version *topology_current(const struct topology *topology)
+{
+    const GPtrArray *versions = topology->versions;
+    return versions->len > 0 ? versions->pdata[versions->len - 1] : NULL;
+}
+
+/* Cuts "-NUMBER" off the end of `text`. */
+static bool cut_number(char *text)
+{
+    enum {
+        MOST_DIGITS = 19
+    };
+    char *dash = strrchr(text, '-');
+    size_t digits = dash ? strspn(dash + 1, "0123456789") : 0;
+    if (digits == 0 || digits > MOST_DIGITS || dash[1 + digits])
+        return false;
+    *dash = '\0';
+    return true;
+}
+
+char *topology_name_of(const char *id)
+{
+    g_autofree char *name = g_strdup(id);
+    bool had_time = cut_number(name);
+    if (!had_time || !cut_number(name) || !topology_name_check(name, NULL))
+        return NULL;
+    return g_steal_pointer(&name);
+}
+
+static void *copy_placement(const void *item, G_GNUC_UNUSED void *unused)
+{
+    struct placement *copy = g_memdup2(item, sizeof *copy);
+    copy->supervisor = g_strdup(copy->supervisor);
+    copy->host = g_strdup(copy->host);
+    copy->executors = g_array_copy(copy->executors);
+    copy->drained_from = g_strdup(copy->drained_from);
+    copy->failed_on = g_strdup(copy->failed_on);
+    return copy;
+}
+
+static void free_placement(void *item)
+{
+    struct placement *placement = item;
+    if (!placement)
+        return;
+    g_free(placement->supervisor);
+    g_free(placement->host);
+    g_array_unref(placement->executors);
+    g_free(placement->drained_from);
+    g_free(placement->failed_on);
+    g_free(placement);
+}
+
+static void *copy_retiree(const void *item, G_GNUC_UNUSED void *unused)
+{
+    struct retiree *copy = g_memdup2(item, sizeof *copy);
+    copy->supervisor = g_strdup(copy->supervisor);
+    return copy;
+}
+
+static void free_retiree(void *item)
+{
+    struct retiree *retiree = item;
+    g_free(retiree->supervisor);
+    g_free(retiree);
+}
+
+struct assignment *assignment_new(void)
+{
+    struct assignment *assignment = g_new0(struct assignment, 1);
+    assignment->components = components_new();
+    assignment->placements = g_ptr_array_new_with_free_func(free_placement);
+    assignment->retirees = g_ptr_array_new_with_free_func(free_retiree);
+    return assignment;
+}
+
+struct assignment *assignment_copy(const struct assignment *assignment)
+{
+    struct assignment *copy = g_memdup2(assignment, sizeof *copy);
+    copy->components = components_copy(assignment->components);
+    copy->placements = g_ptr_array_copy(assignment->placements, copy_placement, NULL);
+    copy->retirees = g_ptr_array_copy(assignment->retirees, copy_retiree, NULL);
+    copy->lost = g_strdup(assignment->lost);
+    return copy;
+}
+
+void assignment_free(struct assignment *assignment)
+{
+    if (!assignment)
+        return;
+    g_ptr_array_unref(assignment->components);
+    g_ptr_array_unref(assignment->placements);
+    g_ptr_array_unref(assignment->retirees);
+    g_free(assignment->lost);
+    g_free(assignment);
+}
+
+struct placement *placement_new(void)
+{
+    struct placement *placement = g_new0(struct placement, 1);
+    placement->executors = g_array_new(false, false, sizeof(struct executor));
+    return placement;
+}
+
+struct placement *assignment_add_placement(struct assignment *assignment)
+{
+    struct placement *placement = placement_new();
+    g_ptr_array_add(assignment->placements, placement);
+    return placement;
+}
+
+struct retiree *assignment_add_retiree(struct assignment *assignment)
+{
+    struct retiree *retiree = g_new0(struct retiree, 1);
+    g_ptr_array_add(assignment->retirees, retiree);
+    return retiree;
+}
+
+struct placement *assignment_find(const struct assignment *assignment, int worker)
+{
+    /* Unless some worker lacks a placement, each is at its own index. */
+    if ((guint)worker < assignment->placements->len) {
+        struct placement *likely = assignment->placements->pdata[worker];
+        if (likely->worker == worker)
+            return likely;
+    }
+    EACH (struct placement, placement, assignment->placements) {
+        if (placement->worker == worker)
+            return placement;
+    }
+    return NULL;
+}
+
+bool assignment_holds(const struct assignment *assignment, const struct placement *placement)
+{
+    bool shares_tasks = assignment->components->len > 0;
+    EACH (const struct retiree, retiree, assignment->retirees) {
+        if (retiree->retired_seq <= placement->generation &&
+            (shares_tasks || retiree->worker == placement->worker))
+            return true;
+    }
+    return false;
+}
+
+static char *format_executors(const GPtrArray *components, const GArray *executors)
+{
+    if (executors->len == 0)
+        return NULL;
+    g_autoptr(GString) out = g_string_new(NULL);
+    for (guint i = 0; i < executors->len; i++) {
+        const struct executor *executor = &g_array_index(executors, struct executor, i);
+        const struct component *component = components->pdata[executor->component];
+        g_string_append_printf(out, "%s%s:%d-%d", i > 0 ? "," : "", component->name,
+                               executor->first, executor->last);
+    }
+    /* A copy of the exact size: the mount keeps one for every worker. */
+    return g_strdup(out->str);
+}
+
+GPtrArray *assignment_to_model(const struct assignment *assignment)
+{
+    GPtrArray *workers = model_workers_new();
+    EACH (const struct placement, placement, assignment->placements) {
+        struct model_worker *worker = model_add_worker(workers);
+        worker->number = placement->worker;
+        worker->supervisor = g_strdup(placement->supervisor);
+        worker->host = g_strdup(placement->host);
+        worker->port = placement->port;
+        worker->executors = format_executors(assignment->components, placement->executors);
+        worker->version = placement->version;
+        worker->generation = placement->generation;
+    }
+    return workers;
+}
+
+static void *copy_error_entry(const void *item, G_GNUC_UNUSED void *unused)
+{
+    struct error_entry *copy = g_memdup2(item, sizeof *copy);
+    copy->supervisor = g_strdup(copy->supervisor);
+    copy->exit.how = g_strdup(copy->exit.how);
+    copy->exit.output = g_strdup(copy->exit.output);
+    return copy;
+}
+
+static void free_error_entry(void *item)
+{
+    struct error_entry *entry = item;
+    g_free(entry->supervisor);
+    g_free(entry->exit.how);
+    g_free(entry->exit.output);
+    g_free(entry);
+}
+
+struct errors *errors_new(void)
+{
+    struct errors *errors = g_new0(struct errors, 1);
+    errors->entries = g_ptr_array_new_with_free_func(free_error_entry);
+    errors->marks = g_array_new(false, false, sizeof(struct exit_mark));
+    return errors;
+}
+
+struct errors *errors_copy(const struct errors *errors)
+{
+    struct errors *copy = g_memdup2(errors, sizeof *copy);
+    copy->entries = g_ptr_array_copy(errors->entries, copy_error_entry, NULL);
+    copy->marks = g_array_copy(errors->marks);
+    return copy;
+}
+
+void errors_free(struct errors *errors)
+{
+    if (!errors)
+        return;
+    g_ptr_array_unref(errors->entries);
+    g_array_unref(errors->marks);
+    g_free(errors);
+}
+
+struct error_entry *errors_add(struct errors *errors)
+{
+    struct error_entry *entry = g_new0(struct error_entry, 1);
+    g_ptr_array_add(errors->entries, entry);
+    return entry;
+}

@@ -1,0 +1,306 @@
+#include "topofs/spec/spec.h"
+
+#include "topofs/base/each.h"
+#include "topofs/base/inifile.h"
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
+
+#include <signal.h>
+#include <stddef.h>
+
+typedef bool (*parse_fn)(const char *text, void *field, GError **error);
+
+static bool parse_text(const char *text, void *field, GError **error)
+{
+    if (!text[0])
+        return fail(error, FAULT_INVALID, "needs a value");
+    *(char **)field = g_strdup(text);
+    return true;
+}
+
+static bool parse_path(const char *text, void *field, GError **error)
+{
+    if (text[0] == '~' || text[0] == '$')
+        return fail(error, FAULT_INVALID, "no shell expands \"%s\": write the path in full", text);
+    return parse_text(text, field, error);
+}
+
+static bool parse_workers(const char *text, void *field, GError **error)
+{
+    return text_parse_count(text, 1, LIMIT_WORKERS, field, error);
+}
+
+static bool parse_duration(const char *text, void *field, GError **error)
+{
+    return text_parse_duration(text, LIMIT_WAIT, field, error);
+}
+
+static bool parse_period(const char *text, void *field, GError **error)
+{
+    return parse_duration(text, field, error) &&
+           (*(msec *)field > 0 || fail(error, FAULT_INVALID, "must be more than 0"));
+}
+
+static bool parse_heartbeat(const char *text, void *field, GError **error)
+{
+    static const char *const kinds[] = {
+        [HEARTBEAT_PROCESS] = "process",
+        [HEARTBEAT_NOTIFY] = "notify",
+    };
+    int found = text_find(text, TEXT_TABLE(kinds));
+    if (found < 0)
+        return fail(error, FAULT_INVALID, "\"%s\" is neither process nor notify", text);
+    *(enum heartbeat_kind *)field = (enum heartbeat_kind)found;
+    return true;
+}
+
+static int signal_by_name(const char *text)
+{
+    const char *name = g_ascii_strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
+    for (int number = 1; number < NSIG; number++) {
+        const char *known = sigabbrev_np(number);
+        if (known && text_same_keyword(name, known))
+            return number;
+    }
+    return 0;
+}
+
+static bool parse_signal(const char *text, void *field, GError **error)
+{
+    if (text_same_keyword(text, "none"))
+        return true;
+    int number = signal_by_name(text);
+    if (number == 0 && !text_parse_count(text, 1, NSIG - 1, &number, NULL))
+        return fail(error, FAULT_INVALID, "\"%s\" is not a signal such as USR1 or SIGSTOP", text);
+    if (number == SIGKILL)
+        return fail(error, FAULT_INVALID,
+                    "no worker outlives SIGKILL: use one such as USR1 or STOP");
+    *(int *)field = number;
+    return true;
+}
+
+#define FIELD(name) offsetof(struct spec, name)
+
+static const struct key {
+    const char *name;
+    parse_fn parse;
+    size_t field;
+} keys[] = {
+    /* clang-format off */
+    { "command",         parse_text,      FIELD(command) },
+    { "workers",         parse_workers,   FIELD(workers) },
+    { "message-timeout", parse_duration,  FIELD(message_timeout) },
+    { "directory",       parse_path,      FIELD(directory) },
+    { "env-file",        parse_path,      FIELD(env_file) },
+    { "heartbeat",       parse_heartbeat, FIELD(heartbeat) },
+    { "watchdog",        parse_period,    FIELD(watchdog) },
+    { "ready-after",     parse_duration,  FIELD(ready_after) },
+    { "stable-after",    parse_duration,  FIELD(stable_after) },
+    { "pause-signal",    parse_signal,    FIELD(pause_signal) },
+    { "resume-signal",   parse_signal,    FIELD(resume_signal) },
+    { "stop-timeout",    parse_duration,  FIELD(stop_timeout) },
+    { "max-unavailable", parse_workers,   FIELD(max_unavailable) },
+    /* clang-format on */
+};
+
+static const struct spec defaults = {
+    .workers = 1,
+    .message_timeout = 30 * SECOND,
+    .heartbeat = HEARTBEAT_PROCESS,
+    .watchdog = 30 * SECOND,
+    .ready_after = 1 * SECOND,
+    .stable_after = 10 * SECOND,
+    .stop_timeout = 30 * SECOND,
+    .max_unavailable = 1,
+};
+
+struct reader {
+    struct spec *spec;
+    GPtrArray *task_counts; /* [tasks], kept apart because it may come before [executors] */
+    GHashTable *lines;      /* where each key was set, by key_id */
+};
+
+/* Only the variables of [env] differ by letter case. */
+static char *key_id(const char *section, const char *key)
+{
+    char *id = g_strconcat(section, " ", key, NULL);
+    for (char *at = id; *at && strcmp(section, "env") != 0; at++)
+        *at = g_ascii_tolower(*at);
+    return id;
+}
+
+static int line_of(const struct reader *reader, const char *section, const char *key)
+{
+    g_autofree char *id = key_id(section, key);
+    const int *line = g_hash_table_lookup(reader->lines, id);
+    return line ? *line : 0;
+}
+
+static bool claim(struct reader *reader, const char *section, const char *key, int line,
+                  GError **error)
+{
+    int earlier = line_of(reader, section, key);
+    if (earlier)
+        return fail(error, FAULT_INVALID, "\"%s\" is already set on line %d", key, earlier);
+    g_hash_table_insert(reader->lines, key_id(section, key), g_memdup2(&line, sizeof line));
+    return true;
+}
+
+static bool take_key(struct reader *reader, const struct ini_entry *entry, GError **error)
+{
+    int found = text_find(entry->key, TEXT_TABLE(keys));
+    if (found < 0)
+        return fail(error, FAULT_INVALID, "unknown key \"%s\"%s", entry->key,
+                    text_suggest(entry->key, TEXT_TABLE(keys)).text);
+    const struct key *key = &keys[found];
+    if (!claim(reader, "topology", key->name, entry->line, error))
+        return false;
+
+    g_autofree char *plain = inifile_plain_value(entry->value);
+    const char *value = key->parse == parse_text ? entry->value : plain;
+    if (key->parse(value, (char *)reader->spec + key->field, error))
+        return true;
+    g_prefix_error(error, "%s: ", key->name);
+    return false;
+}
+
+bool spec_has_key(const char *key)
+{
+    return text_find(key, TEXT_TABLE(keys)) >= 0;
+}
+
+/* A line that is appended to a file lands in its last section. */
+static const char *misplacement_hint(const struct ini_entry *entry)
+{
+    return spec_has_key(entry->key) ? " (it belongs under [topology])" : "";
+}
+
+static bool add_count(GPtrArray *components, const struct ini_entry *entry, int least,
+                      GError **error)
+{
+    if (!component_name_is_valid(entry->key))
+        return fail(error, FAULT_INVALID,
+                    "\"%s\" is not a component's name: use 1 to %d of A-Za-z0-9_%s", entry->key,
+                    LIMIT_COMPONENT_NAME, misplacement_hint(entry));
+    if (components->len == LIMIT_COMPONENTS)
+        return fail(error, FAULT_TOO_BIG, "over the limit of %d components", LIMIT_COMPONENTS);
+
+    g_autofree char *value = inifile_plain_value(entry->value);
+    int count = 0;
+    if (!text_parse_count(value, least, LIMIT_TASKS, &count, error)) {
+        g_prefix_error(error, "%s%s: ", entry->key, misplacement_hint(entry));
+        return false;
+    }
+    components_add(components, entry->key, count, count);
+    return true;
+}
+
+static bool take_executors(struct reader *reader, const struct ini_entry *entry, GError **error)
+{
+    return claim(reader, "executors", entry->key, entry->line, error) &&
+           add_count(reader->spec->components, entry, 1, error);
+}
+
+static bool take_tasks(struct reader *reader, const struct ini_entry *entry, GError **error)
+{
+    return claim(reader, "tasks", entry->key, entry->line, error) &&
+           add_count(reader->task_counts, entry, 0, error);
+}
+
+static bool take_variable(struct reader *reader, const struct ini_entry *entry, GError **error)
+{
+    if (!text_is_word(entry->key, "", LIMIT_SPEC_BYTES) || g_ascii_isdigit(entry->key[0]))
+        return fail(
+            error, FAULT_INVALID,
+            "\"%s\" is not a variable's name: use A-Za-z0-9_ and do not start with a digit%s",
+            entry->key, misplacement_hint(entry));
+    if (g_str_has_prefix(entry->key, "TOPOFS_"))
+        return fail(error, FAULT_INVALID, "topofs sets the variables TOPOFS_*: rename \"%s\"",
+                    entry->key);
+    if (!claim(reader, "env", entry->key, entry->line, error))
+        return false;
+    g_ptr_array_add(reader->spec->env, g_strconcat(entry->key, "=", entry->value, NULL));
+    return true;
+}
+
+static bool take_entry(void *context, const struct ini_entry *entry, GError **error)
+{
+    static const struct {
+        const char *name;
+        bool (*take)(struct reader *reader, const struct ini_entry *entry, GError **error);
+    } sections[] = {
+        { "", take_key },        { "topology", take_key }, { "executors", take_executors },
+        { "tasks", take_tasks }, { "env", take_variable },
+    };
+    int found = text_find(entry->section, TEXT_TABLE(sections));
+    if (found < 0)
+        return fail(error, FAULT_INVALID,
+                    "unknown section [%s]%s: use [topology], [executors], [tasks] or [env]",
+                    entry->section, text_suggest(entry->section, TEXT_TABLE(sections)).text);
+    return sections[found].take(context, entry, error);
+}
+
+static bool apply_task_counts(const struct reader *reader, const char *origin, GError **error)
+{
+    EACH (const struct component, given, reader->task_counts) {
+        struct component *component = components_find(reader->spec->components, given->name);
+        if (!component)
+            return fail(error, FAULT_INVALID,
+                        "%s:%d: unknown component \"%s\": list it under [executors]", origin,
+                        line_of(reader, "tasks", given->name), given->name);
+        component->tasks = given->tasks;
+        component->executors = MIN(component->executors, component->tasks);
+    }
+    return true;
+}
+
+static bool check_whole(const struct spec *spec, const char *origin, GError **error)
+{
+    if (!spec->command)
+        return fail(error, FAULT_INVALID,
+                    "%s: there is no command: add \"command = PROGRAM\" under [topology]", origin);
+    int tasks = 0;
+    EACH (const struct component, component, spec->components)
+        tasks += component->tasks;
+    if (tasks > LIMIT_TASKS)
+        return fail(error, FAULT_TOO_BIG, "%s: %d tasks in all are over the limit of %d", origin,
+                    tasks, LIMIT_TASKS);
+    if (tasks == 0 && spec->components->len > 0)
+        return fail(error, FAULT_INVALID, "%s: no component has a task: give one at least 1",
+                    origin);
+    return true;
+}
+
+struct spec *spec_parse(const char *origin, const char *text, size_t length, GError **error)
+{
+    if (length > LIMIT_SPEC_BYTES) {
+        fail(error, FAULT_TOO_BIG, "%s: the file is over the limit of %d KiB", origin,
+             LIMIT_SPEC_BYTES / KIB);
+        return NULL;
+    }
+    SCOPED(spec) *spec = g_memdup2(&defaults, sizeof defaults);
+    spec->text = g_strndup(length > 0 ? text : "", length);
+    spec->components = components_new();
+    spec->env = g_ptr_array_new_with_free_func(g_free);
+
+    g_autoptr(GPtrArray) task_counts = components_new();
+    g_autoptr(GHashTable) lines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    struct reader reader = { spec, task_counts, lines };
+    if (!inifile_parse(origin, spec->text, length, take_entry, &reader, error) ||
+        !apply_task_counts(&reader, origin, error) || !check_whole(spec, origin, error))
+        return NULL;
+    return g_steal_pointer(&spec);
+}
+
+void spec_free(struct spec *spec)
+{
+    if (!spec)
+        return;
+    g_free(spec->text);
+    g_free(spec->command);
+    g_free(spec->directory);
+    g_free(spec->env_file);
+    g_ptr_array_unref(spec->components);
+    g_ptr_array_unref(spec->env);
+    g_free(spec);
+}

@@ -1,0 +1,279 @@
+/* The stored forms of a supervisor, its orders and its report. */
+#include "topofs/store/layout.h"
+
+#include "schemas.h"
+
+enum {
+    REPORT_BYTES = 768 * KIB
+};
+
+/* As in the setting: "7700-7715". */
+static json_t *write_slots(G_GNUC_UNUSED const struct field *field, const void *member)
+{
+    g_autofree char *text = slots_format(*(GArray *const *)member);
+    return text[0] ? json_string(text) : NULL;
+}
+
+static bool read_slots(G_GNUC_UNUSED const struct field *field, const json_t *json, void *member,
+                       GError **error)
+{
+    if (!json)
+        return true;
+    g_autoptr(GArray) slots =
+        json_is_string(json) ? slots_parse(json_string_value(json), NULL) : NULL;
+    if (!slots)
+        return fail(error, FAULT_INVALID, "not up to %d ports such as \"7700-7715\"", LIMIT_SLOTS);
+    g_array_append_vals(*(GArray **)member, slots->data, slots->len);
+    return true;
+}
+
+static const struct field_type slots_type = { write_slots, read_slots };
+
+static int64_t rank_avoidance(const void *record)
+{
+    return ((const struct avoidance *)record)->port;
+}
+
+static const struct field avoidance_fields[] = {
+    { "port", AT(struct avoidance, port), PORT, .required = true },
+    { "seq", AT(struct avoidance, seq), SEQ, .required = true },
+};
+
+static const struct schema avoidance_schema = { SCHEMA(struct avoidance, avoidance_fields),
+                                                .rank = rank_avoidance };
+
+static void *create_supervisor(void)
+{
+    return supervisor_new(NULL);
+}
+
+static const struct field supervisor_fields[] = {
+    { "id", AT(struct supervisor, id), SUPERVISOR_ID, .required = true },
+    { "host", AT(struct supervisor, host), HOST, .required = true },
+    { "slots", AT(struct supervisor, slots), .type = &slots_type },
+    { "lost", AT(struct supervisor, lost), BOOL },
+    { "forgotten", AT(struct supervisor, forgotten), BOOL },
+    { "drain", AT(struct supervisor, drain), ENUM(supervisor_status_names, SUPERVISOR_LOST) },
+    { "drain-wait", AT(struct supervisor, drain_wait), INT64(0, LIMIT_WAIT), .absent = UNKNOWN },
+    { "drain-forced", AT(struct supervisor, drain_forced), BOOL },
+    { "resume-seq", AT(struct supervisor, resume_seq), SEQ },
+    { "avoided", AT(struct supervisor, avoided), VALUES(avoidance_schema, LIMIT_PORT) },
+};
+
+static const struct schema supervisor_schema = {
+    SCHEMA(struct supervisor, supervisor_fields),
+    .create = create_supervisor,
+    .destroy = (GDestroyNotify)supervisor_free,
+};
+
+GBytes *supervisor_encode(const struct supervisor *supervisor)
+{
+    return codec_encode(&supervisor_schema, supervisor);
+}
+
+struct supervisor *supervisor_decode(GBytes *bytes, GError **error)
+{
+    return codec_decode(&supervisor_schema, bytes, error);
+}
+
+static int64_t rank_order(const void *record)
+{
+    return ((const struct order *)record)->port;
+}
+
+static const struct field order_fields[] = {
+    { "port", AT(struct order, port), PORT, .required = true },
+    { "topology", AT(struct order, topology_id), TOPOLOGY_ID, .required = true },
+    { "worker", AT(struct order, worker), WORKER, .required = true },
+    { "generation", AT(struct order, generation), SEQ, .required = true },
+    { "version", AT(struct order, version), VERSION, .absent = 1 },
+    { "source", AT(struct order, source), VERSION, .absent = 1 },
+    { "status", AT(struct order, status), ENUM(status_names, STATUS_COUNT) },
+    { "held", AT(struct order, held), BOOL },
+    { "assignment-seq", AT(struct order, assignment_seq), SEQ },
+};
+
+static const struct schema order_schema = { SCHEMA(struct order, order_fields),
+                                            .rank = rank_order };
+
+static void *create_orders(void)
+{
+    return orders_new();
+}
+
+static const struct field orders_fields[] = {
+    { "cluster", AT(struct orders, cluster), LABEL, .required = true },
+    { "seq", AT(struct orders, seq), SEQ, .required = true },
+    { "term", AT(struct orders, term), SEQ, .required = true },
+    { "writer", AT(struct orders, writer), LABEL, .required = true },
+    { "resume-seq", AT(struct orders, resume_seq), SEQ },
+    { "workers", AT(struct orders, workers), POINTERS(order_schema, LIMIT_PORT) },
+};
+
+static const struct schema orders_schema = {
+    SCHEMA(struct orders, orders_fields),
+    .create = create_orders,
+    .destroy = (GDestroyNotify)orders_free,
+};
+
+GBytes *orders_encode(const struct orders *orders)
+{
+    return codec_encode(&orders_schema, orders);
+}
+
+struct orders *orders_decode(GBytes *bytes, GError **error)
+{
+    return codec_decode(&orders_schema, bytes, error);
+}
+
+static int64_t rank_exit(const void *record)
+{
+    return ((const struct worker_exit *)record)->stamp;
+}
+
+static const struct field exit_fields[] = {
+    { "stamp", AT(struct worker_exit, stamp), TIME, .required = true },
+    { "how", AT(struct worker_exit, how), LABEL, .required = true },
+    { "output", AT(struct worker_exit, output), PROSE(4 * KIB) },
+};
+
+const struct schema worker_exit_schema = { SCHEMA(struct worker_exit, exit_fields),
+                                           .rank = rank_exit };
+
+static void *create_worker_report(void)
+{
+    return worker_report_new();
+}
+
+static int64_t rank_worker_report(const void *record)
+{
+    return ((const struct worker_report *)record)->port;
+}
+
+static const struct field worker_report_fields[] = {
+    { "port", AT(struct worker_report, port), PORT, .required = true },
+    { "topology", AT(struct worker_report, topology_id), TOPOLOGY_ID, .required = true },
+    { "worker", AT(struct worker_report, worker), WORKER, .required = true },
+    { "generation", AT(struct worker_report, generation), SEQ, .required = true },
+    { "state", AT(struct worker_report, state), ENUM(worker_state_names, WORKER_LOST),
+      .other = "unknown", .required = true },
+    { "pid", AT(struct worker_report, pid), INT(0, INT_MAX) },
+    { "started", AT(struct worker_report, started), TIME },
+    { "restarts", AT(struct worker_report, restarts), INT(0, INT_MAX) },
+    { "failures", AT(struct worker_report, failures), INT(0, INT_MAX) },
+    { "stable", AT(struct worker_report, stable), BOOL },
+    { "extended-until", AT(struct worker_report, extended_until), TIME },
+    { "message", AT(struct worker_report, message), SENTENCE },
+    { "trouble", AT(struct worker_report, trouble), SENTENCE },
+    { "exits", AT(struct worker_report, exits), POINTERS(worker_exit_schema, LIMIT_ERRORS) },
+};
+
+static const struct schema worker_report_schema = {
+    SCHEMA(struct worker_report, worker_report_fields),
+    .create = create_worker_report,
+    .destroy = (GDestroyNotify)worker_report_free,
+    .rank = rank_worker_report,
+};
+
+GBytes *worker_report_encode(const struct worker_report *worker)
+{
+    return codec_encode(&worker_report_schema, worker);
+}
+
+struct worker_report *worker_report_decode(GBytes *bytes, GError **error)
+{
+    return codec_decode(&worker_report_schema, bytes, error);
+}
+
+static void *create_report(void)
+{
+    return report_new();
+}
+
+static const struct field report_fields[] = {
+    /* These two first, for report_is_repeat. */
+    { "clock", AT(struct report, clock), TIME, .required = true },
+    { "orders-seq", AT(struct report, orders_seq), SEQ },
+    { "instance", AT(struct report, instance), LABEL, .required = true },
+    { "release", AT(struct report, release), LABEL },
+    { "host", AT(struct report, host), HOST, .required = true },
+    { "slots", AT(struct report, slots), .type = &slots_type },
+    { "blocked", AT(struct report, blocked), .type = &slots_type },
+    { "hold", AT(struct report, hold), ENUM(hold_names, HOLD_COUNT), .other = "unknown" },
+    { "warning", AT(struct report, warning), SENTENCE },
+    { "workers", AT(struct report, workers), POINTERS(worker_report_schema, LIMIT_PORT) },
+};
+
+static const struct schema report_schema = {
+    SCHEMA(struct report, report_fields),
+    .create = create_report,
+    .destroy = (GDestroyNotify)report_free,
+};
+
+static void drop_texts(json_t *report)
+{
+    json_t *workers = json_object_get(report, "workers");
+    for (size_t i = 0; i < json_array_size(workers); i++) {
+        json_t *worker = json_array_get(workers, i);
+        json_object_del(worker, "message");
+        if (json_object_get(worker, "trouble"))
+            json_object_set_new(worker, "trouble", json_string("see its supervisor"));
+        json_t *exits = json_object_get(worker, "exits");
+        for (size_t j = 0; j < json_array_size(exits); j++)
+            json_object_del(json_array_get(exits, j), "output");
+    }
+}
+
+GBytes *report_encode(const struct report *report)
+{
+    json_auto_t *json = codec_to_json(&report_schema, report);
+    GBytes *whole = codec_dump(json_incref(json));
+    if (g_bytes_get_size(whole) <= REPORT_BYTES)
+        return whole;
+    g_bytes_unref(whole);
+    drop_texts(json);
+    return codec_dump(json_incref(json));
+}
+
+struct report *report_decode(GBytes *bytes, GError **error)
+{
+    return codec_decode(&report_schema, bytes, error);
+}
+
+/* Reads `opening` and a number from the start of `*rest`, which then loses them. */
+static bool take_number(GBytes **rest, const char *opening, int64_t *number)
+{
+    size_t length = 0;
+    const char *text = g_bytes_get_data(*rest, &length);
+    size_t start = strlen(opening);
+    if (length <= start || memcmp(text, opening, start) != 0 || !g_ascii_isdigit(text[start]))
+        return false;
+    size_t end = start;
+    for (*number = 0; end < length && g_ascii_isdigit(text[end]); end++) {
+        if (*number >= CODEC_LARGEST / 10)
+            return false;
+        *number = 10 * *number + g_ascii_digit_value(text[end]);
+    }
+    g_autoptr(GBytes) whole = *rest;
+    *rest = g_bytes_new_from_bytes(whole, end, length - end);
+    return true;
+}
+
+/* What follows the clock and orders-seq, or NULL if the report does not start with a clock. */
+static GBytes *report_body(GBytes *report, int64_t *orders_seq)
+{
+    g_autoptr(GBytes) rest = g_bytes_ref(report);
+    int64_t clock = 0;
+    if (!take_number(&rest, "{\"clock\":", &clock))
+        return NULL;
+    if (!take_number(&rest, ",\"orders-seq\":", orders_seq))
+        *orders_seq = 0;
+    return g_steal_pointer(&rest);
+}
+
+bool report_is_repeat(GBytes *earlier, GBytes *later, int64_t *orders_seq)
+{
+    g_autoptr(GBytes) old_body = report_body(earlier, orders_seq);
+    g_autoptr(GBytes) new_body = report_body(later, orders_seq);
+    return old_body && new_body && g_bytes_equal(old_body, new_body);
+}

@@ -1,0 +1,323 @@
+/* The stored forms of a topology, its assignment and its errors. */
+#include "topofs/store/layout.h"
+
+#include "schemas.h"
+
+#include "topofs/base/each.h"
+
+bool topology_id_is_valid(const char *id)
+{
+    g_autofree char *name = topology_name_of(id);
+    return name != NULL;
+}
+
+static const struct field component_fields[] = {
+    { "name", AT(struct component, name), WORD(component_name_is_valid), .required = true },
+    { "executors", AT(struct component, executors), INT(0, LIMIT_TASKS) },
+    { "tasks", AT(struct component, tasks), INT(0, LIMIT_TASKS) },
+};
+
+static const struct schema component_schema = { SCHEMA(struct component, component_fields) };
+
+#define COMPONENTS POINTERS(component_schema, LIMIT_COMPONENTS)
+
+static bool check_components(const GPtrArray *components, GError **error)
+{
+    const char *previous = "";
+    int tasks = 0;
+    EACH (const struct component, component, components) {
+        if (g_ascii_strcasecmp(previous, component->name) >= 0)
+            return fail(error, FAULT_INVALID, "components: %s is a repeat or out of order",
+                        component->name);
+        if (component->executors > component->tasks ||
+            (component->tasks > 0 && component->executors == 0))
+            return fail(error, FAULT_INVALID, "components: %s has %d executors for %d tasks",
+                        component->name, component->executors, component->tasks);
+        previous = component->name;
+        tasks += component->tasks;
+    }
+    if (components->len > 0 && (tasks == 0 || tasks > LIMIT_TASKS))
+        return fail(error, FAULT_INVALID, "components: %d tasks is not from 1 to %d", tasks,
+                    LIMIT_TASKS);
+    return true;
+}
+
+static bool check_shape(const void *record, GError **error)
+{
+    return check_components(((const struct shape *)record)->components, error);
+}
+
+static const struct field shape_fields[] = {
+    { "workers", AT(struct shape, workers), INT(0, LIMIT_WORKERS) },
+    { "components", AT(struct shape, components), COMPONENTS },
+};
+
+static const struct schema shape_schema = { SCHEMA(struct shape, shape_fields),
+                                            .check = check_shape };
+
+static int64_t rank_version(const void *record)
+{
+    return ((const struct version *)record)->number;
+}
+
+static const struct field version_fields[] = {
+    { "number", AT(struct version, number), VERSION, .required = true },
+    { "source", AT(struct version, source), VERSION, .required = true },
+    { "digest", AT(struct version, digest), LABEL, .required = true },
+    { "time", AT(struct version, time), TIME },
+    { "user", AT(struct version, user), LABEL },
+    { "rollout", AT(struct version, rollout), ENUM(rollout_names, ROLLOUT_COUNT) },
+};
+
+static const struct schema version_schema = { SCHEMA(struct version, version_fields),
+                                              .rank = rank_version };
+
+static void *create_topology(void)
+{
+    return topology_new();
+}
+
+static bool check_topology(const void *record, GError **error)
+{
+    const struct topology *topology = record;
+    g_autofree char *name = topology_name_of(topology->id);
+    if (strcmp(name, topology->name) != 0)
+        return fail(error, FAULT_INVALID, "name: not the one in the id %s", topology->id);
+    /* A stand-in is stored when it is killed, and has nothing to run. */
+    if (topology->damage)
+        return true;
+    if (topology->versions->len == 0)
+        return fail(error, FAULT_INVALID, "versions: missing");
+    if (topology->shape.workers == 0)
+        return fail(error, FAULT_INVALID, "shape: workers: missing");
+    if (topology->status == STATUS_REBALANCING && topology->next_shape.workers == 0)
+        return fail(error, FAULT_INVALID, "next-shape: workers: missing");
+    return true;
+}
+
+static const struct field topology_fields[] = {
+    { "id", AT(struct topology, id), TOPOLOGY_ID, .required = true },
+    { "name", AT(struct topology, name), LABEL, .required = true },
+    { "status", AT(struct topology, status), ENUM(status_names, STATUS_COUNT), .required = true },
+    { "health", AT(struct topology, health), ENUM(health_names, HEALTH_COUNT), .other = "unknown" },
+    { "owner", AT(struct topology, owner), LABEL },
+    { "submitted", AT(struct topology, submitted), TIME },
+    { "shape", AT(struct topology, shape), STRUCT(shape_schema) },
+    { "file-shape", AT(struct topology, file_shape), STRUCT(shape_schema) },
+    { "wait", AT(struct topology, wait), INT64(0, LIMIT_WAIT) },
+    { "wait-seq", AT(struct topology, wait_seq), SEQ },
+    { "resume-status", AT(struct topology, resume_status),
+      ENUM(status_names, STATUS_INACTIVE + 1) },
+    { "next-shape", AT(struct topology, next_shape), STRUCT(shape_schema) },
+    /* A version that still runs is kept beyond LIMIT_VERSIONS. */
+    { "versions", AT(struct topology, versions),
+      POINTERS(version_schema, LIMIT_VERSIONS + LIMIT_WORKERS) },
+    { "rollout", AT(struct topology, rollout), ENUM(rollout_names, ROLLOUT_COUNT) },
+    { "rollout-seq", AT(struct topology, rollout_seq), SEQ },
+    { "damage", AT(struct topology, damage), SENTENCE },
+};
+
+static const struct schema topology_schema = {
+    SCHEMA(struct topology, topology_fields),
+    .create = create_topology,
+    .destroy = (GDestroyNotify)topology_free,
+    .check = check_topology,
+};
+
+GBytes *topology_encode(const struct topology *topology)
+{
+    return codec_encode(&topology_schema, topology);
+}
+
+struct topology *topology_decode(GBytes *bytes, GError **error)
+{
+    return codec_decode(&topology_schema, bytes, error);
+}
+
+/* As [component, first, last]: there may be ten thousand in one node. */
+static json_t *write_executors(G_GNUC_UNUSED const struct field *field, const void *member)
+{
+    const GArray *executors = *(GArray *const *)member;
+    json_t *list = executors->len > 0 ? json_array() : NULL;
+    for (guint i = 0; i < executors->len; i++) {
+        const struct executor *executor = &g_array_index(executors, struct executor, i);
+        json_array_append_new(
+            list, json_pack("[iii]", executor->component, executor->first, executor->last));
+    }
+    return list;
+}
+
+static bool read_executor(const json_t *json, GArray *executors, GError **error)
+{
+    int64_t numbers[3];
+    if (json_array_size(json) != G_N_ELEMENTS(numbers))
+        return fail(error, FAULT_INVALID, "one is not [component, first, last]");
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+        if (!codec_read_integer(json_array_get(json, i), 0, LIMIT_TASKS - 1, &numbers[i], error))
+            return false;
+    }
+    struct executor executor = { (int)numbers[0], (int)numbers[1], (int)numbers[2] };
+    g_array_append_val(executors, executor);
+    return true;
+}
+
+static bool read_executors(G_GNUC_UNUSED const struct field *field, const json_t *json,
+                           void *member, GError **error)
+{
+    if (json && !json_is_array(json))
+        return fail(error, FAULT_INVALID, "not a list");
+    for (size_t i = 0; i < json_array_size(json); i++) {
+        if (!read_executor(json_array_get(json, i), *(GArray **)member, error))
+            return false;
+    }
+    return true;
+}
+
+static const struct field_type executors_type = { write_executors, read_executors };
+
+static void *create_placement(void)
+{
+    return placement_new();
+}
+
+static int64_t rank_placement(const void *record)
+{
+    return ((const struct placement *)record)->worker;
+}
+
+static const struct field placement_fields[] = {
+    { "worker", AT(struct placement, worker), WORKER, .required = true },
+    { "supervisor", AT(struct placement, supervisor), SUPERVISOR_ID, .required = true },
+    { "host", AT(struct placement, host), HOST, .required = true },
+    { "port", AT(struct placement, port), PORT, .required = true },
+    { "generation", AT(struct placement, generation), SEQ, .required = true },
+    { "version", AT(struct placement, version), VERSION, .absent = 1 },
+    { "executors", AT(struct placement, executors), .type = &executors_type },
+    { "restart-due", AT(struct placement, restart_due), BOOL },
+    { "overdue", AT(struct placement, overdue), BOOL },
+    { "leaving-seq", AT(struct placement, leaving_seq), SEQ },
+    { "drained-from", AT(struct placement, drained_from), SUPERVISOR_ID },
+    { "failed-on", AT(struct placement, failed_on), SUPERVISOR_ID },
+    { "failed-port", AT(struct placement, failed_port), PORT },
+};
+
+static const struct schema placement_schema = {
+    SCHEMA(struct placement, placement_fields),
+    .create = create_placement,
+    .rank = rank_placement,
+};
+
+static const struct field retiree_fields[] = {
+    { "worker", AT(struct retiree, worker), WORKER, .required = true },
+    { "supervisor", AT(struct retiree, supervisor), SUPERVISOR_ID, .required = true },
+    { "port", AT(struct retiree, port), PORT, .required = true },
+    { "generation", AT(struct retiree, generation), SEQ, .required = true },
+    { "retired-seq", AT(struct retiree, retired_seq), SEQ, .required = true },
+};
+
+static const struct schema retiree_schema = { SCHEMA(struct retiree, retiree_fields) };
+
+static bool executors_fit(const GArray *executors, const GPtrArray *components)
+{
+    struct executor previous = { .component = -1 };
+    for (guint i = 0; i < executors->len; i++) {
+        struct executor executor = g_array_index(executors, struct executor, i);
+        if (executor.component < previous.component || (guint)executor.component >= components->len)
+            return false;
+        const struct component *component = components->pdata[executor.component];
+        int least = executor.component == previous.component ? previous.last + 1 : 0;
+        if (executor.first < least || executor.last < executor.first ||
+            executor.last >= component->tasks)
+            return false;
+        previous = executor;
+    }
+    return true;
+}
+
+static bool check_assignment(const void *record, GError **error)
+{
+    const struct assignment *assignment = record;
+    if (!check_components(assignment->components, error))
+        return false;
+    EACH (const struct placement, placement, assignment->placements) {
+        if (!executors_fit(placement->executors, assignment->components))
+            return fail(error, FAULT_INVALID,
+                        "placements: the executors of worker %d are not rising runs of the "
+                        "components' tasks",
+                        placement->worker);
+    }
+    return true;
+}
+
+static void *create_assignment(void)
+{
+    return assignment_new();
+}
+
+static const struct field assignment_fields[] = {
+    { "seq", AT(struct assignment, seq), SEQ, .required = true },
+    { "components", AT(struct assignment, components), COMPONENTS },
+    { "placements", AT(struct assignment, placements), POINTERS(placement_schema, LIMIT_WORKERS) },
+    { "retirees", AT(struct assignment, retirees), POINTERS(retiree_schema, INT_MAX) },
+    { "lost", AT(struct assignment, lost), SUPERVISOR_ID },
+};
+
+static const struct schema assignment_schema = {
+    SCHEMA(struct assignment, assignment_fields),
+    .create = create_assignment,
+    .destroy = (GDestroyNotify)assignment_free,
+    .check = check_assignment,
+};
+
+GBytes *assignment_encode(const struct assignment *assignment)
+{
+    return codec_encode(&assignment_schema, assignment);
+}
+
+struct assignment *assignment_decode(GBytes *bytes, GError **error)
+{
+    return codec_decode(&assignment_schema, bytes, error);
+}
+
+static const struct field entry_fields[] = {
+    { "worker", AT(struct error_entry, worker), WORKER, .required = true },
+    { "supervisor", AT(struct error_entry, supervisor), SUPERVISOR_ID, .required = true },
+    { "version", AT(struct error_entry, version), VERSION, .absent = 1 },
+    { "exit", AT(struct error_entry, exit), STRUCT(worker_exit_schema), .required = true },
+};
+
+static const struct schema entry_schema = { SCHEMA(struct error_entry, entry_fields) };
+
+static const struct field mark_fields[] = {
+    { "worker", AT(struct exit_mark, worker), WORKER, .required = true },
+    { "generation", AT(struct exit_mark, generation), SEQ, .required = true },
+    { "stamp", AT(struct exit_mark, stamp), TIME, .required = true },
+};
+
+static const struct schema mark_schema = { SCHEMA(struct exit_mark, mark_fields) };
+
+static void *create_errors(void)
+{
+    return errors_new();
+}
+
+static const struct field errors_fields[] = {
+    { "entries", AT(struct errors, entries), POINTERS(entry_schema, LIMIT_ERRORS) },
+    { "marks", AT(struct errors, marks), VALUES(mark_schema, INT_MAX) },
+};
+
+static const struct schema errors_schema = {
+    SCHEMA(struct errors, errors_fields),
+    .create = create_errors,
+    .destroy = (GDestroyNotify)errors_free,
+};
+
+GBytes *errors_encode(const struct errors *errors)
+{
+    return codec_encode(&errors_schema, errors);
+}
+
+struct errors *errors_decode(GBytes *bytes, GError **error)
+{
+    return codec_decode(&errors_schema, bytes, error);
+}

@@ -1,0 +1,97 @@
+#include "restore_guard.h"
+
+#include "topofs/base/files.h"
+#include "topofs/store/layout.h"
+
+#include <unistd.h>
+
+#define FOLLOWED_FILE "followed"
+#define REFUSED_FILE "refused"
+
+static void note(struct orders **noted, const struct orders *orders)
+{
+    g_clear_pointer(noted, orders_free);
+    *noted = orders_new();
+    (*noted)->cluster = g_strdup(orders->cluster);
+    (*noted)->seq = orders->seq;
+    (*noted)->term = orders->term;
+    (*noted)->writer = g_strdup(orders->writer);
+    (*noted)->resume_seq = orders->resume_seq;
+}
+
+static bool same_cluster(const struct orders *a, const struct orders *b)
+{
+    return strcmp(a->cluster, b->cluster) == 0;
+}
+
+/* A restored ZooKeeper may have caught up with our seq, but its terms are led by other writers. */
+static bool goes_back(const struct orders *followed, const struct orders *orders)
+{
+    bool diverged = orders->term <= followed->term && strcmp(orders->writer, followed->writer) != 0;
+    return orders->seq < followed->seq || diverged;
+}
+
+static enum hold weigh(const struct lineage *lineage, const struct orders *orders)
+{
+    const struct orders *refused = lineage->refused;
+    bool was_refused = refused && same_cluster(refused, orders);
+    if (was_refused && orders->resume_seq > refused->resume_seq)
+        return HOLD_NONE;
+    if (!same_cluster(lineage->followed, orders))
+        return HOLD_OTHER_CLUSTER;
+    return was_refused || goes_back(lineage->followed, orders) ? HOLD_OLDER_ORDERS : HOLD_NONE;
+}
+
+enum hold lineage_judge(struct lineage *lineage, const struct orders *orders, bool has_workers)
+{
+    enum hold hold = lineage->followed && has_workers ? weigh(lineage, orders) : HOLD_NONE;
+    if (hold == HOLD_NONE) {
+        note(&lineage->followed, orders);
+        g_clear_pointer(&lineage->refused, orders_free);
+    } else {
+        note(&lineage->refused, orders);
+    }
+    return hold;
+}
+
+static struct orders *load(const char *folder, const char *name)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    char *text = NULL;
+    size_t length = 0;
+    if (!g_file_get_contents(path, &text, &length, NULL))
+        return NULL;
+    g_autoptr(GBytes) bytes = g_bytes_new_take(text, length);
+    return orders_decode(bytes, NULL);
+}
+
+void lineage_load(struct lineage *lineage, const char *folder)
+{
+    lineage->followed = load(folder, FOLLOWED_FILE);
+    lineage->refused = load(folder, REFUSED_FILE);
+}
+
+/* Not durable: after a power cut there are no workers to protect. */
+static bool save(const struct orders *orders, const char *folder, const char *name, GError **error)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    if (!orders) {
+        unlink(path);
+        return true;
+    }
+    g_autoptr(GBytes) bytes = orders_encode(orders);
+    g_autofree char *text = g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    return files_replace(path, text, 0600, false, error);
+}
+
+bool lineage_save(const struct lineage *lineage, const char *folder, GError **error)
+{
+    return save(lineage->followed, folder, FOLLOWED_FILE, error) &&
+           save(lineage->refused, folder, REFUSED_FILE, error);
+}
+
+void lineage_clear(struct lineage *lineage)
+{
+    g_clear_pointer(&lineage->followed, orders_free);
+    g_clear_pointer(&lineage->refused, orders_free);
+}
