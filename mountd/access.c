@@ -100,7 +100,7 @@ int access_check(const struct mount *mount, fuse_req_t request, const struct nod
 {
     if ((wanted & W_OK) && mount->settings->read_only)
         return EROFS;
-    if (inbox_holds(node))
+    if (inbox_contains(node))
         return may_use_entry(request, node, wanted) ? 0 : EACCES;
     if (allows(node->mode, wanted))
         return 0;
@@ -112,7 +112,7 @@ int access_check(const struct mount *mount, fuse_req_t request, const struct nod
 void access_describe(const struct mount *mount, const struct node *node, struct stat *attributes)
 {
     mode_t mode = node->mode;
-    if (!inbox_holds(node) && !mount->access->has_operators && !(mode & S_IRWXO))
+    if (!inbox_contains(node) && !mount->access->has_operators && !(mode & S_IRWXO))
         mode &= ~(mode_t)S_IRWXG;
     attributes->st_mode = mode;
     attributes->st_uid = node->owner;

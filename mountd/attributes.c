@@ -32,7 +32,7 @@ static double fill(const struct mount *mount, struct node *node,
         .st_ctim = time,
     };
     access_describe(mount, node, attributes);
-    if (inbox_holds(node))
+    if (inbox_contains(node))
         inbox_describe(node, attributes);
 
     if (!description->lasts || !may_cache(node))

@@ -12,7 +12,7 @@ struct beats {
 static void release_files(struct mount *mount, GPtrArray *files)
 {
     EACH (struct node, file, files)
-        node_release(mount, file);
+        node_unref(mount, file);
 }
 
 struct beats *beats_new(struct mount *mount)
@@ -37,11 +37,11 @@ static GPtrArray *files_of(struct beats *beats, struct model_supervisor *supervi
     if (files)
         return files;
     files = g_ptr_array_new();
-    EACH (const struct model_occupant, occupant, supervisor->occupants) {
+    EACH (const struct model_slot, occupant, supervisor->used_slots) {
         const struct node *folder =
             occupant->topology ? node_child(beats->mount->topologies, occupant->topology) : NULL;
         if (folder)
-            g_ptr_array_add(files, node_hold(node_child(folder, "heartbeat")));
+            g_ptr_array_add(files, node_ref(node_child(folder, "heartbeat")));
     }
     g_hash_table_insert(beats->files, supervisor, files);
     return files;

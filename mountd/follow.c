@@ -54,7 +54,7 @@ static void remove_topology(struct follower *follower, void **name)
     const struct model_topology *topology = g_steal_pointer(&folder->data);
     if (!g_hash_table_contains(follower->departed, topology->id))
         g_hash_table_insert(follower->departed, g_strdup(topology->id),
-                            node_hold(node_child(folder, "events")));
+                            node_ref(node_child(folder, "events")));
     node_remove(mount, folder, true);
     view_put_topology(&mount->cluster, *name, NULL);
     change_listings(mount);
@@ -236,7 +236,7 @@ static void begin_update(struct follower *follower, struct update *update)
 static void drop_update(struct follower *follower)
 {
     EACH_VALUE (struct node, log, follower->departed)
-        node_release(follower->mount, log);
+        node_unref(follower->mount, log);
     g_hash_table_remove_all(follower->departed);
     g_ptr_array_set_size(follower->clouded, 0);
     g_clear_pointer(&follower->root_changes, changes_free);

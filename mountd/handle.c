@@ -18,7 +18,7 @@ struct parked {
 struct handle *handle_open_idle(struct mount *mount, struct node *node)
 {
     struct handle *handle = g_new(struct handle, 1);
-    *handle = (struct handle){ .mount = mount, .node = node_hold(node), .link.data = handle };
+    *handle = (struct handle){ .mount = mount, .node = node_ref(node), .link.data = handle };
     g_queue_push_tail_link(&mount->handles, &handle->link);
     return handle;
 }
@@ -75,7 +75,7 @@ void handle_close(struct handle *handle)
         g_string_free(handle->text, true);
     }
     g_queue_unlink(&handle->mount->handles, &handle->link);
-    node_release(handle->mount, node);
+    node_unref(handle->mount, node);
     g_free(handle);
 }
 

@@ -67,9 +67,9 @@ static void expire(void *context)
 /* Notes a change of the entry that holds the node. */
 static void revise_entry(struct inbox *inbox, const struct node *node)
 {
-    if (!inbox_holds(node) || node->gone)
+    if (!inbox_contains(node) || node->gone)
         return;
-    while (inbox_holds(node->parent))
+    while (inbox_contains(node->parent))
         node = node->parent;
     item_of(node)->revision = ++inbox->revision;
     item_of(node)->touched = clock_steady();
@@ -155,7 +155,7 @@ static const struct behaviour inbox_item = {
     .write = write_item,
 };
 
-bool inbox_holds(const struct node *node)
+bool inbox_contains(const struct node *node)
 {
     return node->type->behaviour == &inbox_item;
 }
@@ -163,7 +163,7 @@ bool inbox_holds(const struct node *node)
 static int depth_of(const struct node *node)
 {
     int depth = 0;
-    for (; inbox_holds(node); node = node->parent)
+    for (; inbox_contains(node); node = node->parent)
         depth++;
     return depth;
 }
@@ -193,7 +193,7 @@ static int check_new_name(const struct mount *mount, const struct node *folder, 
 /* All of an entry has one owner. On EXDEV, `mv` copies. */
 static bool would_change_owner(const struct node *node, const struct node *folder)
 {
-    return inbox_holds(folder) && folder->owner != node->owner;
+    return inbox_contains(folder) && folder->owner != node->owner;
 }
 
 int inbox_make(struct mount *mount, struct node *folder, const char *name, mode_t mode,
@@ -208,7 +208,7 @@ int inbox_make(struct mount *mount, struct node *folder, const char *name, mode_
 
     struct node *node = node_add(mount, folder, name, S_ISDIR(mode) ? &folder_type : &file_type);
     node->mode = mode & (S_IFMT | ALLPERMS);
-    node->owner = inbox_holds(folder) ? folder->owner : user;
+    node->owner = inbox_contains(folder) ? folder->owner : user;
     struct item *item = node->data = g_new(struct item, 1);
     *item =
         (struct item){ g_slist_prepend(NULL, node), node->inode, .content = g_string_new(target) };
@@ -221,7 +221,7 @@ int inbox_make(struct mount *mount, struct node *folder, const char *name, mode_
 int inbox_link(struct mount *mount, struct node *node, struct node *folder, const char *name,
                struct node **made)
 {
-    if (!inbox_holds(node) || would_change_owner(node, folder))
+    if (!inbox_contains(node) || would_change_owner(node, folder))
         return EXDEV;
     int error = check_new_name(mount, folder, name, INBOX_BLOCK);
     if (error)

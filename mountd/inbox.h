@@ -18,7 +18,7 @@ void inbox_free(struct inbox *inbox);
 size_t inbox_used(const struct inbox *inbox);
 
 /* Whether a node is an entry or lies in one. */
-bool inbox_holds(const struct node *node);
+bool inbox_contains(const struct node *node);
 /* A file's bytes, or a link's target. */
 const GString *inbox_content(const struct node *node);
 

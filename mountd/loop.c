@@ -29,7 +29,7 @@ struct loop {
     struct loop_config config;
     struct mount mount;
     char *source; /* with its root */
-    char *seat;
+    char *mount_identity;
     struct backend_config backend_config;
     int kernel; /* the FUSE descriptor, or -1 */
     dev_t device;
@@ -248,14 +248,14 @@ struct loop *loop_start(const struct loop_config *config, GError **error)
         .config = *config,
         .source = g_strconcat(
             config->source, strchr(config->source, '/') ? NULL : config->kind->default_root, NULL),
-        .seat = mountpoint_seat(config->mountpoint),
+        .mount_identity = mountpoint_identity(config->mountpoint),
         .kernel = -1,
     };
     build_mount(loop, access);
     loop->backend_config = (struct backend_config){
         .source = config->source,
         .settings = config->settings,
-        .seat = loop->seat,
+        .mount_identity = loop->mount_identity,
         .owns_server = config->private_cluster,
         .updates = loop->mount.updates,
     };
@@ -298,6 +298,6 @@ void loop_free(struct loop *loop)
     mailbox_free(mount->updates);
     free(loop->request.mem);
     g_free(loop->source);
-    g_free(loop->seat);
+    g_free(loop->mount_identity);
     g_free(loop);
 }

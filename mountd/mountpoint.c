@@ -26,7 +26,7 @@
 
 enum {
     PROBE_SECONDS = 2,
-    SEAT_LENGTH = 16,
+    IDENTITY_LENGTH = 16,
 };
 
 /* Not realpath(), which asks the filesystem there, and so fails on a dead mount. */
@@ -209,14 +209,14 @@ int mountpoint_copy(const char *path)
     return ended_well(child) ? g_steal_fd(&target) : -1;
 }
 
-char *mountpoint_seat(const char *path)
+char *mountpoint_identity(const char *path)
 {
     /* Containers can share a host name and a path, and so can machines cloned from one image. */
     g_autofree char *namespace = g_file_read_link("/proc/self/ns/mnt", NULL);
     g_autofree char *boot = NULL;
     g_file_get_contents("/proc/sys/kernel/random/boot_id", &boot, NULL, NULL);
     g_autofree char *place = g_strjoin("\n", g_get_host_name(), path, namespace, boot, NULL);
-    char *seat = g_compute_checksum_for_string(G_CHECKSUM_SHA256, place, -1);
-    seat[SEAT_LENGTH] = '\0';
-    return seat;
+    char *mount_identity = g_compute_checksum_for_string(G_CHECKSUM_SHA256, place, -1);
+    mount_identity[IDENTITY_LENGTH] = '\0';
+    return mount_identity;
 }

@@ -37,4 +37,4 @@ dev_t mountpoint_device(int folder, const char *path);
  */
 int mountpoint_copy(const char *path);
 /* A name that is the same for each daemon in turn at this mountpoint. The caller frees it. */
-char *mountpoint_seat(const char *path);
+char *mountpoint_identity(const char *path);

@@ -37,7 +37,7 @@ static void set_name(struct node *node, const char *name)
 
 static void attach(struct mount *mount, struct node *node, struct node *parent)
 {
-    node->parent = node_hold(parent);
+    node->parent = node_ref(parent);
     g_tree_insert(parent->children, (char *)node->name, node);
     if (!parent->type->behaviour->hides_children)
         touch(mount, parent);
@@ -82,7 +82,7 @@ void node_move(struct mount *mount, struct node *node, struct node *parent, cons
     detach(mount, node);
     set_name(node, name);
     attach(mount, node, parent);
-    node_release(mount, old_parent);
+    node_unref(mount, old_parent);
 }
 
 void node_remove(struct mount *mount, struct node *node, bool announce)
@@ -103,16 +103,16 @@ void node_remove(struct mount *mount, struct node *node, bool announce)
     handles_wake(node);
     if (announce)
         pokes_add(mount->pokes, POKE_DELETE, node);
-    node_release(mount, node);
+    node_unref(mount, node);
 }
 
-struct node *node_hold(struct node *node)
+struct node *node_ref(struct node *node)
 {
     node->references++;
     return node;
 }
 
-void node_release(struct mount *mount, struct node *node)
+void node_unref(struct mount *mount, struct node *node)
 {
     while (node && --node->references == 0) {
         struct node *parent = node->parent;

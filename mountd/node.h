@@ -90,8 +90,8 @@ void node_move(struct mount *mount, struct node *node, struct node *parent, cons
 void node_remove(struct mount *mount, struct node *node, bool announce);
 
 /* A reference keeps a node's memory, and not its place in the tree. */
-struct node *node_hold(struct node *node);
-void node_release(struct mount *mount, struct node *node);
+struct node *node_ref(struct node *node);
+void node_unref(struct mount *mount, struct node *node);
 
 /* NULL if there is none. The first may give one that is gone. */
 struct node *node_by_inode(const struct mount *mount, fuse_ino_t inode);

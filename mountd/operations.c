@@ -109,7 +109,7 @@ static void on_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *attrib
         return;
     /* Elsewhere, truncating and touching are harmless, and tools do them before they write. */
     int error = which & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID) ? EPERM : 0;
-    if (inbox_holds(node))
+    if (inbox_contains(node))
         error = inbox_set_attributes(mount, node, attributes, which);
     else if (node->type->behaviour == &inbox_folder)
         error = 0; /* `cp -a app/. inbox` gives it the mode of `app` */
@@ -137,7 +137,7 @@ static struct node *reach_to_change(fuse_req_t request, fuse_ino_t inode)
     struct node *folder = reach(request, inode, W_OK | X_OK);
     if (!folder)
         return NULL;
-    bool in_inbox = inbox_holds(folder) || folder->type->behaviour == &inbox_folder;
+    bool in_inbox = inbox_contains(folder) || folder->type->behaviour == &inbox_folder;
     return refuse(request, in_inbox ? 0 : EPERM) ? NULL : folder;
 }
 
@@ -319,7 +319,7 @@ static void on_fallocate(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, int
                          off_t length, struct fuse_file_info *file)
 {
     struct node *node = handle_of(file)->node;
-    if (!refuse(request, inbox_holds(node) ? 0 : EOPNOTSUPP))
+    if (!refuse(request, inbox_contains(node) ? 0 : EOPNOTSUPP))
         fuse_reply_err(
             request, inbox_allocate(mount_of(request), node, mode, (size_t)offset, (size_t)length));
 }
@@ -348,7 +348,7 @@ static void on_poll(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, struct f
 static void append_name(GString *out, fuse_req_t request, const char *name, const struct node *node)
 {
     struct stat attributes = { .st_ino = node->inode, .st_mode = node->mode };
-    if (inbox_holds(node))
+    if (inbox_contains(node))
         inbox_describe(node, &attributes);
     size_t start = out->len;
     size_t length = fuse_add_direntry(request, NULL, 0, name, NULL, 0);

@@ -61,7 +61,7 @@ static void poke_free(struct pokes *pokes, struct poke *poke)
 {
     if (poke->action == POKE_CREATE)
         poke->node->unannounced = false;
-    node_release(pokes->mount, poke->node);
+    node_unref(pokes->mount, poke->node);
     g_free(poke->path);
     g_free(poke->new_path);
     g_free(poke);
@@ -87,7 +87,7 @@ static struct poke *enqueue(struct pokes *pokes, enum lane lane, enum poke_actio
         node->unannounced = true;
 
     struct poke *poke = g_new(struct poke, 1);
-    *poke = (struct poke){ action, node_hold(node), node_path(node), .queued = clock_steady() };
+    *poke = (struct poke){ action, node_ref(node), node_path(node), .queued = clock_steady() };
     g_queue_push_tail(&pokes->lanes[lane], poke);
     return poke;
 }

@@ -58,7 +58,7 @@ void ticket_abandon(struct ticket *ticket)
 
 void tickets_deliver(struct mount *mount, const struct update *done)
 {
-    struct ticket *ticket = g_hash_table_lookup(mount->tickets, &done->ticket);
+    struct ticket *ticket = g_hash_table_lookup(mount->tickets, &done->call_id);
     if (!ticket)
         return;
     close_ticket(ticket);

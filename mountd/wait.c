@@ -88,7 +88,7 @@ static int judge_deployment(const struct wait *wait, const struct model_topology
 {
     if (topology->version != wait->version || topology->deployment == DEPLOYMENT_FAILED)
         return ECANCELED;
-    return topology->deployment == DEPLOYMENT_HOLDS ? 0 : NOT_YET;
+    return topology->deployment == DEPLOYMENT_DONE ? 0 : NOT_YET;
 }
 
 static int judge_topology(const struct handle *handle, const struct model_topology *topology)

@@ -26,9 +26,9 @@ static void arm(struct state *state, const struct topology_entry *entry, struct 
     if (deadline->seq == 0 || deadline->armed)
         return;
     deadline->armed = true;
-    struct alarm *alarm = g_new(struct alarm, 1);
-    *alarm = (struct alarm){ g_strdup(entry->id), trigger, deadline->due };
-    g_ptr_array_add(state->alarms, alarm);
+    struct delayed_event *delayed_event = g_new(struct delayed_event, 1);
+    *delayed_event = (struct delayed_event){ g_strdup(entry->id), trigger, deadline->due };
+    g_ptr_array_add(state->delayed_events, delayed_event);
 }
 
 static void keep_deadlines(struct state *state, struct topology_entry *entry, msec now)
@@ -67,22 +67,22 @@ static void drop_topology(struct state *state, struct topology_entry *entry, str
     if (entry->published)
         g_ptr_array_add(update->gone_topologies, topology_name_of(entry->id));
     assignment_free(state_swap_assignment(state, entry->id, NULL));
-    g_hash_table_remove(state->troubled, entry->id);
+    g_hash_table_remove(state->due_at_next_tick, entry->id);
     g_hash_table_remove(state->topologies, entry->id);
 }
 
-static void settle_topology(struct state *state, struct topology_entry *entry, msec now,
+static void finish_topology(struct state *state, struct topology_entry *entry, msec now,
                             struct update *update)
 {
     keep_deadlines(state, entry, now);
-    keep_vigils(state, entry, now);
+    update_observations(state, entry, now);
     drop_unused_specs(entry);
 
     struct assessment assessment = assess_topology(state, entry);
     if (assessment.health != HEALTH_HEALTHY || assessment.draining)
-        g_hash_table_insert(state->troubled, entry->id, entry);
+        g_hash_table_insert(state->due_at_next_tick, entry->id, entry);
     else
-        g_hash_table_remove(state->troubled, entry->id);
+        g_hash_table_remove(state->due_at_next_tick, entry->id);
 
     entry->published = true;
     g_ptr_array_add(update->topologies, publish_topology(state, entry, &assessment));
@@ -105,7 +105,7 @@ static void keep_avoidances(const struct state *state, struct supervisor_entry *
     }
 }
 
-static void settle_supervisor(struct state *state, struct supervisor_entry *supervisor, msec now,
+static void finish_supervisor(struct state *state, struct supervisor_entry *supervisor, msec now,
                               struct update *update)
 {
     keep_avoidances(state, supervisor, now);
@@ -120,19 +120,19 @@ static void settle_supervisor(struct state *state, struct supervisor_entry *supe
         g_hash_table_remove(state->supervisors, supervisor->id);
 }
 
-void state_settle(struct state *state, msec now, struct update *update)
+void state_after_commit(struct state *state, msec now, struct update *update)
 {
-    for (char *id; (id = worklist_take(&state->unsettled_topologies)); g_free(id)) {
+    for (char *id; (id = worklist_take(&state->changed_topologies)); g_free(id)) {
         struct topology_entry *entry = state_topology(state, id);
         if (entry && entry->record)
-            settle_topology(state, entry, now, update);
+            finish_topology(state, entry, now, update);
         else if (entry)
             drop_topology(state, entry, update);
     }
-    for (char *id; (id = worklist_take(&state->unsettled_supervisors)); g_free(id)) {
+    for (char *id; (id = worklist_take(&state->changed_supervisors)); g_free(id)) {
         struct supervisor_entry *supervisor = state_supervisor(state, id);
         if (supervisor)
-            settle_supervisor(state, supervisor, now, update);
+            finish_supervisor(state, supervisor, now, update);
     }
     update->seq = state->seq;
 }

@@ -20,7 +20,7 @@ void touch_involved(struct state *state, const struct supervisor_entry *supervis
 void recount_slots(struct state *state, struct supervisor_entry *supervisor);
 
 /* NULL for a slot without a placement. */
-const struct tenant *tenant_at(const struct supervisor_entry *supervisor, int port);
+const struct assigned_slot *assigned_slot_at(const struct supervisor_entry *supervisor, int port);
 bool supervisor_takes_workers(const struct supervisor_entry *supervisor);
 bool supervisor_offers_port(const struct supervisor_entry *supervisor, int port);
 bool supervisor_is_lost(const struct supervisor_entry *supervisor);

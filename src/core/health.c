@@ -43,7 +43,7 @@ struct assessment assess_topology(const struct state *state, const struct topolo
 {
     const struct version *current = topology_current(entry->record);
     struct assessment sum = {
-        .wanted = shape_workers(&entry->record->shape),
+        .wanted = parallelism_workers(&entry->record->parallelism),
         .placed = (int)entry->assignment->placements->len,
     };
     EACH (const struct placement, placement, entry->assignment->placements) {
@@ -112,7 +112,7 @@ char *assessment_reason(const struct state *state, const struct topology_entry *
         return g_strdup_printf("damaged: %s: kill it and submit it again", entry->record->damage);
     if (!state_spec(entry, topology_current(entry->record)))
         return g_strdup("damaged: its stored topology file cannot be read: apply it again");
-    if (entry->assignment->stand_in)
+    if (entry->assignment->is_placeholder)
         return g_strdup("damaged: its assignment cannot be read: restart it");
     if (sum->health == HEALTH_HEALTHY)
         return NULL;
@@ -185,7 +185,7 @@ enum deployment assessment_deployment(const struct topology *topology, const str
     if (topology->rollout == ROLLOUT_RUNNING)
         return DEPLOYMENT_PENDING;
     if (sum->placed >= sum->wanted && sum->updated == sum->placed && sum->stable == sum->placed)
-        return DEPLOYMENT_HOLDS;
+        return DEPLOYMENT_DONE;
     /* A first version has no rollout to fail, and whoever waits for it must still learn. */
     bool fled = sum->failing && sum->failing->failed_on;
     bool failed = sum->failures >= FAILURES_TO_HALT_ROLLOUT || fled || sum->overdue;

@@ -6,13 +6,14 @@
 
 static bool answer_with_placement(struct step *step, const char *lead)
 {
-    int wanted = shape_workers(&step->topology->shape);
+    int wanted = parallelism_workers(&step->topology->parallelism);
     int placed = (int)step->assignment->placements->len;
     if (placed < wanted)
         return step_answer(step, "%s, with slots for only %d of %d worker%s", lead, placed, wanted,
                            plural(wanted));
     return step_answer(step, "%s, with %d worker%s%s", lead, wanted, plural(wanted),
-                       wanted < step->topology->shape.workers ? ": one for each executor" : "");
+                       wanted < step->topology->parallelism.workers ? ": one for each executor"
+                                                                    : "");
 }
 
 bool submit_topology(struct step *step)
@@ -29,8 +30,8 @@ bool submit_topology(struct step *step)
     topology->owner = g_strdup(command->user);
     topology->submitted = step->now.wall;
     topology->rollout = ROLLOUT_NONE;
-    shape_set(&topology->shape, spec->workers, spec->components);
-    shape_set(&topology->file_shape, spec->workers, spec->components);
+    parallelism_set(&topology->parallelism, spec->workers, spec->components);
+    parallelism_set(&topology->file_parallelism, spec->workers, spec->components);
     store_version(step, spec)->rollout = ROLLOUT_NONE;
 
     schedule_workers(step, &(struct plan){ .cause = "submit" });
@@ -152,7 +153,7 @@ bool remove_topology(struct step *step)
 static bool refuse_component(const struct step *step, const char *name)
 {
     g_autoptr(GString) known = g_string_new(NULL);
-    EACH (const struct component, component, step->topology->shape.components)
+    EACH (const struct component, component, step->topology->parallelism.components)
         g_string_append_printf(known, "%s%s", known->len ? ", " : "", component->name);
     return fail(step->error, FAULT_INVALID, "%s has no component \"%s\": it has %s",
                 step->topology->name, name, known->len ? known->str : "none");
@@ -168,21 +169,21 @@ static const struct spec *file_to_overrule(const struct step *step)
     return current->rollout == ROLLOUT_RUNNING ? state_spec(step->entry, current) : NULL;
 }
 
-static void set_workers(struct step *step, struct shape *shape, int workers)
+static void set_workers(struct step *step, struct parallelism *parallelism, int workers)
 {
     const struct spec *spec = file_to_overrule(step);
-    shape->workers = workers;
+    parallelism->workers = workers;
     if (spec)
-        edit_topology(step)->file_shape.workers = spec->workers;
+        edit_topology(step)->file_parallelism.workers = spec->workers;
     event_add_number(step->event, "workers", workers);
 }
 
-static bool set_executors(struct step *step, struct shape *shape)
+static bool set_executors(struct step *step, struct parallelism *parallelism)
 {
     const struct spec *spec = file_to_overrule(step);
     g_autoptr(GString) summary = g_string_new(NULL);
     EACH (const struct executor_count, asked, step->command->executors) {
-        struct component *component = components_find(shape->components, asked->component);
+        struct component *component = components_find(parallelism->components, asked->component);
         if (!component)
             return refuse_component(step, asked->component);
         component->executors = MIN(asked->count, component->tasks);
@@ -192,7 +193,7 @@ static bool set_executors(struct step *step, struct shape *shape)
         const struct component *filed =
             spec ? components_find(spec->components, component->name) : NULL;
         struct component *followed =
-            components_find(edit_topology(step)->file_shape.components, component->name);
+            components_find(edit_topology(step)->file_parallelism.components, component->name);
         if (filed && followed)
             followed->executors = filed->executors;
     }
@@ -206,12 +207,13 @@ bool begin_rebalance(struct step *step)
     enum status before = step->topology->status;
     struct topology *topology = begin_wait(step, STATUS_REBALANCING, requested_wait(step));
     topology->resume_status = before;
-    shape_set(&topology->next_shape, topology->shape.workers, topology->shape.components);
+    parallelism_set(&topology->next_parallelism, topology->parallelism.workers,
+                    topology->parallelism.components);
     if (step->command->workers)
-        set_workers(step, &topology->next_shape, step->command->workers);
-    if (!set_executors(step, &topology->next_shape))
+        set_workers(step, &topology->next_parallelism, step->command->workers);
+    if (!set_executors(step, &topology->next_parallelism))
         return false;
-    int wanted = shape_workers(&topology->next_shape);
+    int wanted = parallelism_workers(&topology->next_parallelism);
     return step_answer(step, "placing %d worker%s in %s", wanted, plural(wanted),
                        text_duration(topology->wait).text);
 }
@@ -222,7 +224,8 @@ bool do_rebalance(struct step *step)
         return false;
     struct topology *topology = edit_topology(step);
     topology->status = topology->resume_status;
-    shape_set(&topology->shape, topology->next_shape.workers, topology->next_shape.components);
+    parallelism_set(&topology->parallelism, topology->next_parallelism.workers,
+                    topology->next_parallelism.components);
 
     struct event *event = step_event(step, "do-rebalance");
     event_add(event, "from", status_names[STATUS_REBALANCING]);
@@ -233,7 +236,7 @@ bool do_rebalance(struct step *step)
 
 bool scale_topology(struct step *step)
 {
-    set_workers(step, &edit_topology(step)->shape, step->command->workers);
+    set_workers(step, &edit_topology(step)->parallelism, step->command->workers);
     schedule_workers(step, &(struct plan){ .cause = "scale" });
     return answer_with_placement(step, "scaled");
 }

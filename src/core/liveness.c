@@ -44,8 +44,8 @@ static void note_orders_seq(struct state *state, const struct supervisor_entry *
     if (report->hold == HOLD_NO_ORDERS || (report->hold == HOLD_NONE && report->orders_seq == 0))
         worklist_add(&state->stale_orders, supervisor->id);
     EACH_VALUE (const struct topology_entry, entry, supervisor->involved) {
-        if (entry->assignment->retirees->len > 0)
-            worklist_add(&state->agenda, entry->id);
+        if (entry->assignment->stopping->len > 0)
+            worklist_add(&state->dirty_topologies, entry->id);
     }
 }
 
@@ -83,7 +83,7 @@ void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, m
 }
 
 /* Its last report stands: a supervisor that is being upgraded leaves its workers running. */
-void state_miss(struct state *state, const char *id)
+void state_end_session(struct state *state, const char *id)
 {
     struct supervisor_entry *supervisor = state_supervisor(state, id);
     if (!supervisor || !supervisor->present)
@@ -108,23 +108,23 @@ void state_tick(struct state *state, msec now)
             touch_involved(state, supervisor);
         }
         if (supervisor->avoid_until->len > 0)
-            worklist_add(&state->supervisor_agenda, supervisor->id);
+            worklist_add(&state->dirty_supervisors, supervisor->id);
         /* What it waits for depends on the other supervisors too. */
         if (supervisor->record && supervisor->record->drain == SUPERVISOR_DRAINING)
             touch_supervisor(state, supervisor);
     }
-    EACH_VALUE (const struct topology_entry, entry, state->troubled)
-        worklist_add(&state->sweep, entry->id);
+    EACH_VALUE (const struct topology_entry, entry, state->due_at_next_tick)
+        worklist_add(&state->tick_reviews, entry->id);
 }
 
 void state_stand_by(struct state *state)
 {
-    worklist_clear(&state->supervisor_agenda);
-    worklist_clear(&state->agenda);
-    worklist_clear(&state->hungry);
-    worklist_clear(&state->sweep);
+    worklist_clear(&state->dirty_supervisors);
+    worklist_clear(&state->dirty_topologies);
+    worklist_clear(&state->waiting_for_slots);
+    worklist_clear(&state->tick_reviews);
     worklist_clear(&state->stale_orders);
-    g_ptr_array_set_size(state->alarms, 0);
+    g_ptr_array_set_size(state->delayed_events, 0);
 }
 
 void state_take_over(struct state *state, msec now)
@@ -136,23 +136,24 @@ void state_take_over(struct state *state, msec now)
             recount_slots(state, supervisor);
             touch_involved(state, supervisor);
         }
-        worklist_add(&state->supervisor_agenda, supervisor->id);
+        worklist_add(&state->dirty_supervisors, supervisor->id);
         worklist_add(&state->stale_orders, supervisor->id);
     }
     /* The sweep yields to news. */
-    worklist_clear(&state->agenda);
+    worklist_clear(&state->dirty_topologies);
     EACH_VALUE (const struct topology_entry, entry, state->topologies)
-        worklist_add(&state->sweep, entry->id);
+        worklist_add(&state->tick_reviews, entry->id);
 }
 
 /* NULL for a placement so new that state_settle has not seen it. */
-static const struct vigil *vigil_of(const struct topology_entry *entry,
-                                    const struct placement *placement)
+static const struct observation *observation_of(const struct topology_entry *entry,
+                                                const struct placement *placement)
 {
-    if ((guint)placement->worker >= entry->vigils->len)
+    if ((guint)placement->worker >= entry->observations->len)
         return NULL;
-    const struct vigil *vigil = &g_array_index(entry->vigils, struct vigil, placement->worker);
-    return vigil->generation == placement->generation ? vigil : NULL;
+    const struct observation *observation =
+        &g_array_index(entry->observations, struct observation, placement->worker);
+    return observation->generation == placement->generation ? observation : NULL;
 }
 
 struct sighting sight_worker(const struct state *state, const struct topology_entry *entry,
@@ -166,8 +167,9 @@ struct sighting sight_worker(const struct state *state, const struct topology_en
         report = NULL;
 
     struct sighting sighting = { supervisor, report, WORKER_STARTING, false };
-    const struct vigil *vigil = vigil_of(entry, placement);
-    if (supervisor->silent || supervisor_is_lost(supervisor) || (!report && vigil && vigil->ran))
+    const struct observation *observation = observation_of(entry, placement);
+    if (supervisor->silent || supervisor_is_lost(supervisor) ||
+        (!report && observation && observation->ran))
         sighting.state = WORKER_LOST;
     else if (report)
         sighting.state = report->state;
@@ -176,71 +178,76 @@ struct sighting sight_worker(const struct state *state, const struct topology_en
 }
 
 /* A process that has been ready is reported like this only while its keeper stops it. */
-static int unready_pid(const struct vigil *vigil, const struct worker_report *report)
+static int unready_pid(const struct observation *observation, const struct worker_report *report)
 {
     bool unready =
         report && (report->state == WORKER_STARTING || report->state == WORKER_RESTARTING);
-    return unready && report->pid != vigil->ready_pid ? report->pid : 0;
+    return unready && report->pid != observation->ready_pid ? report->pid : 0;
 }
 
-void keep_vigils(const struct state *state, struct topology_entry *entry, msec now)
+void update_observations(const struct state *state, struct topology_entry *entry, msec now)
 {
     EACH (const struct placement, placement, entry->assignment->placements) {
-        g_array_set_size(entry->vigils, MAX(entry->vigils->len, (guint)placement->worker + 1));
-        struct vigil *vigil = &g_array_index(entry->vigils, struct vigil, placement->worker);
-        if (vigil->generation != placement->generation)
-            *vigil = (struct vigil){ .generation = placement->generation, .since = now };
+        g_array_set_size(entry->observations,
+                         MAX(entry->observations->len, (guint)placement->worker + 1));
+        struct observation *observation =
+            &g_array_index(entry->observations, struct observation, placement->worker);
+        if (observation->generation != placement->generation)
+            *observation =
+                (struct observation){ .generation = placement->generation, .since = now };
 
         const struct worker_report *report = sight_worker(state, entry, placement).report;
-        if (vigil->held || (vigil->ran && vigil->named))
-            vigil->since = now;
-        vigil->held = assignment_holds(entry->assignment, placement);
-        vigil->named = report != NULL;
-        vigil->ran = vigil->ran || (report && report->state != WORKER_STARTING);
+        if (observation->deferred || (observation->ran && observation->named))
+            observation->since = now;
+        observation->deferred = assignment_defers(entry->assignment, placement);
+        observation->named = report != NULL;
+        observation->ran = observation->ran || (report && report->state != WORKER_STARTING);
         if (report && report->state == WORKER_RUNNING)
-            vigil->ready_pid = report->pid;
-        if (vigil->unready_pid != unready_pid(vigil, report))
-            vigil->unready_since = now;
-        vigil->unready_pid = unready_pid(vigil, report);
+            observation->ready_pid = report->pid;
+        if (observation->unready_pid != unready_pid(observation, report))
+            observation->unready_since = now;
+        observation->unready_pid = unready_pid(observation, report);
     }
 }
 
 /* The silence of a supervisor is judged for all its workers at once, and a hold stops no worker. */
-static bool can_be_judged(const struct sighting *sighting, const struct vigil *vigil)
+static bool can_be_judged(const struct sighting *sighting, const struct observation *observation)
 {
-    return vigil && !vigil->held && sighting->supervisor->present &&
+    return observation && !observation->deferred && sighting->supervisor->present &&
            !supervisor_is_holding(sighting->supervisor) && sighting->state != WORKER_UNKNOWN;
 }
 
 bool worker_is_overdue(const struct state *state, const struct topology_entry *entry,
                        const struct placement *placement, msec now)
 {
-    const struct vigil *vigil = vigil_of(entry, placement);
+    const struct observation *observation = observation_of(entry, placement);
     struct sighting sighting = sight_worker(state, entry, placement);
-    if (!can_be_judged(&sighting, vigil) || sighting.state == WORKER_LOST)
+    if (!can_be_judged(&sighting, observation) || sighting.state == WORKER_LOST)
         return false;
     if (sighting.report && sighting.report->extended_until &&
         now < sighting.report->extended_until + sighting.supervisor->clock_offset)
         return false;
 
     /* A later run, after a failure or a reboot, may hang as well as the first. */
-    bool first_run = !vigil->ran && sighting.state == WORKER_STARTING;
-    if (!first_run &&
-        (!vigil->unready_pid || vigil->unready_pid != unready_pid(vigil, sighting.report)))
+    bool first_run = !observation->ran && sighting.state == WORKER_STARTING;
+    if (!first_run && (!observation->unready_pid ||
+                       observation->unready_pid != unready_pid(observation, sighting.report)))
         return false;
     /* A process that only has to last for ready-after is not late while it does so. */
     const struct spec *spec =
         state_spec(entry, topology_version(entry->record, placement->version));
     bool waits_it_out = sighting.report && spec && spec->heartbeat == HEARTBEAT_PROCESS;
     msec allowed = state->policy.launch_timeout + (waits_it_out ? spec->ready_after : 0);
-    return has_waited(state, first_run ? vigil->since : vigil->unready_since, allowed, now);
+    return has_waited(state, first_run ? observation->since : observation->unready_since, allowed,
+                      now);
 }
 
 bool worker_is_dead(const struct state *state, const struct topology_entry *entry,
                     const struct placement *placement, msec now)
 {
-    const struct vigil *vigil = vigil_of(entry, placement);
+    const struct observation *observation = observation_of(entry, placement);
     struct sighting sighting = sight_worker(state, entry, placement);
-    return can_be_judged(&sighting, vigil) && vigil->ran && !vigil->named && !sighting.report &&
-           has_waited(state, vigil->since, state->policy.heartbeat_timeout, now);
+    return can_be_judged(&sighting, observation) && observation->ran && !observation->named &&
+           !sighting.report &&
+           has_waited(state, observation->since, state->policy.heartbeat_timeout, now);
 }

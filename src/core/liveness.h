@@ -19,7 +19,7 @@ struct sighting sight_worker(const struct state *state, const struct topology_en
                              const struct placement *placement);
 
 /* Brings an entry's vigils up to date with its assignment and the reports. */
-void keep_vigils(const struct state *state, struct topology_entry *entry, msec now);
+void update_observations(const struct state *state, struct topology_entry *entry, msec now);
 /* Whether it has missed launch-timeout, and whether it ran and then went unnamed for too long. */
 bool worker_is_overdue(const struct state *state, const struct topology_entry *entry,
                        const struct placement *placement, msec now);

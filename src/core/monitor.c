@@ -8,12 +8,12 @@
 
 static bool report_lost_assignment(struct step *step)
 {
-    if (!step->assignment->stand_in)
+    if (!step->assignment->is_placeholder)
         return false;
     event_add(step_event(step, "repair"), "reason",
               "its assignment was damaged or deleted, so its workers are placed again");
     step->change->audited = true;
-    edit_assignment(step)->stand_in = false;
+    edit_assignment(step)->is_placeholder = false;
     return true;
 }
 
@@ -78,24 +78,24 @@ static bool record_exits(struct step *step)
 }
 
 /* A report from before the retirement proves nothing: the worker may have been about to start. */
-static bool has_ended(const struct step *step, const struct retiree *retiree)
+static bool has_ended(const struct step *step, const struct stopping_worker *stopping)
 {
-    const struct supervisor_entry *supervisor = state_supervisor(step->state, retiree->supervisor);
+    const struct supervisor_entry *supervisor = state_supervisor(step->state, stopping->supervisor);
     if (supervisor_is_lost(supervisor))
         return true;
     const struct report *report = supervisor->report;
-    if (!report || report->orders_seq < retiree->retired_seq)
+    if (!report || report->orders_seq < stopping->stop_seq)
         return false;
-    const struct worker_report *worker = report_find(report, retiree->port);
-    return !worker || worker->generation != retiree->generation;
+    const struct worker_report *worker = report_find(report, stopping->port);
+    return !worker || worker->generation != stopping->generation;
 }
 
-static bool release_retirees(struct step *step)
+static bool release_stopped_workers(struct step *step)
 {
-    const GPtrArray *retirees = step->entry->assignment->retirees;
-    for (guint i = retirees->len; i-- > 0;) {
-        if (has_ended(step, retirees->pdata[i]))
-            g_ptr_array_remove_index(edit_assignment(step)->retirees, i);
+    const GPtrArray *stopping = step->entry->assignment->stopping;
+    for (guint i = stopping->len; i-- > 0;) {
+        if (has_ended(step, stopping->pdata[i]))
+            g_ptr_array_remove_index(edit_assignment(step)->stopping, i);
     }
     return step->change->assignment != NULL;
 }
@@ -137,8 +137,8 @@ static bool clear_from_lost(struct step *step)
 static bool slot_is_unusable(const struct sighting *sighting, const struct placement *placement)
 {
     const struct supervisor_entry *supervisor = sighting->supervisor;
-    const struct tenant *tenant = tenant_at(supervisor, placement->port);
-    if (!tenant || tenant->placement != placement)
+    const struct assigned_slot *assigned = assigned_slot_at(supervisor, placement->port);
+    if (!assigned || assigned->placement != placement)
         return true;
     return !sighting->report && supervisor->present && !supervisor_is_holding(supervisor) &&
            !supervisor_offers_port(supervisor, placement->port);
@@ -191,7 +191,8 @@ static bool move_dead(struct step *step)
 static bool spread(struct step *step)
 {
     return step->state->free_slots > 0 &&
-           (int)step->assignment->placements->len < shape_workers(&step->topology->shape) &&
+           (int)step->assignment->placements->len <
+               parallelism_workers(&step->topology->parallelism) &&
            schedule_workers(step, &(struct plan){ .cause = "free-slots" });
 }
 
@@ -282,7 +283,7 @@ static bool record_health(struct step *step)
 bool monitor_and_reassign(struct step *step)
 {
     /* A rollout sees a failure before a move hides it. */
-    return report_lost_assignment(step) || record_exits(step) || release_retirees(step) ||
+    return report_lost_assignment(step) || record_exits(step) || release_stopped_workers(step) ||
            finish_first_version(step) || move_from_lost(step) || advance_rollout(step) ||
            move_dead(step) || spread(step) || advance_drain(step) || follow_addresses(step) ||
            note_recoveries(step) || record_health(step);
@@ -290,6 +291,6 @@ bool monitor_and_reassign(struct step *step)
 
 bool monitor_only(struct step *step)
 {
-    return record_exits(step) || release_retirees(step) || clear_from_lost(step) ||
+    return record_exits(step) || release_stopped_workers(step) || clear_from_lost(step) ||
            record_health(step);
 }

@@ -84,21 +84,21 @@ struct model_topology *publish_topology(const struct state *state,
 
 static int compare_occupants(const void *a, const void *b)
 {
-    return (int)((*(struct model_occupant *const *)a)->port -
-                 (*(struct model_occupant *const *)b)->port);
+    return (int)((*(struct model_slot *const *)a)->port - (*(struct model_slot *const *)b)->port);
 }
 
 /* A worker that has lost its placement is listed too, for as long as its process lasts. */
-static void add_occupants(struct model_supervisor *model, const struct state *state,
-                          const struct supervisor_entry *supervisor)
+static void add_used_slots(struct model_supervisor *model, const struct state *state,
+                           const struct supervisor_entry *supervisor)
 {
-    for (guint i = 0; i < supervisor->tenants->len; i++) {
-        const struct tenant *tenant = &g_array_index(supervisor->tenants, struct tenant, i);
-        struct sighting sighting = sight_worker(state, tenant->topology, tenant->placement);
-        *model_add_occupant(model) = (struct model_occupant){
-            .port = tenant->port,
-            .topology = g_strdup(tenant->topology->record->name),
-            .worker = tenant->placement->worker,
+    for (guint i = 0; i < supervisor->assigned_slots->len; i++) {
+        const struct assigned_slot *assigned =
+            &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
+        struct sighting sighting = sight_worker(state, assigned->topology, assigned->placement);
+        *model_add_slot(model) = (struct model_slot){
+            .port = assigned->port,
+            .topology = g_strdup(assigned->topology->record->name),
+            .worker = assigned->placement->worker,
             .state = sighting.state,
             .pid = sighting.report && sighting.report->pid ? sighting.report->pid : UNKNOWN,
         };
@@ -106,9 +106,9 @@ static void add_occupants(struct model_supervisor *model, const struct state *st
     if (!supervisor->report || supervisor->silent)
         return;
     EACH (const struct worker_report, worker, supervisor->report->workers) {
-        if (tenant_at(supervisor, worker->port))
+        if (assigned_slot_at(supervisor, worker->port))
             continue;
-        *model_add_occupant(model) = (struct model_occupant){
+        *model_add_slot(model) = (struct model_slot){
             .port = worker->port,
             .topology = topology_name_of(worker->topology_id),
             .worker = worker->worker,
@@ -116,7 +116,7 @@ static void add_occupants(struct model_supervisor *model, const struct state *st
             .pid = worker->pid ? worker->pid : UNKNOWN,
         };
     }
-    g_ptr_array_sort(model->occupants, compare_occupants);
+    g_ptr_array_sort(model->used_slots, compare_occupants);
 }
 
 static char *describe_avoided(const struct supervisor *record)
@@ -169,7 +169,8 @@ static char *explain_failing_replacement(const struct state *state,
 
 static char *explain_drain(const struct state *state, const struct supervisor_entry *supervisor)
 {
-    if (supervisor->tenants->len > 0 && state->free_slots == 0 && !supervisor->record->drain_forced)
+    if (supervisor->assigned_slots->len > 0 && state->free_slots == 0 &&
+        !supervisor->record->drain_forced)
         return g_strdup("draining: no other supervisor has a free slot: add one, or use --force");
     char *failure = explain_failing_replacement(state, supervisor);
     if (failure)
@@ -209,6 +210,6 @@ struct model_supervisor *publish_supervisor(const struct state *state,
         model->blocked = blocked->len > 0 ? slots_format(blocked) : NULL;
         model->release = g_strdup(supervisor->report->release);
     }
-    add_occupants(model, state, supervisor);
+    add_used_slots(model, state, supervisor);
     return model;
 }

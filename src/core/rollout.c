@@ -113,18 +113,18 @@ static bool replace_next(struct step *step)
  */
 static bool follow_file(struct step *step, const struct spec *spec)
 {
-    const struct shape *followed = &step->entry->record->file_shape;
+    const struct parallelism *followed = &step->entry->record->file_parallelism;
     if (spec->workers != followed->workers)
-        edit_topology(step)->shape.workers = spec->workers;
+        edit_topology(step)->parallelism.workers = spec->workers;
     EACH (const struct component, filed, spec->components) {
         const struct component *old = components_find(followed->components, filed->name);
         if (old && old->executors != filed->executors)
-            components_find(edit_topology(step)->shape.components, filed->name)->executors =
+            components_find(edit_topology(step)->parallelism.components, filed->name)->executors =
                 filed->executors;
     }
     if (!step->change->topology)
         return false;
-    shape_set(&edit_topology(step)->file_shape, spec->workers, spec->components);
+    parallelism_set(&edit_topology(step)->file_parallelism, spec->workers, spec->components);
     schedule_workers(step, &(struct plan){ .cause = "rollout" });
     return true;
 }

@@ -58,7 +58,7 @@ static void find_slots(const struct step *step, struct seat *seats, int count)
 /* Of struct seat: the wanted workers that have a slot. */
 static GArray *seat_workers(const struct step *step, const struct plan *plan)
 {
-    int wanted = shape_workers(&step->topology->shape);
+    int wanted = parallelism_workers(&step->topology->parallelism);
     g_autofree struct seat *all = g_new0(struct seat, (gsize)wanted);
     for (int i = 0; i < wanted; i++) {
         all[i].worker = i;
@@ -87,7 +87,7 @@ static struct hand *deal_seats(const struct step *step, const GArray *seats, boo
                                  ? g_array_copy(seat->old->executors)
                                  : g_array_new(false, false, sizeof(struct executor));
     }
-    deal_executors(step->topology->shape.components, hands, seats->len);
+    deal_executors(step->topology->parallelism.components, hands, seats->len);
     return hands;
 }
 
@@ -140,14 +140,14 @@ static void retire_others(const struct step *step, struct assignment *next, cons
         if (stays[placement->worker])
             continue;
         /* One that is still held never started, and what held it holds its successor too. */
-        if (!assignment_holds(step->assignment, placement) &&
+        if (!assignment_defers(step->assignment, placement) &&
             !supervisor_is_lost(state_supervisor(step->state, placement->supervisor))) {
-            *assignment_add_retiree(next) = (struct retiree){
+            *assignment_add_stopping_worker(next) = (struct stopping_worker){
                 .worker = placement->worker,
                 .supervisor = g_strdup(placement->supervisor),
                 .port = placement->port,
                 .generation = placement->generation,
-                .retired_seq = step->change->seq + 1,
+                .stop_seq = step->change->seq + 1,
             };
         }
         g_ptr_array_remove_index(next->placements, i);
@@ -214,7 +214,7 @@ bool schedule_workers(struct step *step, const struct plan *plan)
 
     struct assignment *next = assignment_copy(step->assignment);
     g_ptr_array_unref(next->components);
-    next->components = components_copy(step->topology->shape.components);
+    next->components = components_copy(step->topology->parallelism.components);
     retire_others(step, next, stays);
     for (guint i = 0; i < seats->len; i++) {
         const struct seat *seat = &g_array_index(seats, struct seat, i);

@@ -7,10 +7,10 @@ enum {
     AVOIDED_SLOTS_TO_AVOID_HOST = 2
 };
 
-void alarm_free(struct alarm *alarm)
+void delayed_event_free(struct delayed_event *delayed_event)
 {
-    g_free(alarm->topology_id);
-    g_free(alarm);
+    g_free(delayed_event->topology_id);
+    g_free(delayed_event);
 }
 
 static void stored_spec_free(struct stored_spec *stored)
@@ -25,7 +25,7 @@ static void topology_entry_free(struct topology_entry *entry)
     assignment_free(entry->assignment);
     errors_free(entry->errors);
     g_ptr_array_unref(entry->specs);
-    g_array_unref(entry->vigils);
+    g_array_unref(entry->observations);
     g_free(entry->id);
     g_free(entry);
 }
@@ -34,7 +34,7 @@ static void supervisor_entry_free(struct supervisor_entry *supervisor)
 {
     g_clear_pointer(&supervisor->record, supervisor_free);
     g_clear_pointer(&supervisor->report, report_free);
-    g_array_unref(supervisor->tenants);
+    g_array_unref(supervisor->assigned_slots);
     g_hash_table_unref(supervisor->involved);
     g_array_unref(supervisor->avoid_until);
     g_free(supervisor->id);
@@ -43,13 +43,13 @@ static void supervisor_entry_free(struct supervisor_entry *supervisor)
 
 static void for_each_worklist(struct state *state, void (*action)(struct worklist *))
 {
-    action(&state->supervisor_agenda);
-    action(&state->agenda);
-    action(&state->hungry);
-    action(&state->sweep);
+    action(&state->dirty_supervisors);
+    action(&state->dirty_topologies);
+    action(&state->waiting_for_slots);
+    action(&state->tick_reviews);
     action(&state->stale_orders);
-    action(&state->unsettled_topologies);
-    action(&state->unsettled_supervisors);
+    action(&state->changed_topologies);
+    action(&state->changed_supervisors);
 }
 
 struct state *state_new(const struct policy *policy, msec now)
@@ -63,8 +63,8 @@ struct state *state_new(const struct policy *policy, msec now)
         .names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .supervisors = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                              (GDestroyNotify)supervisor_entry_free),
-        .troubled = g_hash_table_new(g_str_hash, g_str_equal),
-        .alarms = g_ptr_array_new_with_free_func((GDestroyNotify)alarm_free),
+        .due_at_next_tick = g_hash_table_new(g_str_hash, g_str_equal),
+        .delayed_events = g_ptr_array_new_with_free_func((GDestroyNotify)delayed_event_free),
     };
     for_each_worklist(state, worklist_init);
     return state;
@@ -73,8 +73,8 @@ struct state *state_new(const struct policy *policy, msec now)
 void state_free(struct state *state)
 {
     for_each_worklist(state, worklist_destroy);
-    g_ptr_array_unref(state->alarms);
-    g_hash_table_unref(state->troubled);
+    g_ptr_array_unref(state->delayed_events);
+    g_hash_table_unref(state->due_at_next_tick);
     g_hash_table_unref(state->supervisors);
     g_hash_table_unref(state->names);
     g_hash_table_unref(state->topologies);
@@ -107,7 +107,7 @@ static struct topology_entry *topology_entry_for(struct state *state, const char
         .assignment = assignment_new(),
         .errors = errors_new(),
         .specs = g_ptr_array_new_with_free_func((GDestroyNotify)stored_spec_free),
-        .vigils = g_array_new(false, true, sizeof(struct vigil)),
+        .observations = g_array_new(false, true, sizeof(struct observation)),
     };
     g_hash_table_insert(state->topologies, entry->id, entry);
     return entry;
@@ -122,7 +122,7 @@ struct supervisor_entry *supervisor_entry_for(struct state *state, const char *i
     *supervisor = (struct supervisor_entry){
         .id = g_strdup(id),
         .heard = UNKNOWN,
-        .tenants = g_array_new(false, false, sizeof(struct tenant)),
+        .assigned_slots = g_array_new(false, false, sizeof(struct assigned_slot)),
         .involved = g_hash_table_new(g_str_hash, g_str_equal),
         .avoid_until = g_array_new(false, false, sizeof(struct deadline)),
     };
@@ -132,14 +132,14 @@ struct supervisor_entry *supervisor_entry_for(struct state *state, const char *i
 
 void touch_topology(struct state *state, const struct topology_entry *entry)
 {
-    worklist_add(&state->agenda, entry->id);
-    worklist_add(&state->unsettled_topologies, entry->id);
+    worklist_add(&state->dirty_topologies, entry->id);
+    worklist_add(&state->changed_topologies, entry->id);
 }
 
 void touch_supervisor(struct state *state, const struct supervisor_entry *supervisor)
 {
-    worklist_add(&state->supervisor_agenda, supervisor->id);
-    worklist_add(&state->unsettled_supervisors, supervisor->id);
+    worklist_add(&state->dirty_supervisors, supervisor->id);
+    worklist_add(&state->changed_supervisors, supervisor->id);
 }
 
 void touch_involved(struct state *state, const struct supervisor_entry *supervisor)
@@ -220,13 +220,13 @@ bool supervisor_avoids_port(const struct supervisor *record, int port)
 }
 
 /* The index of the first tenant whose port is not below `port`. */
-static guint tenant_position(const GArray *tenants, int port)
+static guint assigned_slot_position(const GArray *assigned_slots, int port)
 {
     guint low = 0;
-    guint high = tenants->len;
+    guint high = assigned_slots->len;
     while (low < high) {
         guint middle = low + (high - low) / 2;
-        if (g_array_index(tenants, struct tenant, middle).port < port)
+        if (g_array_index(assigned_slots, struct assigned_slot, middle).port < port)
             low = middle + 1;
         else
             high = middle;
@@ -234,13 +234,14 @@ static guint tenant_position(const GArray *tenants, int port)
     return low;
 }
 
-const struct tenant *tenant_at(const struct supervisor_entry *supervisor, int port)
+const struct assigned_slot *assigned_slot_at(const struct supervisor_entry *supervisor, int port)
 {
-    guint at = tenant_position(supervisor->tenants, port);
-    if (at == supervisor->tenants->len)
+    guint at = assigned_slot_position(supervisor->assigned_slots, port);
+    if (at == supervisor->assigned_slots->len)
         return NULL;
-    const struct tenant *tenant = &g_array_index(supervisor->tenants, struct tenant, at);
-    return tenant->port == port ? tenant : NULL;
+    const struct assigned_slot *assigned =
+        &g_array_index(supervisor->assigned_slots, struct assigned_slot, at);
+    return assigned->port == port ? assigned : NULL;
 }
 
 static void add_free_slots(struct state *state, struct supervisor_entry *supervisor, int count)
@@ -256,14 +257,15 @@ void recount_slots(struct state *state, struct supervisor_entry *supervisor)
         return;
     for (guint i = 0; i < supervisor->report->slots->len; i++) {
         int port = g_array_index(supervisor->report->slots, int, i);
-        if (supervisor_offers_port(supervisor, port) && !tenant_at(supervisor, port))
+        if (supervisor_offers_port(supervisor, port) && !assigned_slot_at(supervisor, port))
             add_free_slots(state, supervisor, 1);
     }
 }
 
-static void remove_tenant(struct state *state, struct supervisor_entry *supervisor, int port)
+static void remove_assigned_slot(struct state *state, struct supervisor_entry *supervisor, int port)
 {
-    g_array_remove_index(supervisor->tenants, tenant_position(supervisor->tenants, port));
+    g_array_remove_index(supervisor->assigned_slots,
+                         assigned_slot_position(supervisor->assigned_slots, port));
     if (supervisor_takes_workers(supervisor) && supervisor_offers_port(supervisor, port))
         add_free_slots(state, supervisor, 1);
 }
@@ -273,21 +275,21 @@ static void move_in(struct state *state, const struct topology_entry *entry,
                     const struct placement *placement)
 {
     struct supervisor_entry *supervisor = supervisor_entry_for(state, placement->supervisor);
-    struct tenant tenant = { placement->port, entry, placement };
-    if (tenant_at(supervisor, tenant.port))
-        remove_tenant(state, supervisor, tenant.port);
-    g_array_insert_val(supervisor->tenants, tenant_position(supervisor->tenants, tenant.port),
-                       tenant);
-    if (supervisor_takes_workers(supervisor) && supervisor_offers_port(supervisor, tenant.port))
+    struct assigned_slot assigned = { placement->port, entry, placement };
+    if (assigned_slot_at(supervisor, assigned.port))
+        remove_assigned_slot(state, supervisor, assigned.port);
+    g_array_insert_val(supervisor->assigned_slots,
+                       assigned_slot_position(supervisor->assigned_slots, assigned.port), assigned);
+    if (supervisor_takes_workers(supervisor) && supervisor_offers_port(supervisor, assigned.port))
         add_free_slots(state, supervisor, -1);
 }
 
 static void move_out(struct state *state, const struct placement *placement)
 {
     struct supervisor_entry *supervisor = state_supervisor(state, placement->supervisor);
-    const struct tenant *tenant = tenant_at(supervisor, placement->port);
-    if (tenant && tenant->placement == placement)
-        remove_tenant(state, supervisor, placement->port);
+    const struct assigned_slot *assigned = assigned_slot_at(supervisor, placement->port);
+    if (assigned && assigned->placement == placement)
+        remove_assigned_slot(state, supervisor, placement->port);
 }
 
 static void involve(struct state *state, struct topology_entry *entry, const char *id, bool is)
@@ -307,8 +309,8 @@ static void involve_all(struct state *state, struct topology_entry *entry, bool 
         if (placement->drained_from)
             involve(state, entry, placement->drained_from, is);
     }
-    EACH (const struct retiree, retiree, entry->assignment->retirees)
-        involve(state, entry, retiree->supervisor, is);
+    EACH (const struct stopping_worker, stopping, entry->assignment->stopping)
+        involve(state, entry, stopping->supervisor, is);
 }
 
 static void outdate_orders(struct state *state, const struct assignment *assignment)
@@ -328,7 +330,7 @@ static void outdate_changed_orders(struct state *state, const struct assignment 
     EACH (const struct placement, is, after->placements) {
         const struct placement *was = assignment_find(before, is->worker);
         if (!was || was->leaving_seq != is->leaving_seq ||
-            assignment_holds(before, was) != assignment_holds(after, is))
+            assignment_defers(before, was) != assignment_defers(after, is))
             worklist_add(&state->stale_orders, is->supervisor);
     }
 }
@@ -404,10 +406,10 @@ struct supervisor *state_swap_supervisor(struct state *state, const char *id,
     return old;
 }
 
-static void add_order(struct orders *orders, const struct tenant *tenant)
+static void add_order(struct orders *orders, const struct assigned_slot *assigned)
 {
-    const struct topology *topology = tenant->topology->record;
-    const struct placement *placement = tenant->placement;
+    const struct topology *topology = assigned->topology->record;
+    const struct placement *placement = assigned->placement;
     const struct version *version = topology_version(topology, placement->version);
 
     /* Damage to a record is no reason to pause workers that run well. */
@@ -425,8 +427,8 @@ static void add_order(struct orders *orders, const struct tenant *tenant)
         .version = placement->version,
         .source = version ? version->source : placement->version,
         .status = status,
-        .held = assignment_holds(tenant->topology->assignment, placement),
-        .assignment_seq = tenant->topology->assignment->seq,
+        .deferred = assignment_defers(assigned->topology->assignment, placement),
+        .assignment_seq = assigned->topology->assignment->seq,
     };
 }
 
@@ -435,7 +437,7 @@ struct orders *state_orders(const struct state *state, const struct supervisor_e
     struct orders *orders = orders_new();
     orders->seq = state->seq;
     orders->resume_seq = supervisor->record->resume_seq;
-    for (guint i = 0; i < supervisor->tenants->len; i++)
-        add_order(orders, &g_array_index(supervisor->tenants, struct tenant, i));
+    for (guint i = 0; i < supervisor->assigned_slots->len; i++)
+        add_order(orders, &g_array_index(supervisor->assigned_slots, struct assigned_slot, i));
     return orders;
 }

@@ -33,7 +33,7 @@ static int spare_slots(const struct state *state, const struct supervisor_entry 
     int spare = state->free_slots - leaving->free_slots;
     EACH_VALUE (const struct supervisor_entry, other, state->supervisors) {
         if (other != leaving && supervisor_is_draining(other))
-            spare -= (int)other->tenants->len;
+            spare -= (int)other->assigned_slots->len;
     }
     return MAX(spare, 0);
 }
@@ -41,9 +41,10 @@ static int spare_slots(const struct state *state, const struct supervisor_entry 
 static int workers_to_move(const struct supervisor_entry *supervisor)
 {
     int count = 0;
-    for (guint i = 0; i < supervisor->tenants->len; i++) {
-        const struct tenant *tenant = &g_array_index(supervisor->tenants, struct tenant, i);
-        count += tenant->topology->record->status != STATUS_KILLED;
+    for (guint i = 0; i < supervisor->assigned_slots->len; i++) {
+        const struct assigned_slot *assigned =
+            &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
+        count += assigned->topology->record->status != STATUS_KILLED;
     }
     return count;
 }
@@ -140,7 +141,7 @@ static bool declare_lost(struct step *step, const struct supervisor_entry *super
     edit_supervisor(step, supervisor)->lost = true;
     struct event *event = supervisor_event(step, "supervisor-lost", supervisor->id);
     event_add(event, "host", supervisor->record->host);
-    event_add_number(event, "workers", supervisor->tenants->len);
+    event_add_number(event, "workers", supervisor->assigned_slots->len);
     return true;
 }
 

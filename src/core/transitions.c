@@ -151,14 +151,15 @@ struct change *core_fire(const struct state *state, const char *topology_id, enu
 
 bool core_has_work(const struct state *state)
 {
-    return !worklist_is_empty(&state->supervisor_agenda) || !worklist_is_empty(&state->agenda) ||
-           (state->free_slots > 0 && !worklist_is_empty(&state->hungry)) ||
-           !worklist_is_empty(&state->sweep);
+    return !worklist_is_empty(&state->dirty_supervisors) ||
+           !worklist_is_empty(&state->dirty_topologies) ||
+           (state->free_slots > 0 && !worklist_is_empty(&state->waiting_for_slots)) ||
+           !worklist_is_empty(&state->tick_reviews);
 }
 
 static struct change *next_supervisor(struct state *state, struct moment now)
 {
-    g_autofree char *id = worklist_take(&state->supervisor_agenda);
+    g_autofree char *id = worklist_take(&state->dirty_supervisors);
     const struct supervisor_entry *supervisor = state_supervisor(state, id);
     struct step step = step_begin(state, NULL, now);
     return step_end(&step, supervisor && review_supervisor(&step, supervisor));
@@ -167,23 +168,24 @@ static struct change *next_supervisor(struct state *state, struct moment now)
 static bool lacks_slots(const struct topology_entry *entry)
 {
     return entry && entry->record &&
-           (int)entry->assignment->placements->len < shape_workers(&entry->record->shape);
+           (int)entry->assignment->placements->len <
+               parallelism_workers(&entry->record->parallelism);
 }
 
 struct change *core_next(struct state *state, struct moment now)
 {
-    if (!worklist_is_empty(&state->supervisor_agenda))
+    if (!worklist_is_empty(&state->dirty_supervisors))
         return next_supervisor(state, now);
 
-    g_autofree char *id = worklist_take(&state->agenda);
+    g_autofree char *id = worklist_take(&state->dirty_topologies);
     if (!id && state->free_slots > 0)
-        id = worklist_take(&state->hungry);
+        id = worklist_take(&state->waiting_for_slots);
     if (!id)
-        id = worklist_take(&state->sweep);
+        id = worklist_take(&state->tick_reviews);
     if (!id)
         return NULL;
     if (state->free_slots == 0 && lacks_slots(state_topology(state, id)))
-        worklist_add(&state->hungry, id);
+        worklist_add(&state->waiting_for_slots, id);
     return core_fire(state, id, ON_MONITOR, now);
 }
 
@@ -197,13 +199,13 @@ struct change *core_announce_leader(const struct state *state, const char *host,
     return step_end(&step, true);
 }
 
-struct change *core_repair(const struct state *state, const char *id, struct harm harm,
+struct change *core_repair(const struct state *state, const char *id, struct record_damage damage,
                            struct moment now)
 {
-    const char *reason = harm.deleted
+    const char *reason = damage.deleted
                              ? "a record was deleted from ZooKeeper, and is written again"
                              : "a record was overwritten in ZooKeeper, and is written again";
-    if ((harm.deleted | harm.overwritten) == PART_SUPERVISOR) {
+    if ((damage.deleted | damage.overwritten) == PART_SUPERVISOR) {
         struct step step = step_begin(state, NULL, now);
         return step_end(&step, repair_supervisor(&step, state_supervisor(state, id), reason));
     }
@@ -211,7 +213,7 @@ struct change *core_repair(const struct state *state, const char *id, struct har
     if (!entry || !entry->record)
         return NULL;
     struct step step = step_begin(state, entry, now);
-    bool whole = harm.deleted == (PART_TOPOLOGY | PART_ASSIGNMENT);
+    bool whole = damage.deleted == (PART_TOPOLOGY | PART_ASSIGNMENT);
     struct event *event = step_event(&step, whole ? "remove" : "repair");
     step.change->audited = true;
     if (whole) {
@@ -223,13 +225,13 @@ struct change *core_repair(const struct state *state, const char *id, struct har
         event_add(event, "reason", reason);
         edit_topology(&step);
         edit_assignment(&step);
-        if (harm.overwritten & PART_ERRORS)
+        if (damage.overwritten & PART_ERRORS)
             edit_errors(&step);
     }
     return step_end(&step, true);
 }
 
-struct topology *core_stand_in(const char *id, const char *damage)
+struct topology *core_placeholder(const char *id, const char *damage)
 {
     char *name = topology_name_of(id);
     if (!name)

@@ -110,7 +110,7 @@ static void begin_rollout(struct step *step)
 
 static bool check_same_tasks(const struct step *step, const GPtrArray *components)
 {
-    const GPtrArray *fixed = step->topology->shape.components;
+    const GPtrArray *fixed = step->topology->parallelism.components;
     const char *mend = "tasks are fixed at submit, so kill it and submit it again";
     EACH (const struct component, old, fixed) {
         const struct component *new = components_find(components, old->name);
@@ -187,11 +187,13 @@ static const struct version *rollback_target(const struct step *step)
 static void keep_operators_counts(struct step *step, const struct spec *restored)
 {
     struct topology *topology = edit_topology(step);
-    if (topology->shape.workers != topology->file_shape.workers)
-        topology->file_shape.workers = restored->workers;
+    if (topology->parallelism.workers != topology->file_parallelism.workers)
+        topology->file_parallelism.workers = restored->workers;
     EACH (const struct component, filed, restored->components) {
-        const struct component *in_force = components_find(topology->shape.components, filed->name);
-        struct component *followed = components_find(topology->file_shape.components, filed->name);
+        const struct component *in_force =
+            components_find(topology->parallelism.components, filed->name);
+        struct component *followed =
+            components_find(topology->file_parallelism.components, filed->name);
         if (in_force && followed && in_force->executors != followed->executors)
             followed->executors = filed->executors;
     }

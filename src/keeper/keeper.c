@@ -22,7 +22,7 @@ enum {
 };
 
 struct keeper {
-    struct charter *charter;
+    struct worker_config *config;
     struct ward *ward;
     int signals;
     int notify;     /* or -1 */
@@ -53,7 +53,7 @@ static bool is_from_worker(const struct keeper *keeper, const struct msghdr *mes
     if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_CREDENTIALS)
         return false;
     memcpy(&sender, CMSG_DATA(header), sizeof sender);
-    return sender.uid == keeper->charter->account->uid || sender.uid == 0;
+    return sender.uid == keeper->config->account->uid || sender.uid == 0;
 }
 
 static bool take_notification(struct keeper *keeper)
@@ -129,7 +129,7 @@ static void send_report(struct keeper *keeper)
     keeper->unsent |= ward_take_news(keeper->ward);
     if (!keeper->unsent || keeper->supervisor < 0)
         return;
-    g_autoptr(GBytes) report = worker_report_encode(keeper->charter->report);
+    g_autoptr(GBytes) report = worker_report_encode(keeper->config->report);
     size_t length = 0;
     const void *bytes = g_bytes_get_data(report, &length);
     keeper->unsent = send(keeper->supervisor, bytes, length, MSG_NOSIGNAL) < 0 && errno == EAGAIN;
@@ -159,11 +159,11 @@ static void wait_and_take(struct keeper *keeper, msec deadline)
     }
 }
 
-static bool keep(struct charter *charter, GError **error)
+static bool keep(struct worker_config *config, GError **error)
 {
     static const int signals[] = { SIGCHLD, SIGTERM, SIGINT, SIGHUP, 0 };
     struct keeper keeper = {
-        .charter = charter,
+        .config = config,
         .signals = process_signal_fd(signals),
         .notify = -1,
         .supervisor = -1,
@@ -172,10 +172,10 @@ static bool keep(struct charter *charter, GError **error)
         return fail_errno(error, "cannot watch over processes");
 
     g_autofree char *notify_socket = NULL;
-    if (charter->spec->heartbeat == HEARTBEAT_NOTIFY &&
+    if (config->spec->heartbeat == HEARTBEAT_NOTIFY &&
         !open_notify_socket(&keeper, &notify_socket, error))
         return false;
-    keeper.ward = ward_new(charter, KEEPER_LOCK_FD, notify_socket);
+    keeper.ward = ward_new(config, KEEPER_LOCK_FD, notify_socket);
 
     while (!ward_is_gone(keeper.ward)) {
         msec deadline = ward_advance(keeper.ward);
@@ -190,18 +190,18 @@ int keeper_main(const char *slot_folder)
 {
     /* Its own name, so that stopping the supervisor by name spares the keepers. */
     prctl(PR_SET_NAME, "topofs-keeper");
-    SCOPED(charter) *charter = charter_read(slot_folder, NULL);
-    if (!charter)
+    SCOPED(worker_config) *config = worker_config_read(slot_folder, NULL);
+    if (!config)
         return EXIT_FAILURE;
 
     g_autoptr(GError) error = NULL;
-    if (!keep(charter, &error)) {
-        struct worklog *log = worklog_open(charter->log);
-        worklog_mark(log, "%s", error->message);
-        worklog_close(log);
+    if (!keep(config, &error)) {
+        struct worker_log *log = worker_log_open(config->log);
+        worker_log_mark(log, "%s", error->message);
+        worker_log_close(log);
         return EXIT_FAILURE;
     }
-    charter_remove(slot_folder);
+    worker_config_remove(slot_folder);
     /* Before the socket closes, so that the supervisor then finds the slot free. */
     close(KEEPER_LOCK_FD);
     return EXIT_SUCCESS;

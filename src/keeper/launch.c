@@ -66,19 +66,19 @@ static void name_run(char ***environment)
 /* What the topology file names is opened only after the change of user. */
 static bool prepare(const struct launch *launch, char ***environment, GError **error)
 {
-    const struct charter *charter = launch->charter;
-    const struct spec *spec = charter->spec;
-    g_autofree char *files = g_build_filename(charter->folder, WORKER_FILES, NULL);
+    const struct worker_config *config = launch->config;
+    const struct spec *spec = config->spec;
+    g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
 
     /* Before the slot's lock is closed, so that no supervisor finds it free and us unrecorded. */
-    if (!family_record_self(launch->record))
+    if (!process_tree_record_self(launch->record))
         return fail_errno(error, "cannot record the worker's process in state-dir");
     closefrom(STDERR_FILENO + 1);
 
     name_run(environment);
     if (launch->notify_socket)
         *environment = g_environ_setenv(*environment, "NOTIFY_SOCKET", launch->notify_socket, true);
-    return enter(files, error) && account_become(charter->account, error) &&
+    return enter(files, error) && account_become(config->account, error) &&
            (!spec->directory || enter(spec->directory, error)) &&
            (!spec->env_file || add_env_file(environment, spec->env_file, error));
 }
@@ -94,9 +94,9 @@ G_GNUC_NORETURN static void become_worker(const struct launch *launch)
     process_reset_signals();
 
     GError *error = NULL;
-    char **environment = g_strdupv(launch->charter->environment);
+    char **environment = g_strdupv(launch->config->environment);
     if (prepare(launch, &environment, &error)) {
-        char *argv[] = { "sh", "-c", shell_script_for(launch->charter->spec->command), NULL };
+        char *argv[] = { "sh", "-c", shell_script_for(launch->config->spec->command), NULL };
         execve(SHELL, argv, environment);
         fail_errno(&error, "cannot run %s", SHELL);
     }

@@ -4,7 +4,7 @@
 #include "topofs/keeper/worker_config.h"
 
 struct launch {
-    const struct charter *charter;
+    const struct worker_config *config;
     int output;                /* becomes stdout and stderr */
     int record;                /* takes family_record_self */
     const char *notify_socket; /* or NULL */

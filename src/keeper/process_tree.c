@@ -113,7 +113,7 @@ static bool signal_chosen(GArray *table, int number)
     return any;
 }
 
-void family_signal(int number)
+void process_tree_signal(int number)
 {
     g_autoptr(GArray) table = list_processes();
     struct process *self = find_process(table, getpid());
@@ -129,7 +129,7 @@ static char *boot_id(void)
     return text ? g_strstrip(text) : g_strdup("unknown");
 }
 
-bool family_record_self(int fd)
+bool process_tree_record_self(int fd)
 {
     struct process self;
     if (!inspect(getpid(), &self))
@@ -153,7 +153,7 @@ static bool has_word(pid_t pid, const char *list, const char *word)
     return false;
 }
 
-bool family_kill_orphans(int record_fd, const char *token)
+bool process_tree_kill_orphans(int record_fd, const char *token)
 {
     char record[RECORD_BYTES + 1] = "";
     if (pread(record_fd, record, RECORD_BYTES, 0) <= 0)
@@ -166,7 +166,7 @@ bool family_kill_orphans(int record_fd, const char *token)
     g_autoptr(GArray) table = list_processes();
     const struct process *leader = find_process(table, (pid_t)number_in(fields[1]));
     bool leader_lives = leader && leader->start == number_in(fields[2]);
-    g_autofree char *variable = g_strconcat(FAMILY_VARIABLE "=", token, NULL);
+    g_autofree char *variable = g_strconcat(PROCESS_TREE_VARIABLE "=", token, NULL);
     for (guint i = 0; i < table->len; i++) {
         struct process *process = &g_array_index(table, struct process, i);
         process->chosen = (leader_lives && process->session == leader->pid) ||
@@ -182,7 +182,7 @@ static bool is_ours(pid_t pid)
     return stat(path, &folder) == 0 && folder.st_uid == geteuid();
 }
 
-void family_continue_keeper(const char *slot_folder)
+void process_tree_continue_keeper(const char *slot_folder)
 {
     g_autoptr(GArray) table = list_processes();
     for (guint i = 0; i < table->len; i++) {

@@ -34,11 +34,11 @@ enum phase {
 };
 
 struct ward {
-    struct charter *charter;
+    struct worker_config *config;
     const struct spec *spec;
     struct worker_report *report;
     struct launch launch;
-    struct worklog *log;
+    struct worker_log *log;
     int output; /* of this run or the last, or -1 */
 
     enum phase phase;
@@ -60,9 +60,9 @@ struct ward {
  */
 static bool write_status(struct ward *ward)
 {
-    const struct charter *charter = ward->charter;
-    g_autofree char *path = g_build_filename(charter->folder, WORKER_STATUS, NULL);
-    g_autofree char *text = g_strconcat(status_names[charter->status], "\n", NULL);
+    const struct worker_config *config = ward->config;
+    g_autofree char *path = g_build_filename(config->folder, WORKER_STATUS, NULL);
+    g_autofree char *text = g_strconcat(status_names[config->status], "\n", NULL);
     g_autoptr(GError) error = NULL;
     bool written = files_replace(path, text, 0644, false, &error);
     ward->write_status_at = written ? NEVER : clock_steady() + WRITE_AGAIN_AFTER;
@@ -70,18 +70,18 @@ static bool write_status(struct ward *ward)
     return written || access(path, F_OK) == 0;
 }
 
-struct ward *ward_new(struct charter *charter, int record_fd, const char *notify_socket)
+struct ward *ward_new(struct worker_config *config, int record_fd, const char *notify_socket)
 {
     struct ward *ward = g_new(struct ward, 1);
     *ward = (struct ward){
-        .charter = charter,
-        .spec = charter->spec,
-        .report = charter->report,
-        .launch = { .charter = charter,
+        .config = config,
+        .spec = config->spec,
+        .report = config->report,
+        .launch = { .config = config,
                     .output = -1,
                     .record = record_fd,
                     .notify_socket = notify_socket },
-        .log = worklog_open(charter->log),
+        .log = worker_log_open(config->log),
         .output = -1,
         .write_status_at = NEVER,
         .files_missed_since = NEVER,
@@ -99,7 +99,7 @@ static void close_pipe(struct ward *ward)
 void ward_free(struct ward *ward)
 {
     close_pipe(ward);
-    worklog_close(ward->log);
+    worker_log_close(ward->log);
     g_free(ward);
 }
 
@@ -113,7 +113,7 @@ bool ward_take_output(struct ward *ward)
     char chunk[OUTPUT_CHUNK];
     ssize_t length = read(ward->output, chunk, sizeof chunk);
     if (length > 0)
-        worklog_append(ward->log, chunk, (size_t)length);
+        worker_log_append(ward->log, chunk, (size_t)length);
     return length > 0;
 }
 
@@ -132,7 +132,7 @@ static void note_failure(struct ward *ward, const char *how, const char *output)
 static void fail_run(struct ward *ward, const char *how)
 {
     drain_output(ward);
-    g_autofree char *output = worklog_last_output(ward->log);
+    g_autofree char *output = worker_log_last_output(ward->log);
     note_failure(ward, how, output);
 }
 
@@ -144,7 +144,7 @@ static bool open_pipe(struct ward *ward, GError **error)
     int ends[2] = { -1, -1 };
     /* The pipe is the worker's, or it could not open /dev/stdout. */
     bool opened = pipe2(ends, O_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&
-                  account_give(ward->charter->account, ends[1]);
+                  account_give(ward->config->account, ends[1]);
     ward->output = ends[0];
     ward->launch.output = ends[1];
     return opened || fail_errno(error, "cannot make a pipe for the worker's output");
@@ -153,7 +153,8 @@ static bool open_pipe(struct ward *ward, GError **error)
 static bool awaits_files(struct ward *ward, msec now)
 {
     ward->files_missed_since = MIN(ward->files_missed_since, now);
-    if (charter_lacks_files(ward->charter) && now < ward->files_missed_since + FILES_PATIENCE) {
+    if (worker_config_lacks_files(ward->config) &&
+        now < ward->files_missed_since + FILES_PATIENCE) {
         ward->start_at = now + LOOK_FOR_FILES_AFTER;
         return true;
     }
@@ -183,8 +184,8 @@ static void start_run(struct ward *ward)
     report->pid = pid;
     report->started = clock_steady();
     g_clear_pointer(&report->message, g_free);
-    worklog_mark(ward->log, "started version %d on port %d as pid %d", ward->charter->version,
-                 report->port, pid);
+    worker_log_mark(ward->log, "started version %d on port %d as pid %d", ward->config->version,
+                    report->port, pid);
 }
 
 static void end_run(struct ward *ward)
@@ -200,7 +201,7 @@ static void end_run(struct ward *ward)
 static void end_silent_run(struct ward *ward)
 {
     fail_run(ward, "watchdog");
-    worklog_mark(ward->log, "the watchdog stops pid %d", ward->report->pid);
+    worker_log_mark(ward->log, "the watchdog stops pid %d", ward->report->pid);
     end_run(ward);
 }
 
@@ -270,8 +271,8 @@ static void on_main_exit(struct ward *ward, int wait_status)
         ward->phase = PHASE_ENDING;
         ward->kill_at = clock_steady();
     }
-    worklog_mark(ward->log, "pid %d %s, exit=%s", ward->report->pid, asked ? "stopped" : "failed",
-                 how);
+    worker_log_mark(ward->log, "pid %d %s, exit=%s", ward->report->pid,
+                    asked ? "stopped" : "failed", how);
     ward->report->pid = 0;
     ward->news = true;
 }
@@ -290,16 +291,16 @@ void ward_reap(struct ward *ward)
     if (child < 0) {
         ward->phase = PHASE_VACANT;
     } else if (main_exited && clock_steady() < ward->kill_at) {
-        family_signal(SIGTERM);
-        family_signal(SIGCONT);
+        process_tree_signal(SIGTERM);
+        process_tree_signal(SIGCONT);
     }
 }
 
 void ward_set_status(struct ward *ward, enum status status)
 {
-    if (status == ward->charter->status)
+    if (status == ward->config->status)
         return;
-    ward->charter->status = status;
+    ward->config->status = status;
     write_status(ward);
 }
 
@@ -315,7 +316,7 @@ void ward_dismiss(struct ward *ward)
 /* Only once it runs: before that, it may not handle the signal yet. */
 static void follow_status(struct ward *ward)
 {
-    bool pause = ward->charter->status != STATUS_ACTIVE;
+    bool pause = ward->config->status != STATUS_ACTIVE;
     if (pause == ward->paused || ward->report->state != WORKER_RUNNING)
         return;
     ward->paused = pause;
@@ -395,7 +396,7 @@ msec ward_advance(struct ward *ward)
     if (ward->phase == PHASE_ALIVE) {
         tend_run(ward, now);
     } else if (ward->phase == PHASE_ENDING && now >= ward->kill_at) {
-        family_signal(SIGKILL);
+        process_tree_signal(SIGKILL);
         ward->kill_at = now + KILL_AGAIN_AFTER;
     } else if (ward->phase == PHASE_VACANT && !ward->dismissed && now >= ward->start_at &&
                !awaits_files(ward, now)) {

@@ -10,7 +10,7 @@
 struct ward;
 
 /* Borrows its arguments, and keeps the charter's report up to date. `notify_socket` may be NULL. */
-struct ward *ward_new(struct charter *charter, int record_fd, const char *notify_socket);
+struct ward *ward_new(struct worker_config *config, int record_fd, const char *notify_socket);
 void ward_free(struct ward *ward);
 
 /* Readable when there is something for ward_take_output. Each run has its own. */

@@ -9,21 +9,21 @@
 /* A key file and not JSON, since paths and variables need not be UTF-8. */
 #define GROUP "charter"
 
-static char *charter_path(const char *slot_folder)
+static char *worker_config_path(const char *slot_folder)
 {
     return g_build_filename(slot_folder, "charter", NULL);
 }
 
-void charter_free(struct charter *charter)
+void worker_config_free(struct worker_config *config)
 {
-    g_clear_pointer(&charter->report, worker_report_free);
-    g_clear_pointer(&charter->spec, spec_free);
-    g_clear_pointer(&charter->account, account_free);
-    g_free(charter->folder);
-    g_free(charter->log);
-    g_free(charter->token);
-    g_strfreev(charter->environment);
-    g_free(charter);
+    g_clear_pointer(&config->report, worker_report_free);
+    g_clear_pointer(&config->spec, spec_free);
+    g_clear_pointer(&config->account, account_free);
+    g_free(config->folder);
+    g_free(config->log);
+    g_free(config->token);
+    g_strfreev(config->environment);
+    g_free(config);
 }
 
 static void put_text(GKeyFile *file, const char *key, const char *text)
@@ -94,34 +94,35 @@ static char **get_environment(GKeyFile *file)
     }
 }
 
-bool charter_write(const struct charter *charter, const char *slot_folder, GError **error)
+bool worker_config_write(const struct worker_config *config, const char *slot_folder,
+                         GError **error)
 {
     g_autoptr(GKeyFile) file = g_key_file_new();
-    put_record(file, "report", worker_report_encode(charter->report));
-    put_record(file, "spec", spec_encode(charter->spec));
-    g_key_file_set_integer(file, GROUP, "version", charter->version);
-    put_text(file, "status", status_names[charter->status]);
-    put_account(file, charter->account);
-    put_text(file, "folder", charter->folder);
-    g_key_file_set_boolean(file, GROUP, "has-files", charter->has_files);
-    put_text(file, "log", charter->log);
-    put_text(file, "token", charter->token);
-    put_environment(file, charter->environment);
+    put_record(file, "report", worker_report_encode(config->report));
+    put_record(file, "spec", spec_encode(config->spec));
+    g_key_file_set_integer(file, GROUP, "version", config->version);
+    put_text(file, "status", status_names[config->status]);
+    put_account(file, config->account);
+    put_text(file, "folder", config->folder);
+    g_key_file_set_boolean(file, GROUP, "has-files", config->has_files);
+    put_text(file, "log", config->log);
+    put_text(file, "token", config->token);
+    put_environment(file, config->environment);
 
     g_autofree char *text = g_key_file_to_data(file, NULL, NULL);
-    g_autofree char *path = charter_path(slot_folder);
+    g_autofree char *path = worker_config_path(slot_folder);
     return files_replace(path, text, 0600, false, error);
 }
 
-static struct charter *decode(GKeyFile *file)
+static struct worker_config *decode(GKeyFile *file)
 {
     g_autoptr(GBytes) report = get_record(file, "report");
     g_autoptr(GBytes) spec = get_record(file, "spec");
     g_autofree char *status_name = get_text(file, "status");
     int status = status_name ? text_find(status_name, TEXT_TABLE(status_names)) : -1;
 
-    SCOPED(charter) *charter = g_new(struct charter, 1);
-    *charter = (struct charter){
+    SCOPED(worker_config) *config = g_new(struct worker_config, 1);
+    *config = (struct worker_config){
         .report = worker_report_decode(report, NULL),
         .spec = spec_decode(spec, NULL),
         .version = g_key_file_get_integer(file, GROUP, "version", NULL),
@@ -133,37 +134,37 @@ static struct charter *decode(GKeyFile *file)
         .token = get_text(file, "token"),
         .environment = get_environment(file),
     };
-    bool whole = charter->report && charter->spec && status >= 0 && charter->account &&
-                 charter->folder && charter->log && charter->token;
-    return whole ? g_steal_pointer(&charter) : NULL;
+    bool whole = config->report && config->spec && status >= 0 && config->account &&
+                 config->folder && config->log && config->token;
+    return whole ? g_steal_pointer(&config) : NULL;
 }
 
-struct charter *charter_read(const char *slot_folder, GError **error)
+struct worker_config *worker_config_read(const char *slot_folder, GError **error)
 {
-    g_autofree char *path = charter_path(slot_folder);
+    g_autofree char *path = worker_config_path(slot_folder);
     g_autoptr(GKeyFile) file = g_key_file_new();
-    struct charter *charter =
+    struct worker_config *config =
         g_key_file_load_from_file(file, path, G_KEY_FILE_NONE, NULL) ? decode(file) : NULL;
-    if (!charter)
+    if (!config)
         fail(error, FAULT_INVALID, "%s is missing or damaged", path);
-    return charter;
+    return config;
 }
 
-bool charter_lacks_files(const struct charter *charter)
+bool worker_config_lacks_files(const struct worker_config *config)
 {
-    g_autofree char *path = g_build_filename(charter->folder, WORKER_FILES, NULL);
+    g_autofree char *path = g_build_filename(config->folder, WORKER_FILES, NULL);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-    return !folder || (charter->has_files && !g_dir_read_name(folder));
+    return !folder || (config->has_files && !g_dir_read_name(folder));
 }
 
-bool charter_exists(const char *slot_folder)
+bool worker_config_exists(const char *slot_folder)
 {
-    g_autofree char *path = charter_path(slot_folder);
+    g_autofree char *path = worker_config_path(slot_folder);
     return access(path, F_OK) == 0;
 }
 
-void charter_remove(const char *slot_folder)
+void worker_config_remove(const char *slot_folder)
 {
-    g_autofree char *path = charter_path(slot_folder);
+    g_autofree char *path = worker_config_path(slot_folder);
     unlink(path);
 }

@@ -15,7 +15,7 @@ enum {
     TAIL_BYTES = 2 * FAILURE_OUTPUT_BYTES
 };
 
-struct worklog {
+struct worker_log {
     char *path;
     int fd;
     GString *tail;
@@ -26,15 +26,15 @@ static char *older_path(const char *path)
     return g_strconcat(path, ".1", NULL);
 }
 
-static void reopen(struct worklog *log)
+static void reopen(struct worker_log *log)
 {
     files_close(&log->fd);
     log->fd = open(log->path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
-struct worklog *worklog_open(const char *path)
+struct worker_log *worker_log_open(const char *path)
 {
-    struct worklog *log = g_new0(struct worklog, 1);
+    struct worker_log *log = g_new0(struct worker_log, 1);
     log->path = g_strdup(path);
     log->fd = -1;
     log->tail = g_string_new(NULL);
@@ -42,7 +42,7 @@ struct worklog *worklog_open(const char *path)
     return log;
 }
 
-void worklog_close(struct worklog *log)
+void worker_log_close(struct worker_log *log)
 {
     files_close(&log->fd);
     g_string_free(log->tail, true);
@@ -50,11 +50,11 @@ void worklog_close(struct worklog *log)
     g_free(log);
 }
 
-static void store(struct worklog *log, const char *bytes, size_t length)
+static void store(struct worker_log *log, const char *bytes, size_t length)
 {
     struct stat ours;
     bool is_open = fstat(log->fd, &ours) == 0;
-    if (is_open && ours.st_size >= WORKLOG_ROTATE_BYTES) {
+    if (is_open && ours.st_size >= WORKER_LOG_ROTATE_BYTES) {
         /* A worker that moves between two slots of one host briefly has two keepers. */
         struct stat named;
         g_autofree char *older = older_path(log->path);
@@ -67,7 +67,7 @@ static void store(struct worklog *log, const char *bytes, size_t length)
     files_write_all(log->fd, bytes, length);
 }
 
-void worklog_append(struct worklog *log, const char *bytes, size_t length)
+void worker_log_append(struct worker_log *log, const char *bytes, size_t length)
 {
     store(log, bytes, length);
 
@@ -84,7 +84,7 @@ static bool ends_in_mid_line(int fd)
     return size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
 }
 
-void worklog_mark(struct worklog *log, const char *format, ...)
+void worker_log_mark(struct worker_log *log, const char *format, ...)
 {
     g_autoptr(GString) line = g_string_new(ends_in_mid_line(log->fd) ? "\n" : "");
     g_string_append_printf(line, "--- topofs %s: ", text_time(clock_wall()).text);
@@ -98,7 +98,7 @@ void worklog_mark(struct worklog *log, const char *format, ...)
     g_string_truncate(log->tail, 0);
 }
 
-char *worklog_last_output(const struct worklog *log)
+char *worker_log_last_output(const struct worker_log *log)
 {
     const char *start = log->tail->str;
     const char *end = start + log->tail->len;
@@ -123,7 +123,7 @@ static void prepend_end(GByteArray *out, const char *path, size_t limit, ino_t *
         g_byte_array_prepend(out, bytes, (guint)got);
 }
 
-GBytes *worklog_read(const char *path, size_t limit)
+GBytes *worker_log_read(const char *path, size_t limit)
 {
     GByteArray *out = g_byte_array_new();
     g_autofree char *older = older_path(path);

@@ -153,16 +153,16 @@ void model_topology_free(struct model_topology *topology)
 
 static void free_occupant(void *item)
 {
-    struct model_occupant *occupant = item;
+    struct model_slot *occupant = item;
     g_free(occupant->topology);
     g_free(occupant);
 }
 
-struct model_occupant *model_add_occupant(struct model_supervisor *supervisor)
+struct model_slot *model_add_slot(struct model_supervisor *supervisor)
 {
-    struct model_occupant *occupant = g_new(struct model_occupant, 1);
-    *occupant = (struct model_occupant){ .port = UNKNOWN, .worker = UNKNOWN, .pid = UNKNOWN };
-    g_ptr_array_add(supervisor->occupants, occupant);
+    struct model_slot *occupant = g_new(struct model_slot, 1);
+    *occupant = (struct model_slot){ .port = UNKNOWN, .worker = UNKNOWN, .pid = UNKNOWN };
+    g_ptr_array_add(supervisor->used_slots, occupant);
     return occupant;
 }
 
@@ -175,7 +175,7 @@ struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_st
         .slots = UNKNOWN,
         .slots_free = UNKNOWN,
         .heard = UNKNOWN,
-        .occupants = g_ptr_array_new_with_free_func(free_occupant),
+        .used_slots = g_ptr_array_new_with_free_func(free_occupant),
     };
     return supervisor;
 }
@@ -191,7 +191,7 @@ void model_supervisor_free(struct model_supervisor *supervisor)
     g_free(supervisor->avoided);
     g_free(supervisor->reason);
     g_free(supervisor->release);
-    g_ptr_array_unref(supervisor->occupants);
+    g_ptr_array_unref(supervisor->used_slots);
     g_free(supervisor);
 }
 

@@ -16,10 +16,10 @@ struct update *update_new(enum update_kind kind)
     return update;
 }
 
-struct update *update_new_done(uint64_t ticket, enum fault fault, const char *message)
+struct update *update_new_done(uint64_t call_id, enum fault fault, const char *message)
 {
     struct update *update = update_new(UPDATE_DONE);
-    update->ticket = ticket;
+    update->call_id = call_id;
     update->fault = fault;
     update->message = g_strdup(message);
     return update;

@@ -11,7 +11,7 @@ enum {
 
 struct pass {
     struct zk *zk;
-    const struct chore *chore;
+    const struct cleanup_request *request;
 };
 
 static GPtrArray *list(const struct pass *pass, const char *folder)
@@ -24,7 +24,7 @@ static GPtrArray *list(const struct pass *pass, const char *folder)
 static void delete_all(const struct pass *pass, const GPtrArray *paths)
 {
     struct zk_op ops[1 + DELETES_PER_COMMIT] = {
-        { ZK_CHECK, NODE_TERM, NULL, pass->chore->term_version },
+        { ZK_CHECK, NODE_TERM, NULL, pass->request->term_version },
     };
     for (guint done = 0; done < paths->len;) {
         size_t count = 1;
@@ -57,41 +57,42 @@ static GHashTable *list_as_set(const struct pass *pass, const char *folder)
 }
 
 /* By id, never by name: a new topology of the same name has another id. */
-static bool is_orphan(const struct census *census, const char *path)
+static bool is_orphan(const struct stored_ids *stored_ids, const char *path)
 {
     const char *name = strchr(path, '/') + 1;
     g_autofree char *id = g_strndup(name, strcspn(name, "."));
-    return !g_hash_table_contains(census->topologies, id) &&
-           !g_hash_table_contains(census->assignments, id);
+    return !g_hash_table_contains(stored_ids->topologies, id) &&
+           !g_hash_table_contains(stored_ids->assignments, id);
 }
 
 /* A topology is made in one commit with its files: listed after them, it cannot be missed. */
-static void delete_orphans(const struct pass *pass, struct mailbox *letters)
+static void delete_orphans(const struct pass *pass, struct mailbox *messages)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     if (!add_paths(pass, FOLDER_FILES, paths) || !add_paths(pass, FOLDER_SPECS, paths) ||
         !add_paths(pass, FOLDER_ERRORS, paths))
         return;
-    SCOPED(letter) *letter = letter_new(LETTER_CENSUS);
-    letter->census.topologies = list_as_set(pass, FOLDER_TOPOLOGIES);
-    letter->census.assignments = list_as_set(pass, FOLDER_ASSIGNMENTS);
-    letter->census.supervisors = list_as_set(pass, FOLDER_SUPERVISORS);
-    if (!letter->census.topologies || !letter->census.assignments || !letter->census.supervisors)
+    SCOPED(engine_message) *message = engine_message_new(MESSAGE_STORED_IDS);
+    message->stored_ids.topologies = list_as_set(pass, FOLDER_TOPOLOGIES);
+    message->stored_ids.assignments = list_as_set(pass, FOLDER_ASSIGNMENTS);
+    message->stored_ids.supervisors = list_as_set(pass, FOLDER_SUPERVISORS);
+    if (!message->stored_ids.topologies || !message->stored_ids.assignments ||
+        !message->stored_ids.supervisors)
         return;
 
     g_autoptr(GPtrArray) orphans = g_ptr_array_new();
     EACH (char, path, paths) {
-        if (is_orphan(&letter->census, path))
+        if (is_orphan(&message->stored_ids, path))
             g_ptr_array_add(orphans, path);
     }
-    mailbox_post(letters, g_steal_pointer(&letter));
+    mailbox_post(messages, g_steal_pointer(&message));
     delete_all(pass, orphans);
 }
 
 static void trim_journal(const struct pass *pass)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    g_autofree char *first_kept = numbered_path(FOLDER_JOURNAL, pass->chore->first_kept);
+    g_autofree char *first_kept = numbered_path(FOLDER_JOURNAL, pass->request->first_kept);
     if (!add_paths(pass, FOLDER_JOURNAL, paths))
         return;
     guint old = 0;
@@ -105,7 +106,7 @@ static bool has_expired(const struct pass *pass, const char *path)
 {
     ZK_NODE node;
     return zk_get(pass->zk, path, false, &node) == ZK_OK &&
-           clock_wall() - node.modified > pass->chore->audit_retention;
+           clock_wall() - node.modified > pass->request->audit_retention;
 }
 
 /* Events are named by seq, which is also their order in time: so bisect. */
@@ -125,10 +126,10 @@ static void trim_audit(const struct pass *pass)
     delete_all(pass, paths);
 }
 
-void cleanup_run(struct zk *zk, const struct chore *chore, struct mailbox *letters)
+void cleanup_run(struct zk *zk, const struct cleanup_request *request, struct mailbox *messages)
 {
-    struct pass pass = { zk, chore };
+    struct pass pass = { zk, request };
     trim_journal(&pass);
     trim_audit(&pass);
-    delete_orphans(&pass, letters);
+    delete_orphans(&pass, messages);
 }

@@ -7,4 +7,4 @@
  * Deletes what belongs to no topology, trims the journal and the audit, and posts a census to
  * `letters`. Each gives up at its first failure: the next chore finds what is left.
  */
-void cleanup_run(struct zk *zk, const struct chore *chore, struct mailbox *letters);
+void cleanup_run(struct zk *zk, const struct cleanup_request *request, struct mailbox *messages);

@@ -50,7 +50,8 @@ static bool take_over(struct engine *engine, const struct zk_node *incumbent)
     struct head head = engine->replica.head;
     head.term++;
     head.writer = token_new();
-    struct leader us = { (char *)engine->config.host, (char *)engine->config.backend.seat };
+    struct leader us = { (char *)engine->config.host,
+                         (char *)engine->config.backend.mount_identity };
     g_autoptr(GBytes) identity = leader_encode(&us);
     SCOPED(batch) *batch = batch_new(engine, &head);
     if (incumbent)
@@ -81,11 +82,12 @@ static bool take_over(struct engine *engine, const struct zk_node *incumbent)
  */
 static bool is_ours(struct engine *engine, const struct zk_node *node, const struct leader *leader)
 {
-    bool first_look = !engine->election.seat_claimed;
-    engine->election.seat_claimed = true;
+    bool first_look = !engine->election.checked_predecessor;
+    engine->election.checked_predecessor = true;
     return node->session == 0 || node->session == engine->session ||
            node->session == engine->election.own_session ||
-           (first_look && leader && g_strcmp0(leader->seat, engine->config.backend.seat) == 0);
+           (first_look && leader &&
+            g_strcmp0(leader->mount_identity, engine->config.backend.mount_identity) == 0);
 }
 
 bool election_review(struct engine *engine)

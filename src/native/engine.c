@@ -10,30 +10,30 @@
 #define RETRY_AFTER_OUTAGE (SECOND / 10)
 #define RETRY_AFTER_REFUSAL SECOND
 
-struct letter *letter_new(enum letter_kind kind)
+struct engine_message *engine_message_new(enum engine_message_kind kind)
 {
-    struct letter *letter = g_new0(struct letter, 1);
-    letter->kind = kind;
-    return letter;
+    struct engine_message *message = g_new0(struct engine_message, 1);
+    message->kind = kind;
+    return message;
 }
 
-void letter_free(struct letter *letter)
+void engine_message_free(struct engine_message *message)
 {
-    g_clear_pointer(&letter->command, command_free);
-    g_free(letter->topology_id);
-    g_free(letter->supervisor);
-    g_free(letter->path);
-    g_clear_pointer(&letter->alarm, alarm_free);
-    census_clear(&letter->census);
-    g_free(letter);
+    g_clear_pointer(&message->command, command_free);
+    g_free(message->topology_id);
+    g_free(message->supervisor);
+    g_free(message->path);
+    g_clear_pointer(&message->delayed_event, delayed_event_free);
+    stored_ids_clear(&message->stored_ids);
+    g_free(message);
 }
 
-void letter_post_notice(void *mailbox, enum zk_notice notice, const char *path)
+void engine_message_post_notice(void *mailbox, enum zk_notice notice, const char *path)
 {
-    struct letter *letter = letter_new(LETTER_NOTICE);
-    letter->notice = notice;
-    letter->path = g_strdup(path);
-    mailbox_post(mailbox, letter);
+    struct engine_message *message = engine_message_new(MESSAGE_NOTICE);
+    message->notice = notice;
+    message->path = g_strdup(path);
+    mailbox_post(mailbox, message);
 }
 
 /* A server exits when it cannot write. */
@@ -196,7 +196,7 @@ static bool has_news(const struct update *update)
 void engine_publish(struct engine *engine)
 {
     struct state *state = engine->replica.state;
-    state_settle(state, clock_steady(), engine->update);
+    state_after_commit(state, clock_steady(), engine->update);
     if (has_news(engine->update)) {
         engine_post(engine, engine->update);
         engine->update = update_new(UPDATE_DELTA);
@@ -209,9 +209,10 @@ void engine_publish(struct engine *engine)
 
     if (!engine->election.leading)
         state_stand_by(state);
-    while (state->alarms->len > 0)
-        mailbox_post(engine->config.alarms,
-                     g_ptr_array_steal_index(state->alarms, state->alarms->len - 1));
+    while (state->delayed_events->len > 0)
+        mailbox_post(
+            engine->config.delayed_events,
+            g_ptr_array_steal_index(state->delayed_events, state->delayed_events->len - 1));
 }
 
 static enum role role_of(const struct engine *engine)
@@ -280,36 +281,37 @@ static void note(struct engine *engine, enum zk_notice notice, const char *path)
     }
 }
 
-void engine_receive(struct engine *engine, struct letter *taken)
+void engine_receive(struct engine *engine, struct engine_message *taken)
 {
-    SCOPED(letter) *letter = taken;
-    switch (letter->kind) {
-    case LETTER_COMMAND:
-        tickets_add(engine, letter);
+    SCOPED(engine_message) *message = taken;
+    switch (message->kind) {
+    case MESSAGE_COMMAND:
+        tickets_add(engine, message);
         break;
-    case LETTER_READ_LOG:
-        fetches_add(engine, letter);
+    case MESSAGE_READ_LOG:
+        fetches_add(engine, message);
         break;
-    case LETTER_CANCEL:
-        tickets_cancel(engine, letter->ticket);
-        fetches_cancel(engine, letter->ticket);
+    case MESSAGE_CANCEL:
+        tickets_cancel(engine, message->ticket);
+        fetches_cancel(engine, message->ticket);
         break;
-    case LETTER_NOTICE:
-        note(engine, letter->notice, letter->path);
+    case MESSAGE_NOTICE:
+        note(engine, message->notice, message->path);
         break;
-    case LETTER_ALARM:
+    case MESSAGE_DELAYED_EVENT:
         if (engine->election.leading)
-            g_queue_push_tail(&engine->backlog.alarms, g_steal_pointer(&letter->alarm));
+            g_queue_push_tail(&engine->backlog.delayed_events,
+                              g_steal_pointer(&message->delayed_event));
         break;
-    case LETTER_TICK:
+    case MESSAGE_TICK:
         engine->tick_due = true;
         break;
-    case LETTER_CENSUS:
-        census_clear(&engine->backlog.census);
-        engine->backlog.census = letter->census;
-        letter->census = (struct census){ 0 };
+    case MESSAGE_STORED_IDS:
+        stored_ids_clear(&engine->backlog.stored_ids);
+        engine->backlog.stored_ids = message->stored_ids;
+        message->stored_ids = (struct stored_ids){ 0 };
         break;
-    case LETTER_STOP:
+    case MESSAGE_STOP:
         break;
     }
 }

@@ -9,26 +9,26 @@
 #include "topofs/model/backend.h"
 #include "topofs/zk/zk.h"
 
-enum letter_kind {
-    LETTER_COMMAND,
-    LETTER_READ_LOG,
-    LETTER_CANCEL,
-    LETTER_NOTICE, /* from ZooKeeper */
-    LETTER_ALARM,  /* these two from the timer */
-    LETTER_TICK,
-    LETTER_CENSUS, /* from the cleanup */
-    LETTER_STOP,   /* for the engine's thread itself */
+enum engine_message_kind {
+    MESSAGE_COMMAND,
+    MESSAGE_READ_LOG,
+    MESSAGE_CANCEL,
+    MESSAGE_NOTICE,        /* from ZooKeeper */
+    MESSAGE_DELAYED_EVENT, /* these two from the timer */
+    MESSAGE_TICK,
+    MESSAGE_STORED_IDS, /* from the cleanup */
+    MESSAGE_STOP,       /* for the engine's thread itself */
 };
 
 /* The ids that have a record in ZooKeeper, as sets. */
-struct census {
+struct stored_ids {
     GHashTable *topologies;
     GHashTable *assignments;
     GHashTable *supervisors;
 };
 
-struct letter {
-    enum letter_kind kind;
+struct engine_message {
+    enum engine_message_kind kind;
 
     uint64_t ticket;
     msec deadline;
@@ -40,18 +40,18 @@ struct letter {
     enum zk_notice notice;
     char *path;
 
-    struct alarm *alarm;
-    struct census census;
+    struct delayed_event *delayed_event;
+    struct stored_ids stored_ids;
 };
 
-struct letter *letter_new(enum letter_kind kind);
-void letter_free(struct letter *letter);
-DEFINE_SCOPED(letter)
+struct engine_message *engine_message_new(enum engine_message_kind kind);
+void engine_message_free(struct engine_message *message);
+DEFINE_SCOPED(engine_message)
 /* A zk_notice_fn whose context is the mailbox of the engine's letters. */
-void letter_post_notice(void *mailbox, enum zk_notice notice, const char *path);
+void engine_message_post_notice(void *mailbox, enum zk_notice notice, const char *path);
 
 /* What the leader asks of the cleanup, each cleanup-interval. */
-struct chore {
+struct cleanup_request {
     int term_version;   /* of the node `term`: a new leader's write fences this chore */
     int64_t first_kept; /* journal entry */
     msec audit_retention;
@@ -62,8 +62,8 @@ struct engine_config {
     struct backend_config backend;
     const char *host;
     struct zk *zk;
-    struct mailbox *alarms; /* of struct alarm, for the timer */
-    struct mailbox *chores; /* of struct chore, for the cleanup */
+    struct mailbox *delayed_events;   /* of struct alarm, for the timer */
+    struct mailbox *cleanup_requests; /* of struct chore, for the cleanup */
 };
 
 struct engine;
@@ -72,6 +72,6 @@ struct engine *engine_new(const struct engine_config *config);
 void engine_free(struct engine *engine);
 
 /* Takes the letter, and only notes what it asks for. */
-void engine_receive(struct engine *engine, struct letter *taken);
+void engine_receive(struct engine *engine, struct engine_message *taken);
 /* One round, with at most one commit. Returns when to call it again if no letter comes first. */
 msec engine_work(struct engine *engine);

@@ -5,7 +5,7 @@
 #include "topofs/store/quota.h"
 
 struct fetch {
-    struct letter *letter;
+    struct engine_message *message;
     char *path;      /* once it is asked for */
     int64_t session; /* in which we watch it */
     bool changed;
@@ -15,16 +15,16 @@ struct fetch {
 
 void fetch_free(struct fetch *fetch)
 {
-    letter_free(fetch->letter);
+    engine_message_free(fetch->message);
     g_free(fetch->path);
     g_free(fetch);
 }
 
-void fetches_add(struct engine *engine, struct letter *letter)
+void fetches_add(struct engine *engine, struct engine_message *message)
 {
     struct fetch *fetch = g_new0(struct fetch, 1);
-    fetch->letter = g_memdup2(letter, sizeof *letter);
-    *letter = (struct letter){ 0 };
+    fetch->message = g_memdup2(message, sizeof *message);
+    *message = (struct engine_message){ 0 };
     g_queue_push_tail(&engine->fetches, fetch);
 }
 
@@ -32,7 +32,7 @@ void fetches_cancel(struct engine *engine, uint64_t ticket)
 {
     for (const GList *link = engine->fetches.head; link; link = link->next) {
         struct fetch *fetch = link->data;
-        fetch->canceled |= fetch->letter->ticket == ticket;
+        fetch->canceled |= fetch->message->ticket == ticket;
     }
 }
 
@@ -47,8 +47,8 @@ void fetches_notice(struct engine *engine, const char *path)
 static void answer(const struct engine *engine, struct fetch *fetch, enum fault fault, GBytes *log)
 {
     g_autofree char *message =
-        log ? NULL : g_strdup_printf("%s does not answer", fetch->letter->supervisor);
-    struct update *update = update_new_done(fetch->letter->ticket, fault, message);
+        log ? NULL : g_strdup_printf("%s does not answer", fetch->message->supervisor);
+    struct update *update = update_new_done(fetch->message->ticket, fault, message);
     /* A copy: ThreadSanitizer cannot see GLib's count of references across threads. */
     update->log = log ? g_bytes_new(g_bytes_get_data(log, NULL), g_bytes_get_size(log)) : NULL;
     engine_post(engine, update);
@@ -65,10 +65,10 @@ static enum fault fault_of_refusal(enum zk_result result)
 
 static void ask(struct engine *engine, struct fetch *fetch)
 {
-    const struct letter *letter = fetch->letter;
+    const struct engine_message *message = fetch->message;
     g_autofree char *name = engine_new_name(engine);
-    g_autoptr(GBytes) data = fetch_encode(letter->topology_id, letter->worker);
-    fetch->path = g_strjoin("/", FOLDER_FETCHES, letter->supervisor, name, NULL);
+    g_autoptr(GBytes) data = fetch_encode(message->topology_id, message->worker);
+    fetch->path = g_strjoin("/", FOLDER_FETCHES, message->supervisor, name, NULL);
     fetch->session = engine->session;
     fetch->changed = true;
     struct zk_op op = { ZK_CREATE_EPHEMERAL, fetch->path, data, 0 };
@@ -92,7 +92,7 @@ static bool is_reachable(const struct engine *engine, const struct fetch *fetch)
     if (engine->session == 0 || (fetch->path && fetch->session != engine->session))
         return false;
     const struct supervisor_entry *supervisor =
-        state_supervisor(engine->replica.state, fetch->letter->supervisor);
+        state_supervisor(engine->replica.state, fetch->message->supervisor);
     return supervisor && supervisor->present;
 }
 
@@ -100,7 +100,7 @@ static void advance(struct engine *engine, struct fetch *fetch)
 {
     if (fetch->canceled)
         answer(engine, fetch, FAULT_INTERRUPTED, NULL);
-    else if (!is_reachable(engine, fetch) || clock_steady() >= fetch->letter->deadline)
+    else if (!is_reachable(engine, fetch) || clock_steady() >= fetch->message->deadline)
         answer(engine, fetch, FAULT_UNREACHABLE, NULL);
     else if (!fetch->path)
         ask(engine, fetch);
@@ -140,7 +140,7 @@ msec fetches_deadline(const struct engine *engine)
     for (const GList *link = engine->fetches.head; link; link = link->next) {
         const struct fetch *fetch = link->data;
         if (!fetch->answered)
-            deadline = MIN(deadline, fetch->letter->deadline);
+            deadline = MIN(deadline, fetch->message->deadline);
     }
     return deadline;
 }

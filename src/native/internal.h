@@ -28,7 +28,7 @@ struct election {
     bool in_question; /* `leader` may have changed */
     char *leader_host;
     int64_t own_session; /* the last in which we made `leader` */
-    bool seat_claimed;
+    bool checked_predecessor;
     int term_version;
 };
 
@@ -49,16 +49,16 @@ struct request {
 
 struct repair {
     char *id;
-    struct harm harm;
+    struct record_damage damage;
 };
 
 /* What waits for the leader's next commit, beside this mount's commands and the core's agenda. */
 struct backlog {
     GQueue requests;
     bool requests_changed;
-    GQueue alarms;
+    GQueue delayed_events;
     GQueue repairs;
-    struct census census;
+    struct stored_ids stored_ids;
     GQueue
         unchecked; /* ids of topologies that the search for overwritten records has yet to read */
     GQueue unchecked_supervisors;
@@ -181,7 +181,7 @@ void lead_plan_cleanup(struct engine *engine);
 bool lead_has_work(const struct engine *engine);
 bool lead_work(struct engine *engine);
 void backlog_clear(struct backlog *backlog);
-void census_clear(struct census *census);
+void stored_ids_clear(struct stored_ids *stored_ids);
 
 /* repairs.c */
 /* After a census: queues a repair for each record that was deleted or overwritten by hand. */
@@ -189,7 +189,7 @@ bool repairs_find(struct engine *engine);
 void repair_free(struct repair *repair);
 
 /* tickets.c */
-void tickets_add(struct engine *engine, struct letter *letter);
+void tickets_add(struct engine *engine, struct engine_message *message);
 void tickets_cancel(struct engine *engine, uint64_t number);
 void tickets_answer(struct engine *engine, const struct answer *answer);
 /* After a time in which their nodes may have vanished; `blind` if entries were skipped too. */
@@ -203,7 +203,7 @@ void ticket_free(struct ticket *ticket);
 
 /* fetches.c */
 struct fetch;
-void fetches_add(struct engine *engine, struct letter *letter);
+void fetches_add(struct engine *engine, struct engine_message *message);
 void fetches_cancel(struct engine *engine, uint64_t ticket);
 void fetches_notice(struct engine *engine, const char *path);
 void fetches_review(struct engine *engine);

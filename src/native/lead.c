@@ -18,19 +18,19 @@ static void request_free(struct request *request)
     g_free(request);
 }
 
-void census_clear(struct census *census)
+void stored_ids_clear(struct stored_ids *stored_ids)
 {
-    g_clear_pointer(&census->topologies, g_hash_table_unref);
-    g_clear_pointer(&census->assignments, g_hash_table_unref);
-    g_clear_pointer(&census->supervisors, g_hash_table_unref);
+    g_clear_pointer(&stored_ids->topologies, g_hash_table_unref);
+    g_clear_pointer(&stored_ids->assignments, g_hash_table_unref);
+    g_clear_pointer(&stored_ids->supervisors, g_hash_table_unref);
 }
 
 void backlog_clear(struct backlog *backlog)
 {
     g_queue_clear_full(&backlog->requests, (GDestroyNotify)request_free);
-    g_queue_clear_full(&backlog->alarms, (GDestroyNotify)alarm_free);
+    g_queue_clear_full(&backlog->delayed_events, (GDestroyNotify)delayed_event_free);
     g_queue_clear_full(&backlog->repairs, (GDestroyNotify)repair_free);
-    census_clear(&backlog->census);
+    stored_ids_clear(&backlog->stored_ids);
     g_queue_clear_full(&backlog->unchecked, g_free);
     g_queue_clear_full(&backlog->unchecked_supervisors, g_free);
     g_clear_pointer(&backlog->no_room, g_free);
@@ -168,21 +168,21 @@ static void add_repairs(struct engine *engine, struct batch *batch)
     const struct state *state = engine->replica.state;
     while (repairs->head && !batch_is_full(batch)) {
         const struct repair *repair = repairs->head->data;
-        if (!add_internal(batch, core_repair(state, repair->id, repair->harm, clock_moment())))
+        if (!add_internal(batch, core_repair(state, repair->id, repair->damage, clock_moment())))
             return;
         repair_free(g_queue_pop_head(repairs));
     }
 }
 
 /* Gives how many it has dealt with. They stay queued until the commit has worked. */
-static guint add_alarms(struct engine *engine, struct batch *batch)
+static guint add_delayed_events(struct engine *engine, struct batch *batch)
 {
     guint count = 0;
-    for (const GList *link = engine->backlog.alarms.head; link && !batch_is_full(batch);
+    for (const GList *link = engine->backlog.delayed_events.head; link && !batch_is_full(batch);
          link = link->next, count++) {
-        const struct alarm *alarm = link->data;
-        if (!add_internal(batch, core_fire(engine->replica.state, alarm->topology_id,
-                                           alarm->trigger, clock_moment())))
+        const struct delayed_event *delayed_event = link->data;
+        if (!add_internal(batch, core_fire(engine->replica.state, delayed_event->topology_id,
+                                           delayed_event->trigger, clock_moment())))
             break;
     }
     return count;
@@ -198,9 +198,9 @@ static void add_reviews(struct engine *engine, struct batch *batch)
         if (add_internal(batch, change))
             continue;
         if (topology_id)
-            worklist_add(&state->agenda, topology_id);
+            worklist_add(&state->dirty_topologies, topology_id);
         else
-            worklist_add(&state->supervisor_agenda, supervisor_id);
+            worklist_add(&state->dirty_supervisors, supervisor_id);
         return;
     }
 }
@@ -235,7 +235,7 @@ static bool commit_next(struct engine *engine)
     engine->backlog.is_urgent_only = false;
     if (!is_urgent_only)
         add_repairs(engine, batch);
-    guint alarms = add_alarms(engine, batch);
+    guint delayed_events = add_delayed_events(engine, batch);
     add_requests(engine, batch);
     add_tickets(engine, batch);
     g_clear_pointer(&engine->backlog.no_room, g_free);
@@ -246,8 +246,8 @@ static bool commit_next(struct engine *engine)
 
     const char *culprit = NULL;
     enum zk_result result = batch_is_empty(batch) ? ZK_OK : batch_commit(batch, &culprit);
-    for (guint i = 0; result == ZK_OK && i < alarms; i++)
-        alarm_free(g_queue_pop_head(&engine->backlog.alarms));
+    for (guint i = 0; result == ZK_OK && i < delayed_events; i++)
+        delayed_event_free(g_queue_pop_head(&engine->backlog.delayed_events));
     bool going_on = result == ZK_OK || recover(engine, batch, result, culprit, can_shrink);
     engine_publish(engine);
     return going_on;
@@ -263,13 +263,13 @@ void lead_plan_cleanup(struct engine *engine)
 
 static void request_cleanup(struct engine *engine)
 {
-    struct chore *chore = g_new(struct chore, 1);
-    *chore = (struct chore){
+    struct cleanup_request *request = g_new(struct cleanup_request, 1);
+    *request = (struct cleanup_request){
         .term_version = engine->election.term_version,
         .first_kept = engine->backlog.first_kept,
         .audit_retention = engine->settings->audit_retention,
     };
-    mailbox_post(engine->config.chores, chore);
+    mailbox_post(engine->config.cleanup_requests, request);
     lead_plan_cleanup(engine);
 }
 
@@ -286,7 +286,7 @@ bool lead_has_work(const struct engine *engine)
 {
     const struct backlog *backlog = &engine->backlog;
     const struct state *state = engine->replica.state;
-    return backlog->requests_changed || backlog->requests.head || backlog->alarms.head ||
+    return backlog->requests_changed || backlog->requests.head || backlog->delayed_events.head ||
            backlog->repairs.head || has_queued_ticket(engine) || core_has_work(state) ||
            !worklist_is_empty(&state->stale_orders);
 }
@@ -298,7 +298,7 @@ bool lead_work(struct engine *engine)
         request_cleanup(engine);
     if (backlog->requests_changed && !backlog->requests.head && !read_requests(engine))
         return false;
-    if (backlog->census.topologies && !backlog->repairs.head && !repairs_find(engine))
+    if (backlog->stored_ids.topologies && !backlog->repairs.head && !repairs_find(engine))
         return false;
     return !lead_has_work(engine) || commit_next(engine);
 }

@@ -14,15 +14,15 @@ static void put_topology(struct state *state, const char *id, GBytes *data, GErr
     if (data && !topology) {
         g_autofree char *damage =
             g_strconcat("its record cannot be read: ", (*error)->message, NULL);
-        topology = core_stand_in(id, damage);
+        topology = core_placeholder(id, damage);
     }
     topology_free(state_swap_topology(state, id, topology));
 }
 
-static struct assignment *stand_in_assignment(void)
+static struct assignment *placeholder_assignment(void)
 {
     struct assignment *assignment = assignment_new();
-    assignment->stand_in = true;
+    assignment->is_placeholder = true;
     return assignment;
 }
 
@@ -30,7 +30,7 @@ static void put_assignment(struct state *state, const char *id, GBytes *data, GE
 {
     struct assignment *assignment = data ? assignment_decode(data, error) : NULL;
     if (data && !assignment)
-        assignment = stand_in_assignment();
+        assignment = placeholder_assignment();
     assignment_free(state_swap_assignment(state, id, assignment));
 }
 
@@ -230,23 +230,23 @@ static gboolean put_record(void *path, void *data, void *state)
 }
 
 /* Its workers are running: they stay until an operator has seen it. */
-static void stand_in_for_missing(struct state *state)
+static void add_placeholders_for_missing(struct state *state)
 {
     EACH_VALUE (const struct topology_entry, entry, state->topologies) {
         if (entry->record || entry->assignment->seq == 0)
             continue;
-        SCOPED(topology) *stand_in = core_stand_in(entry->id, "its record was deleted");
-        if (stand_in && !state_named(state, stand_in->name))
-            state_swap_topology(state, entry->id, g_steal_pointer(&stand_in));
+        SCOPED(topology) *is_placeholder = core_placeholder(entry->id, "its record was deleted");
+        if (is_placeholder && !state_named(state, is_placeholder->name))
+            state_swap_topology(state, entry->id, g_steal_pointer(&is_placeholder));
     }
 }
 
-static void stand_in_for_assignments(struct state *state, GTree *records)
+static void add_placeholder_assignments(struct state *state, GTree *records)
 {
     EACH_VALUE (const struct topology_entry, entry, state->topologies) {
         g_autofree char *path = layout_path(FOLDER_ASSIGNMENTS, entry->id);
         if (entry->record && !g_tree_lookup(records, path))
-            assignment_free(state_swap_assignment(state, entry->id, stand_in_assignment()));
+            assignment_free(state_swap_assignment(state, entry->id, placeholder_assignment()));
     }
 }
 
@@ -257,8 +257,8 @@ static struct state *build_state(const struct settings *settings, const struct s
     struct state *state = state_new(&policy, clock_steady());
     state->seq = snapshot->head.seq;
     g_tree_foreach(snapshot->records, put_record, state);
-    stand_in_for_missing(state);
-    stand_in_for_assignments(state, snapshot->records);
+    add_placeholders_for_missing(state);
+    add_placeholder_assignments(state, snapshot->records);
     return state;
 }
 

@@ -10,7 +10,7 @@
 
 struct backend {
     struct engine_config config;
-    struct mailbox *letters;
+    struct mailbox *messages;
     pthread_t engine_thread;
     pthread_t timer_thread;
     pthread_t cleanup_thread;
@@ -23,10 +23,10 @@ static void *run_engine(void *context)
     for (;;) {
         msec renewal = zk_maintain(backend->config.zk);
         msec next = engine_work(engine);
-        mailbox_wait(backend->letters, MIN(next, renewal));
-        for (struct letter *letter; (letter = mailbox_take(backend->letters));) {
-            bool last = letter->kind == LETTER_STOP;
-            engine_receive(engine, letter);
+        mailbox_wait(backend->messages, MIN(next, renewal));
+        for (struct engine_message *message; (message = mailbox_take(backend->messages));) {
+            bool last = message->kind == MESSAGE_STOP;
+            engine_receive(engine, message);
             if (last) {
                 engine_free(engine);
                 return NULL;
@@ -40,16 +40,17 @@ static void *run_timer(void *context)
 {
     const struct backend *backend = context;
     struct timer *timer =
-        timer_new(backend->config.backend.settings->monitor_interval, backend->letters);
+        timer_new(backend->config.backend.settings->monitor_interval, backend->messages);
     for (;;) {
-        mailbox_wait(backend->config.alarms, timer_fire(timer));
-        for (struct alarm *alarm; (alarm = mailbox_take(backend->config.alarms));) {
-            if (!alarm->topology_id) {
-                alarm_free(alarm);
+        mailbox_wait(backend->config.delayed_events, timer_fire(timer));
+        for (struct delayed_event *delayed_event;
+             (delayed_event = mailbox_take(backend->config.delayed_events));) {
+            if (!delayed_event->topology_id) {
+                delayed_event_free(delayed_event);
                 timer_free(timer);
                 return NULL;
             }
-            timer_arm(timer, alarm);
+            timer_arm(timer, delayed_event);
         }
     }
 }
@@ -65,14 +66,15 @@ static void *run_cleanup(void *context)
             malloc_trim(0);
             next_trim = clock_steady() + interval;
         }
-        mailbox_wait(backend->config.chores, next_trim);
-        g_autofree struct chore *newest = NULL;
-        for (struct chore *chore; (chore = mailbox_take(backend->config.chores)); newest = chore)
+        mailbox_wait(backend->config.cleanup_requests, next_trim);
+        g_autofree struct cleanup_request *newest = NULL;
+        for (struct cleanup_request *request;
+             (request = mailbox_take(backend->config.cleanup_requests)); newest = request)
             g_free(newest);
         if (newest && newest->first_kept == 0)
             return NULL;
         if (newest)
-            cleanup_run(backend->config.zk, newest, backend->letters);
+            cleanup_run(backend->config.zk, newest, backend->messages);
     }
 }
 
@@ -91,21 +93,21 @@ static void start_thread(pthread_t *thread, const char *name, void *(*run)(void 
 
 static struct backend *start(const struct backend_config *config, GError **error)
 {
-    struct mailbox *letters = mailbox_new((GDestroyNotify)letter_free);
+    struct mailbox *messages = mailbox_new((GDestroyNotify)engine_message_free);
     struct zk *zk = zk_open(config->source, LAYOUT_DEFAULT_ROOT, config->settings,
-                            letter_post_notice, letters, error);
+                            engine_message_post_notice, messages, error);
     if (!zk) {
-        mailbox_free(letters);
+        mailbox_free(messages);
         return NULL;
     }
     struct backend *backend = g_new0(struct backend, 1);
-    backend->letters = letters;
+    backend->messages = messages;
     backend->config = (struct engine_config){
         .backend = *config,
         .host = g_get_host_name(),
         .zk = zk,
-        .alarms = mailbox_new((GDestroyNotify)alarm_free),
-        .chores = mailbox_new(g_free),
+        .delayed_events = mailbox_new((GDestroyNotify)delayed_event_free),
+        .cleanup_requests = mailbox_new(g_free),
     };
     start_thread(&backend->timer_thread, "timer", run_timer, backend);
     start_thread(&backend->cleanup_thread, "cleanup", run_cleanup, backend);
@@ -116,49 +118,50 @@ static struct backend *start(const struct backend_config *config, GError **error
 /* Closing the session deletes `leader`, so a standby takes over at once. */
 static void stop(struct backend *backend)
 {
-    mailbox_post(backend->letters, letter_new(LETTER_STOP));
+    mailbox_post(backend->messages, engine_message_new(MESSAGE_STOP));
     pthread_join(backend->engine_thread, NULL);
-    mailbox_post(backend->config.alarms, g_new0(struct alarm, 1));
-    mailbox_post(backend->config.chores, g_new0(struct chore, 1));
+    mailbox_post(backend->config.delayed_events, g_new0(struct delayed_event, 1));
+    mailbox_post(backend->config.cleanup_requests, g_new0(struct cleanup_request, 1));
     pthread_join(backend->timer_thread, NULL);
     pthread_join(backend->cleanup_thread, NULL);
 
     zk_close(backend->config.zk);
-    mailbox_free(backend->config.alarms);
-    mailbox_free(backend->config.chores);
-    mailbox_free(backend->letters);
+    mailbox_free(backend->config.delayed_events);
+    mailbox_free(backend->config.cleanup_requests);
+    mailbox_free(backend->messages);
     g_free(backend);
 }
 
-static struct letter *letter_for(enum letter_kind kind, uint64_t ticket, msec deadline)
+static struct engine_message *message_for(enum engine_message_kind kind, uint64_t ticket,
+                                          msec deadline)
 {
-    struct letter *letter = letter_new(kind);
-    letter->ticket = ticket;
-    letter->deadline = deadline;
-    return letter;
+    struct engine_message *message = engine_message_new(kind);
+    message->ticket = ticket;
+    message->deadline = deadline;
+    return message;
 }
 
 static void post_command(struct backend *backend, uint64_t ticket, struct command *command,
                          msec deadline)
 {
-    struct letter *letter = letter_for(LETTER_COMMAND, ticket, deadline);
-    letter->command = command;
-    mailbox_post(backend->letters, letter);
+    struct engine_message *message = message_for(MESSAGE_COMMAND, ticket, deadline);
+    message->command = command;
+    mailbox_post(backend->messages, message);
 }
 
 static void post_log_read(struct backend *backend, uint64_t ticket,
                           const struct log_request *request, msec deadline)
 {
-    struct letter *letter = letter_for(LETTER_READ_LOG, ticket, deadline);
-    letter->topology_id = g_strdup(request->topology_id);
-    letter->supervisor = g_strdup(request->supervisor);
-    letter->worker = request->worker;
-    mailbox_post(backend->letters, letter);
+    struct engine_message *message = message_for(MESSAGE_READ_LOG, ticket, deadline);
+    message->topology_id = g_strdup(request->topology_id);
+    message->supervisor = g_strdup(request->supervisor);
+    message->worker = request->worker;
+    mailbox_post(backend->messages, message);
 }
 
 static void post_cancel(struct backend *backend, uint64_t ticket)
 {
-    mailbox_post(backend->letters, letter_for(LETTER_CANCEL, ticket, NEVER));
+    mailbox_post(backend->messages, message_for(MESSAGE_CANCEL, ticket, NEVER));
 }
 
 static const char *const no_presets[] = { NULL };

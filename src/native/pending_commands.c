@@ -75,12 +75,12 @@ static struct update *in_doubt(const struct engine *engine, const struct ticket 
     return update_new_done(ticket->number, FAULT_IN_DOUBT, message);
 }
 
-void tickets_add(struct engine *engine, struct letter *letter)
+void tickets_add(struct engine *engine, struct engine_message *message)
 {
     struct ticket *ticket = g_new0(struct ticket, 1);
-    ticket->number = letter->ticket;
-    ticket->command = g_steal_pointer(&letter->command);
-    ticket->deadline = letter->deadline;
+    ticket->number = message->ticket;
+    ticket->command = g_steal_pointer(&message->command);
+    ticket->deadline = message->deadline;
     g_queue_push_tail(&engine->tickets, ticket);
 }
 

@@ -17,14 +17,14 @@ void repair_free(struct repair *repair)
     g_free(repair);
 }
 
-static void queue_repair(struct engine *engine, const char *id, struct harm harm)
+static void queue_repair(struct engine *engine, const char *id, struct record_damage damage)
 {
-    if (!harm.deleted && !harm.overwritten)
+    if (!damage.deleted && !damage.overwritten)
         return;
     log_warning("a record of %s was %s ZooKeeper", id,
-                harm.deleted ? "deleted from" : "overwritten in");
+                damage.deleted ? "deleted from" : "overwritten in");
     struct repair *repair = g_new(struct repair, 1);
-    *repair = (struct repair){ g_strdup(id), harm };
+    *repair = (struct repair){ g_strdup(id), damage };
     g_queue_push_tail(&engine->backlog.repairs, repair);
 }
 
@@ -40,25 +40,26 @@ static bool note_if_missing(struct engine *engine, GHashTable *counted, const ch
     return engine_reached(engine, node.result);
 }
 
-static bool find_deleted(struct engine *engine, const struct census *census)
+static bool find_deleted(struct engine *engine, const struct stored_ids *stored_ids)
 {
     EACH_VALUE (const struct topology_entry, entry, engine->replica.state->topologies) {
         bool topology = false;
         bool assignment = false;
-        if (!note_if_missing(engine, census->topologies, FOLDER_TOPOLOGIES, entry->id, &topology) ||
-            !note_if_missing(engine, census->assignments, FOLDER_ASSIGNMENTS, entry->id,
+        if (!note_if_missing(engine, stored_ids->topologies, FOLDER_TOPOLOGIES, entry->id,
+                             &topology) ||
+            !note_if_missing(engine, stored_ids->assignments, FOLDER_ASSIGNMENTS, entry->id,
                              &assignment))
             return false;
         unsigned parts = (topology ? PART_TOPOLOGY : 0U) | (assignment ? PART_ASSIGNMENT : 0U);
-        queue_repair(engine, entry->id, (struct harm){ .deleted = parts });
+        queue_repair(engine, entry->id, (struct record_damage){ .deleted = parts });
     }
     EACH_VALUE (const struct supervisor_entry, supervisor, engine->replica.state->supervisors) {
         bool missing = false;
-        if (supervisor->record && !note_if_missing(engine, census->supervisors, FOLDER_SUPERVISORS,
-                                                   supervisor->id, &missing))
+        if (supervisor->record && !note_if_missing(engine, stored_ids->supervisors,
+                                                   FOLDER_SUPERVISORS, supervisor->id, &missing))
             return false;
         queue_repair(engine, supervisor->id,
-                     (struct harm){ .deleted = missing ? PART_SUPERVISOR : 0U });
+                     (struct record_damage){ .deleted = missing ? PART_SUPERVISOR : 0U });
     }
     return true;
 }
@@ -91,7 +92,7 @@ static void add_comparison(struct search *search, const char *folder, struct com
 /* What stands in for a damaged record must not replace it, since an operator may still mend it. */
 static void add_topology(struct search *search, const struct topology_entry *entry)
 {
-    if (!entry || !entry->record || entry->record->damage || entry->assignment->stand_in)
+    if (!entry || !entry->record || entry->record->damage || entry->assignment->is_placeholder)
         return;
     const char *id = entry->id;
     add_comparison(search, FOLDER_TOPOLOGIES,
@@ -173,23 +174,24 @@ static void find_overwritten(struct engine *engine)
     g_autoptr(GArray) nodes = NULL;
     zk_get_many(engine->config.zk, paths, false, &nodes);
 
-    struct harm harm = { 0 };
+    struct record_damage damage = { 0 };
     for (guint i = 0; i < comparisons->len; i++) {
         const struct comparison *comparison = &g_array_index(comparisons, struct comparison, i);
         if (was_overwritten(comparison, g_array_index(nodes, struct zk_node, i).data))
-            harm.overwritten |= comparison->part;
+            damage.overwritten |= comparison->part;
         if (i + 1 == comparisons->len || comparison[1].id != comparison->id) {
-            queue_repair(engine, comparison->id, harm);
-            harm = (struct harm){ 0 };
+            queue_repair(engine, comparison->id, damage);
+            damage = (struct record_damage){ 0 };
         }
     }
 }
 
 bool repairs_find(struct engine *engine)
 {
-    __attribute__((cleanup(census_clear))) struct census census = engine->backlog.census;
-    engine->backlog.census = (struct census){ 0 };
-    if (!find_deleted(engine, &census))
+    __attribute__((cleanup(stored_ids_clear))) struct stored_ids stored_ids =
+        engine->backlog.stored_ids;
+    engine->backlog.stored_ids = (struct stored_ids){ 0 };
+    if (!find_deleted(engine, &stored_ids))
         return false;
     /* A repair writes both of a topology's records, and one repair for each is enough. */
     if (!engine->backlog.repairs.head)

@@ -63,7 +63,7 @@ static void take_news(struct state *state, const char *id, GBytes *data, msec no
         return;
     }
     log_warning("the report of %s is damaged: %s", id, error->message);
-    state_miss(state, id);
+    state_end_session(state, id);
 }
 
 static void take_report(struct engine *engine, const char *id, GBytes *data, struct update *beats)
@@ -71,7 +71,7 @@ static void take_report(struct engine *engine, const char *id, GBytes *data, str
     struct state *state = engine->replica.state;
     if (!data) {
         g_hash_table_remove(engine->reports.last, id);
-        state_miss(state, id);
+        state_end_session(state, id);
         return;
     }
     GBytes *last = g_hash_table_lookup(engine->reports.last, id);

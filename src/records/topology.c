@@ -4,20 +4,21 @@
 #include "topofs/base/each.h"
 #include "topofs/spec/command.h"
 
-void shape_set(struct shape *shape, int workers, const GPtrArray *components)
+void parallelism_set(struct parallelism *parallelism, int workers, const GPtrArray *components)
 {
     /* Copies first: `components` may be the shape's own. */
     GPtrArray *copy = components_copy(components);
-    g_clear_pointer(&shape->components, g_ptr_array_unref);
-    *shape = (struct shape){ workers, copy };
+    g_clear_pointer(&parallelism->components, g_ptr_array_unref);
+    *parallelism = (struct parallelism){ workers, copy };
 }
 
-int shape_workers(const struct shape *shape)
+int parallelism_workers(const struct parallelism *parallelism)
 {
     int executors = 0;
-    EACH (const struct component, component, shape->components)
+    EACH (const struct component, component, parallelism->components)
         executors += component->executors;
-    return shape->components->len == 0 ? shape->workers : MIN(shape->workers, executors);
+    return parallelism->components->len == 0 ? parallelism->workers
+                                             : MIN(parallelism->workers, executors);
 }
 
 static void *copy_version(const void *item, G_GNUC_UNUSED void *unused)
@@ -39,9 +40,9 @@ static void free_version(void *item)
 struct topology *topology_new(void)
 {
     struct topology *topology = g_new0(struct topology, 1);
-    topology->shape.components = components_new();
-    topology->file_shape.components = components_new();
-    topology->next_shape.components = components_new();
+    topology->parallelism.components = components_new();
+    topology->file_parallelism.components = components_new();
+    topology->next_parallelism.components = components_new();
     topology->versions = g_ptr_array_new_with_free_func(free_version);
     return topology;
 }
@@ -52,9 +53,9 @@ struct topology *topology_copy(const struct topology *topology)
     copy->id = g_strdup(topology->id);
     copy->name = g_strdup(topology->name);
     copy->owner = g_strdup(topology->owner);
-    copy->shape.components = components_copy(topology->shape.components);
-    copy->file_shape.components = components_copy(topology->file_shape.components);
-    copy->next_shape.components = components_copy(topology->next_shape.components);
+    copy->parallelism.components = components_copy(topology->parallelism.components);
+    copy->file_parallelism.components = components_copy(topology->file_parallelism.components);
+    copy->next_parallelism.components = components_copy(topology->next_parallelism.components);
     copy->versions = g_ptr_array_copy(topology->versions, copy_version, NULL);
     copy->damage = g_strdup(topology->damage);
     return copy;
@@ -67,9 +68,9 @@ void topology_free(struct topology *topology)
     g_free(topology->id);
     g_free(topology->name);
     g_free(topology->owner);
-    g_ptr_array_unref(topology->shape.components);
-    g_ptr_array_unref(topology->file_shape.components);
-    g_ptr_array_unref(topology->next_shape.components);
+    g_ptr_array_unref(topology->parallelism.components);
+    g_ptr_array_unref(topology->file_parallelism.components);
+    g_ptr_array_unref(topology->next_parallelism.components);
     g_ptr_array_unref(topology->versions);
     g_free(topology->damage);
     g_free(topology);
@@ -144,18 +145,18 @@ static void free_placement(void *item)
     g_free(placement);
 }
 
-static void *copy_retiree(const void *item, G_GNUC_UNUSED void *unused)
+static void *copy_stopping_worker(const void *item, G_GNUC_UNUSED void *unused)
 {
-    struct retiree *copy = g_memdup2(item, sizeof *copy);
+    struct stopping_worker *copy = g_memdup2(item, sizeof *copy);
     copy->supervisor = g_strdup(copy->supervisor);
     return copy;
 }
 
-static void free_retiree(void *item)
+static void free_stopping_worker(void *item)
 {
-    struct retiree *retiree = item;
-    g_free(retiree->supervisor);
-    g_free(retiree);
+    struct stopping_worker *stopping = item;
+    g_free(stopping->supervisor);
+    g_free(stopping);
 }
 
 struct assignment *assignment_new(void)
@@ -163,7 +164,7 @@ struct assignment *assignment_new(void)
     struct assignment *assignment = g_new0(struct assignment, 1);
     assignment->components = components_new();
     assignment->placements = g_ptr_array_new_with_free_func(free_placement);
-    assignment->retirees = g_ptr_array_new_with_free_func(free_retiree);
+    assignment->stopping = g_ptr_array_new_with_free_func(free_stopping_worker);
     return assignment;
 }
 
@@ -172,7 +173,7 @@ struct assignment *assignment_copy(const struct assignment *assignment)
     struct assignment *copy = g_memdup2(assignment, sizeof *copy);
     copy->components = components_copy(assignment->components);
     copy->placements = g_ptr_array_copy(assignment->placements, copy_placement, NULL);
-    copy->retirees = g_ptr_array_copy(assignment->retirees, copy_retiree, NULL);
+    copy->stopping = g_ptr_array_copy(assignment->stopping, copy_stopping_worker, NULL);
     copy->lost = g_strdup(assignment->lost);
     return copy;
 }
@@ -183,7 +184,7 @@ void assignment_free(struct assignment *assignment)
         return;
     g_ptr_array_unref(assignment->components);
     g_ptr_array_unref(assignment->placements);
-    g_ptr_array_unref(assignment->retirees);
+    g_ptr_array_unref(assignment->stopping);
     g_free(assignment->lost);
     g_free(assignment);
 }
@@ -202,11 +203,11 @@ struct placement *assignment_add_placement(struct assignment *assignment)
     return placement;
 }
 
-struct retiree *assignment_add_retiree(struct assignment *assignment)
+struct stopping_worker *assignment_add_stopping_worker(struct assignment *assignment)
 {
-    struct retiree *retiree = g_new0(struct retiree, 1);
-    g_ptr_array_add(assignment->retirees, retiree);
-    return retiree;
+    struct stopping_worker *stopping = g_new0(struct stopping_worker, 1);
+    g_ptr_array_add(assignment->stopping, stopping);
+    return stopping;
 }
 
 struct placement *assignment_find(const struct assignment *assignment, int worker)
@@ -224,12 +225,12 @@ struct placement *assignment_find(const struct assignment *assignment, int worke
     return NULL;
 }
 
-bool assignment_holds(const struct assignment *assignment, const struct placement *placement)
+bool assignment_defers(const struct assignment *assignment, const struct placement *placement)
 {
     bool shares_tasks = assignment->components->len > 0;
-    EACH (const struct retiree, retiree, assignment->retirees) {
-        if (retiree->retired_seq <= placement->generation &&
-            (shares_tasks || retiree->worker == placement->worker))
+    EACH (const struct stopping_worker, stopping, assignment->stopping) {
+        if (stopping->stop_seq <= placement->generation &&
+            (shares_tasks || stopping->worker == placement->worker))
             return true;
     }
     return false;

@@ -278,13 +278,13 @@ struct journal_entry *journal_entry_decode(GBytes *bytes, GError **error)
 void leader_free(struct leader *leader)
 {
     g_free(leader->host);
-    g_free(leader->seat);
+    g_free(leader->mount_identity);
     g_free(leader);
 }
 
 static const struct field leader_fields[] = {
     { "host", AT(struct leader, host), LABEL, .required = true },
-    { "seat", AT(struct leader, seat), SENTENCE },
+    { "seat", AT(struct leader, mount_identity), SENTENCE },
 };
 
 static const struct schema leader_schema = { SCHEMA(struct leader, leader_fields),

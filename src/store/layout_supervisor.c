@@ -89,7 +89,7 @@ static const struct field order_fields[] = {
     { "version", AT(struct order, version), VERSION, .absent = 1 },
     { "source", AT(struct order, source), VERSION, .absent = 1 },
     { "status", AT(struct order, status), ENUM(status_names, STATUS_COUNT) },
-    { "held", AT(struct order, held), BOOL },
+    { "held", AT(struct order, deferred), BOOL },
     { "assignment-seq", AT(struct order, assignment_seq), SEQ },
 };
 

@@ -42,18 +42,18 @@ static bool check_components(const GPtrArray *components, GError **error)
     return true;
 }
 
-static bool check_shape(const void *record, GError **error)
+static bool check_parallelism(const void *record, GError **error)
 {
-    return check_components(((const struct shape *)record)->components, error);
+    return check_components(((const struct parallelism *)record)->components, error);
 }
 
-static const struct field shape_fields[] = {
-    { "workers", AT(struct shape, workers), INT(0, LIMIT_WORKERS) },
-    { "components", AT(struct shape, components), COMPONENTS },
+static const struct field parallelism_fields[] = {
+    { "workers", AT(struct parallelism, workers), INT(0, LIMIT_WORKERS) },
+    { "components", AT(struct parallelism, components), COMPONENTS },
 };
 
-static const struct schema shape_schema = { SCHEMA(struct shape, shape_fields),
-                                            .check = check_shape };
+static const struct schema parallelism_schema = { SCHEMA(struct parallelism, parallelism_fields),
+                                                  .check = check_parallelism };
 
 static int64_t rank_version(const void *record)
 {
@@ -88,9 +88,9 @@ static bool check_topology(const void *record, GError **error)
         return true;
     if (topology->versions->len == 0)
         return fail(error, FAULT_INVALID, "versions: missing");
-    if (topology->shape.workers == 0)
+    if (topology->parallelism.workers == 0)
         return fail(error, FAULT_INVALID, "shape: workers: missing");
-    if (topology->status == STATUS_REBALANCING && topology->next_shape.workers == 0)
+    if (topology->status == STATUS_REBALANCING && topology->next_parallelism.workers == 0)
         return fail(error, FAULT_INVALID, "next-shape: workers: missing");
     return true;
 }
@@ -102,13 +102,13 @@ static const struct field topology_fields[] = {
     { "health", AT(struct topology, health), ENUM(health_names, HEALTH_COUNT), .other = "unknown" },
     { "owner", AT(struct topology, owner), LABEL },
     { "submitted", AT(struct topology, submitted), TIME },
-    { "shape", AT(struct topology, shape), STRUCT(shape_schema) },
-    { "file-shape", AT(struct topology, file_shape), STRUCT(shape_schema) },
+    { "shape", AT(struct topology, parallelism), STRUCT(parallelism_schema) },
+    { "file-shape", AT(struct topology, file_parallelism), STRUCT(parallelism_schema) },
     { "wait", AT(struct topology, wait), INT64(0, LIMIT_WAIT) },
     { "wait-seq", AT(struct topology, wait_seq), SEQ },
     { "resume-status", AT(struct topology, resume_status),
       ENUM(status_names, STATUS_INACTIVE + 1) },
-    { "next-shape", AT(struct topology, next_shape), STRUCT(shape_schema) },
+    { "next-shape", AT(struct topology, next_parallelism), STRUCT(parallelism_schema) },
     /* A version that still runs is kept beyond LIMIT_VERSIONS. */
     { "versions", AT(struct topology, versions),
       POINTERS(version_schema, LIMIT_VERSIONS + LIMIT_WORKERS) },
@@ -207,15 +207,16 @@ static const struct schema placement_schema = {
     .rank = rank_placement,
 };
 
-static const struct field retiree_fields[] = {
-    { "worker", AT(struct retiree, worker), WORKER, .required = true },
-    { "supervisor", AT(struct retiree, supervisor), SUPERVISOR_ID, .required = true },
-    { "port", AT(struct retiree, port), PORT, .required = true },
-    { "generation", AT(struct retiree, generation), SEQ, .required = true },
-    { "retired-seq", AT(struct retiree, retired_seq), SEQ, .required = true },
+static const struct field stopping_worker_fields[] = {
+    { "worker", AT(struct stopping_worker, worker), WORKER, .required = true },
+    { "supervisor", AT(struct stopping_worker, supervisor), SUPERVISOR_ID, .required = true },
+    { "port", AT(struct stopping_worker, port), PORT, .required = true },
+    { "generation", AT(struct stopping_worker, generation), SEQ, .required = true },
+    { "retired-seq", AT(struct stopping_worker, stop_seq), SEQ, .required = true },
 };
 
-static const struct schema retiree_schema = { SCHEMA(struct retiree, retiree_fields) };
+static const struct schema stopping_worker_schema = { SCHEMA(struct stopping_worker,
+                                                             stopping_worker_fields) };
 
 static bool executors_fit(const GArray *executors, const GPtrArray *components)
 {
@@ -258,7 +259,7 @@ static const struct field assignment_fields[] = {
     { "seq", AT(struct assignment, seq), SEQ, .required = true },
     { "components", AT(struct assignment, components), COMPONENTS },
     { "placements", AT(struct assignment, placements), POINTERS(placement_schema, LIMIT_WORKERS) },
-    { "retirees", AT(struct assignment, retirees), POINTERS(retiree_schema, INT_MAX) },
+    { "retirees", AT(struct assignment, stopping), POINTERS(stopping_worker_schema, INT_MAX) },
     { "lost", AT(struct assignment, lost), SUPERVISOR_ID },
 };
 

@@ -94,7 +94,7 @@ static struct model_supervisor *publish_supervisor(struct storm_supervisor *supe
 
     g_ptr_array_sort(supervisor->workers, compare_ports);
     EACH (const struct storm_worker, worker, supervisor->workers) {
-        struct model_occupant *occupant = model_add_occupant(model);
+        struct model_slot *occupant = model_add_slot(model);
         occupant->port = worker->placement->port;
         occupant->topology = g_strdup(worker->topology->name);
         occupant->worker = worker->number;

@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-struct janitor {
+struct folder_remover {
     char *trash;
     struct mailbox *paths; /* an empty one ends the thread */
     pthread_t thread;
@@ -23,10 +23,10 @@ static void remove_tree(const char *path)
 
 static void *work(void *context)
 {
-    struct janitor *janitor = context;
+    struct folder_remover *remover = context;
     for (;;) {
-        mailbox_wait(janitor->paths, NEVER);
-        g_autofree char *path = mailbox_take(janitor->paths);
+        mailbox_wait(remover->paths, NEVER);
+        g_autofree char *path = mailbox_take(remover->paths);
         if (path && !path[0])
             return NULL;
         if (path)
@@ -34,34 +34,34 @@ static void *work(void *context)
     }
 }
 
-struct janitor *janitor_start(const char *trash)
+struct folder_remover *folder_remover_start(const char *trash)
 {
-    struct janitor *janitor = g_new0(struct janitor, 1);
-    janitor->trash = g_strdup(trash);
-    janitor->paths = mailbox_new(g_free);
+    struct folder_remover *remover = g_new0(struct folder_remover, 1);
+    remover->trash = g_strdup(trash);
+    remover->paths = mailbox_new(g_free);
     g_autoptr(GDir) folder = g_dir_open(trash, 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));)
-        mailbox_post(janitor->paths, g_build_filename(trash, name, NULL));
-    if (pthread_create(&janitor->thread, NULL, work, janitor) != 0)
+        mailbox_post(remover->paths, g_build_filename(trash, name, NULL));
+    if (pthread_create(&remover->thread, NULL, work, remover) != 0)
         g_error("cannot start a thread");
-    return janitor;
+    return remover;
 }
 
-void janitor_stop(struct janitor *janitor)
+void folder_remover_stop(struct folder_remover *remover)
 {
-    mailbox_post(janitor->paths, g_strdup(""));
-    pthread_join(janitor->thread, NULL);
-    mailbox_free(janitor->paths);
-    g_free(janitor->trash);
-    g_free(janitor);
+    mailbox_post(remover->paths, g_strdup(""));
+    pthread_join(remover->thread, NULL);
+    mailbox_free(remover->paths);
+    g_free(remover->trash);
+    g_free(remover);
 }
 
-void janitor_discard(struct janitor *janitor, const char *path)
+void folder_remover_discard(struct folder_remover *remover, const char *path)
 {
     g_autofree char *name = g_uuid_string_random();
-    g_autofree char *moved = g_build_filename(janitor->trash, name, NULL);
+    g_autofree char *moved = g_build_filename(remover->trash, name, NULL);
     if (rename(path, moved) == 0)
-        mailbox_post(janitor->paths, g_steal_pointer(&moved));
+        mailbox_post(remover->paths, g_steal_pointer(&moved));
     else if (errno != ENOENT)
         remove_tree(path);
 }

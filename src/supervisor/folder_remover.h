@@ -1,12 +1,12 @@
 /* A thread that removes folders: a worker may leave a million files, and reports must not wait. */
 #pragma once
 
-struct janitor;
+struct folder_remover;
 
 /* `trash` is a folder of its own. What an earlier janitor left there goes first. */
-struct janitor *janitor_start(const char *trash);
+struct folder_remover *folder_remover_start(const char *trash);
 /* Finishes its work first. */
-void janitor_stop(struct janitor *janitor);
+void folder_remover_stop(struct folder_remover *remover);
 
 /* On return nothing has that name. It need not exist. */
-void janitor_discard(struct janitor *janitor, const char *path);
+void folder_remover_discard(struct folder_remover *remover, const char *path);

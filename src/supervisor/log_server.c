@@ -14,12 +14,12 @@
 #define TRY_AGAIN_AFTER SECOND
 
 struct log_server {
-    const struct uplink *uplink;
+    const struct zk_link *link;
     pthread_t thread;
     atomic_bool stopping;
 };
 
-static enum zk_result answer(const struct uplink *uplink, const char *path,
+static enum zk_result answer(const struct zk_link *link, const char *path,
                              const struct zk_node *request)
 {
     int worker = 0;
@@ -27,20 +27,20 @@ static enum zk_result answer(const struct uplink *uplink, const char *path,
         request->data && request->version == 0 ? fetch_decode(request->data, &worker, NULL) : NULL;
     if (!topology_id)
         return ZK_OK;
-    g_autofree char *file = site_log_path(uplink->site, topology_id, worker);
-    g_autoptr(GBytes) log = worklog_read(file, LIMIT_LOG_BYTES);
+    g_autofree char *file = state_dir_log_path(link->state_dir, topology_id, worker);
+    g_autoptr(GBytes) log = worker_log_read(file, LIMIT_LOG_BYTES);
     const struct zk_op op = { .kind = ZK_SET, .path = path, .data = log };
-    return quota_commit(uplink->zk, QUOTA_LOG, &op, 1, NULL);
+    return quota_commit(link->zk, QUOTA_LOG, &op, 1, NULL);
 }
 
 /* NULL if they cannot be listed now. */
-static GPtrArray *list_requests(const struct uplink *uplink)
+static GPtrArray *list_requests(const struct zk_link *link)
 {
-    const char *folder = uplink->fetches_path;
+    const char *folder = link->fetches_path;
     g_autoptr(GPtrArray) names = NULL;
-    if (zk_list(uplink->zk, folder, true, &names) == ZK_NO_NODE) {
-        zk_commit(uplink->zk, &(struct zk_op){ .kind = ZK_CREATE, .path = folder }, 1, NULL);
-        zk_list(uplink->zk, folder, true, &names);
+    if (zk_list(link->zk, folder, true, &names) == ZK_NO_NODE) {
+        zk_commit(link->zk, &(struct zk_op){ .kind = ZK_CREATE, .path = folder }, 1, NULL);
+        zk_list(link->zk, folder, true, &names);
     }
     if (!names)
         return NULL;
@@ -53,15 +53,15 @@ static GPtrArray *list_requests(const struct uplink *uplink)
 /* One log at a time, since a beat shares the connection. False if it should be tried again. */
 static bool serve(const struct log_server *server)
 {
-    const struct uplink *uplink = server->uplink;
-    g_autoptr(GPtrArray) paths = list_requests(uplink);
+    const struct zk_link *link = server->link;
+    g_autoptr(GPtrArray) paths = list_requests(link);
     g_autoptr(GArray) requests = NULL;
     if (!paths)
         return false;
-    bool served = zk_get_many(uplink->zk, paths, false, &requests) == ZK_OK;
+    bool served = zk_get_many(link->zk, paths, false, &requests) == ZK_OK;
     for (guint i = 0; i < paths->len && !server->stopping; i++) {
         enum zk_result result =
-            answer(uplink, paths->pdata[i], &g_array_index(requests, struct zk_node, i));
+            answer(link, paths->pdata[i], &g_array_index(requests, struct zk_node, i));
         /* Its reader has given up, as the others may have. Its going gives a notice. */
         if (result == ZK_NO_NODE)
             return true;
@@ -75,7 +75,7 @@ static bool serve(const struct log_server *server)
 static void *run(void *context)
 {
     struct log_server *server = context;
-    struct mailbox *notices = server->uplink->fetch_notices;
+    struct mailbox *notices = server->link->fetch_notices;
     for (msec due = NEVER;;) {
         mailbox_wait(notices, due);
         while (mailbox_take(notices))
@@ -87,10 +87,10 @@ static void *run(void *context)
     }
 }
 
-struct log_server *log_server_start(const struct uplink *uplink)
+struct log_server *log_server_start(const struct zk_link *link)
 {
     struct log_server *server = g_new0(struct log_server, 1);
-    server->uplink = uplink;
+    server->link = link;
     if (pthread_create(&server->thread, NULL, run, server) != 0)
         g_error("cannot start a thread");
     return server;
@@ -99,7 +99,7 @@ struct log_server *log_server_start(const struct uplink *uplink)
 void log_server_stop(struct log_server *server)
 {
     server->stopping = true;
-    mailbox_post(server->uplink->fetch_notices, server);
+    mailbox_post(server->link->fetch_notices, server);
     pthread_join(server->thread, NULL);
     g_free(server);
 }

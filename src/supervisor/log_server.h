@@ -6,5 +6,5 @@
 struct log_server;
 
 /* Borrows the uplink. */
-struct log_server *log_server_start(const struct uplink *uplink);
+struct log_server *log_server_start(const struct zk_link *link);
 void log_server_stop(struct log_server *server);

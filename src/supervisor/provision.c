@@ -13,21 +13,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static char *assignment_path(const struct site *site, const char *topology_id)
+static char *assignment_path(const struct state_dir *state_dir, const char *topology_id)
 {
-    g_autofree char *folder = site_topology_folder(site, topology_id);
+    g_autofree char *folder = state_dir_topology_folder(state_dir, topology_id);
     return g_build_filename(folder, TOPOLOGY_ASSIGNMENT, NULL);
 }
 
-bool provision_assignment(const struct site *site, const char *topology_id,
+bool provision_assignment(const struct state_dir *state_dir, const char *topology_id,
                           const struct assignment *assignment, GError **error)
 {
     g_autoptr(GPtrArray) workers = assignment_to_model(assignment);
     g_autoptr(GString) text = g_string_new(NULL);
     view_placements(text, workers);
 
-    g_autofree char *folder = site_topology_folder(site, topology_id);
-    g_autofree char *path = assignment_path(site, topology_id);
+    g_autofree char *folder = state_dir_topology_folder(state_dir, topology_id);
+    g_autofree char *path = assignment_path(state_dir, topology_id);
     return files_make_folder(folder, 0711, error) &&
            files_replace(path, text->str, 0644, false, error);
 }
@@ -67,23 +67,23 @@ static bool unpack(const char *path, const GPtrArray *bundle, const struct accou
 }
 
 /* Under another name first, so that no run starts on half of them. */
-bool provision_files(const struct site *site, struct charter *charter, GBytes *packed,
-                     GError **error)
+bool provision_files(const struct state_dir *state_dir, struct worker_config *config,
+                     GBytes *packed, GError **error)
 {
     g_autoptr(GPtrArray) bundle = bundle_unpack(packed, error);
     if (!bundle) {
         g_prefix_error(error, "its stored files are damaged, so apply it again: ");
         return false;
     }
-    charter->has_files = bundle->len > 0;
+    config->has_files = bundle->len > 0;
 
-    g_autofree char *files = g_build_filename(charter->folder, WORKER_FILES, NULL);
+    g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
     g_autofree char *draft = g_strconcat(files, ".new", NULL);
-    janitor_discard(site->janitor, draft);
-    if (!files_make_folder(charter->folder, 0711, error) ||
-        !unpack(draft, bundle, charter->account, error))
+    folder_remover_discard(state_dir->remover, draft);
+    if (!files_make_folder(config->folder, 0711, error) ||
+        !unpack(draft, bundle, config->account, error))
         return false;
-    janitor_discard(site->janitor, files);
+    folder_remover_discard(state_dir->remover, files);
     return rename(draft, files) == 0 || fail_errno(error, "cannot make the folder %s", files);
 }
 
@@ -122,60 +122,61 @@ static void set_tasks(char ***environment, const struct supplies *supplies)
     }
 }
 
-static char **make_environment(const struct site *site, const struct order *order,
-                               const struct charter *charter, const char *files)
+static char **make_environment(const struct state_dir *state_dir, const struct order *order,
+                               const struct worker_config *config, const char *files)
 {
     const char *language = g_getenv("LANG");
     char **environment = NULL;
-    set(&environment, "PATH=%s", site->path);
-    set(&environment, "HOME=%s", site->account->home ? site->account->home : files);
-    set(&environment, "USER=%s", site->account->name);
-    set(&environment, "LOGNAME=%s", site->account->name);
-    set(&environment, "SHELL=%s", site->account->shell ? site->account->shell : "/bin/sh");
+    set(&environment, "PATH=%s", state_dir->path);
+    set(&environment, "HOME=%s", state_dir->account->home ? state_dir->account->home : files);
+    set(&environment, "USER=%s", state_dir->account->name);
+    set(&environment, "LOGNAME=%s", state_dir->account->name);
+    set(&environment, "SHELL=%s",
+        state_dir->account->shell ? state_dir->account->shell : "/bin/sh");
     set(&environment, "LANG=%s", language && language[0] ? language : "C.UTF-8");
     set(&environment, "PYTHONUNBUFFERED=1");
-    EACH (const char, variable, charter->spec->env) {
+    EACH (const char, variable, config->spec->env) {
         set(&environment, "%s", variable);
     }
 
     g_autofree char *name = topology_name_of(order->topology_id);
-    g_autofree char *assignment = assignment_path(site, order->topology_id);
+    g_autofree char *assignment = assignment_path(state_dir, order->topology_id);
     set(&environment, "TOPOFS_TOPOLOGY=%s", name);
     set(&environment, "TOPOFS_ID=%s", order->topology_id);
     set(&environment, "TOPOFS_WORKER=%d", order->worker);
     set(&environment, "TOPOFS_PORT=%d", order->port);
     set(&environment, "TOPOFS_GENERATION=%" G_GINT64_FORMAT, order->generation);
-    set(&environment, "TOPOFS_STATUS_FILE=%s/%s", charter->folder, WORKER_STATUS);
+    set(&environment, "TOPOFS_STATUS_FILE=%s/%s", config->folder, WORKER_STATUS);
     set(&environment, "TOPOFS_ASSIGNMENT_FILE=%s", assignment);
-    set(&environment, "%s=%s", FAMILY_VARIABLE, charter->token);
-    if (charter->spec->heartbeat == HEARTBEAT_NOTIFY)
+    set(&environment, "%s=%s", PROCESS_TREE_VARIABLE, config->token);
+    if (config->spec->heartbeat == HEARTBEAT_NOTIFY)
         set(&environment, "WATCHDOG_USEC=%" G_GINT64_FORMAT,
-            charter->spec->watchdog * G_TIME_SPAN_MILLISECOND);
+            config->spec->watchdog * G_TIME_SPAN_MILLISECOND);
     return environment;
 }
 
-struct charter *provision_worker(const struct site *site, const struct order *order,
-                                 const struct supplies *supplies, GError **error)
+struct worker_config *provision_worker(const struct state_dir *state_dir, const struct order *order,
+                                       const struct supplies *supplies, GError **error)
 {
-    SCOPED(charter) *charter = g_new(struct charter, 1);
-    *charter = (struct charter){
+    SCOPED(worker_config) *config = g_new(struct worker_config, 1);
+    *config = (struct worker_config){
         .spec = spec_decode(supplies->spec, error),
         .version = order->version,
-        .account = account_copy(site->account),
-        .folder = site_worker_folder(site, order->topology_id, order->port),
-        .log = site_log_path(site, order->topology_id, order->worker),
+        .account = account_copy(state_dir->account),
+        .folder = state_dir_worker_folder(state_dir, order->topology_id, order->port),
+        .log = state_dir_log_path(state_dir, order->topology_id, order->worker),
         .token = g_uuid_string_random(),
     };
-    if (!charter->spec) {
+    if (!config->spec) {
         g_prefix_error(error, "its stored topology file is damaged, so apply it again: ");
         return NULL;
     }
 
-    g_autofree char *files = g_build_filename(charter->folder, WORKER_FILES, NULL);
-    janitor_discard(site->janitor, charter->folder);
-    if (!provision_files(site, charter, supplies->files, error))
+    g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
+    folder_remover_discard(state_dir->remover, config->folder);
+    if (!provision_files(state_dir, config, supplies->files, error))
         return NULL;
-    charter->environment = make_environment(site, order, charter, files);
-    set_tasks(&charter->environment, supplies);
-    return g_steal_pointer(&charter);
+    config->environment = make_environment(state_dir, order, config, files);
+    set_tasks(&config->environment, supplies);
+    return g_steal_pointer(&config);
 }

@@ -5,7 +5,7 @@
 #include "topofs/keeper/worker_config.h"
 
 /* Replaces the file that TOPOFS_ASSIGNMENT_FILE names. */
-bool provision_assignment(const struct site *site, const char *topology_id,
+bool provision_assignment(const struct state_dir *state_dir, const char *topology_id,
                           const struct assignment *assignment, GError **error);
 
 /* What ZooKeeper holds for one order. */
@@ -17,8 +17,8 @@ struct supplies {
 };
 
 /* Makes the worker's folder afresh. The charter has no report yet. */
-struct charter *provision_worker(const struct site *site, const struct order *order,
-                                 const struct supplies *supplies, GError **error);
+struct worker_config *provision_worker(const struct state_dir *state_dir, const struct order *order,
+                                       const struct supplies *supplies, GError **error);
 /* Makes only the working folder afresh, from the version's packed files. */
-bool provision_files(const struct site *site, struct charter *charter, GBytes *packed,
-                     GError **error);
+bool provision_files(const struct state_dir *state_dir, struct worker_config *config,
+                     GBytes *packed, GError **error);

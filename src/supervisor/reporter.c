@@ -10,7 +10,7 @@ enum {
 };
 
 struct reporter {
-    struct uplink *uplink;
+    struct zk_link *link;
     pthread_t thread;
     struct mailbox *stop;
     _Atomic msec confirmed;
@@ -21,14 +21,14 @@ struct reporter {
 
 static void beat(struct reporter *reporter)
 {
-    msec interval = reporter->uplink->site->settings->heartbeat_interval;
+    msec interval = reporter->link->state_dir->settings->heartbeat_interval;
     if (clock_steady() - reporter->confirmed > MAX(LEAST_PATIENCE, BEATS_OF_PATIENCE * interval))
         return;
 
     pthread_mutex_lock(&reporter->lock);
     if (reporter->last) {
         reporter->last->clock = clock_steady();
-        if (!uplink_repeat(reporter->uplink, reporter->last))
+        if (!zk_link_repeat(reporter->link, reporter->last))
             g_clear_pointer(&reporter->last, report_free);
     }
     pthread_mutex_unlock(&reporter->lock);
@@ -40,16 +40,16 @@ static void *run(void *context)
     for (msec due = 0; !mailbox_take(reporter->stop); mailbox_wait(reporter->stop, due)) {
         if (clock_steady() < due)
             continue;
-        due = uplink_next_beat(reporter->uplink);
+        due = zk_link_next_beat(reporter->link);
         beat(reporter);
     }
     return NULL;
 }
 
-struct reporter *reporter_start(struct uplink *uplink)
+struct reporter *reporter_start(struct zk_link *link)
 {
     struct reporter *reporter = g_new0(struct reporter, 1);
-    reporter->uplink = uplink;
+    reporter->link = link;
     reporter->stop = mailbox_new(NULL);
     pthread_mutex_init(&reporter->lock, NULL);
     if (pthread_create(&reporter->thread, NULL, run, reporter) != 0)
@@ -71,7 +71,7 @@ bool reporter_send(struct reporter *reporter, struct report *report, GError **er
 {
     pthread_mutex_lock(&reporter->lock);
     report->clock = clock_steady();
-    bool sent = uplink_report(reporter->uplink, report, error);
+    bool sent = zk_link_report(reporter->link, report, error);
     report_free(sent ? reporter->last : report);
     if (sent)
         reporter->last = report;

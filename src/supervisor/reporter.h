@@ -9,7 +9,7 @@
 struct reporter;
 
 /* Borrows the uplink. */
-struct reporter *reporter_start(struct uplink *uplink);
+struct reporter *reporter_start(struct zk_link *link);
 void reporter_stop(struct reporter *reporter);
 
 /* As uplink_report. Takes the report, and sets its clock. */

@@ -31,25 +31,26 @@ static bool goes_back(const struct orders *followed, const struct orders *orders
     return orders->seq < followed->seq || diverged;
 }
 
-static enum hold weigh(const struct lineage *lineage, const struct orders *orders)
+static enum hold weigh(const struct restore_guard *guard, const struct orders *orders)
 {
-    const struct orders *refused = lineage->refused;
+    const struct orders *refused = guard->refused;
     bool was_refused = refused && same_cluster(refused, orders);
     if (was_refused && orders->resume_seq > refused->resume_seq)
         return HOLD_NONE;
-    if (!same_cluster(lineage->followed, orders))
+    if (!same_cluster(guard->followed, orders))
         return HOLD_OTHER_CLUSTER;
-    return was_refused || goes_back(lineage->followed, orders) ? HOLD_OLDER_ORDERS : HOLD_NONE;
+    return was_refused || goes_back(guard->followed, orders) ? HOLD_OLDER_ORDERS : HOLD_NONE;
 }
 
-enum hold lineage_judge(struct lineage *lineage, const struct orders *orders, bool has_workers)
+enum hold restore_guard_judge(struct restore_guard *guard, const struct orders *orders,
+                              bool has_workers)
 {
-    enum hold hold = lineage->followed && has_workers ? weigh(lineage, orders) : HOLD_NONE;
+    enum hold hold = guard->followed && has_workers ? weigh(guard, orders) : HOLD_NONE;
     if (hold == HOLD_NONE) {
-        note(&lineage->followed, orders);
-        g_clear_pointer(&lineage->refused, orders_free);
+        note(&guard->followed, orders);
+        g_clear_pointer(&guard->refused, orders_free);
     } else {
-        note(&lineage->refused, orders);
+        note(&guard->refused, orders);
     }
     return hold;
 }
@@ -65,10 +66,10 @@ static struct orders *load(const char *folder, const char *name)
     return orders_decode(bytes, NULL);
 }
 
-void lineage_load(struct lineage *lineage, const char *folder)
+void restore_guard_load(struct restore_guard *guard, const char *folder)
 {
-    lineage->followed = load(folder, FOLLOWED_FILE);
-    lineage->refused = load(folder, REFUSED_FILE);
+    guard->followed = load(folder, FOLLOWED_FILE);
+    guard->refused = load(folder, REFUSED_FILE);
 }
 
 /* Not durable: after a power cut there are no workers to protect. */
@@ -84,14 +85,14 @@ static bool save(const struct orders *orders, const char *folder, const char *na
     return files_replace(path, text, 0600, false, error);
 }
 
-bool lineage_save(const struct lineage *lineage, const char *folder, GError **error)
+bool restore_guard_save(const struct restore_guard *guard, const char *folder, GError **error)
 {
-    return save(lineage->followed, folder, FOLLOWED_FILE, error) &&
-           save(lineage->refused, folder, REFUSED_FILE, error);
+    return save(guard->followed, folder, FOLLOWED_FILE, error) &&
+           save(guard->refused, folder, REFUSED_FILE, error);
 }
 
-void lineage_clear(struct lineage *lineage)
+void restore_guard_clear(struct restore_guard *guard)
 {
-    g_clear_pointer(&lineage->followed, orders_free);
-    g_clear_pointer(&lineage->refused, orders_free);
+    g_clear_pointer(&guard->followed, orders_free);
+    g_clear_pointer(&guard->refused, orders_free);
 }

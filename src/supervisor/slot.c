@@ -38,7 +38,7 @@ static bool is_bound(int port, int type)
     return result != 0 && errno == EADDRINUSE;
 }
 
-bool port_is_held(int port)
+bool port_is_in_use(int port)
 {
     return is_bound(port, SOCK_STREAM) || is_bound(port, SOCK_DGRAM);
 }
@@ -100,12 +100,12 @@ static void vacate(struct slot *slot)
     if (slot->report) {
         log_occupant(slot, "is gone");
         g_autofree char *folder =
-            site_worker_folder(slot->site, slot->report->topology_id, slot->port);
-        janitor_discard(slot->site->janitor, folder);
+            state_dir_worker_folder(slot->state_dir, slot->report->topology_id, slot->port);
+        folder_remover_discard(slot->state_dir->remover, folder);
         slot->news = NEWS_STATE;
     }
     g_clear_pointer(&slot->report, worker_report_free);
-    g_clear_pointer(&slot->charter, charter_free);
+    g_clear_pointer(&slot->config, worker_config_free);
     g_clear_pointer(&slot->supply_trouble, g_free);
     slot->state = SLOT_EMPTY;
     slot->dismissed = false;
@@ -135,10 +135,10 @@ static void settle(struct slot *slot)
         return;
     }
 
-    bool died = charter_exists(slot->folder);
-    if (died && family_kill_orphans(lock, slot->charter ? slot->charter->token : ""))
+    bool died = worker_config_exists(slot->folder);
+    if (died && process_tree_kill_orphans(lock, slot->config ? slot->config->token : ""))
         return;
-    charter_remove(slot->folder);
+    worker_config_remove(slot->folder);
     if (occupant_is_ordered(slot))
         note_failure(slot, "keeper",
                      died ? "its keeper died, so it was killed"
@@ -147,19 +147,19 @@ static void settle(struct slot *slot)
         vacate(slot);
 }
 
-struct slot *slot_new(const struct site *site, int port)
+struct slot *slot_new(const struct state_dir *state_dir, int port)
 {
     struct slot *slot = g_new(struct slot, 1);
     *slot = (struct slot){
-        .site = site,
+        .state_dir = state_dir,
         .port = port,
-        .folder = site_slot_folder(site, port),
+        .folder = state_dir_slot_folder(state_dir, port),
         .state = SLOT_UNSETTLED,
         .keeper = -1,
     };
-    slot->charter = charter_read(slot->folder, NULL);
-    if (slot->charter)
-        slot->report = worker_report_copy(slot->charter->report);
+    slot->config = worker_config_read(slot->folder, NULL);
+    if (slot->config)
+        slot->report = worker_report_copy(slot->config->report);
     settle(slot);
     return slot;
 }
@@ -168,7 +168,7 @@ void slot_free(struct slot *slot)
 {
     files_close(&slot->keeper);
     g_clear_pointer(&slot->report, worker_report_free);
-    g_clear_pointer(&slot->charter, charter_free);
+    g_clear_pointer(&slot->config, worker_config_free);
     g_free(slot->supply_trouble);
     g_free(slot->order.topology_id);
     g_free(slot->folder);
@@ -270,7 +270,7 @@ void slot_check_keeper(struct slot *slot)
     slot->keeper_stalled = stalled;
     /* Someone may be debugging it, so it is left alone until it holds up a stop. */
     if (stalled && slot->dismissed)
-        family_continue_keeper(slot->folder);
+        process_tree_continue_keeper(slot->folder);
 }
 
 void slot_set_supply_trouble(struct slot *slot, const char *trouble)
@@ -297,15 +297,16 @@ struct worker_report *slot_describe(const struct slot *slot)
 
 bool slot_lacks_files(const struct slot *slot)
 {
-    return slot->state == SLOT_KEPT && slot->charter && occupant_is_ordered(slot) &&
-           slot->report->pid == 0 && charter_lacks_files(slot->charter);
+    return slot->state == SLOT_KEPT && slot->config && occupant_is_ordered(slot) &&
+           slot->report->pid == 0 && worker_config_lacks_files(slot->config);
 }
 
 msec slot_start_due(const struct slot *slot)
 {
     bool is_free = slot->state == SLOT_EMPTY || slot->state == SLOT_FAILED;
-    bool is_ours = slots_contain(slot->site->settings->slots, slot->port);
-    return is_free && is_ours && slot->order.topology_id && !slot->order.held ? slot->due : NEVER;
+    bool is_ours = slots_contain(slot->state_dir->settings->slots, slot->port);
+    return is_free && is_ours && slot->order.topology_id && !slot->order.deferred ? slot->due
+                                                                                  : NEVER;
 }
 
 static void occupy(struct slot *slot)
@@ -323,7 +324,7 @@ static void occupy(struct slot *slot)
 /* We connect before the keeper exists, so that there is no moment to wait for. */
 static bool spawn_keeper(struct slot *slot, GError **error)
 {
-    if (port_is_held(slot->port))
+    if (port_is_in_use(slot->port))
         return fail(error, FAULT_BUSY, "another process holds port %d", slot->port);
     AUTO_CLOSE int lock = take_lock(slot, error);
     if (lock < 0)
@@ -340,24 +341,25 @@ static bool spawn_keeper(struct slot *slot, GError **error)
         .passed = { lock, listener },
         .passed_count = 2,
     };
-    return charter_write(slot->charter, slot->folder, error) && process_spawn(&spawn, error) > 0;
+    return worker_config_write(slot->config, slot->folder, error) &&
+           process_spawn(&spawn, error) > 0;
 }
 
-void slot_start(struct slot *slot, struct charter *charter)
+void slot_start(struct slot *slot, struct worker_config *config)
 {
     occupy(slot);
-    if (charter) {
-        g_clear_pointer(&slot->charter, charter_free);
-        slot->charter = charter;
+    if (config) {
+        g_clear_pointer(&slot->config, worker_config_free);
+        slot->config = config;
     }
-    g_clear_pointer(&slot->charter->report, worker_report_free);
-    slot->charter->report = worker_report_copy(slot->report);
-    slot->charter->status = slot->order.status;
+    g_clear_pointer(&slot->config->report, worker_report_free);
+    slot->config->report = worker_report_copy(slot->report);
+    slot->config->status = slot->order.status;
 
     g_autoptr(GError) error = NULL;
     if (!spawn_keeper(slot, &error)) {
         files_close(&slot->keeper);
-        charter_remove(slot->folder);
+        worker_config_remove(slot->folder);
         slot_fail(slot, error->message);
         return;
     }

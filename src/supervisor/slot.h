@@ -18,7 +18,7 @@ enum news {
 };
 
 struct slot {
-    const struct site *site;
+    const struct state_dir *state_dir;
     int port;
     char *folder;
     enum slot_state state;
@@ -29,7 +29,7 @@ struct slot {
     struct order order; /* its topology_id is NULL if there is none */
 
     struct worker_report *report; /* the occupant, or NULL */
-    struct charter *charter;      /* the occupant's, or NULL */
+    struct worker_config *config; /* the occupant's, or NULL */
     int keeper;                   /* the connection, or -1 */
     const char *told;             /* the last word sent on it */
     bool dismissed;
@@ -39,7 +39,7 @@ struct slot {
 };
 
 /* Adopts the keeper that it finds. Freeing a slot leaves its keeper running. */
-struct slot *slot_new(const struct site *site, int port);
+struct slot *slot_new(const struct state_dir *state_dir, int port);
 void slot_free(struct slot *slot);
 
 /* Copies the order. NULL means that nothing is to run here. */
@@ -61,9 +61,9 @@ bool slot_lacks_files(const struct slot *slot);
 /* When its order's worker is to be started; NEVER if it is not. */
 msec slot_start_due(const struct slot *slot);
 /* One of these three answers that. slot_start takes the charter, or uses the last one for NULL. */
-void slot_start(struct slot *slot, struct charter *charter);
+void slot_start(struct slot *slot, struct worker_config *config);
 void slot_fail(struct slot *slot, const char *cause);
 void slot_postpone(struct slot *slot);
 
 /* For TCP or for UDP. */
-bool port_is_held(int port);
+bool port_is_in_use(int port);

@@ -5,27 +5,27 @@
 
 #include "topofs/zk/zk.h"
 
-struct roster;
+struct slot_table;
 
 /* Adopts the keepers of an earlier supervisor. Borrows the site. Freeing it leaves them running. */
-struct roster *roster_new(const struct site *site);
-void roster_free(struct roster *roster);
+struct slot_table *slot_table_new(const struct state_dir *state_dir);
+void slot_table_free(struct slot_table *table);
 
-void roster_follow(struct roster *roster, const struct orders *orders);
+void slot_table_follow(struct slot_table *table, const struct orders *orders);
 /* Stops every worker, but keeps their logs. */
-void roster_dismiss_all(struct roster *roster);
+void slot_table_dismiss_all(struct slot_table *table);
 
 /* Does what is due, and returns when more will be. Without `zk`, no new worker can start. */
-msec roster_advance(struct roster *roster, struct zk *zk);
+msec slot_table_advance(struct slot_table *table, struct zk *zk);
 
 /* Waits for the deadline, a keeper, or one of two other descriptors, and hears the keepers. */
-void roster_wait(struct roster *roster, int first_fd, int second_fd, msec deadline);
+void slot_table_wait(struct slot_table *table, int first_fd, int second_fd, msec deadline);
 
 /* Finds which free ports something else holds. */
-void roster_probe(struct roster *roster);
+void slot_table_probe(struct slot_table *table);
 
-bool roster_has_workers(const struct roster *roster);
+bool slot_table_has_workers(const struct slot_table *table);
 /* What has changed since the last call. */
-enum news roster_take_news(struct roster *roster);
+enum news slot_table_take_news(struct slot_table *table);
 /* Adds the workers and the blocked ports, and a worker's trouble if it has no warning yet. */
-void roster_describe(const struct roster *roster, struct report *report);
+void slot_table_describe(const struct slot_table *table, struct report *report);

@@ -9,38 +9,38 @@
 #define SLOTS_FOLDER "slots"
 #define TOPOLOGIES_FOLDER "topologies"
 
-char *site_private_path(const struct site *site, const char *name)
+char *state_dir_private_path(const struct state_dir *state_dir, const char *name)
 {
-    return g_build_filename(site->settings->state_dir, PRIVATE_FOLDER, name, NULL);
+    return g_build_filename(state_dir->settings->state_dir, PRIVATE_FOLDER, name, NULL);
 }
 
-char *site_slot_folder(const struct site *site, int port)
+char *state_dir_slot_folder(const struct state_dir *state_dir, int port)
 {
-    g_autofree char *slots = site_private_path(site, SLOTS_FOLDER);
+    g_autofree char *slots = state_dir_private_path(state_dir, SLOTS_FOLDER);
     return g_strdup_printf("%s/%d", slots, port);
 }
 
-char *site_topology_folder(const struct site *site, const char *topology_id)
+char *state_dir_topology_folder(const struct state_dir *state_dir, const char *topology_id)
 {
-    return g_build_filename(site->settings->state_dir, TOPOLOGIES_FOLDER, topology_id, NULL);
+    return g_build_filename(state_dir->settings->state_dir, TOPOLOGIES_FOLDER, topology_id, NULL);
 }
 
-char *site_worker_folder(const struct site *site, const char *topology_id, int port)
+char *state_dir_worker_folder(const struct state_dir *state_dir, const char *topology_id, int port)
 {
-    g_autofree char *topology = site_topology_folder(site, topology_id);
+    g_autofree char *topology = state_dir_topology_folder(state_dir, topology_id);
     return g_strdup_printf("%s/%d", topology, port);
 }
 
-char *site_log_path(const struct site *site, const char *topology_id, int worker)
+char *state_dir_log_path(const struct state_dir *state_dir, const char *topology_id, int worker)
 {
-    g_autofree char *topology = site_topology_folder(site, topology_id);
+    g_autofree char *topology = state_dir_topology_folder(state_dir, topology_id);
     return g_strdup_printf("%s/%d.log", topology, worker);
 }
 
-GArray *site_list_slots(const struct site *site)
+GArray *state_dir_list_slots(const struct state_dir *state_dir)
 {
     GArray *ports = g_array_new(false, false, sizeof(int));
-    g_autofree char *path = site_private_path(site, SLOTS_FOLDER);
+    g_autofree char *path = state_dir_private_path(state_dir, SLOTS_FOLDER);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
         int port = 0;
@@ -50,10 +50,10 @@ GArray *site_list_slots(const struct site *site)
     return ports;
 }
 
-GPtrArray *site_list_topologies(const struct site *site)
+GPtrArray *state_dir_list_topologies(const struct state_dir *state_dir)
 {
     GPtrArray *ids = g_ptr_array_new_with_free_func(g_free);
-    g_autofree char *path = site_topology_folder(site, NULL);
+    g_autofree char *path = state_dir_topology_folder(state_dir, NULL);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
     for (const char *id; folder && (id = g_dir_read_name(folder));) {
         /* These get removed, so leave out what we did not make. */
@@ -64,36 +64,36 @@ GPtrArray *site_list_topologies(const struct site *site)
     return ids;
 }
 
-static bool claim_folders(struct site *site, GError **error)
+static bool claim_folders(struct state_dir *state_dir, GError **error)
 {
-    const char *state_dir = site->settings->state_dir;
-    g_autofree char *private = site_private_path(site, NULL);
-    g_autofree char *lock = site_private_path(site, "lock");
-    g_autofree char *topologies = site_topology_folder(site, NULL);
-    if (!files_make_state_dir(state_dir, error) || !files_make_folder(private, 0700, error) ||
+    const char *path = state_dir->settings->state_dir;
+    g_autofree char *private = state_dir_private_path(state_dir, NULL);
+    g_autofree char *lock = state_dir_private_path(state_dir, "lock");
+    g_autofree char *topologies = state_dir_topology_folder(state_dir, NULL);
+    if (!files_make_state_dir(path, error) || !files_make_folder(private, 0700, error) ||
         !files_make_folder(topologies, 0711, error))
         return false;
 
     g_autoptr(GError) refusal = NULL;
-    site->lock = files_lock(lock, false, &refusal);
+    state_dir->lock = files_lock(lock, false, &refusal);
     if (fault_of(refusal) == FAULT_BUSY)
         return fail(error, FAULT_BUSY,
                     "another supervisor uses %s: stop it, or give this one its own state-dir",
-                    state_dir);
+                    path);
     if (refusal)
         g_propagate_error(error, g_steal_pointer(&refusal));
-    return site->lock >= 0;
+    return state_dir->lock >= 0;
 }
 
-static bool load_instance(struct site *site, GError **error)
+static bool load_instance(struct state_dir *state_dir, GError **error)
 {
-    g_autofree char *path = site_private_path(site, "instance");
-    if (g_file_get_contents(path, &site->instance, NULL, NULL) &&
-        g_uuid_string_is_valid(g_strstrip(site->instance)))
+    g_autofree char *path = state_dir_private_path(state_dir, "instance");
+    if (g_file_get_contents(path, &state_dir->instance, NULL, NULL) &&
+        g_uuid_string_is_valid(g_strstrip(state_dir->instance)))
         return true;
-    g_free(site->instance);
-    site->instance = g_uuid_string_random();
-    return files_replace(path, site->instance, 0600, true, error);
+    g_free(state_dir->instance);
+    state_dir->instance = g_uuid_string_random();
+    return files_replace(path, state_dir->instance, 0600, true, error);
 }
 
 static char *machine_id(void)
@@ -104,9 +104,9 @@ static char *machine_id(void)
 }
 
 /* A state-dir that came here in a cloned image names another machine, whose id is not ours. */
-static char *read_saved_id(const struct site *site)
+static char *read_saved_id(const struct state_dir *state_dir)
 {
-    g_autofree char *path = site_private_path(site, "id");
+    g_autofree char *path = state_dir_private_path(state_dir, "id");
     g_autofree char *text = NULL;
     if (!g_file_get_contents(path, &text, NULL, NULL))
         return NULL;
@@ -116,40 +116,40 @@ static char *read_saved_id(const struct site *site)
     return is_ours && supervisor_id_is_valid(lines[0]) ? g_strdup(lines[0]) : NULL;
 }
 
-static bool load_id(struct site *site, GError **error)
+static bool load_id(struct state_dir *state_dir, GError **error)
 {
-    const struct settings *settings = site->settings;
+    const struct settings *settings = state_dir->settings;
     bool is_given = g_hash_table_contains(settings->given, "id");
-    site->id = is_given ? NULL : read_saved_id(site);
-    site->id_unsaved = !is_given && !site->id;
-    if (!site->id)
-        site->id = g_strdup(settings->id);
-    return supervisor_id_is_valid(site->id) ||
+    state_dir->id = is_given ? NULL : read_saved_id(state_dir);
+    state_dir->id_unsaved = !is_given && !state_dir->id;
+    if (!state_dir->id)
+        state_dir->id = g_strdup(settings->id);
+    return supervisor_id_is_valid(state_dir->id) ||
            fail(error, FAULT_INVALID,
-                "the host name \"%s\" cannot be an id: give one with -o id=", site->id);
+                "the host name \"%s\" cannot be an id: give one with -o id=", state_dir->id);
 }
 
-bool site_save_id(struct site *site, GError **error)
+bool state_dir_save_id(struct state_dir *state_dir, GError **error)
 {
-    if (!site->id_unsaved)
+    if (!state_dir->id_unsaved)
         return true;
-    g_autofree char *path = site_private_path(site, "id");
+    g_autofree char *path = state_dir_private_path(state_dir, "id");
     g_autofree char *machine = machine_id();
-    g_autofree char *text = g_strdup_printf("%s\n%s\n", site->id, machine);
-    site->id_unsaved = !files_replace(path, text, 0600, true, error);
-    return !site->id_unsaved;
+    g_autofree char *text = g_strdup_printf("%s\n%s\n", state_dir->id, machine);
+    state_dir->id_unsaved = !files_replace(path, text, 0600, true, error);
+    return !state_dir->id_unsaved;
 }
 
-static char *find_warning(const struct site *site)
+static char *find_warning(const struct state_dir *state_dir)
 {
-    const struct account *account = site->account;
-    const char *secret = site->settings->secret_file;
+    const struct account *account = state_dir->account;
+    const char *secret = state_dir->settings->secret_file;
     if (account_is_ours(account))
         return NULL;
     if (secret && account_can_read(account, secret))
         return g_strdup_printf("workers run as %s, who can read %s: chmod 600 it", account->name,
                                secret);
-    g_autofree char *obstacle = account_obstacle(account, site->settings->state_dir);
+    g_autofree char *obstacle = account_obstacle(account, state_dir->settings->state_dir);
     if (obstacle)
         return g_strdup_printf("workers run as %s, who cannot pass through %s to their files: "
                                "chmod o+x it, or choose another state-dir",
@@ -175,34 +175,35 @@ static char *workers_path(const struct account *account)
     return g_string_free(path, false);
 }
 
-struct site *site_open(const struct settings *settings, GError **error)
+struct state_dir *state_dir_open(const struct settings *settings, GError **error)
 {
-    SCOPED(site) *site = g_new(struct site, 1);
-    *site = (struct site){
+    SCOPED(state_dir) *state_dir = g_new(struct state_dir, 1);
+    *state_dir = (struct state_dir){
         .settings = settings,
         .account = account_find(settings->run_as, error),
         .lock = -1,
     };
-    g_autofree char *trash = site_private_path(site, "trash");
-    if (!site->account || !claim_folders(site, error) || !load_instance(site, error) ||
-        !load_id(site, error) || !files_make_folder(trash, 0700, error))
+    g_autofree char *trash = state_dir_private_path(state_dir, "trash");
+    if (!state_dir->account || !claim_folders(state_dir, error) ||
+        !load_instance(state_dir, error) || !load_id(state_dir, error) ||
+        !files_make_folder(trash, 0700, error))
         return NULL;
 
-    g_autofree char *warning = find_warning(site);
-    site->warning = warning ? g_utf8_make_valid(warning, -1) : NULL;
-    site->path = workers_path(site->account);
-    site->janitor = janitor_start(trash);
-    return g_steal_pointer(&site);
+    g_autofree char *warning = find_warning(state_dir);
+    state_dir->warning = warning ? g_utf8_make_valid(warning, -1) : NULL;
+    state_dir->path = workers_path(state_dir->account);
+    state_dir->remover = folder_remover_start(trash);
+    return g_steal_pointer(&state_dir);
 }
 
-void site_free(struct site *site)
+void state_dir_free(struct state_dir *state_dir)
 {
-    g_clear_pointer(&site->janitor, janitor_stop);
-    g_clear_pointer(&site->account, account_free);
-    files_close(&site->lock);
-    g_free(site->id);
-    g_free(site->instance);
-    g_free(site->warning);
-    g_free(site->path);
-    g_free(site);
+    g_clear_pointer(&state_dir->remover, folder_remover_stop);
+    g_clear_pointer(&state_dir->account, account_free);
+    files_close(&state_dir->lock);
+    g_free(state_dir->id);
+    g_free(state_dir->instance);
+    g_free(state_dir->warning);
+    g_free(state_dir->path);
+    g_free(state_dir);
 }

@@ -9,10 +9,10 @@
 /* In a topology's folder. */
 #define TOPOLOGY_ASSIGNMENT "assignment"
 
-struct site {
+struct state_dir {
     const struct settings *settings;
     struct account *account;
-    struct janitor *janitor;
+    struct folder_remover *remover;
     char *id;
     bool id_unsaved;
     char *instance; /* tells this state-dir's supervisors from another's of the same id */
@@ -22,19 +22,19 @@ struct site {
 };
 
 /* Locks the state-dir, and starts a thread. Borrows the settings. */
-struct site *site_open(const struct settings *settings, GError **error);
-void site_free(struct site *site);
-DEFINE_SCOPED(site)
+struct state_dir *state_dir_open(const struct settings *settings, GError **error);
+void state_dir_free(struct state_dir *state_dir);
+DEFINE_SCOPED(state_dir)
 /* Keeps an id that came from the host's name, so that it outlasts that name. */
-bool site_save_id(struct site *site, GError **error);
+bool state_dir_save_id(struct state_dir *state_dir, GError **error);
 
 /* The caller frees these paths. Workers cannot reach the first two. */
-char *site_private_path(const struct site *site, const char *name);
-char *site_slot_folder(const struct site *site, int port);
-char *site_topology_folder(const struct site *site, const char *topology_id);
-char *site_worker_folder(const struct site *site, const char *topology_id, int port);
-char *site_log_path(const struct site *site, const char *topology_id, int worker);
+char *state_dir_private_path(const struct state_dir *state_dir, const char *name);
+char *state_dir_slot_folder(const struct state_dir *state_dir, int port);
+char *state_dir_topology_folder(const struct state_dir *state_dir, const char *topology_id);
+char *state_dir_worker_folder(const struct state_dir *state_dir, const char *topology_id, int port);
+char *state_dir_log_path(const struct state_dir *state_dir, const char *topology_id, int worker);
 
 /* The ports (of int) and the topology ids that have folders. */
-GArray *site_list_slots(const struct site *site);
-GPtrArray *site_list_topologies(const struct site *site);
+GArray *state_dir_list_slots(const struct state_dir *state_dir);
+GPtrArray *state_dir_list_topologies(const struct state_dir *state_dir);

@@ -20,13 +20,13 @@
 #define SAVE_AGAIN_AFTER SECOND
 
 struct supervisor_loop {
-    struct site *site;
-    struct roster *roster;
-    struct uplink *uplink;
+    struct state_dir *state_dir;
+    struct slot_table *table;
+    struct zk_link *link;
     struct reporter *reporter;
     int signals;
 
-    struct lineage lineage;
+    struct restore_guard guard;
     msec save_due;         /* of the lineage and the id, or NEVER */
     char *save_trouble;    /* or NULL */
     struct orders *orders; /* the latest, or NULL if they are missing or damaged */
@@ -60,10 +60,10 @@ static void report_by(struct supervisor_loop *loop, msec due)
 
 static void judge_orders(struct supervisor_loop *loop)
 {
-    bool has_workers = roster_has_workers(loop->roster);
+    bool has_workers = slot_table_has_workers(loop->table);
     enum hold hold = has_workers || loop->orders_damaged ? HOLD_NO_ORDERS : HOLD_NONE;
     if (loop->orders)
-        hold = lineage_judge(&loop->lineage, loop->orders, has_workers);
+        hold = restore_guard_judge(&loop->guard, loop->orders, has_workers);
 
     if (hold != loop->hold && hold != HOLD_NONE)
         log_warning("our orders %s", hold_advice[hold]);
@@ -78,7 +78,7 @@ static void judge_orders(struct supervisor_loop *loop)
 static bool read_orders(struct supervisor_loop *loop, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    struct orders *orders = uplink_read_orders(loop->uplink, &failure);
+    struct orders *orders = zk_link_read_orders(loop->link, &failure);
     if (failure && fault_of(failure) != FAULT_INVALID) {
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
@@ -96,11 +96,11 @@ static void save_when_due(struct supervisor_loop *loop)
 {
     if (clock_steady() < loop->save_due)
         return;
-    g_autofree char *folder = site_private_path(loop->site, NULL);
+    g_autofree char *folder = state_dir_private_path(loop->state_dir, NULL);
     g_autoptr(GError) error = NULL;
     /* An id that the cluster refuses is not kept, so that a new host name can mend that. */
-    bool saved = lineage_save(&loop->lineage, folder, &error) &&
-                 (!loop->has_joined || site_save_id(loop->site, &error));
+    bool saved = restore_guard_save(&loop->guard, folder, &error) &&
+                 (!loop->has_joined || state_dir_save_id(loop->state_dir, &error));
     loop->save_due = saved ? NEVER : clock_steady() + SAVE_AGAIN_AFTER;
     if (saved == !loop->save_trouble)
         return;
@@ -113,20 +113,20 @@ static void save_when_due(struct supervisor_loop *loop)
 
 static bool send_report(struct supervisor_loop *loop, GError **error)
 {
-    const struct settings *settings = loop->site->settings;
+    const struct settings *settings = loop->state_dir->settings;
     save_when_due(loop);
 
     struct report *report = report_new();
-    report->instance = g_strdup(loop->site->instance);
+    report->instance = g_strdup(loop->state_dir->instance);
     report->release = g_strdup(TOPOFS_VERSION);
     report->host = g_strdup(settings->host);
     g_array_append_vals(report->slots, settings->slots->data, settings->slots->len);
     report->orders_seq = loop->orders && loop->hold == HOLD_NONE ? loop->orders->seq : 0;
     report->hold = loop->hold;
     report->warning = g_strdup(loop->save_trouble);
-    roster_describe(loop->roster, report);
+    slot_table_describe(loop->table, report);
     if (!report->warning)
-        report->warning = g_strdup(loop->site->warning);
+        report->warning = g_strdup(loop->state_dir->warning);
 
     loop->report_due = NEVER;
     loop->reported = clock_steady();
@@ -144,14 +144,14 @@ static void say_ready(struct supervisor_loop *loop)
 static bool join(struct supervisor_loop *loop, GError **error)
 {
     loop->join_due = clock_steady() + JOIN_AGAIN_AFTER;
-    if (!uplink_check_root(loop->uplink, error) || !read_orders(loop, error))
+    if (!zk_link_check_root(loop->link, error) || !read_orders(loop, error))
         return false;
-    roster_probe(loop->roster);
+    slot_table_probe(loop->table);
     if (!send_report(loop, error))
         return false;
 
     if (!loop->has_joined || loop->complaint)
-        log_info("joined %s as %s", zk_source(loop->uplink->zk), loop->site->id);
+        log_info("joined %s as %s", zk_source(loop->link->zk), loop->state_dir->id);
     say_ready(loop);
     loop->has_joined = true;
     loop->save_due = 0;
@@ -162,25 +162,25 @@ static bool join(struct supervisor_loop *loop, GError **error)
 static void follow_orders(struct supervisor_loop *loop)
 {
     bool is_waiting = loop->hold != HOLD_NONE && !loop->orders_damaged;
-    if (is_waiting && !roster_has_workers(loop->roster))
+    if (is_waiting && !slot_table_has_workers(loop->table))
         judge_orders(loop);
     if (!loop->unfollowed || loop->leaving)
         return;
     loop->unfollowed = false;
     if (loop->orders)
-        roster_follow(loop->roster, loop->orders);
+        slot_table_follow(loop->table, loop->orders);
     else
-        roster_dismiss_all(loop->roster);
+        slot_table_dismiss_all(loop->table);
 }
 
 static bool listen_to_cluster(struct supervisor_loop *loop, GError **error)
 {
-    struct uplink *uplink = loop->uplink;
-    if (uplink->admitted && uplink->orders_changed && !read_orders(loop, error))
+    struct zk_link *link = loop->link;
+    if (link->admitted && link->orders_changed && !read_orders(loop, error))
         return false;
-    if (!uplink->admitted && clock_steady() >= loop->join_due && !join(loop, error))
+    if (!link->admitted && clock_steady() >= loop->join_due && !join(loop, error))
         return false;
-    if (uplink->admitted)
+    if (link->admitted)
         follow_orders(loop);
     return true;
 }
@@ -188,7 +188,7 @@ static bool listen_to_cluster(struct supervisor_loop *loop, GError **error)
 static void schedule_report(struct supervisor_loop *loop)
 {
     msec now = clock_steady();
-    enum news news = roster_take_news(loop->roster);
+    enum news news = slot_table_take_news(loop->table);
     if (news != NEWS_NONE)
         report_by(loop, news == NEWS_STATE ? now : now + MESSAGE_DELAY);
 }
@@ -199,7 +199,7 @@ static bool speak_to_cluster(struct supervisor_loop *loop, GError **error)
     if (clock_steady() >= loop->report_due && !send_report(loop, error))
         return false;
     reporter_confirm(loop->reporter);
-    loop->quiet_until = clock_steady() + loop->site->settings->session_timeout;
+    loop->quiet_until = clock_steady() + loop->state_dir->settings->session_timeout;
     return true;
 }
 
@@ -218,24 +218,24 @@ static void complain(struct supervisor_loop *loop, const GError *trouble)
 /* Does all that is due, and returns when more will be. */
 static msec take_turn(struct supervisor_loop *loop, GError **trouble)
 {
-    struct uplink *uplink = loop->uplink;
-    if (uplink_take_notices(uplink))
+    struct zk_link *link = loop->link;
+    if (zk_link_take_notices(link))
         loop->join_due = 0;
-    msec due = zk_maintain(uplink->zk);
+    msec due = zk_maintain(link->zk);
     listen_to_cluster(loop, trouble);
 
-    bool may_fetch = uplink->admitted && loop->hold == HOLD_NONE;
-    msec roster_due = roster_advance(loop->roster, may_fetch ? uplink->zk : NULL);
-    due = MIN(due, roster_due);
+    bool may_fetch = link->admitted && loop->hold == HOLD_NONE;
+    msec slot_table_due = slot_table_advance(loop->table, may_fetch ? link->zk : NULL);
+    due = MIN(due, slot_table_due);
 
     save_when_due(loop);
-    if (uplink->admitted)
+    if (link->admitted)
         speak_to_cluster(loop, trouble);
     /* Old news is better than a silence, for which the leader would move our workers. */
-    if (uplink->lacks_room)
+    if (link->lacks_room)
         reporter_confirm(loop->reporter);
     due = MIN(due, loop->save_due);
-    msec cluster_due = uplink->admitted ? loop->report_due : loop->join_due;
+    msec cluster_due = link->admitted ? loop->report_due : loop->join_due;
     return MIN(due, cluster_due);
 }
 
@@ -249,7 +249,7 @@ static bool take_signals(struct supervisor_loop *loop)
         }
         log_info("stopping the workers");
         loop->leaving = true;
-        roster_dismiss_all(loop->roster);
+        slot_table_dismiss_all(loop->table);
     }
     return true;
 }
@@ -265,9 +265,9 @@ static bool serve(struct supervisor_loop *loop, GError **error)
         }
         if (trouble)
             complain(loop, trouble);
-        if (loop->leaving && !roster_has_workers(loop->roster))
+        if (loop->leaving && !slot_table_has_workers(loop->table))
             break;
-        roster_wait(loop->roster, loop->signals, mailbox_fd(loop->uplink->notices), due);
+        slot_table_wait(loop->table, loop->signals, mailbox_fd(loop->link->notices), due);
     }
     return true;
 }
@@ -276,35 +276,35 @@ bool supervisor_run(const char *source, const struct settings *settings, GError 
 {
     /* Before the first thread, which inherits the mask. */
     AUTO_CLOSE int signals = process_signal_fd((int[]){ SIGTERM, SIGINT, SIGHUP, SIGUSR1, 0 });
-    SCOPED(site) *site = site_open(settings, error);
-    struct uplink *uplink = site ? uplink_open(source, site, error) : NULL;
-    if (!uplink)
+    SCOPED(state_dir) *state_dir = state_dir_open(settings, error);
+    struct zk_link *link = state_dir ? zk_link_open(source, state_dir, error) : NULL;
+    if (!link)
         return false;
-    if (site->warning)
-        log_warning("%s", site->warning);
+    if (state_dir->warning)
+        log_warning("%s", state_dir->warning);
     if (!settings->secret_file)
         log_warning("no secret-file: whoever reaches ZooKeeper can run code here as %s",
-                    site->account->name);
+                    state_dir->account->name);
 
     struct supervisor_loop loop = {
-        .site = site,
-        .roster = roster_new(site),
-        .uplink = uplink,
-        .reporter = reporter_start(uplink),
+        .state_dir = state_dir,
+        .table = slot_table_new(state_dir),
+        .link = link,
+        .reporter = reporter_start(link),
         .signals = signals,
         .save_due = NEVER,
         .quiet_until = clock_steady() + settings->session_timeout,
     };
-    g_autofree char *folder = site_private_path(site, NULL);
-    lineage_load(&loop.lineage, folder);
-    struct log_server *log_server = log_server_start(uplink);
+    g_autofree char *folder = state_dir_private_path(state_dir, NULL);
+    restore_guard_load(&loop.guard, folder);
+    struct log_server *log_server = log_server_start(link);
     bool ok = serve(&loop, error);
 
     log_server_stop(log_server);
     reporter_stop(loop.reporter);
-    uplink_close(uplink);
-    roster_free(loop.roster);
-    lineage_clear(&loop.lineage);
+    zk_link_close(link);
+    slot_table_free(loop.table);
+    restore_guard_clear(&loop.guard);
     g_clear_pointer(&loop.orders, orders_free);
     g_free(loop.complaint);
     g_free(loop.save_trouble);
@@ -313,20 +313,20 @@ bool supervisor_run(const char *source, const struct settings *settings, GError 
 
 bool supervisor_check(const struct settings *settings, GError **error)
 {
-    SCOPED(site) *site = site_open(settings, error);
-    return site != NULL;
+    SCOPED(state_dir) *state_dir = state_dir_open(settings, error);
+    return state_dir != NULL;
 }
 
 bool supervisor_stop_workers(const struct settings *settings, GError **error)
 {
-    SCOPED(site) *site = site_open(settings, error);
-    if (!site)
+    SCOPED(state_dir) *state_dir = state_dir_open(settings, error);
+    if (!state_dir)
         return false;
-    struct roster *roster = roster_new(site);
-    roster_dismiss_all(roster);
-    for (msec due = roster_advance(roster, NULL); roster_has_workers(roster);
-         due = roster_advance(roster, NULL))
-        roster_wait(roster, -1, -1, due);
-    roster_free(roster);
+    struct slot_table *table = slot_table_new(state_dir);
+    slot_table_dismiss_all(table);
+    for (msec due = slot_table_advance(table, NULL); slot_table_has_workers(table);
+         due = slot_table_advance(table, NULL))
+        slot_table_wait(table, -1, -1, due);
+    slot_table_free(table);
     return true;
 }

@@ -11,8 +11,8 @@ enum {
     STARTS_A_TURN = 16
 };
 
-struct depot {
-    const struct site *site;
+struct topology_cache {
+    const struct state_dir *state_dir;
     GHashTable *shares; /* by topology id */
 };
 
@@ -27,33 +27,33 @@ struct delivery {
     GArray *nodes;
 };
 
-static struct share *share_of(struct depot *depot, const char *topology_id)
+static struct share *share_of(struct topology_cache *cache, const char *topology_id)
 {
-    struct share *share = g_hash_table_lookup(depot->shares, topology_id);
+    struct share *share = g_hash_table_lookup(cache->shares, topology_id);
     if (!share) {
         share = g_new(struct share, 1);
         share->assignment_seq = UNKNOWN;
-        g_hash_table_insert(depot->shares, g_strdup(topology_id), share);
+        g_hash_table_insert(cache->shares, g_strdup(topology_id), share);
     }
     return share;
 }
 
-struct depot *depot_new(const struct site *site)
+struct topology_cache *topology_cache_new(const struct state_dir *state_dir)
 {
-    struct depot *depot = g_new(struct depot, 1);
-    depot->site = site;
-    depot->shares = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    g_autoptr(GPtrArray) ids = site_list_topologies(site);
+    struct topology_cache *cache = g_new(struct topology_cache, 1);
+    cache->state_dir = state_dir;
+    cache->shares = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autoptr(GPtrArray) ids = state_dir_list_topologies(state_dir);
     EACH (const char, id, ids) {
-        share_of(depot, id);
+        share_of(cache, id);
     }
-    return depot;
+    return cache;
 }
 
-void depot_free(struct depot *depot)
+void topology_cache_free(struct topology_cache *cache)
 {
-    g_hash_table_unref(depot->shares);
-    g_free(depot);
+    g_hash_table_unref(cache->shares);
+    g_free(cache);
 }
 
 static char *record_path(const char *folder, const struct order *order)
@@ -88,32 +88,33 @@ static GBytes *receive(const struct delivery *delivery, const char *folder,
     return NULL;
 }
 
-static bool assignment_is_behind(struct depot *depot, const struct order *order)
+static bool assignment_is_behind(struct topology_cache *cache, const struct order *order)
 {
     return order->topology_id &&
-           share_of(depot, order->topology_id)->assignment_seq != order->assignment_seq;
+           share_of(cache, order->topology_id)->assignment_seq != order->assignment_seq;
 }
 
 /* Also writes its file, if that is behind. */
-static struct assignment *receive_assignment(struct depot *depot, const struct delivery *delivery,
+static struct assignment *receive_assignment(struct topology_cache *cache,
+                                             const struct delivery *delivery,
                                              const struct order *order, GError **error)
 {
     GBytes *bytes = receive(delivery, FOLDER_ASSIGNMENTS, order, error);
     SCOPED(assignment) *assignment = bytes ? assignment_decode(bytes, error) : NULL;
     if (!assignment)
         return NULL;
-    if (assignment_is_behind(depot, order) &&
-        !provision_assignment(depot->site, order->topology_id, assignment, error))
+    if (assignment_is_behind(cache, order) &&
+        !provision_assignment(cache->state_dir, order->topology_id, assignment, error))
         return NULL;
-    share_of(depot, order->topology_id)->assignment_seq = order->assignment_seq;
+    share_of(cache, order->topology_id)->assignment_seq = order->assignment_seq;
     return g_steal_pointer(&assignment);
 }
 
 /* FAULT_CANCELED means that the assignment is ahead of the order, and new orders will follow. */
-static struct charter *prepare(struct depot *depot, const struct delivery *delivery,
-                               const struct order *order, GError **error)
+static struct worker_config *prepare(struct topology_cache *cache, const struct delivery *delivery,
+                                     const struct order *order, GError **error)
 {
-    SCOPED(assignment) *assignment = receive_assignment(depot, delivery, order, error);
+    SCOPED(assignment) *assignment = receive_assignment(cache, delivery, order, error);
     if (!assignment)
         return NULL;
     struct supplies supplies = {
@@ -126,15 +127,15 @@ static struct charter *prepare(struct depot *depot, const struct delivery *deliv
     }
     supplies.spec = receive(delivery, FOLDER_SPECS, order, error);
     supplies.files = supplies.spec ? receive(delivery, FOLDER_FILES, order, error) : NULL;
-    return supplies.files ? provision_worker(depot->site, order, &supplies, error) : NULL;
+    return supplies.files ? provision_worker(cache->state_dir, order, &supplies, error) : NULL;
 }
 
-static void start(struct depot *depot, const struct delivery *delivery, struct slot *slot)
+static void start(struct topology_cache *cache, const struct delivery *delivery, struct slot *slot)
 {
     g_autoptr(GError) error = NULL;
-    struct charter *charter = prepare(depot, delivery, &slot->order, &error);
-    if (charter)
-        slot_start(slot, charter);
+    struct worker_config *config = prepare(cache, delivery, &slot->order, &error);
+    if (config)
+        slot_start(slot, config);
     else if (fault_of(error) == FAULT_CANCELED || fault_of(error) == FAULT_UNAVAILABLE)
         slot_postpone(slot);
     else
@@ -148,32 +149,33 @@ static bool was_requested(const struct delivery *delivery, const char *folder,
     return g_hash_table_contains(delivery->places, path);
 }
 
-static bool restore_files(struct depot *depot, const struct delivery *delivery, struct slot *slot,
-                          GError **error)
+static bool restore_files(struct topology_cache *cache, const struct delivery *delivery,
+                          struct slot *slot, GError **error)
 {
     if (!was_requested(delivery, FOLDER_FILES, &slot->order) || !slot_lacks_files(slot))
         return true;
     GBytes *files = receive(delivery, FOLDER_FILES, &slot->order, error);
-    if (!files || !provision_files(depot->site, slot->charter, files, error))
+    if (!files || !provision_files(cache->state_dir, slot->config, files, error))
         return false;
     log_info("port %d: the working folder was gone, and is made again", slot->port);
     return true;
 }
 
-static bool update_assignment(struct depot *depot, const struct delivery *delivery,
+static bool update_assignment(struct topology_cache *cache, const struct delivery *delivery,
                               const struct order *order, GError **error)
 {
-    if (!assignment_is_behind(depot, order))
+    if (!assignment_is_behind(cache, order))
         return true;
-    SCOPED(assignment) *assignment = receive_assignment(depot, delivery, order, error);
+    SCOPED(assignment) *assignment = receive_assignment(cache, delivery, order, error);
     return assignment != NULL;
 }
 
-static void refresh(struct depot *depot, const struct delivery *delivery, struct slot *slot)
+static void refresh(struct topology_cache *cache, const struct delivery *delivery,
+                    struct slot *slot)
 {
     g_autoptr(GError) error = NULL;
-    if (!update_assignment(depot, delivery, &slot->order, &error) ||
-        !restore_files(depot, delivery, slot, &error))
+    if (!update_assignment(cache, delivery, &slot->order, &error) ||
+        !restore_files(cache, delivery, slot, &error))
         slot_postpone(slot);
     /* A missing record is that of a topology that has just been removed, or soon written again. */
     if (fault_of(error) != FAULT_NOT_FOUND && fault_of(error) != FAULT_UNAVAILABLE)
@@ -181,15 +183,16 @@ static void refresh(struct depot *depot, const struct delivery *delivery, struct
 }
 
 /* Asks for what a slot with a keeper lacks, and returns whether that is anything. */
-static bool request_refresh(struct depot *depot, struct delivery *delivery, const struct slot *slot)
+static bool request_refresh(struct topology_cache *cache, struct delivery *delivery,
+                            const struct slot *slot)
 {
     const struct order *order = &slot->order;
     if (slot_lacks_files(slot)) {
         request(delivery, FOLDER_FILES, order);
         /* What removed those may have removed this too. */
-        share_of(depot, order->topology_id)->assignment_seq = UNKNOWN;
+        share_of(cache, order->topology_id)->assignment_seq = UNKNOWN;
     }
-    if (!assignment_is_behind(depot, order))
+    if (!assignment_is_behind(cache, order))
         return false;
     request(delivery, FOLDER_ASSIGNMENTS, order);
     return true;
@@ -205,7 +208,7 @@ static msec next_retry(const GPtrArray *slots, msec since)
     return due;
 }
 
-msec depot_supply(struct depot *depot, struct zk *zk, const GPtrArray *slots)
+msec topology_cache_supply(struct topology_cache *cache, struct zk *zk, const GPtrArray *slots)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) places = g_hash_table_new(g_str_hash, g_str_equal);
@@ -221,7 +224,7 @@ msec depot_supply(struct depot *depot, struct zk *zk, const GPtrArray *slots)
             request(&delivery, FOLDER_SPECS, &slot->order);
             request(&delivery, FOLDER_FILES, &slot->order);
         } else if (slot->state == SLOT_KEPT && slot->due <= now) {
-            if (request_refresh(depot, &delivery, slot))
+            if (request_refresh(cache, &delivery, slot))
                 g_ptr_array_add(running, slot);
             else
                 slot_set_supply_trouble(slot, NULL);
@@ -232,14 +235,14 @@ msec depot_supply(struct depot *depot, struct zk *zk, const GPtrArray *slots)
         return next_retry(slots, now);
     zk_get_many(zk, paths, false, &delivery.nodes);
     EACH (struct slot, slot, running)
-        refresh(depot, &delivery, slot);
+        refresh(cache, &delivery, slot);
     EACH (struct slot, slot, starting)
-        start(depot, &delivery, slot);
+        start(cache, &delivery, slot);
     g_clear_pointer(&delivery.nodes, g_array_unref);
     return next_retry(slots, now);
 }
 
-void depot_sweep(struct depot *depot, const GPtrArray *slots)
+void topology_cache_sweep(struct topology_cache *cache, const GPtrArray *slots)
 {
     g_autoptr(GHashTable) in_use = g_hash_table_new(g_str_hash, g_str_equal);
     EACH (const struct slot, slot, slots) {
@@ -253,12 +256,12 @@ void depot_sweep(struct depot *depot, const GPtrArray *slots)
     }
 
     GHashTableIter shares;
-    g_hash_table_iter_init(&shares, depot->shares);
+    g_hash_table_iter_init(&shares, cache->shares);
     for (void *id; g_hash_table_iter_next(&shares, &id, NULL);) {
         if (g_hash_table_contains(in_use, id))
             continue;
-        g_autofree char *folder = site_topology_folder(depot->site, id);
-        janitor_discard(depot->site->janitor, folder);
+        g_autofree char *folder = state_dir_topology_folder(cache->state_dir, id);
+        folder_remover_discard(cache->state_dir->remover, folder);
         g_hash_table_iter_remove(&shares);
     }
 }

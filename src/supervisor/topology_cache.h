@@ -5,17 +5,17 @@
 
 #include "topofs/zk/zk.h"
 
-struct depot;
+struct topology_cache;
 
 /* Borrows the site. */
-struct depot *depot_new(const struct site *site);
-void depot_free(struct depot *depot);
+struct topology_cache *topology_cache_new(const struct state_dir *state_dir);
+void topology_cache_free(struct topology_cache *cache);
 
 /*
  * Brings the files of the running workers up to date, and starts some of the workers that are due,
  * with one round trip to ZooKeeper. Returns when to try again the files that it could not write.
  */
-msec depot_supply(struct depot *depot, struct zk *zk, const GPtrArray *slots);
+msec topology_cache_supply(struct topology_cache *cache, struct zk *zk, const GPtrArray *slots);
 
 /* Removes the folder of each topology that has neither an order nor an occupant in any slot. */
-void depot_sweep(struct depot *depot, const GPtrArray *slots);
+void topology_cache_sweep(struct topology_cache *cache, const GPtrArray *slots);

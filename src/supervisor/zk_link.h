@@ -11,8 +11,8 @@
 #include "topofs/records/records.h"
 #include "topofs/zk/zk.h"
 
-struct uplink {
-    const struct site *site;
+struct zk_link {
+    const struct state_dir *state_dir;
     struct zk *zk;
     struct mailbox *notices;
     struct mailbox *fetch_notices; /* for the log server */
@@ -27,26 +27,26 @@ struct uplink {
 };
 
 /* Borrows the site. */
-struct uplink *uplink_open(const char *source, const struct site *site, GError **error);
+struct zk_link *zk_link_open(const char *source, const struct state_dir *state_dir, GError **error);
 /* Takes the report with it. */
-void uplink_close(struct uplink *uplink);
+void zk_link_close(struct zk_link *link);
 
 /* Sets the flags by what ZooKeeper has said. Returns whether it has said anything. */
-bool uplink_take_notices(struct uplink *uplink);
+bool zk_link_take_notices(struct zk_link *link);
 
 /* Whether the root is there, and one that we can follow. */
-bool uplink_check_root(struct uplink *uplink, GError **error);
+bool zk_link_check_root(struct zk_link *link, GError **error);
 
 /* Gives NULL with no error if there are none, and with FAULT_INVALID if they are damaged. */
-struct orders *uplink_read_orders(struct uplink *uplink, GError **error);
+struct orders *zk_link_read_orders(struct zk_link *link, GError **error);
 
 /* The first one on a connection claims our id. */
-bool uplink_report(struct uplink *uplink, const struct report *report, GError **error);
+bool zk_link_report(struct zk_link *link, const struct report *report, GError **error);
 
 /*
  * Sets the report that is ours already. False if we must join again, which a notice then says.
  * Any thread may call it, but not while another call of it or of uplink_report is under way.
  */
-bool uplink_repeat(struct uplink *uplink, const struct report *report);
+bool zk_link_repeat(struct zk_link *link, const struct report *report);
 /* When to report again, at the latest, after a beat now. */
-msec uplink_next_beat(const struct uplink *uplink);
+msec zk_link_next_beat(const struct zk_link *link);

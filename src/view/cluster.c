@@ -6,15 +6,15 @@
 
 static void clear_held(void *held)
 {
-    model_topology_free(((struct held_topology *)held)->model);
+    model_topology_free(((struct shared_topology *)held)->model);
 }
 
-struct held_topology *held_topology_new(struct model_topology *topology)
+struct shared_topology *shared_topology_new(struct model_topology *topology)
 {
     static const struct view_cluster any_cluster;
     const struct view view = { .cluster = &any_cluster, .topology = topology };
-    struct held_topology *held = g_rc_box_new(struct held_topology);
-    *held = (struct held_topology){
+    struct shared_topology *held = g_rc_box_new(struct shared_topology);
+    *held = (struct shared_topology){
         .model = topology,
         .json_length =
             (uint32_t)(topology_json_length(&view) - topology_json_varying_length(&view)),
@@ -23,7 +23,7 @@ struct held_topology *held_topology_new(struct model_topology *topology)
     return held;
 }
 
-void held_topology_release(void *held)
+void shared_topology_unref(void *held)
 {
     g_rc_box_release_full(held, clear_held);
 }
@@ -39,7 +39,7 @@ void view_cluster_init(struct view_cluster *cluster, const char *source)
         .source = source,
         .seq = UNKNOWN,
         .stale_since = UNKNOWN,
-        .topologies = g_tree_new_full(compare_names, NULL, NULL, held_topology_release),
+        .topologies = g_tree_new_full(compare_names, NULL, NULL, shared_topology_unref),
         .supervisors = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                              (GDestroyNotify)model_supervisor_free),
     };
@@ -60,7 +60,7 @@ void view_put_topology(struct view_cluster *cluster, const char *name,
         g_tree_remove(cluster->topologies, name);
         return;
     }
-    g_tree_replace(cluster->topologies, topology->name, held_topology_new(topology));
+    g_tree_replace(cluster->topologies, topology->name, shared_topology_new(topology));
 }
 
 static void tally(struct view_totals *totals, const struct model_supervisor *supervisor, int sign)
@@ -142,7 +142,7 @@ void view_supervisor_info(GString *out, const struct view *view)
         WORD("host", supervisor->host),
         NUMBER("slots", supervisor->slots),
         NUMBER("slots-free", supervisor->slots_free),
-        NUMBER("workers", supervisor->occupants->len),
+        NUMBER("workers", supervisor->used_slots->len),
         WORD("ports", supervisor->ports),
         WORD("blocked", supervisor->blocked),
         WORD("avoided", supervisor->avoided),
@@ -155,7 +155,7 @@ void view_supervisor_info(GString *out, const struct view *view)
 
 void view_supervisor_workers(GString *out, const struct view *view)
 {
-    EACH (const struct model_occupant, occupant, view->supervisor->occupants) {
+    EACH (const struct model_slot, occupant, view->supervisor->used_slots) {
         const struct field fields[] = {
             NUMBER("port", occupant->port),     WORD("topology", occupant->topology),
             NUMBER("worker", occupant->worker), WORD("state", worker_state_names[occupant->state]),

@@ -20,13 +20,13 @@ struct listing *listing_open(GString *out, const struct listing_format *format,
 {
     struct listing *listing = g_new0(struct listing, 1);
     listing->format = format;
-    listing->topologies = g_ptr_array_new_with_free_func(held_topology_release);
+    listing->topologies = g_ptr_array_new_with_free_func(shared_topology_unref);
     g_tree_foreach(view->cluster->topologies, hold_topology, listing->topologies);
 
     listing->row.view = *view;
     if (format->measure) {
         format->measure(&listing->row);
-        EACH (const struct held_topology, held, listing->topologies) {
+        EACH (const struct shared_topology, held, listing->topologies) {
             listing->row.view.topology = held->model;
             format->measure(&listing->row);
         }
@@ -43,7 +43,7 @@ size_t listing_length_after_head(const struct listing *listing)
     struct listing_row row = listing->row;
     size_t length = strlen(listing->format->tail);
     for (row.number = 0; row.number < listing->topologies->len; row.number++) {
-        const struct held_topology *held = listing->topologies->pdata[row.number];
+        const struct shared_topology *held = listing->topologies->pdata[row.number];
         row.view.topology = held->model;
         length += listing->format->length(held, &row);
     }
@@ -57,7 +57,7 @@ bool listing_continue(struct listing *listing, GString *out, size_t length)
         for (; row->number < listing->topologies->len; row->number++) {
             if (out->len >= length)
                 return true;
-            const struct held_topology *held = listing->topologies->pdata[row->number];
+            const struct shared_topology *held = listing->topologies->pdata[row->number];
             row->view.topology = held->model;
             listing->format->row(out, row);
         }

@@ -16,7 +16,7 @@ struct listing_row {
 };
 
 /* A topology in the cluster. It is counted, so that a listing can outlast it there. */
-struct held_topology {
+struct shared_topology {
     struct model_topology *model;
     /* Worked out once for each record, so that the length of a listing is a quick sum. */
     uint32_t json_length; /* less what varies */
@@ -30,13 +30,13 @@ struct listing_format {
     void (*head)(GString *out, const struct listing_row *row);
     void (*row)(GString *out, const struct listing_row *row);
     /* Of what `row` writes for that topology in all the passes. */
-    size_t (*length)(const struct held_topology *held, const struct listing_row *row);
+    size_t (*length)(const struct shared_topology *held, const struct listing_row *row);
     const char *tail;
 };
 
 /* Takes the record. */
-struct held_topology *held_topology_new(struct model_topology *topology);
-void held_topology_release(void *held);
+struct shared_topology *shared_topology_new(struct model_topology *topology);
+void shared_topology_unref(void *held);
 
 /* The topology's own, or unknown while the mount is stale. */
 enum health shown_health(const struct view *view);

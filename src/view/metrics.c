@@ -176,7 +176,7 @@ size_t topology_metrics_length(const struct view *view)
     return samples->len;
 }
 
-static size_t metrics_length(const struct held_topology *held, const struct listing_row *row)
+static size_t metrics_length(const struct shared_topology *held, const struct listing_row *row)
 {
     if (row->number > 0)
         return held->metrics_length;

@@ -19,8 +19,8 @@
 
 struct simulated {
     struct settings settings;
-    struct site site;
-    struct uplink *uplink;
+    struct state_dir state_dir;
+    struct zk_link *link;
     struct report *report;
     msec beat_due;
 };
@@ -33,7 +33,7 @@ static void obey(struct report *report, const struct orders *orders)
     report->orders_seq = orders->seq;
 
     EACH (const struct order, order, orders->workers) {
-        if (order->held)
+        if (order->deferred)
             continue;
         const struct worker_report *old = report_find(before, order->port);
         bool runs_on = old && old->generation == order->generation;
@@ -51,13 +51,13 @@ static void obey(struct report *report, const struct orders *orders)
 
 static void take_turn(struct simulated *self)
 {
-    struct uplink *uplink = self->uplink;
-    if (!uplink->admitted && !uplink_check_root(uplink, NULL))
+    struct zk_link *link = self->link;
+    if (!link->admitted && !zk_link_check_root(link, NULL))
         return;
-    bool has_news = !uplink->admitted || uplink->orders_changed;
+    bool has_news = !link->admitted || link->orders_changed;
     if (has_news) {
         g_autoptr(GError) error = NULL;
-        SCOPED(orders) *orders = uplink_read_orders(uplink, &error);
+        SCOPED(orders) *orders = zk_link_read_orders(link, &error);
         if (error)
             return;
         if (orders)
@@ -67,31 +67,31 @@ static void take_turn(struct simulated *self)
     msec now = self->report->clock = clock_steady();
     bool beats = now >= self->beat_due;
     if (beats)
-        self->beat_due = uplink_next_beat(uplink);
+        self->beat_due = zk_link_next_beat(link);
     if (has_news || beats)
-        uplink_report(uplink, self->report, NULL);
+        zk_link_report(link, self->report, NULL);
 }
 
 G_GNUC_NORETURN static void *serve(void *context)
 {
     struct simulated *self = context;
-    struct uplink *uplink = self->uplink;
+    struct zk_link *link = self->link;
     for (;;) {
-        uplink_take_notices(uplink);
-        msec renewal = zk_maintain(uplink->zk);
+        zk_link_take_notices(link);
+        msec renewal = zk_maintain(link->zk);
         take_turn(self);
-        msec due = uplink->admitted ? self->beat_due : clock_steady() + JOIN_AGAIN_AFTER;
-        mailbox_wait(uplink->notices, MIN(due, renewal));
+        msec due = link->admitted ? self->beat_due : clock_steady() + JOIN_AGAIN_AFTER;
+        mailbox_wait(link->notices, MIN(due, renewal));
     }
 }
 
-static struct report *first_report(const struct site *site)
+static struct report *first_report(const struct state_dir *state_dir)
 {
-    const GArray *slots = site->settings->slots;
+    const GArray *slots = state_dir->settings->slots;
     struct report *report = report_new();
-    report->instance = g_strdup(site->instance);
+    report->instance = g_strdup(state_dir->instance);
     report->release = g_strdup(TOPOFS_VERSION);
-    report->host = g_strconcat(site->id, ".invalid", NULL);
+    report->host = g_strconcat(state_dir->id, ".invalid", NULL);
     g_array_append_vals(report->slots, slots->data, slots->len);
     return report;
 }
@@ -100,18 +100,18 @@ static void start(struct simulated *self, const char *source, int number)
 {
     g_autoptr(GError) error = NULL;
     settings_init(&self->settings);
-    self->site = (struct site){ .settings = &self->settings,
-                                .id = g_strdup_printf("s%d", number),
-                                .instance = g_uuid_string_random() };
+    self->state_dir = (struct state_dir){ .settings = &self->settings,
+                                          .id = g_strdup_printf("s%d", number),
+                                          .instance = g_uuid_string_random() };
     if (!settings_apply(&self->settings, SCOPE_SUPERVISOR, SLOTS, &error) ||
 
-        !(self->uplink = uplink_open(source, &self->site, &error)))
+        !(self->link = zk_link_open(source, &self->state_dir, &error)))
         errx(EXIT_FAILURE, "%s", error->message);
 
-    self->report = first_report(&self->site);
+    self->report = first_report(&self->state_dir);
     /* Real hosts do not beat in step. */
     self->beat_due = clock_steady() + g_random_int_range(0, (int)self->settings.heartbeat_interval);
-    g_thread_unref(g_thread_new(self->site.id, serve, self));
+    g_thread_unref(g_thread_new(self->state_dir.id, serve, self));
 }
 
 int main(int argc, char **argv)

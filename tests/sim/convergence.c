@@ -62,11 +62,11 @@ static guint check_topology(const char *id)
         return 0;
     }
     int placed = (int)assignment->placements->len;
-    int wanted = shape_workers(&topology->shape);
+    int wanted = parallelism_workers(&topology->parallelism);
     MUST(!status_pending_event(topology->status), "%s is still %s", id,
          status_names[topology->status]);
     MUST(topology->rollout != ROLLOUT_RUNNING || placed == 0, "the rollout of %s never ends", id);
-    MUST(assignment->retirees->len == 0, "%s still waits for a worker to stop", id);
+    MUST(assignment->stopping->len == 0, "%s still waits for a worker to stop", id);
     MUST(placed == wanted || (placed < wanted && free_slots(world.mounts->pdata[0]) == 0),
          "%s has %d of %d workers", id, placed, wanted);
     EACH (const struct placement, placement, assignment->placements) {

@@ -32,23 +32,24 @@ static void meddle(void *owner)
 static void start_daemon(struct mount *mount)
 {
     trace("%s starts", mount->name);
-    mount->letters = mailbox_new((GDestroyNotify)letter_free);
-    struct zk *zk = client_new(mount->settings.session_timeout, letter_post_notice, mount->letters);
+    mount->messages = mailbox_new((GDestroyNotify)engine_message_free);
+    struct zk *zk =
+        client_new(mount->settings.session_timeout, engine_message_post_notice, mount->messages);
     zk->meddle = meddle;
     zk->owner = mount;
     zk->refusals = &world.refusals;
     zk->commits_per_loss = world.calls_per_fault / 4;
     mount->config = (struct engine_config){
         .backend = { .settings = &mount->settings,
-                     .seat = mount->name,
+                     .mount_identity = mount->name,
                      .updates = mailbox_new((GDestroyNotify)update_free) },
         .host = mount->name,
         .zk = zk,
-        .alarms = mailbox_new((GDestroyNotify)alarm_free),
-        .chores = mailbox_new(g_free),
+        .delayed_events = mailbox_new((GDestroyNotify)delayed_event_free),
+        .cleanup_requests = mailbox_new(g_free),
     };
     mount->engine = engine_new(&mount->config);
-    mount->timer = timer_new(mount->settings.monitor_interval, mount->letters);
+    mount->timer = timer_new(mount->settings.monitor_interval, mount->messages);
     mount->next_round = 0;
     mount->last_seq = UNKNOWN;
     mount->dead = false;
@@ -60,9 +61,9 @@ static void bury_daemon(struct mount *mount)
     timer_free(mount->timer);
     client_free(mount->config.zk);
     mailbox_free(mount->config.backend.updates);
-    mailbox_free(mount->config.alarms);
-    mailbox_free(mount->config.chores);
-    mailbox_free(mount->letters);
+    mailbox_free(mount->config.delayed_events);
+    mailbox_free(mount->config.cleanup_requests);
+    mailbox_free(mount->messages);
     g_hash_table_remove_all(mount->topologies);
     g_hash_table_remove_all(mount->supervisors);
     g_ptr_array_set_size(mount->events, 0);
@@ -135,10 +136,10 @@ static void show_records(struct mount *mount, struct update *update)
 
 static void show_answer(const struct update *update)
 {
-    struct outcome *outcome = world.outcomes->pdata[update->ticket];
-    trace("%s answers %" PRIu64 ": %s %s", outcome->mount->name, update->ticket,
+    struct outcome *outcome = world.outcomes->pdata[update->call_id];
+    trace("%s answers %" PRIu64 ": %s %s", outcome->mount->name, update->call_id,
           fault_name(update->fault), update->message);
-    MUST(!outcome->answered, "command %" PRIu64 " has two answers", update->ticket);
+    MUST(!outcome->answered, "command %" PRIu64 " has two answers", update->call_id);
     outcome->answered = true;
     outcome->fault = update->fault;
     g_free(outcome->message);
@@ -192,8 +193,8 @@ void mount_freeze(struct mount *mount, msec duration)
 
 static void step_engine(struct mount *mount)
 {
-    for (struct letter *letter; (letter = mailbox_take(mount->letters));) {
-        engine_receive(mount->engine, letter);
+    for (struct engine_message *message; (message = mailbox_take(mount->messages));) {
+        engine_receive(mount->engine, message);
         mount->next_round = 0;
     }
     if (clock_steady() < mount->next_round)
@@ -205,18 +206,19 @@ static void step_engine(struct mount *mount)
 
 static bool step_cleanup(struct mount *mount)
 {
-    g_autofree struct chore *chore = mailbox_take(mount->config.chores);
+    g_autofree struct cleanup_request *request = mailbox_take(mount->config.cleanup_requests);
     mount->in_cleanup = true;
-    if (chore)
-        cleanup_run(mount->config.zk, chore, mount->letters);
+    if (request)
+        cleanup_run(mount->config.zk, request, mount->messages);
     mount->in_cleanup = false;
-    return chore != NULL;
+    return request != NULL;
 }
 
 static msec step_timer(struct mount *mount)
 {
-    for (struct alarm *alarm; (alarm = mailbox_take(mount->config.alarms));)
-        timer_arm(mount->timer, alarm);
+    for (struct delayed_event *delayed_event;
+         (delayed_event = mailbox_take(mount->config.delayed_events));)
+        timer_arm(mount->timer, delayed_event);
     return timer_fire(mount->timer);
 }
 
@@ -239,7 +241,7 @@ static msec step_daemon(struct mount *mount)
     msec network = zk->connected ? MAX(zk->lag_until, host.now) : zk->back_at;
     if (!zk->connected || zk->seen < ensemble_zxid())
         next = MIN(next, network);
-    struct letter *waiting = mount->in_engine ? NULL : mailbox_take(mount->letters);
+    struct engine_message *waiting = mount->in_engine ? NULL : mailbox_take(mount->messages);
     if (waiting) {
         engine_receive(mount->engine, waiting);
         mount->next_round = 0;
@@ -286,11 +288,11 @@ struct outcome *mount_send(struct mount *mount, const char *line, const char *sp
         command->spec = g_strdup(spec);
         command->files = bundle_pack(none, NULL);
     }
-    struct letter *letter = letter_new(LETTER_COMMAND);
-    letter->ticket = outcome->ticket;
-    letter->deadline = host.now + mount->skew + mount->settings.command_timeout;
-    letter->command = g_steal_pointer(&command);
-    mailbox_post(mount->letters, letter);
+    struct engine_message *message = engine_message_new(MESSAGE_COMMAND);
+    message->ticket = outcome->ticket;
+    message->deadline = host.now + mount->skew + mount->settings.command_timeout;
+    message->command = g_steal_pointer(&command);
+    mailbox_post(mount->messages, message);
     return outcome;
 }
 
@@ -299,7 +301,7 @@ void mount_cancel(const struct outcome *outcome)
     if (outcome->answered || outcome->orphaned)
         return;
     trace("command %" PRIu64 " is interrupted", outcome->ticket);
-    struct letter *letter = letter_new(LETTER_CANCEL);
-    letter->ticket = outcome->ticket;
-    mailbox_post(outcome->mount->letters, letter);
+    struct engine_message *message = engine_message_new(MESSAGE_CANCEL);
+    message->ticket = outcome->ticket;
+    mailbox_post(outcome->mount->messages, message);
 }

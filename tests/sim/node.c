@@ -226,7 +226,7 @@ static void follow_orders(struct node *node)
     }
     struct supplies supplies = { 0 };
     EACH (const struct order, order, node->orders->workers) {
-        if (!order->held && port_is_free(node, order->port))
+        if (!order->deferred && port_is_free(node, order->port))
             start_process(node, order, &supplies);
     }
     supplies_clear(&supplies);

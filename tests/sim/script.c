@@ -115,7 +115,7 @@ const char *hosts_of(const char *name)
     return words;
 }
 
-const char *shape_of(const char *name)
+const char *parallelism_of(const char *name)
 {
     words[0] = '\0';
     SCOPED(assignment) *assignment = stored_assignment(shown(name)->id);

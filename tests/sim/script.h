@@ -24,7 +24,7 @@ struct process *process_of(const char *name, int worker);
 
 /* Texts that last until the next call: "node1 node2 node1", and executors a worker, as "2 2 1". */
 const char *hosts_of(const char *name);
-const char *shape_of(const char *name);
+const char *parallelism_of(const char *name);
 /* The kinds of a topology's events, but for `assign` and `health`. */
 const char *story_of(const char *name);
 

@@ -51,7 +51,7 @@ static void test_rolls_within_max_unavailable(void)
     g_assert_cmpstr(versions_of_workers(), ==, "22222");
     g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_PENDING);
     world_run(10 * SECOND);
-    g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_HOLDS);
+    g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_DONE);
     g_assert_cmpint(shown("web")->rollout, ==, ROLLOUT_DONE);
 
     expect_files_ok("apply web", "command = run 2\nworkers = 5\nmax-unavailable = 2");
@@ -77,7 +77,7 @@ static void test_a_bad_version_halts(const void *command)
     expect_ok("rollback web");
     g_assert_cmpint(fewest_serving_for(MINUTE), ==, 3);
     g_assert_cmpstr(versions_of_workers(), ==, "3333");
-    g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_HOLDS);
+    g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_DONE);
     check_convergence();
     world_stop();
 }
@@ -115,7 +115,7 @@ static void test_a_failure_holds_the_rollout(void)
     world_run(9 * SECOND);
     g_assert_cmpstr(versions_of_workers(), ==, "2211");
     world_run(MINUTE);
-    g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_HOLDS);
+    g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_DONE);
     world_stop();
 }
 
@@ -134,7 +134,7 @@ static void test_a_bad_host_does_not_defeat_a_rollback(void)
     g_assert_cmpint(shown("web")->health, ==, HEALTH_HEALTHY);
     expect_ok("rollback web");
     world_run(MINUTE);
-    g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_HOLDS);
+    g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_DONE);
     world_stop();
 }
 
@@ -214,7 +214,7 @@ static void test_task_counts_are_fixed(void)
         g_assert_cmpint(try_files("apply web", changed[i])->fault, ==, FAULT_INVALID);
     expect_files_ok("apply web", "workers = 3\n[executors]\nshard = 4\n[tasks]\nshard = 12");
     world_run(MINUTE);
-    g_assert_cmpstr(shape_of("web"), ==, "2 1 1");
+    g_assert_cmpstr(parallelism_of("web"), ==, "2 1 1");
     world_stop();
 }
 
@@ -337,7 +337,7 @@ static void test_a_stalled_drain_says_why(void)
     node_at(1)->faulty = node_at(2)->faulty = true;
     expect_ok("kill filler 0");
     world_run(MINUTE);
-    g_assert_cmpuint(shown_supervisor("node1")->occupants->len, ==, 0);
+    g_assert_cmpuint(shown_supervisor("node1")->used_slots->len, ==, 0);
     g_assert_nonnull(strstr(shown_supervisor("node1")->reason, "of web has moved to node"));
     world_stop();
 }

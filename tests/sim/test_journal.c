@@ -63,8 +63,8 @@ static void test_a_standby_keeps_nothing_of_a_removed_topology(void)
 
     const struct state *state = standby->engine->replica.state;
     g_assert_cmpuint(g_hash_table_size(state->topologies), ==, 0);
-    g_assert_true(worklist_is_empty(&state->agenda));
-    g_assert_true(worklist_is_empty(&state->sweep));
+    g_assert_true(worklist_is_empty(&state->dirty_topologies));
+    g_assert_true(worklist_is_empty(&state->tick_reviews));
     world_stop();
 }
 

@@ -11,9 +11,9 @@ static void test_takes_the_slots_that_remain(void)
     script_start("", 4, 3);
     expect_files_ok("submit a", "workers = 4\n[executors]\nx = 1\ny = 4\nz = 1\n");
     g_assert_cmpstr(hosts_of("a"), ==, "node1 node2 node3 node4");
-    g_assert_cmpstr(shape_of("a"), ==, "2 2 1 1");
+    g_assert_cmpstr(parallelism_of("a"), ==, "2 2 1 1");
     expect_files_ok("submit b", "workers = 20\n[executors]\nw = 12\nx = 6\ny = 8\nz = 4\n");
-    g_assert_cmpstr(shape_of("b"), ==, "4 4 4 4 4 4 3 3");
+    g_assert_cmpstr(parallelism_of("b"), ==, "4 4 4 4 4 4 3 3");
     world_run(MINUTE);
     g_assert_cmpint(shown("b")->health, ==, HEALTH_DEGRADED);
     g_assert_true(g_str_has_prefix(shown("b")->reason, "no-slots: 8 of 20"));
@@ -27,7 +27,7 @@ static void test_more_executors_than_workers(void)
 {
     script_start("", 2, 5);
     expect_files_ok("submit a", "workers = 7\n[executors]\nw = 21\nx = 9\ny = 2\nz = 10\n");
-    g_assert_cmpstr(shape_of("a"), ==, "6 6 6 6 6 6 6");
+    g_assert_cmpstr(parallelism_of("a"), ==, "6 6 6 6 6 6 6");
     g_assert_cmpstr(shown_worker("a", 0)->executors, ==, "w:0-0,w:7-7,w:14-14,x:0-0,x:7-7,z:3-3");
     world_stop();
 }
@@ -50,7 +50,7 @@ static void test_kill_waits_for_the_message_timeout(void)
     expect_ok("kill a");
     world_run(20 * SECOND);
     g_assert_cmpint(shown("a")->status, ==, STATUS_KILLED);
-    g_assert_cmpstr(shape_of("a"), ==, "5 5 4");
+    g_assert_cmpstr(parallelism_of("a"), ==, "5 5 4");
     g_assert_true(process_of("a", 0)->paused);
     g_assert_cmpint(total_stops(), ==, 0);
 
@@ -305,7 +305,7 @@ static void test_rebalance_returns_to_inactive_even_without_slots(void)
     expect_files_ok("submit a --inactive", "[executors]\nx = 2\n[tasks]\nx = 5\n");
     expect_ok("rebalance a 0 -n 3 -e X=9");
     g_assert_cmpint(shown("a")->status, ==, STATUS_INACTIVE);
-    g_assert_cmpstr(shape_of("a"), ==, "2 2 1");
+    g_assert_cmpstr(parallelism_of("a"), ==, "2 2 1");
 
     expect_ok("rebalance a 100 -n 2");
     node_crash(node_at(0), NEVER, true);

@@ -52,7 +52,7 @@ static void check_spread(void)
 {
     EACH_VALUE (const struct model_supervisor, a, mount_at(0)->supervisors) {
         EACH_VALUE (const struct model_supervisor, b, mount_at(0)->supervisors)
-            g_assert_true(a->occupants->len <= b->occupants->len + 1 || b->slots_free == 0);
+            g_assert_true(a->used_slots->len <= b->used_slots->len + 1 || b->slots_free == 0);
     }
 }
 

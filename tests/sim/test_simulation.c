@@ -117,10 +117,10 @@ static void harm_mount(struct mount *mount)
 
 static void harm_node(struct node *node)
 {
-    int harm = pick(4);
-    if (harm < 2) {
-        node_crash(node, pick_time(7 * SECOND), harm == 0);
-    } else if (harm == 2 && node->zk) {
+    int damage = pick(4);
+    if (damage < 2) {
+        node_crash(node, pick_time(7 * SECOND), damage == 0);
+    } else if (damage == 2 && node->zk) {
         trace("%s is cut off", node->id);
         client_cut(node->zk, pick_time(7 * SECOND));
     } else if (node->processes->len > 0) {

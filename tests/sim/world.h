@@ -31,7 +31,7 @@ struct mount {
     /* Its daemon, if it has one. */
     struct engine *engine;
     struct engine_config config;
-    struct mailbox *letters;
+    struct mailbox *messages;
     struct timer *timer;
     msec next_round;
     msec restart_at;

@@ -152,7 +152,7 @@ static void test_back_off_and_stamps(void)
 
 static char *read_log(const char *path, size_t limit)
 {
-    g_autoptr(GBytes) bytes = worklog_read(path, limit);
+    g_autoptr(GBytes) bytes = worker_log_read(path, limit);
     return g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
 }
 
@@ -160,23 +160,23 @@ static void test_log_reads_across_a_rotation(void)
 {
     g_autofree char *folder = g_dir_make_tmp("topofs-XXXXXX", NULL);
     g_autofree char *path = g_build_filename(folder, "0.log", NULL);
-    struct worklog *log = worklog_open(path);
+    struct worker_log *log = worker_log_open(path);
     g_autoptr(GString) all = g_string_new(NULL);
-    for (int i = 0; all->len < 3 * WORKLOG_ROTATE_BYTES + KIB; i++) {
+    for (int i = 0; all->len < 3 * WORKER_LOG_ROTATE_BYTES + KIB; i++) {
         size_t at = all->len;
         g_string_append_printf(all, "line %d\n", i);
-        worklog_append(log, all->str + at, all->len - at);
+        worker_log_append(log, all->str + at, all->len - at);
     }
 
     g_autofree char *end = read_log(path, LIMIT_LOG_BYTES);
     g_assert_cmpstr(end, ==, all->str + all->len - LIMIT_LOG_BYTES);
     g_autofree char *kept = read_log(path, all->len);
-    g_assert_cmpuint(strlen(kept), <, WORKLOG_ROTATE_BYTES + 2 * KIB);
+    g_assert_cmpuint(strlen(kept), <, WORKER_LOG_ROTATE_BYTES + 2 * KIB);
 
-    g_autofree char *lines = worklog_last_output(log);
+    g_autofree char *lines = worker_log_last_output(log);
     g_assert_cmpuint(strlen(lines), ==, FAILURE_OUTPUT_BYTES);
     g_assert_true(g_str_has_suffix(g_strchomp(end), lines));
-    worklog_close(log);
+    worker_log_close(log);
     g_assert_true(files_remove_tree(folder, NULL));
 }
 
@@ -187,10 +187,10 @@ static void test_the_end_of_binary_output_is_kept(void)
         g_string_append_c(output, i % 2 ? '\xff' : '\0');
     g_string_append(output, "the cause");
     SCOPED(worker_report) *report = worker_report_new();
-    struct worklog *log = worklog_open("/dev/null");
-    worklog_append(log, output->str, output->len);
-    g_autofree char *last = worklog_last_output(log);
-    worklog_close(log);
+    struct worker_log *log = worker_log_open("/dev/null");
+    worker_log_append(log, output->str, output->len);
+    g_autofree char *last = worker_log_last_output(log);
+    worker_log_close(log);
 
     failure_record(report, 0, "1", last);
     const char *kept = ((struct worker_exit *)report->exits->pdata[0])->output;
@@ -202,16 +202,16 @@ static void test_marker_has_its_own_line(void)
 {
     g_autofree char *folder = g_dir_make_tmp("topofs-XXXXXX", NULL);
     g_autofree char *path = g_build_filename(folder, "0.log", NULL);
-    struct worklog *log = worklog_open(path);
-    worklog_append(log, "cut", 3);
-    worklog_mark(log, "next");
-    worklog_append(log, "new\n", 4);
+    struct worker_log *log = worker_log_open(path);
+    worker_log_append(log, "cut", 3);
+    worker_log_mark(log, "next");
+    worker_log_append(log, "new\n", 4);
 
     g_autofree char *text = read_log(path, KIB);
     g_assert_true(g_pattern_match_simple("cut\n--- topofs *Z: next ---\nnew\n", text));
-    g_autofree char *lines = worklog_last_output(log);
+    g_autofree char *lines = worker_log_last_output(log);
     g_assert_cmpstr(lines, ==, "new");
-    worklog_close(log);
+    worker_log_close(log);
     g_assert_true(files_remove_tree(folder, NULL));
 }
 

@@ -135,13 +135,13 @@ static void test_topology_is_written(void)
     topology->health = HEALTH_DEGRADED;
     topology->owner = g_strdup("alice");
     topology->submitted = 1700000000123;
-    topology->shape.workers = 3;
-    components_add(topology->shape.components, "count", 2, 8);
-    topology->file_shape.workers = 2;
+    topology->parallelism.workers = 3;
+    components_add(topology->parallelism.components, "count", 2, 8);
+    topology->file_parallelism.workers = 2;
     topology->wait = 30 * SECOND;
     topology->wait_seq = 41;
     topology->resume_status = STATUS_INACTIVE;
-    topology->next_shape.workers = 4;
+    topology->next_parallelism.workers = 4;
     *topology_add_version(topology) = (struct version){
         .number = 3,
         .source = 1,
@@ -180,8 +180,8 @@ static void test_assignment_is_written(void)
         .failed_on = g_strdup("node3"),
         .failed_port = 7701,
     };
-    *assignment_add_retiree(assignment) = (struct retiree){
-        .supervisor = g_strdup("node4"), .port = 7702, .generation = 5, .retired_seq = 6
+    *assignment_add_stopping_worker(assignment) = (struct stopping_worker){
+        .supervisor = g_strdup("node4"), .port = 7702, .generation = 5, .stop_seq = 6
     };
     assignment->lost = g_strdup("node5");
 
@@ -242,7 +242,7 @@ static void test_orders_are_written(void)
         .version = 3,
         .source = 2,
         .status = STATUS_KILLED,
-        .held = true,
+        .deferred = true,
         .assignment_seq = 7,
     };
     expect_bytes(orders_encode(orders), stored_orders);
@@ -400,7 +400,7 @@ static void test_newer_format_asks_for_an_upgrade(void)
     expect_failure("format 2", error, FAULT_UNSUPPORTED, "upgrade topofs");
 }
 
-static void test_killed_stand_in_is_read(void)
+static void test_killed_placeholder_is_read(void)
 {
     static const char stored[] =
         "{'id':'web-7-1','name':'web','status':'killed','damage':'not JSON'}";
@@ -423,7 +423,7 @@ static void test_absent_fields_have_their_defaults(void)
     g_assert_cmpint(order->version, ==, 1);
     g_assert_cmpint(order->source, ==, 1);
     g_assert_cmpint(order->status, ==, STATUS_ACTIVE);
-    g_assert_false(order->held);
+    g_assert_false(order->deferred);
 }
 
 static void test_repeat_differs_in_its_clock_and_orders_alone(void)
@@ -557,7 +557,7 @@ int main(int argc, char **argv)
     g_test_add_func("/layout/unknown-keys-are-ignored", test_unknown_keys_are_ignored);
     g_test_add_func("/layout/newer-format-asks-for-an-upgrade",
                     test_newer_format_asks_for_an_upgrade);
-    g_test_add_func("/layout/killed-stand-in-is-read", test_killed_stand_in_is_read);
+    g_test_add_func("/layout/killed-stand-in-is-read", test_killed_placeholder_is_read);
     g_test_add_func("/layout/absent-fields-have-their-defaults",
                     test_absent_fields_have_their_defaults);
     g_test_add_func("/layout/repeat-differs-in-its-clock-and-orders-alone",

@@ -36,14 +36,14 @@ static void test_versions_are_found_by_number(void)
 static void test_no_more_workers_than_executors(void)
 {
     SCOPED(topology) *topology = topology_new();
-    struct shape *shape = &topology->shape;
-    shape_set(shape, 5, shape->components);
-    g_assert_cmpint(shape_workers(shape), ==, 5);
-    components_add(shape->components, "a", 2, 8);
-    components_add(shape->components, "b", 1, 1);
-    g_assert_cmpint(shape_workers(shape), ==, 3);
-    shape_set(shape, 2, shape->components);
-    g_assert_cmpint(shape_workers(shape), ==, 2);
+    struct parallelism *parallelism = &topology->parallelism;
+    parallelism_set(parallelism, 5, parallelism->components);
+    g_assert_cmpint(parallelism_workers(parallelism), ==, 5);
+    components_add(parallelism->components, "a", 2, 8);
+    components_add(parallelism->components, "b", 1, 1);
+    g_assert_cmpint(parallelism_workers(parallelism), ==, 3);
+    parallelism_set(parallelism, 2, parallelism->components);
+    g_assert_cmpint(parallelism_workers(parallelism), ==, 2);
 }
 
 static void test_placements_are_found_across_gaps(void)
@@ -61,17 +61,18 @@ static void test_placements_are_found_across_gaps(void)
 static void test_earlier_owners_hold_a_worker(void)
 {
     SCOPED(assignment) *assignment = assignment_new();
-    *assignment_add_retiree(assignment) = (struct retiree){ .worker = 1, .retired_seq = 10 };
+    *assignment_add_stopping_worker(assignment) =
+        (struct stopping_worker){ .worker = 1, .stop_seq = 10 };
     struct placement successor = { .worker = 1, .generation = 10 };
     struct placement neighbour = { .worker = 2, .generation = 11 };
     struct placement elder = { .worker = 0, .generation = 9 };
 
-    g_assert_true(assignment_holds(assignment, &successor));
-    g_assert_false(assignment_holds(assignment, &neighbour));
+    g_assert_true(assignment_defers(assignment, &successor));
+    g_assert_false(assignment_defers(assignment, &neighbour));
 
     components_add(assignment->components, "count", 3, 3);
-    g_assert_true(assignment_holds(assignment, &neighbour));
-    g_assert_false(assignment_holds(assignment, &elder));
+    g_assert_true(assignment_defers(assignment, &neighbour));
+    g_assert_false(assignment_defers(assignment, &elder));
 }
 
 static void test_assignment_as_a_model(void)

@@ -43,12 +43,13 @@ static const struct story {
 static void play(const void *data)
 {
     const struct story *story = data;
-    struct lineage lineage = { 0 };
+    struct restore_guard guard = { 0 };
     const struct orders first = ORDERS("a", 50, 3, "w3", 7);
-    g_assert_cmpint(lineage_judge(&lineage, &first, true), ==, HOLD_NONE);
+    g_assert_cmpint(restore_guard_judge(&guard, &first, true), ==, HOLD_NONE);
     for (const struct step *step = story->steps; step->orders.cluster; step++)
-        g_assert_cmpint(lineage_judge(&lineage, &step->orders, !step->no_workers), ==, step->hold);
-    lineage_clear(&lineage);
+        g_assert_cmpint(restore_guard_judge(&guard, &step->orders, !step->no_workers), ==,
+                        step->hold);
+    restore_guard_clear(&guard);
 }
 
 int main(int argc, char **argv)

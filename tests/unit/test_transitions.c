@@ -11,7 +11,7 @@ static struct moment now;
 static void settle(void)
 {
     SCOPED(update) *update = update_new(UPDATE_DELTA);
-    state_settle(state, now.steady, update);
+    state_after_commit(state, now.steady, update);
 }
 
 static bool commit(struct change *taken)
@@ -61,7 +61,7 @@ static void start_in(enum status status)
         commit(core_next(state, now));
     g_assert_cmpint(run(ways[status], NULL), ==, FAULT_NONE);
     add_supervisor("node2");
-    g_ptr_array_set_size(state->alarms, 0);
+    g_ptr_array_set_size(state->delayed_events, 0);
 }
 
 static const char *status_now(void)
@@ -114,9 +114,9 @@ static const char *fire(enum trigger trigger)
         if (trigger == ON_STARTUP)
             break;
     }
-    if (state->alarms->len > 0) {
-        const struct alarm *alarm = state->alarms->pdata[0];
-        return alarm->trigger == ON_REMOVE ? "arms remove" : "arms do-rebalance";
+    if (state->delayed_events->len > 0) {
+        const struct delayed_event *delayed_event = state->delayed_events->pdata[0];
+        return delayed_event->trigger == ON_REMOVE ? "arms remove" : "arms do-rebalance";
     }
     if (trigger == ON_MONITOR)
         return state_named(state, "web")->assignment->placements->len == 2 ? "spreads" : IGNORED;

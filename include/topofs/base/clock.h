@@ -10,6 +10,8 @@ typedef int64_t msec;
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
 #define NEVER INT64_MAX
+/* A time, or any other number, that is not known. */
+#define UNKNOWN INT64_MIN
 
 struct moment {
     msec steady;

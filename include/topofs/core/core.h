@@ -60,13 +60,13 @@ struct change *core_announce_leader(const struct state *state, const char *host,
                                     struct moment now);
 
 /* The parts of one topology or supervisor that ZooKeeper no longer has as they were written. */
-struct harm {
+struct record_damage {
     unsigned deleted;
     unsigned overwritten;
 };
 
 /* Writes them again, or removes a topology that was deleted whole. */
-struct change *core_repair(const struct state *state, const char *id, struct harm harm,
+struct change *core_repair(const struct state *state, const char *id, struct record_damage damage,
                            struct moment now);
 /* What stands in for a record that cannot be read, or NULL if `id` is no topology's. */
-struct topology *core_stand_in(const char *id, const char *damage);
+struct topology *core_placeholder(const char *id, const char *damage);

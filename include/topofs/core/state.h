@@ -32,18 +32,18 @@ struct deadline {
 };
 
 /* A request to call core_fire once `due` has come. */
-struct alarm {
+struct delayed_event {
     char *topology_id;
     enum trigger trigger;
     msec due;
 };
 
-void alarm_free(struct alarm *alarm);
+void delayed_event_free(struct delayed_event *delayed_event);
 
 /* What this host has seen of one placement. */
-struct vigil {
+struct observation {
     int64_t generation;
-    bool held;
+    bool deferred;
     bool named; /* by its supervisor's last report */
     bool ran;   /* it has been past its first start */
     msec since; /* its release, or the report that stopped naming it */
@@ -62,11 +62,11 @@ struct topology_entry {
 
     struct deadline pending; /* of remove or do-rebalance */
     struct deadline leave;   /* of the worker that a drain has paused */
-    GArray *vigils;          /* by worker */
+    GArray *observations;    /* by worker */
     bool published;
 };
 
-struct tenant {
+struct assigned_slot {
     int port;
     const struct topology_entry *topology;
     const struct placement *placement;
@@ -81,10 +81,10 @@ struct supervisor_entry {
     bool present;              /* its session lives */
     bool silent;               /* for longer than heartbeat-timeout */
 
-    GArray *tenants;      /* by port */
-    GHashTable *involved; /* the topologies whose assignments name it in any way */
-    int free_slots;       /* that can take a new worker now */
-    GArray *avoid_until;  /* of struct deadline */
+    GArray *assigned_slots; /* by port */
+    GHashTable *involved;   /* the topologies whose assignments name it in any way */
+    int free_slots;         /* that can take a new worker now */
+    GArray *avoid_until;    /* of struct deadline */
     bool published;
 };
 
@@ -99,17 +99,17 @@ struct state {
     int free_slots;
 
     /* For the leader, by id. */
-    struct worklist supervisor_agenda;
-    struct worklist agenda;
-    struct worklist hungry; /* topologies that would take any free slot */
-    struct worklist sweep;  /* the monitor tick's, which yields to the others */
-    GHashTable *troubled;   /* what the next tick will sweep */
+    struct worklist dirty_supervisors;
+    struct worklist dirty_topologies;
+    struct worklist waiting_for_slots; /* topologies that would take any free slot */
+    struct worklist tick_reviews;      /* the monitor tick's, which yields to the others */
+    GHashTable *due_at_next_tick;      /* what the next tick will sweep */
     struct worklist stale_orders;
-    GPtrArray *alarms;
+    GPtrArray *delayed_events;
 
     /* For state_settle. */
-    struct worklist unsettled_topologies;
-    struct worklist unsettled_supervisors;
+    struct worklist changed_topologies;
+    struct worklist changed_supervisors;
 };
 
 struct state *state_new(const struct policy *policy, msec now);
@@ -136,7 +136,7 @@ void state_put_spec(struct state *state, const char *id, int source, struct spec
 /* A report with news, which it takes; one that repeats the last; and the end of a session. */
 void state_put_report(struct state *state, const char *id, struct report *report, msec now);
 void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, msec now);
-void state_miss(struct state *state, const char *id);
+void state_end_session(struct state *state, const char *id);
 
 /* The monitor tick: notes who has been silent for too long, and queues what time may change. */
 void state_tick(struct state *state, msec now);
@@ -149,7 +149,7 @@ void state_take_over(struct state *state, msec now);
  * Call once what was swapped in is known to be stored, or has been swapped back. Starts the clocks
  * of new waits and placements, and adds all that changed for the mount to `update`.
  */
-void state_settle(struct state *state, msec now, struct update *update);
+void state_after_commit(struct state *state, msec now, struct update *update);
 
 /* What a supervisor is to run. The caller adds the cluster, term and writer. */
 struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor);

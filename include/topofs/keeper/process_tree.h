@@ -4,19 +4,19 @@
 #include <stdbool.h>
 
 /* Every process gets this variable, with a value that only one worker's processes share. */
-#define FAMILY_VARIABLE "TOPOFS_RUN"
+#define PROCESS_TREE_VARIABLE "TOPOFS_RUN"
 
 /* Signals all descendants of this process. A subreaper loses none of them. */
-void family_signal(int number);
+void process_tree_signal(int number);
 
 /* Writes who this process is to the start of a file: the boot, its pid and its start time. */
-bool family_record_self(int fd);
+bool process_tree_record_self(int fd);
 
 /*
  * Kills what a dead keeper left: the recorded process and its session, whatever carries `token`,
  * and the descendants of all those. Returns whether any was still alive.
  */
-bool family_kill_orphans(int record_fd, const char *token);
+bool process_tree_kill_orphans(int record_fd, const char *token);
 
 /* Sends SIGCONT to the keeper of a slot. */
-void family_continue_keeper(const char *slot_folder);
+void process_tree_continue_keeper(const char *slot_folder);

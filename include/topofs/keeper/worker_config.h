@@ -13,7 +13,7 @@
 #define WORKER_FILES "files"
 #define WORKER_STATUS "status"
 
-struct charter {
+struct worker_config {
     struct worker_report *report; /* who the worker is, and its failures so far */
     struct spec *spec;
     int version;
@@ -26,13 +26,14 @@ struct charter {
     char **environment; /* all but the env-file's variables and the notify socket */
 };
 
-void charter_free(struct charter *charter);
-DEFINE_SCOPED(charter)
+void worker_config_free(struct worker_config *config);
+DEFINE_SCOPED(worker_config)
 
-bool charter_write(const struct charter *charter, const char *slot_folder, GError **error);
-struct charter *charter_read(const char *slot_folder, GError **error);
+bool worker_config_write(const struct worker_config *config, const char *slot_folder,
+                         GError **error);
+struct worker_config *worker_config_read(const char *slot_folder, GError **error);
 /* Whether the working folder is gone or closed, or has lost all the files that it had. */
-bool charter_lacks_files(const struct charter *charter);
+bool worker_config_lacks_files(const struct worker_config *config);
 
-bool charter_exists(const char *slot_folder);
-void charter_remove(const char *slot_folder);
+bool worker_config_exists(const char *slot_folder);
+void worker_config_remove(const char *slot_folder);

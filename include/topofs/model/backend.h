@@ -47,7 +47,7 @@ struct update {
 
     struct link link;
 
-    uint64_t ticket;
+    uint64_t call_id;
     enum fault fault;
     char *message; /* "removal in 30s", or the cause and the mend; without the command */
     char *warning; /* about a command that was accepted, or NULL */
@@ -56,7 +56,7 @@ struct update {
 
 /* With empty arrays. */
 struct update *update_new(enum update_kind kind);
-struct update *update_new_done(uint64_t ticket, enum fault fault, const char *message);
+struct update *update_new_done(uint64_t call_id, enum fault fault, const char *message);
 void update_free(struct update *update);
 DEFINE_SCOPED(update)
 
@@ -70,8 +70,8 @@ struct log_request {
 struct backend_config {
     const char *source;
     const struct settings *settings;
-    const char *seat; /* the same for each daemon in turn at one mountpoint of one host */
-    bool owns_server; /* the ZooKeeper is private: close all of it to others */
+    const char *mount_identity; /* the same for each daemon in turn at one mountpoint of one host */
+    bool owns_server;           /* the ZooKeeper is private: close all of it to others */
     struct mailbox *updates;
 };
 
@@ -89,16 +89,16 @@ struct backend_kind {
     void (*stop)(struct backend *backend);
 
     /* The mount picks each ticket, and never the same twice. Takes the command. */
-    void (*command)(struct backend *backend, uint64_t ticket, struct command *command,
+    void (*command)(struct backend *backend, uint64_t call_id, struct command *command,
                     msec deadline);
     /* NULL without FEATURE_LOGS. */
-    void (*read_log)(struct backend *backend, uint64_t ticket, const struct log_request *request,
+    void (*read_log)(struct backend *backend, uint64_t call_id, const struct log_request *request,
                      msec deadline);
     /*
      * Asks for an early answer: FAULT_INTERRUPTED if nothing was done. Any answer can be late while
      * the network holds the back end, so the mount keeps deadlines of its own.
      */
-    void (*cancel)(struct backend *backend, uint64_t ticket);
+    void (*cancel)(struct backend *backend, uint64_t call_id);
 };
 
 extern const struct backend_kind native_backend;

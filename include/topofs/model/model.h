@@ -13,8 +13,6 @@
 #include <glib.h>
 #include <stdbool.h>
 
-#define UNKNOWN INT64_MIN
-
 enum status {
     STATUS_ACTIVE,
     STATUS_INACTIVE,
@@ -54,7 +52,7 @@ enum rollout {
 /* The condition `deployed`, for the current version. */
 enum deployment {
     DEPLOYMENT_PENDING,
-    DEPLOYMENT_HOLDS,
+    DEPLOYMENT_DONE,
     DEPLOYMENT_FAILED,
 };
 
@@ -144,7 +142,7 @@ struct model_topology {
 };
 
 /* A line of a supervisor's `workers`. */
-struct model_occupant {
+struct model_slot {
     int64_t port;
     char *topology; /* its name */
     int64_t worker;
@@ -164,7 +162,7 @@ struct model_supervisor {
     char *reason;       /* what an operator should know, such as why it holds */
     char *release;      /* of its program */
     msec heard;
-    GPtrArray *occupants; /* by port */
+    GPtrArray *used_slots; /* by port */
 };
 
 struct event {
@@ -193,7 +191,7 @@ struct model_version *model_add_version(struct model_topology *topology);
 
 struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_status status);
 void model_supervisor_free(struct model_supervisor *supervisor);
-struct model_occupant *model_add_occupant(struct model_supervisor *supervisor);
+struct model_slot *model_add_slot(struct model_supervisor *supervisor);
 
 /* `topology` and `topology_id` are NULL for an event of a supervisor or of the cluster. */
 struct event *event_new(int64_t seq, msec time, const char *kind, const char *topology,

@@ -18,7 +18,7 @@ struct version {
 };
 
 /* How many workers and executors there are to be. */
-struct shape {
+struct parallelism {
     int workers;
     GPtrArray *components;
 };
@@ -31,14 +31,15 @@ struct topology {
     char *owner;
     msec submitted; /* wall */
 
-    struct shape shape;
-    struct shape file_shape; /* what the topology file asked for when `shape` last followed it */
+    struct parallelism parallelism;
+    struct parallelism
+        file_parallelism; /* what the topology file asked for when `shape` last followed it */
 
     /* While it is killed or rebalancing. */
     msec wait;
     int64_t wait_seq; /* of the event that began the wait */
     enum status resume_status;
-    struct shape next_shape;
+    struct parallelism next_parallelism;
 
     GPtrArray *versions; /* oldest first; the last is the current one */
     enum rollout rollout;
@@ -71,21 +72,21 @@ struct placement {
 };
 
 /* A worker that has lost its placement, and may still be running. */
-struct retiree {
+struct stopping_worker {
     int worker;
     char *supervisor;
     int port;
     int64_t generation;
-    int64_t retired_seq;
+    int64_t stop_seq;
 };
 
 struct assignment {
     int64_t seq; /* of the last change of the placements */
     GPtrArray *components;
     GPtrArray *placements; /* by worker */
-    GPtrArray *retirees;
-    char *lost;    /* a supervisor whose loss is not mended yet, or NULL */
-    bool stand_in; /* for a record that is missing or cannot be read; never stored */
+    GPtrArray *stopping;
+    char *lost;          /* a supervisor whose loss is not mended yet, or NULL */
+    bool is_placeholder; /* for a record that is missing or cannot be read; never stored */
 };
 
 /* An exit of a worker's process that nobody asked for, or a failure to start it. */
@@ -140,7 +141,7 @@ struct order {
     int version;
     int source;
     enum status status;     /* for the worker's status file; it is paused unless this is active */
-    bool held;              /* not to start yet: an earlier owner of its tasks may still run */
+    bool deferred;          /* not to start yet: an earlier owner of its tasks may still run */
     int64_t assignment_seq; /* the assignment record is at least this new */
 };
 
@@ -211,9 +212,9 @@ struct version *topology_current(const struct topology *topology);
 /* An id is NAME-SEQ-TIME. The caller frees the name; NULL means that this is no id. */
 char *topology_name_of(const char *id);
 
-void shape_set(struct shape *shape, int workers, const GPtrArray *components);
+void parallelism_set(struct parallelism *parallelism, int workers, const GPtrArray *components);
 /* Never more than there are executors. */
-int shape_workers(const struct shape *shape);
+int parallelism_workers(const struct parallelism *parallelism);
 
 struct assignment *assignment_new(void);
 struct assignment *assignment_copy(const struct assignment *assignment);
@@ -222,11 +223,11 @@ DEFINE_SCOPED(assignment)
 /* For an assignment to own. */
 struct placement *placement_new(void);
 struct placement *assignment_add_placement(struct assignment *assignment);
-struct retiree *assignment_add_retiree(struct assignment *assignment);
+struct stopping_worker *assignment_add_stopping_worker(struct assignment *assignment);
 /* NULL if that worker has none. */
 struct placement *assignment_find(const struct assignment *assignment, int worker);
 /* Whether an earlier owner of its work may still be running. */
-bool assignment_holds(const struct assignment *assignment, const struct placement *placement);
+bool assignment_defers(const struct assignment *assignment, const struct placement *placement);
 /* Of struct model_worker, with what an assignment knows of each. */
 GPtrArray *assignment_to_model(const struct assignment *assignment);
 

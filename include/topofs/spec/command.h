@@ -1,9 +1,9 @@
 /* The commands that `control` files take. Pure. */
 #pragma once
 
+#include "topofs/base/clock.h"
 #include "topofs/base/error.h"
 #include "topofs/base/scoped.h"
-#include "topofs/model/model.h"
 
 enum verb {
     VERB_SUBMIT,

@@ -69,7 +69,7 @@ char *numbered_path(const char *folder, int64_t number);
 
 struct leader {
     char *host;
-    char *seat;
+    char *mount_identity;
 };
 
 void leader_free(struct leader *leader);
