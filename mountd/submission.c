@@ -147,12 +147,15 @@ bool submission_attach(struct mount *mount, fuse_req_t request, struct command *
         return fail(error, FAULT_DENIED,
                     "inbox/%s is %s's: write your own, and name it with --from", entry->name,
                     access_user_name(mount->access, entry->owner));
-    command->spec = read_spec(entry, warnings, error);
+    g_autofree char *spec = read_spec(entry, warnings, error);
     g_autoptr(GPtrArray) bundle = bundle_new();
-    if (!command->spec || (entry->children && !collect(bundle, entry, "", error)))
+    if (!spec || (entry->children && !collect(bundle, entry, "", error)))
         return false;
     review_scripts(entry, bundle, warnings);
-    command->files = bundle_pack(bundle, error);
+    g_autoptr(GBytes) files = bundle_pack(bundle, error);
+    if (!files)
+        return false;
+    command_attach_files(command, spec, files);
     *receipt = inbox_receipt(entry);
-    return command->files != NULL;
+    return true;
 }

@@ -9,7 +9,6 @@ void change_free(struct change *change)
     g_free(change->supervisor_id);
     g_clear_pointer(&change->supervisor, supervisor_free);
     g_clear_pointer(&change->spec, spec_free);
-    g_clear_pointer(&change->files, g_bytes_unref);
     g_ptr_array_unref(change->events);
     g_free(change->outcome);
     g_free(change->warning);

@@ -4,16 +4,6 @@
 
 #include "topofs/base/each.h"
 
-static char *digest_of(const struct command *command)
-{
-    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
-    size_t size = 0;
-    const guchar *files = g_bytes_get_data(command->files, &size);
-    g_checksum_update(sum, (const guchar *)command->spec, (gssize)strlen(command->spec) + 1);
-    g_checksum_update(sum, files, (gssize)size);
-    return g_strdup(g_checksum_get_string(sum));
-}
-
 /* The newest version below `limit` that was rolled out whole, or NULL. */
 static const struct version *last_done(const struct topology *topology, int limit)
 {
@@ -91,12 +81,11 @@ static void store_files(struct step *step, const struct version *version, struct
 {
     step->change->source = version->source;
     step->change->spec = spec;
-    step->change->files = g_bytes_ref(step->command->files);
 }
 
 struct version *store_version(struct step *step, struct spec *spec)
 {
-    struct version *version = add_version(step, 0, digest_of(step->command));
+    struct version *version = add_version(step, 0, g_strdup(step->command->digest));
     store_files(step, version, spec);
     return version;
 }
@@ -143,12 +132,11 @@ bool apply_version(struct step *step)
 {
     const struct command *command = step->command;
     const struct version *current = topology_current(step->topology);
-    g_autofree char *digest = digest_of(command);
     SCOPED(spec) *spec =
         spec_parse(command->name, command->spec, strlen(command->spec), step->error);
     if (!spec || !check_same_tasks(step, spec->components))
         return false;
-    if (g_strcmp0(digest, current->digest) == 0) {
+    if (g_strcmp0(command->digest, current->digest) == 0) {
         /* Only a supervisor would know if the stored copy was damaged. */
         store_files(step, current, g_steal_pointer(&spec));
         return answer_identical(step, current);

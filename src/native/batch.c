@@ -107,15 +107,16 @@ static bool uses_source(const struct topology *topology, int source)
     return false;
 }
 
-static void plan_versions(GPtrArray *writes, const struct change *change,
+static void plan_versions(GPtrArray *writes, const struct change *change, GBytes *files,
                           const struct topology *old)
 {
     const char *id = change->topology_id;
     if (change->spec) {
+        g_assert(files);
         plan(writes, layout_version_path(FOLDER_SPECS, id, change->source),
              spec_encode(change->spec), false, true);
-        plan(writes, layout_version_path(FOLDER_FILES, id, change->source),
-             g_bytes_ref(change->files), false, false);
+        plan(writes, layout_version_path(FOLDER_FILES, id, change->source), g_bytes_ref(files),
+             false, false);
     }
     /* Those of a topology that is removed are left to the cleanup. */
     if (!old || !change->topology)
@@ -128,7 +129,8 @@ static void plan_versions(GPtrArray *writes, const struct change *change,
     }
 }
 
-static void plan_topology(GPtrArray *writes, const struct state *state, const struct change *change)
+static void plan_topology(GPtrArray *writes, const struct state *state, const struct change *change,
+                          GBytes *files)
 {
     const char *id = change->topology_id;
     const struct topology_entry *entry = state_topology(state, id);
@@ -141,7 +143,7 @@ static void plan_topology(GPtrArray *writes, const struct state *state, const st
     if (change->parts & PART_ERRORS)
         plan(writes, layout_path(FOLDER_ERRORS, id), errors_encode(change->errors),
              entry->errors->entries->len > 0, true);
-    plan_versions(writes, change, entry ? entry->record : NULL);
+    plan_versions(writes, change, files, entry ? entry->record : NULL);
 }
 
 static void plan_supervisor(GPtrArray *writes, const struct state *state,
@@ -193,13 +195,13 @@ static void merge(struct batch *batch, GPtrArray *writes)
     }
 }
 
-bool batch_add_change(struct batch *batch, struct change *taken)
+bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
 {
     SCOPED(change) *change = taken;
     struct state *state = batch->engine->replica.state;
     g_autoptr(GPtrArray) writes = writes_new();
     if (change->topology_id)
-        plan_topology(writes, state, change);
+        plan_topology(writes, state, change, files);
     if (change->supervisor_id)
         plan_supervisor(writes, state, change);
     if (change->audited) {
@@ -215,7 +217,7 @@ bool batch_add_change(struct batch *batch, struct change *taken)
     if (batch->bytes + size > BATCH_MOST_BYTES)
         return false;
     batch->entry->reload = reload;
-    batch->stores_version |= change->files != NULL;
+    batch->stores_version |= change->spec != NULL;
     batch->bytes += size;
     merge(batch, writes);
     g_ptr_array_extend_and_steal(batch->entry->events, change->events);

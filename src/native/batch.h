@@ -26,8 +26,11 @@ bool batch_is_full(const struct batch *batch);
 
 bool batch_stores_version(const struct batch *batch);
 
-/* Takes the change. If it does not fit, the state and the batch stay as they were. */
-bool batch_add_change(struct batch *batch, struct change *change);
+/*
+ * Takes the change. If it does not fit, the state and the batch stay as they were. `files` are
+ * those of the command that made the change, or NULL.
+ */
+bool batch_add_change(struct batch *batch, struct change *change, GBytes *files);
 void batch_add_answer(struct batch *batch, const struct answer *answer);
 /* An operation that the commit depends on: if ZooKeeper refuses it, all fails. */
 void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, GBytes *data,

@@ -58,8 +58,10 @@ static bool take_over(struct engine *engine, const struct zk_node *incumbent)
         batch_require(batch, ZK_DELETE, NODE_LEADER, NULL, incumbent->version);
     batch_require(batch, ZK_CREATE_EPHEMERAL, NODE_LEADER, identity, 0);
     batch_require(batch, ZK_SET, NODE_TERM, identity, term.version);
-    batch_add_change(batch, core_announce_leader(engine->replica.state, engine->config.host,
-                                                 head.term, clock_moment()));
+    batch_add_change(
+        batch,
+        core_announce_leader(engine->replica.state, engine->config.host, head.term, clock_moment()),
+        NULL);
 
     const char *culprit = NULL;
     enum zk_result result = batch_commit(batch, &culprit);

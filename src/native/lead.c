@@ -78,7 +78,7 @@ static bool add_internal(struct batch *batch, struct change *change)
         return true;
     g_autofree char *id = g_strdup(change->topology_id);
     bool alone = batch_is_empty(batch);
-    if (batch_add_change(batch, change))
+    if (batch_add_change(batch, change, NULL))
         return true;
     if (alone)
         log_error("%s cannot go on: its records would pass ZooKeeper's 1 MB. Kill it", id);
@@ -108,13 +108,13 @@ static bool add_command(struct engine *engine, struct batch *batch, const char *
     g_autoptr(GError) error = NULL;
     bool alone = batch_is_empty(batch);
     struct change *change = core_command(engine->replica.state, command, clock_moment(), &error);
-    if (change && change->files && engine->backlog.no_room) {
+    if (change && change->spec && engine->backlog.no_room) {
         g_clear_pointer(&change, change_free);
         fail(&error, FAULT_NO_ROOM, "%s, or kill a topology", engine->backlog.no_room);
     }
     g_autofree char *outcome = change ? g_strdup(change->outcome) : NULL;
     g_autofree char *warning = change ? g_strdup(change->warning) : NULL;
-    if (change && !batch_add_change(batch, change)) {
+    if (change && !batch_add_change(batch, change, command->files)) {
         if (!alone)
             return false;
         fail(&error, FAULT_TOO_BIG,

@@ -383,6 +383,19 @@ struct command *command_parse(const char *line, size_t length, enum control cont
     return NULL;
 }
 
+void command_attach_files(struct command *command, const char *spec, GBytes *files)
+{
+    g_assert(verb_takes_files(command->verb) && !command->files);
+    command->spec = g_strdup(spec);
+    command->files = g_bytes_ref(files);
+
+    /* Version records store this digest, so its input is part of the format. */
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    g_checksum_update(sum, (const guchar *)spec, (gssize)strlen(spec) + 1);
+    g_checksum_update(sum, g_bytes_get_data(files, NULL), (gssize)g_bytes_get_size(files));
+    command->digest = g_strdup(g_checksum_get_string(sum));
+}
+
 void command_free(struct command *command)
 {
     if (!command)
@@ -397,5 +410,6 @@ void command_free(struct command *command)
     g_free(command->host);
     g_free(command->spec);
     g_bytes_unref(command->files);
+    g_free(command->digest);
     g_free(command);
 }

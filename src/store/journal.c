@@ -356,7 +356,7 @@ struct command *request_decode(GBytes *bytes, GError **error)
     command->id = g_steal_pointer(&sent->id);
     command->user = g_steal_pointer(&sent->user);
     command->host = g_steal_pointer(&sent->host);
-    command->spec = g_steal_pointer(&sent->spec);
-    command->files = g_steal_pointer(&files);
+    if (verb_takes_files(command->verb))
+        command_attach_files(command, sent->spec, files);
     return g_steal_pointer(&command);
 }

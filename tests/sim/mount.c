@@ -285,8 +285,8 @@ struct outcome *mount_send(struct mount *mount, const char *line, const char *sp
     command->host = g_strdup(mount->name);
     if (verb_takes_files(command->verb)) {
         g_autoptr(GPtrArray) none = bundle_new();
-        command->spec = g_strdup(spec);
-        command->files = bundle_pack(none, NULL);
+        g_autoptr(GBytes) files = bundle_pack(none, NULL);
+        command_attach_files(command, spec, files);
     }
     struct engine_message *message = engine_message_new(MESSAGE_COMMAND);
     message->ticket = outcome->ticket;

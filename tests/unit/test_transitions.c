@@ -30,8 +30,9 @@ static enum fault run(const char *line, const char *spec)
     SCOPED(command) *command =
         command_parse(line, strlen(line), CONTROL_ROOT, NULL, ALL_VERBS, &error);
     g_assert_no_error(error);
-    command->spec = g_strdup(spec);
-    command->files = bundle_pack(none, NULL);
+    g_autoptr(GBytes) files = bundle_pack(none, NULL);
+    if (verb_takes_files(command->verb))
+        command_attach_files(command, spec, files);
     commit(core_command(state, command, now, &error));
     return fault_of(error);
 }

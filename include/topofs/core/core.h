@@ -24,10 +24,9 @@ struct change {
     char *supervisor_id;
     struct supervisor *supervisor;
 
-    /* A new version's topology file and files, or NULL. */
+    /* The topology file of a version to store, or NULL. The caller stores the files with it. */
     int source;
     struct spec *spec;
-    GBytes *files;
 
     int64_t seq;
     GPtrArray *events;

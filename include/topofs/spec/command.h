@@ -56,8 +56,11 @@ struct command {
     char *id; /* of the topology that the sender means; NULL for whichever has the name */
     char *user;
     char *host;
-    char *spec;    /* of submit and apply: the topology file, which spec_parse has accepted */
-    GBytes *files; /* and the packed bundle, which may hold no file */
+
+    /* Only submit and apply have these, from command_attach_files. */
+    char *spec;    /* the topology file, which spec_parse has accepted */
+    GBytes *files; /* the packed bundle, which may hold no file */
+    char *digest;  /* of both. The core knows the files by this alone */
 };
 
 /* Whether a line holds no command: it is blank or a comment. */
@@ -71,6 +74,9 @@ struct command *command_parse(const char *line, size_t length, enum control cont
                               const char *name, unsigned verbs, GError **error);
 void command_free(struct command *command);
 DEFINE_SCOPED(command)
+
+/* Gives a submit or an apply its topology file and packed bundle. The caller keeps both. */
+void command_attach_files(struct command *command, const char *spec, GBytes *files);
 
 const char *verb_name(enum verb verb);
 bool verb_takes_files(enum verb verb);
