@@ -30,11 +30,11 @@ LIBS = $(shell pkg-config --libs $(LIBRARIES) fuse3) -lzookeeper_mt -lz
 
 SOURCES := src/*/*.c src/*/*/*.c mountd/*.c mountd/*/*.c
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
-MAINS := $(call objects,mountd/main.c src/supervisor/main.c)
+MAINS := $(call objects,mountd/main.c src/*/main.c)
 # One archive, from which each program and test takes what it calls.
 ARCHIVE := $(BUILD)/libtopofs.a
 ARCHIVED := $(filter-out $(MAINS),$(call objects,$(SOURCES)))
-PROGRAMS := $(BUILD)/topofs $(BUILD)/topofs-supervisor
+PROGRAMS := $(BUILD)/topofs $(BUILD)/topofs-supervisor $(BUILD)/topofs-keeper
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 TEST_PROGRAMS := $(UNIT_TESTS)
 
@@ -67,6 +67,7 @@ $(ARCHIVE): $(ARCHIVED)
 
 $(BUILD)/topofs: $(BUILD)/mountd/main.o $(ARCHIVE)
 $(BUILD)/topofs-supervisor: $(BUILD)/src/supervisor/main.o $(ARCHIVE)
+$(BUILD)/topofs-keeper: $(BUILD)/src/keeper/main.o $(ARCHIVE)
 $(UNIT_TESTS): %: %.o $(ARCHIVE)
 $(PROGRAMS) $(UNIT_TESTS):
 	@echo "  LD $@"

@@ -15,10 +15,6 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum {
-    EXIT_USAGE = 2
-};
-
 static const struct backend_kind *choose_backend(struct settings *settings)
 {
     const struct backend_kind *kind = settings->storm ? &storm_backend : &native_backend;

@@ -15,8 +15,7 @@
 #define PROGRAM "topofs-supervisor"
 
 enum {
-    EXIT_USAGE = 2,
-    SPARE_DESCRIPTORS = 64,
+    SPARE_DESCRIPTORS = 64
 };
 
 enum action {

@@ -4,6 +4,10 @@
 #include "topofs/base/clock.h"
 #include "topofs/base/error.h"
 
+enum {
+    EXIT_USAGE = 2 /* the exit status for a bad command line or setting */
+};
+
 #define TOPOFS_VERSION "0.1.0"
 
 enum settings_scope {

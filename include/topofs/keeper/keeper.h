@@ -10,6 +10,7 @@
 
 #include "topofs/base/process.h"
 
+#define KEEPER_PROGRAM "topofs-keeper"
 #define KEEPER_OPTION "--keeper"
 #define KEEPER_STOP "stop"
 /* No keeper knows this word, but one that runs takes it off its socket. */
