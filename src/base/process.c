@@ -24,26 +24,39 @@ void process_reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* Runs after fork in a process with threads, so it may use only async-signal-safe calls. */
-G_GNUC_NORETURN static void become(const struct spawn *spawn, pid_t parent)
+/* Closes all but the child's descriptors. Returns the new number of `program_fd`, or -1. */
+static int arrange_descriptors(const struct spawn *spawn)
 {
-    if (spawn->dies_with_caller && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
-        _exit(EXIT_CANNOT_RUN);
-    setsid();
-
     int null = open("/dev/null", O_RDWR);
     int output = spawn->output >= 0 ? spawn->output : null;
     int sources[] = { null, output, output, spawn->passed[0], spawn->passed[1] };
     int count = PROCESS_FIRST_PASSED_FD + MIN(spawn->passed_count, PROCESS_MAX_PASSED_FDS);
-    /* Out of the way first, or one source could be overwritten by another. */
+    /* Each source is copied out of the way first, or one could be overwritten by another. */
+    int program = spawn->program_fd ? fcntl(*spawn->program_fd, F_DUPFD, count + 1) : -1;
     for (int fd = 0; fd < count; fd++)
         sources[fd] = fcntl(sources[fd], F_DUPFD, count);
     for (int fd = 0; fd < count; fd++)
         dup2(sources[fd], fd);
-    closefrom(count);
+    if (program >= 0)
+        program = dup3(program, count, O_CLOEXEC);
+    closefrom(program >= 0 ? count + 1 : count);
+    return program;
+}
 
+/* Runs after fork in a process with threads, so it may use only async-signal-safe calls. */
+G_GNUC_NORETURN static void exec_child(const struct spawn *spawn, pid_t parent)
+{
+    if (spawn->dies_with_caller && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+        _exit(EXIT_CANNOT_RUN);
+    setsid();
+    int program = arrange_descriptors(spawn);
     process_reset_signals();
-    execve(spawn->program, spawn->argv, spawn->environment ? spawn->environment : environ);
+
+    char *const *environment = spawn->environment ? spawn->environment : environ;
+    if (spawn->program_fd)
+        fexecve(program, spawn->argv, environment);
+    else
+        execve(spawn->program, spawn->argv, environment);
     _exit(EXIT_CANNOT_RUN);
 }
 
@@ -52,10 +65,22 @@ pid_t process_spawn(const struct spawn *spawn, GError **error)
     pid_t parent = getpid();
     pid_t child = fork();
     if (child == 0)
-        become(spawn, parent);
+        exec_child(spawn, parent);
     if (child < 0)
         fail_errno(error, "cannot start %s", spawn->program);
     return child;
+}
+
+char *process_find_program(const char *name, char **folder)
+{
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *own_folder = g_path_get_dirname(self ? self : "/");
+    g_autofree char *beside = g_build_filename(own_folder, name, NULL);
+    char *path =
+        access(beside, X_OK) == 0 ? g_steal_pointer(&beside) : g_find_program_in_path(name);
+    if (!path)
+        *folder = g_steal_pointer(&own_folder);
+    return path;
 }
 
 int process_signal_fd(const int *signals)

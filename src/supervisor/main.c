@@ -1,6 +1,5 @@
 /* topofs-supervisor: its command line. */
 #include "supervisor.h"
-#include "topofs/keeper/keeper.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"
@@ -161,9 +160,6 @@ static int act(const struct arguments *arguments)
 int main(int argc, char **argv)
 {
     log_open(PROGRAM);
-    if (argc == 3 && strcmp(argv[1], KEEPER_OPTION) == 0)
-        return keeper_main(argv[2]);
-
     g_autoptr(GPtrArray) options = g_ptr_array_new_with_free_func(g_free);
     struct arguments arguments = { .options = options };
     g_autoptr(GError) error = NULL;

@@ -147,11 +147,12 @@ static void settle(struct slot *slot)
         vacate(slot);
 }
 
-struct slot *slot_new(const struct state_dir *state_dir, int port)
+struct slot *slot_new(const struct state_dir *state_dir, int keeper_program, int port)
 {
     struct slot *slot = g_new(struct slot, 1);
     *slot = (struct slot){
         .state_dir = state_dir,
+        .keeper_program = keeper_program,
         .port = port,
         .folder = state_dir_slot_folder(state_dir, port),
         .state = SLOT_UNSETTLED,
@@ -334,9 +335,9 @@ static bool spawn_keeper(struct slot *slot, GError **error)
         return fail_errno(error, "cannot make a socket in %s", slot->folder);
 
     const struct spawn spawn = {
-        /* Still this program after an upgrade has replaced its file. */
-        .program = "/proc/self/exe",
-        .argv = (char *[]){ "topofs-supervisor", KEEPER_OPTION, slot->folder, NULL },
+        .program = KEEPER_PROGRAM,
+        .program_fd = &slot->keeper_program,
+        .argv = (char *[]){ KEEPER_PROGRAM, KEEPER_OPTION, slot->folder, NULL },
         .output = -1,
         .passed = { lock, listener },
         .passed_count = 2,

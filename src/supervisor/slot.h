@@ -19,6 +19,7 @@ enum news {
 
 struct slot {
     const struct state_dir *state_dir;
+    int keeper_program;
     int port;
     char *folder;
     enum slot_state state;
@@ -39,7 +40,7 @@ struct slot {
 };
 
 /* Adopts the keeper that it finds. Freeing a slot leaves its keeper running. */
-struct slot *slot_new(const struct state_dir *state_dir, int port);
+struct slot *slot_new(const struct state_dir *state_dir, int keeper_program, int port);
 void slot_free(struct slot *slot);
 
 /* Copies the order. NULL means that nothing is to run here. */

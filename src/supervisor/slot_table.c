@@ -12,6 +12,7 @@
 
 struct slot_table {
     const struct state_dir *state_dir;
+    int keeper_program;
     GPtrArray *slots; /* by port: those that have ever had an order */
     struct topology_cache *cache;
     GArray *blocked;
@@ -30,16 +31,17 @@ static struct slot *slot_for(struct slot_table *table, int port, guint *at)
         if (slot->port > port)
             break;
     }
-    struct slot *slot = slot_new(table->state_dir, port);
+    struct slot *slot = slot_new(table->state_dir, table->keeper_program, port);
     g_ptr_array_insert(table->slots, (int)*at, slot);
     return slot;
 }
 
-struct slot_table *slot_table_new(const struct state_dir *state_dir)
+struct slot_table *slot_table_new(const struct state_dir *state_dir, int keeper_program)
 {
     struct slot_table *table = g_new(struct slot_table, 1);
     *table = (struct slot_table){
         .state_dir = state_dir,
+        .keeper_program = keeper_program,
         .slots = g_ptr_array_new_with_free_func((GDestroyNotify)slot_free),
         .cache = topology_cache_new(state_dir),
         .blocked = g_array_new(false, false, sizeof(int)),

@@ -8,7 +8,7 @@
 struct slot_table;
 
 /* Adopts the keepers of an earlier supervisor. Borrows the site. Freeing it leaves them running. */
-struct slot_table *slot_table_new(const struct state_dir *state_dir);
+struct slot_table *slot_table_new(const struct state_dir *state_dir, int keeper_program);
 void slot_table_free(struct slot_table *table);
 
 void slot_table_follow(struct slot_table *table, const struct orders *orders);

@@ -9,7 +9,9 @@
 #include "topofs/base/log.h"
 #include "topofs/base/mailbox.h"
 #include "topofs/base/process.h"
+#include "topofs/keeper/keeper.h"
 
+#include <fcntl.h>
 #include <signal.h>
 
 /* So that a worker that chatters on its notify socket cannot flood ZooKeeper. */
@@ -272,11 +274,26 @@ static bool serve(struct supervisor_loop *loop, GError **error)
     return true;
 }
 
+/* The supervisor keeps the file open, so an upgrade that replaces or removes it does no harm. */
+static int open_keeper_program(GError **error)
+{
+    g_autofree char *folder = NULL;
+    g_autofree char *path = process_find_program(KEEPER_PROGRAM, &folder);
+    int fd = path ? open(path, O_PATH | O_CLOEXEC) : -1;
+    if (!path)
+        fail(error, FAULT_NOT_FOUND,
+             "workers need the program " KEEPER_PROGRAM " in %s or on PATH: install it", folder);
+    else if (fd < 0)
+        fail_errno(error, "cannot open %s", path);
+    return fd;
+}
+
 bool supervisor_run(const char *source, const struct settings *settings, GError **error)
 {
     /* Before the first thread, which inherits the mask. */
     AUTO_CLOSE int signals = process_signal_fd((int[]){ SIGTERM, SIGINT, SIGHUP, SIGUSR1, 0 });
-    SCOPED(state_dir) *state_dir = state_dir_open(settings, error);
+    AUTO_CLOSE int keeper_program = open_keeper_program(error);
+    SCOPED(state_dir) *state_dir = keeper_program >= 0 ? state_dir_open(settings, error) : NULL;
     struct zk_link *link = state_dir ? zk_link_open(source, state_dir, error) : NULL;
     if (!link)
         return false;
@@ -288,7 +305,7 @@ bool supervisor_run(const char *source, const struct settings *settings, GError 
 
     struct supervisor_loop loop = {
         .state_dir = state_dir,
-        .table = slot_table_new(state_dir),
+        .table = slot_table_new(state_dir, keeper_program),
         .link = link,
         .reporter = reporter_start(link),
         .signals = signals,
@@ -313,7 +330,8 @@ bool supervisor_run(const char *source, const struct settings *settings, GError 
 
 bool supervisor_check(const struct settings *settings, GError **error)
 {
-    SCOPED(state_dir) *state_dir = state_dir_open(settings, error);
+    AUTO_CLOSE int keeper_program = open_keeper_program(error);
+    SCOPED(state_dir) *state_dir = keeper_program >= 0 ? state_dir_open(settings, error) : NULL;
     return state_dir != NULL;
 }
 
@@ -322,7 +340,7 @@ bool supervisor_stop_workers(const struct settings *settings, GError **error)
     SCOPED(state_dir) *state_dir = state_dir_open(settings, error);
     if (!state_dir)
         return false;
-    struct slot_table *table = slot_table_new(state_dir);
+    struct slot_table *table = slot_table_new(state_dir, -1);
     slot_table_dismiss_all(table);
     for (msec due = slot_table_advance(table, NULL); slot_table_has_workers(table);
          due = slot_table_advance(table, NULL))

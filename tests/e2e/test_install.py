@@ -4,10 +4,11 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ORDINARY_USER, REPOSITORY, Cluster
+from harness import BUILD, ORDINARY_USER, REPOSITORY, Cluster, spec
 
 # One process builds the clone, once.
 pytestmark = [pytest.mark.xdist_group("install"), pytest.mark.timeout(600)]
@@ -97,7 +98,7 @@ def with_package(cluster, built, script, **variables):
 
 def test_install_fills_destdir_and_uninstall_empties_it(built):
     assert files_under(built / "staged/usr/local") >= {
-        "bin/topofs", "bin/topofs-supervisor", "share/man/man5/topofs.5",
+        "bin/topofs", "bin/topofs-supervisor", "bin/topofs-keeper", "share/man/man5/topofs.5",
         "share/man/man8/topofs.8", "share/man/man8/topofs-supervisor.8",
         "lib/systemd/system/topofs.service", "lib/systemd/system/topofs-supervisor.service",
         "share/doc/topofs/docs/deployment.md", "share/doc/topofs/examples/wordcount/topology.ini",
@@ -112,7 +113,7 @@ def test_a_strict_umask_hides_nothing_that_is_installed(built):
             if path.stat().st_mode & 0o006 != 0o004] == []
 
 
-@pytest.mark.parametrize("program", ["topofs", "topofs-supervisor"])
+@pytest.mark.parametrize("program", ["topofs", "topofs-supervisor", "topofs-keeper"])
 def test_the_programs_are_hardened(built, program):
     elf = subprocess.check_output(
         ["readelf", "-W", "--dynamic", "--segments", "--dyn-syms", built / "prefix/bin" / program],
@@ -211,6 +212,29 @@ def test_manual_pages(built, section, name, sample):
     assert re.search(rf"^NAME\n +{name} - \w", text, re.M)
     assert sample in text
     assert not re.search(r"```|\]\(|\|---", text)
+
+
+def test_a_supervisor_keeps_the_keeper_that_was_beside_it_when_it_started(cluster):
+    folder = cluster.make_folder("installed", 0o755)
+    supervisor, keeper = (shutil.copy(BUILD / name, folder)
+                          for name in ("topofs-supervisor", "topofs-keeper"))
+    mount = cluster.add_mount()
+    node = cluster.add_supervisor(prefix=["sh", "-c", f'shift; exec {supervisor} "$@"', "sh"])
+    shutil.rmtree(folder)
+    mount.submit("web", spec())
+    mount.wait("web", "healthy")
+    [pid] = node.keeper_pids()
+    assert os.readlink(f"/proc/{pid}/exe") == f"{keeper} (deleted)"
+    assert Path(f"/proc/{pid}/comm").read_text() == "topofs-keeper\n"
+
+
+@pytest.mark.parametrize("action", ["$SOURCE", "--check"])
+def test_a_supervisor_without_a_keeper_does_not_start(cluster, action):
+    folder = cluster.make_folder("installed", 0o755)
+    supervisor = shutil.copy(BUILD / "topofs-supervisor", folder)
+    done = cluster.run(f"PATH=/nowhere {supervisor} {action} -o state-dir=state", check=False,
+                       env={"SOURCE": cluster.source})
+    assert done.returncode == 1 and f"topofs-keeper in {folder} or on PATH" in done.stderr
 
 
 def test_it_needs_none_of_the_switches_that_only_debian_s_inih_has():

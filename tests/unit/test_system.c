@@ -127,6 +127,14 @@ static void test_missing_program_exits_with_127(void)
     g_assert_cmpint(WEXITSTATUS(status), ==, 127);
 }
 
+static void test_open_program_runs_and_is_not_inherited(void)
+{
+    AUTO_CLOSE int program = open("/bin/sh", O_PATH | O_CLOEXEC);
+    char *argv[] = { "sh", "-c", "test ! -e /proc/self/fd/3", NULL };
+    struct spawn spawn = { "./absent", argv, .output = -1, .program_fd = &program };
+    g_assert_cmpint(wait_for(&spawn), ==, 0);
+}
+
 static void test_service_manager_hears_ready(void)
 {
     struct sockaddr_un address = { AF_UNIX, "notify" };
@@ -216,6 +224,8 @@ int main(int argc, char **argv)
     g_test_add_func("/system/signals-are-read-and-not-inherited",
                     test_signals_are_read_and_not_inherited);
     g_test_add_func("/system/missing-program-exits-with-127", test_missing_program_exits_with_127);
+    g_test_add_func("/system/open-program-runs-and-is-not-inherited",
+                    test_open_program_runs_and_is_not_inherited);
     g_test_add_func("/system/service-manager-hears-ready", test_service_manager_hears_ready);
     g_test_add_func("/system/log-message-is-one-line", test_log_message_is_one_line);
     g_test_add_func("/system/mailbox-wakes-for-each-message-in-order",

@@ -18,6 +18,7 @@ struct spawn {
     int passed_count;
     bool dies_with_caller;    /* gets SIGKILL when the calling thread ends */
     char *const *environment; /* NULL for our own */
+    const int *program_fd;    /* if set, this open file runs, and `program` is only for messages */
 };
 
 /*
@@ -26,6 +27,13 @@ struct spawn {
  * failure. A program that cannot be run exits with 127.
  */
 pid_t process_spawn(const struct spawn *spawn, GError **error);
+
+/*
+ * The path of another of our programs, which the caller frees. It looks beside the running one
+ * before PATH, so that a build runs its own. On failure it gives NULL, and sets `*folder` to where
+ * it looked first, which the caller frees too.
+ */
+char *process_find_program(const char *name, char **folder);
 
 /* For a child between fork and exec: unblocks every signal and restores its default action. */
 void process_reset_signals(void);
