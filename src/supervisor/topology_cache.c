@@ -1,6 +1,6 @@
 #include "topology_cache.h"
 
-#include "provision.h"
+#include "worker_setup.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"

@@ -1,4 +1,4 @@
-#include "provision.h"
+#include "worker_setup.h"
 
 #include "topofs/keeper/process_tree.h"
 
