@@ -1,6 +1,6 @@
 #include "client.h"
 
-#include "host.h"
+#include "sim.h"
 
 struct zk *client_new(msec timeout, zk_notice_fn on_notice, void *context)
 {

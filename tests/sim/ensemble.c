@@ -1,6 +1,6 @@
 #include "ensemble.h"
 
-#include "host.h"
+#include "sim.h"
 
 #include "topofs/base/each.h"
 #include "topofs/store/layout.h"

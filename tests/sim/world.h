@@ -6,7 +6,7 @@
 #pragma once
 
 #include "client.h"
-#include "host.h"
+#include "sim.h"
 
 #include "../../src/native/timer.h"
 

@@ -1,4 +1,4 @@
-#include "host.h"
+#include "sim.h"
 
 #include "topofs/base/log.h"
 
