@@ -35,7 +35,7 @@ static int status_in(const struct event *event, const char *key)
 
 static msec end_of_wait(const struct event *event)
 {
-    return host.now + (msec)(g_ascii_strtod(event_field(event, "wait"), NULL) * SECOND);
+    return sim.now + (msec)(g_ascii_strtod(event_field(event, "wait"), NULL) * SECOND);
 }
 
 static bool is(const struct event *event, const char *kind)
@@ -70,8 +70,8 @@ static void check_transition(struct story *story, const struct event *event)
          "event %" PRId64 ", %s, is no transition of a topology that is %s", event->seq,
          event->kind, status_names[story->status]);
     if (!by_hand && (is(event, "remove") || is(event, "do-rebalance")))
-        MUST(host.now >= story->not_before, "event %" PRId64 ", %s, comes %" PRId64 " ms early",
-             event->seq, event->kind, story->not_before - host.now);
+        MUST(sim.now >= story->not_before, "event %" PRId64 ", %s, comes %" PRId64 " ms early",
+             event->seq, event->kind, story->not_before - sim.now);
 
     if (is(event, "kill") && story->status == STATUS_KILLED)
         story->not_before = MIN(story->not_before, end_of_wait(event));
@@ -124,7 +124,7 @@ static void trace_event(const struct event *event)
 
 static void check_event(const struct event *event)
 {
-    if (host.tracing)
+    if (sim.tracing)
         trace_event(event);
     MUST(event->seq == truth.events->len + 1, "event %" PRId64 " follows event %u", event->seq,
          truth.events->len);

@@ -35,18 +35,18 @@ void client_free(struct zk *zk)
 
 void client_cut(struct zk *zk, msec duration)
 {
-    zk->back_at = MAX(zk->back_at, host.now + duration);
+    zk->back_at = MAX(zk->back_at, sim.now + duration);
     if (!zk->connected)
         return;
     zk->connected = false;
-    ensemble_expire_at(zk->session, host.now + zk->timeout);
+    ensemble_expire_at(zk->session, sim.now + zk->timeout);
     zk->on_notice(zk->context, ZK_DISCONNECTED, NULL);
 }
 
 void client_freeze(struct zk *zk)
 {
     if (zk->connected)
-        ensemble_expire_at(zk->session, host.now + zk->timeout);
+        ensemble_expire_at(zk->session, sim.now + zk->timeout);
 }
 
 void client_thaw(struct zk *zk)
@@ -94,7 +94,7 @@ static void reconnect(struct zk *zk)
         zk->seen = ensemble_zxid();
         if (zk->commits_per_loss) {
             zk->seen -= pick((int)MIN(zk->seen, 20) + 1);
-            zk->lag_until = host.now + pick_time(zk->timeout);
+            zk->lag_until = sim.now + pick_time(zk->timeout);
         }
     }
     zk->connected = true;
@@ -103,11 +103,11 @@ static void reconnect(struct zk *zk)
 
 msec client_step(struct zk *zk)
 {
-    if (zk->in_flight && host.now >= zk->lands_at)
+    if (zk->in_flight && sim.now >= zk->lands_at)
         land(zk);
-    if (!zk->connected && host.now >= zk->back_at)
+    if (!zk->connected && sim.now >= zk->back_at)
         reconnect(zk);
-    if (zk->connected && host.now >= zk->lag_until)
+    if (zk->connected && sim.now >= zk->lag_until)
         catch_up(zk);
 
     msec next = zk->in_flight ? zk->lands_at : NEVER;
@@ -121,7 +121,7 @@ static bool begin_call(struct zk *zk)
 {
     if (zk->connected && zk->meddle)
         zk->meddle(zk->owner);
-    if (zk->connected && host.now >= zk->lag_until)
+    if (zk->connected && sim.now >= zk->lag_until)
         catch_up(zk);
     return zk->connected;
 }
@@ -232,7 +232,7 @@ static void lose_on_the_way(struct zk *zk, const struct zk_op *ops, size_t count
         g_array_append_val(zk->in_flight, copy);
     }
     zk->in_flight_session = zk->session;
-    zk->lands_at = host.now + pick_time(zk->timeout);
+    zk->lands_at = sim.now + pick_time(zk->timeout);
 }
 
 enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, size_t *culprit)

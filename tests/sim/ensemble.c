@@ -200,7 +200,7 @@ msec ensemble_expire(void)
     msec next = NEVER;
     for (guint session = 1; session < ensemble.expiries->len; session++) {
         msec expiry = g_array_index(ensemble.expiries, msec, session);
-        if (expiry != 0 && expiry <= host.now)
+        if (expiry != 0 && expiry <= sim.now)
             end_session(session);
         else if (expiry != 0)
             next = MIN(next, expiry);

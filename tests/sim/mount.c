@@ -173,7 +173,7 @@ void mount_crash(struct mount *mount, msec downtime)
     trace("%s is killed", mount->name);
     show_updates(mount);
     mount->dead = true;
-    mount->restart_at = host.now + downtime;
+    mount->restart_at = sim.now + downtime;
     client_cut(mount->config.zk, DAY);
     EACH (struct outcome, outcome, world.outcomes)
         outcome->orphaned |= outcome->mount == mount && !outcome->answered;
@@ -231,14 +231,14 @@ static msec step_daemon(struct mount *mount)
     if (!mount->in_engine && !mount->dead)
         step_engine(mount);
     if (mount->dead)
-        return host.now;
+        return sim.now;
     show_updates(mount);
 
     /* What the engine has just caused, it hears of in the next round. */
     struct zk *zk = mount->config.zk;
     msec next = MIN(step_timer(mount), mount->in_engine ? NEVER : mount->next_round);
     next = next == NEVER ? NEVER : next - mount->skew;
-    msec network = zk->connected ? MAX(zk->lag_until, host.now) : zk->back_at;
+    msec network = zk->connected ? MAX(zk->lag_until, sim.now) : zk->back_at;
     if (!zk->connected || zk->seen < ensemble_zxid())
         next = MIN(next, network);
     struct engine_message *waiting = mount->in_engine ? NULL : mailbox_take(mount->messages);
@@ -247,17 +247,17 @@ static msec step_daemon(struct mount *mount)
         mount->next_round = 0;
     }
     bool busy = waiting || cleaned || ensemble_zxid() != zxid;
-    return busy ? host.now : MIN(next, zk->in_flight ? zk->lands_at : NEVER);
+    return busy ? sim.now : MIN(next, zk->in_flight ? zk->lands_at : NEVER);
 }
 
 msec mount_step(struct mount *mount)
 {
     if (mount->frozen || (mount->dead && (mount->in_engine || mount->in_cleanup)))
         return NEVER;
-    host.skew = mount->skew;
+    sim.skew = mount->skew;
     if (mount->engine && mount->dead)
         bury_daemon(mount);
-    if (!mount->engine && host.now < mount->restart_at)
+    if (!mount->engine && sim.now < mount->restart_at)
         return mount->restart_at;
     if (!mount->engine)
         start_daemon(mount);
@@ -290,7 +290,7 @@ struct outcome *mount_send(struct mount *mount, const char *line, const char *sp
     }
     struct engine_message *message = engine_message_new(MESSAGE_COMMAND);
     message->ticket = outcome->ticket;
-    message->deadline = host.now + mount->skew + mount->settings.command_timeout;
+    message->deadline = sim.now + mount->skew + mount->settings.command_timeout;
     message->command = g_steal_pointer(&command);
     mailbox_post(mount->messages, message);
     return outcome;

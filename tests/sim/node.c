@@ -39,7 +39,7 @@ void node_crash(struct node *node, msec downtime, bool with_workers)
     trace("%s is killed%s", node->id, with_workers ? ", with its workers" : "");
     g_clear_pointer(&node->zk, client_free);
     g_clear_pointer(&node->orders, orders_free);
-    node->restart_at = downtime == NEVER ? NEVER : host.now + downtime;
+    node->restart_at = downtime == NEVER ? NEVER : sim.now + downtime;
     if (with_workers)
         g_ptr_array_set_size(node->processes, 0);
 }
@@ -68,9 +68,9 @@ static bool crashes(const struct node *node, const struct process *process)
 static void begin_run(struct node *node, struct process *process)
 {
     process->report->pid = ++node->starts;
-    process->report->started = host.now;
+    process->report->started = sim.now;
     process->next_change =
-        host.now + (crashes(node, process) ? TIME_TO_CRASH : process->ready_after);
+        sim.now + (crashes(node, process) ? TIME_TO_CRASH : process->ready_after);
     if (process->conduct == CONDUCT_HANG)
         process->next_change = NEVER;
 }
@@ -84,10 +84,10 @@ void node_fail_process(struct node *node, struct process *process)
                        ? ((struct worker_exit *)report->exits->pdata[report->exits->len - 1])->stamp
                        : 0;
     *worker_report_add_exit(report) =
-        (struct worker_exit){ MAX(host.now, last + 1), g_strdup("1"), g_strdup("it broke\n") };
+        (struct worker_exit){ MAX(sim.now, last + 1), g_strdup("1"), g_strdup("it broke\n") };
     if (report->exits->len > EXITS_REPORTED)
         g_ptr_array_remove_index(report->exits, 0);
-    process->next_change = host.now + SECOND * MIN(report->failures * report->failures, 30);
+    process->next_change = sim.now + SECOND * MIN(report->failures * report->failures, 30);
     report->state = WORKER_RESTARTING;
     report->pid = 0;
     report->stable = false;
@@ -109,7 +109,7 @@ static void advance_process(struct node *node, struct process *process)
         node_fail_process(node, process);
     } else {
         report->state = WORKER_RUNNING;
-        process->next_change = MAX(host.now, report->started + process->stable_after);
+        process->next_change = MAX(sim.now, report->started + process->stable_after);
     }
 }
 
@@ -118,12 +118,12 @@ static msec advance_processes(struct node *node)
     msec next = NEVER;
     for (guint i = node->processes->len; i-- > 0;) {
         struct process *process = node->processes->pdata[i];
-        node->has_news |= host.now >= process->next_change;
-        if (host.now >= process->next_change && process->report->state == WORKER_STOPPING) {
+        node->has_news |= sim.now >= process->next_change;
+        if (sim.now >= process->next_change && process->report->state == WORKER_STOPPING) {
             g_ptr_array_remove_index(node->processes, i);
             continue;
         }
-        if (host.now >= process->next_change)
+        if (sim.now >= process->next_change)
             advance_process(node, process);
         next = MIN(next, process->next_change);
     }
@@ -221,7 +221,7 @@ static void follow_orders(struct node *node)
         if (order || process->report->state == WORKER_STOPPING)
             continue;
         process->report->state = WORKER_STOPPING;
-        process->next_change = host.now + node->stop_time;
+        process->next_change = sim.now + node->stop_time;
         node->stops++;
     }
     struct supplies supplies = { 0 };
@@ -254,7 +254,7 @@ static int compare_ports(const void *a, const void *b)
 static GBytes *encode_report(const struct node *node)
 {
     SCOPED(report) *report = report_new();
-    report->clock = host.now;
+    report->clock = sim.now;
     report->instance = g_strdup(node->id);
     report->host = g_strdup(node->id);
     g_array_append_vals(report->slots, node->slots->data, node->slots->len);
@@ -283,13 +283,13 @@ static void write_report(struct node *node)
     if (result == ZK_OK)
         node->reported_in = node->zk->session;
     node->has_news = false;
-    node->next_beat = host.now + BEAT_INTERVAL;
+    node->next_beat = sim.now + BEAT_INTERVAL;
 }
 
 msec node_step(struct node *node)
 {
-    host.skew = 0;
-    if (!node->zk && host.now >= node->restart_at)
+    sim.skew = 0;
+    if (!node->zk && sim.now >= node->restart_at)
         node->zk = client_new(SESSION_TIMEOUT, on_notice, node);
     msec next = node->zk ? client_step(node->zk) : node->restart_at;
     msec change = advance_processes(node);
@@ -300,8 +300,8 @@ msec node_step(struct node *node)
         read_orders(node);
     if (node->orders && node->has_news)
         follow_orders(node);
-    if (!node->has_news && host.now < node->next_beat)
+    if (!node->has_news && sim.now < node->next_beat)
         return MIN(MIN(next, change), node->next_beat);
     write_report(node);
-    return host.now;
+    return sim.now;
 }

@@ -7,14 +7,14 @@
 #define START (1000 * SECOND)
 #define WALL_AT_ZERO (20000 * DAY)
 
-struct host host;
+struct sim sim;
 
-void host_reset(guint32 seed)
+void sim_reset(guint32 seed)
 {
-    g_clear_pointer(&host.chance, g_rand_free);
-    host = (struct host){
+    g_clear_pointer(&sim.random, g_rand_free);
+    sim = (struct sim){
         .now = START,
-        .chance = g_rand_new_with_seed(seed),
+        .random = g_rand_new_with_seed(seed),
         .seed = seed,
         .tracing = g_getenv("TRACE") != NULL,
     };
@@ -23,17 +23,17 @@ void host_reset(guint32 seed)
 
 msec clock_steady(void)
 {
-    return host.now + host.skew;
+    return sim.now + sim.skew;
 }
 
 msec clock_wall(void)
 {
-    return WALL_AT_ZERO + host.now - host.skew;
+    return WALL_AT_ZERO + sim.now - sim.skew;
 }
 
 int pick(int count)
 {
-    return g_rand_int_range(host.chance, 0, count);
+    return g_rand_int_range(sim.random, 0, count);
 }
 
 msec pick_time(msec most)
@@ -54,20 +54,20 @@ bool one_in(int count)
 
 void trace(const char *format, ...)
 {
-    if (!host.tracing)
+    if (!sim.tracing)
         return;
     FORMAT(message, format);
-    fprintf(stderr, "%8.3f %s\n", (double)(host.now - START) / SECOND, message);
+    fprintf(stderr, "%8.3f %s\n", (double)(sim.now - START) / SECOND, message);
 }
 
 void violation(const char *format, ...)
 {
     FORMAT(message, format);
     trace("VIOLATION: %s", message);
-    host.violated = true;
-    if (!host.tolerant)
-        g_error("seed %u: %s\n  to replay it: make sim SEEDS=%u TRACE=1", host.seed, message,
-                host.seed);
+    sim.violated = true;
+    if (!sim.tolerant)
+        g_error("seed %u: %s\n  to replay it: make sim SEEDS=%u TRACE=1", sim.seed, message,
+                sim.seed);
 }
 
 void log_info(const char *format, ...)

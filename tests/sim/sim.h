@@ -1,4 +1,4 @@
-/* The simulation's time, chance and trace. One seed decides everything. */
+/* The simulation's clock, random numbers, trace and violations. One seed decides everything. */
 #pragma once
 
 #include "topofs/base/clock.h"
@@ -6,22 +6,25 @@
 #include <glib.h>
 #include <stdbool.h>
 
-struct host {
+struct sim {
     msec now;  /* the true time, which no daemon can read */
-    msec skew; /* of the clocks of the daemon that is running */
-    GRand *chance;
+    msec skew; /* how far off the clocks of the running daemon are */
+    GRand *random;
     guint32 seed;
     bool tracing;
-    bool tolerant; /* a violation is only noted */
+    bool tolerant; /* a violation sets `violated`, and does not abort the test */
     bool violated;
 };
 
-extern struct host host;
+extern struct sim sim;
 
-void host_reset(guint32 seed);
+void sim_reset(guint32 seed);
 
+/* From 0 to count - 1. */
 int pick(int count);
+/* From 0 to `most`, inclusive. */
 msec pick_time(msec most);
+/* Never true if `count` is 0. */
 bool one_in(int count);
 
 void trace(const char *format, ...) G_GNUC_PRINTF(1, 2);

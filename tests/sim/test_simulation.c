@@ -111,7 +111,7 @@ static void harm_mount(struct mount *mount)
         break;
     default:
         trace("the server of %s lags", mount->name);
-        mount->config.zk->lag_until = host.now + duration / 3;
+        mount->config.zk->lag_until = sim.now + duration / 3;
     }
 }
 
@@ -189,7 +189,7 @@ static void come_to_rest(void)
     world_set_faults(0);
     world.refusals.calls_per_refusal = 0;
     world_run(8 * SECOND);
-    if (host.violated)
+    if (sim.violated)
         return;
     kill_broken();
     /* Longer than any wait or timeout: so a cluster that writes nothing meanwhile is idle. */
@@ -205,7 +205,7 @@ static void come_to_rest(void)
 static int64_t simulate(guint32 seed, bool unfenced)
 {
     world_start(seed, SETTINGS);
-    ensemble.unfenced = host.tolerant = unfenced;
+    ensemble.unfenced = sim.tolerant = unfenced;
     for (int i = 0; i < 3; i++) {
         mount_add(i == 2);
         node_add(2 + pick(4))->stop_time = pick_time(SECOND);
@@ -217,7 +217,7 @@ static int64_t simulate(guint32 seed, bool unfenced)
         g_autofree char *spec = make_spec(name);
         mount_send(any(world.mounts), line, spec);
     }
-    for (int step = 0; step < STEPS && !host.violated; step++) {
+    for (int step = 0; step < STEPS && !sim.violated; step++) {
         if (one_in(4))
             cause_fault();
         else
@@ -226,7 +226,7 @@ static int64_t simulate(guint32 seed, bool unfenced)
             world_run(pick_time(SECOND));
     }
     come_to_rest();
-    if (!host.violated)
+    if (!sim.violated)
         check_convergence();
     int64_t signature = ensemble_zxid() * 1000003 + checker_commits() * 1009 + pick(1000);
     world_stop();
@@ -263,7 +263,7 @@ static void test_missing_fence_is_caught(void)
     int caught = 0;
     for (guint32 seed = 0; seed < SEEDS_PER_CASE; seed++) {
         simulate(seed, true);
-        caught += host.violated;
+        caught += sim.violated;
     }
     g_test_message("caught in %d of %d seeds", caught, SEEDS_PER_CASE);
     g_assert_cmpint(caught, >, 0);

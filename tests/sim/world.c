@@ -15,7 +15,7 @@ static void outcome_free(struct outcome *outcome)
 
 void world_start(guint32 seed, const char *settings)
 {
-    host_reset(seed);
+    sim_reset(seed);
     ensemble_start();
     checker_start();
     world = (struct world){
@@ -60,24 +60,24 @@ static msec run_round(void)
         next = MIN(next, wanted);
     }
     msec expiry = ensemble_expire();
-    return ensemble_zxid() != zxid ? host.now : MIN(next, expiry);
+    return ensemble_zxid() != zxid ? sim.now : MIN(next, expiry);
 }
 
 void world_run(msec duration)
 {
-    msec skew = host.skew;
-    msec until = host.now + duration;
-    for (int rounds = 0; !host.violated; rounds++) {
+    msec skew = sim.skew;
+    msec until = sim.now + duration;
+    for (int rounds = 0; !sim.violated; rounds++) {
         msec next = run_round();
         MUST(rounds < ROUNDS_AT_ONE_TIME, "the cluster never comes to rest");
         if (next > until)
             break;
-        if (next > host.now)
+        if (next > sim.now)
             rounds = 0;
-        host.now = MAX(host.now, next);
+        sim.now = MAX(sim.now, next);
     }
-    host.now = MAX(host.now, until);
-    host.skew = skew;
+    sim.now = MAX(sim.now, until);
+    sim.skew = skew;
 }
 
 static GBytes *stored(const char *folder, const char *id)
