@@ -1,9 +1,9 @@
 /* topofs: mounts a cluster. */
 #include "background.h"
+#include "inotify/inotify_helper.h"
 #include "loop.h"
 #include "mountpoint.h"
 #include "options.h"
-#include "poker.h"
 
 #include "topofs/base/limits.h"
 #include "topofs/base/log.h"

@@ -1,4 +1,4 @@
-#include "../../mountd/lines.h"
+#include "../../mountd/files/lines.h"
 
 #include "expect.h"
 

@@ -1,6 +1,0 @@
-/* `control`: cuts what is written into commands, runs them in turn, and keeps their outcomes. */
-#pragma once
-
-#include "node.h"
-
-extern const struct behaviour control_file;

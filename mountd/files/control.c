@@ -1,0 +1,399 @@
+#include "control.h"
+
+#include "../backend_call.h"
+#include "../fs/access.h"
+#include "../fs/attributes.h"
+#include "inbox.h"
+#include "lines.h"
+#include "submission.h"
+#include "tree.h"
+
+#include "topofs/base/limits.h"
+#include "topofs/base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+enum {
+    LONGEST_ECHO = 200, /* of a line, in its outcome */
+    MOST_WARNINGS = 10,
+};
+
+/* An open `control`. The kernel sends one write at a time to a file. */
+struct writer {
+    struct handle *handle;
+    enum control control;
+    char *id;      /* of the topology whose file this is */
+    char *outcome; /* of this descriptor's last command */
+    bool unread;
+    bool was_measured; /* stat() has given the size of the text */
+    off_t position;    /* after the last write */
+    off_t origin;      /* the offset at which reads find the start of the outcome */
+
+    struct lines lines;
+    fuse_req_t request; /* the write under way */
+    size_t size;
+    msec answer_by;      /* or the kernel would end the whole mount */
+    GPtrArray *warnings; /* of its commands that were accepted, and then of the one under way */
+    guint accepted_warnings;
+    bool acted; /* it has done something, or may have */
+
+    /* The command under way. */
+    struct ticket ticket;
+    char *echo;
+    enum verb verb;
+    char *name;
+    struct inbox_receipt receipt;
+
+    /* After a failure, with its errno. */
+    int failure;
+    GBytes *not_again; /* stdio writes a failed buffer again at close: that must not run twice */
+    bool mid_line;     /* the next write starts with the end of a line that was dropped */
+};
+
+static void append_line(GString *out, const char *label, const char *text)
+{
+    g_string_append_printf(out, "%s: ", label);
+    text_append_escaped(out, text);
+    g_string_append_c(out, '\n');
+}
+
+static void append_warnings(GString *out, const GPtrArray *warnings)
+{
+    for (guint i = 0; i < MIN(warnings->len, MOST_WARNINGS); i++)
+        append_line(out, "warning", warnings->pdata[i]);
+    if (warnings->len > MOST_WARNINGS)
+        g_string_append_printf(out, "warning: and %u more\n", warnings->len - MOST_WARNINGS);
+}
+
+static void keep_outcome(struct writer *writer, const char *label, const char *subject,
+                         const char *message)
+{
+    g_autofree char *raw =
+        g_strdup_printf("%s%s%s", subject, message ? ": " : "", message ? message : "");
+    GString *lines = g_string_new(NULL);
+    append_line(lines, label, raw);
+    append_warnings(lines, writer->warnings);
+    g_free(writer->outcome);
+    writer->outcome = g_string_free(lines, false);
+    writer->unread = true;
+    writer->handle->finished = NEVER;
+
+    struct node *node = writer->handle->node;
+    if (!node->data)
+        node->data = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_hash_table_insert(node->data, GUINT_TO_POINTER(writer->handle->user),
+                        g_strdup(writer->outcome));
+    node->mtime = clock_wall();
+}
+
+static void set_echo(struct writer *writer, const char *line, size_t length)
+{
+    g_free(writer->echo);
+    writer->echo = g_strstrip(text_from_bytes(line, length, LONGEST_ECHO));
+    writer->verb = VERB_COUNT;
+}
+
+static void record(struct writer *writer, enum fault fault, const char *message)
+{
+    struct mount *mount = writer->handle->mount;
+    mount->cluster.counters.commands[writer->verb][fault]++;
+    node_changed(mount, node_child(mount->root, "metrics"));
+    if (fault != FAULT_NONE) {
+        g_ptr_array_set_size(writer->warnings, (int)writer->accepted_warnings);
+        keep_outcome(writer, "error", writer->echo, message);
+        return;
+    }
+    writer->accepted_warnings = writer->warnings->len;
+    g_autofree char *subject = g_strdup_printf("%s %s", verb_name(writer->verb), writer->name);
+    keep_outcome(writer, "ok", subject, message && message[0] ? message : NULL);
+}
+
+static void fail_write(struct writer *writer, enum fault fault, const char *message)
+{
+    struct lines *lines = &writer->lines;
+    fuse_req_t request = g_steal_pointer(&writer->request);
+    record(writer, fault, message);
+    lines_drop_rest(lines);
+    if (fault == FAULT_INTERRUPTED) {
+        /* Callers write again what was not taken, so the start of a held line must stay. */
+        size_t taken = lines_taken(lines);
+        if (taken > 0) {
+            fuse_reply_write(request, taken);
+            return;
+        }
+        lines_undo_write(lines);
+    } else {
+        writer->failure = fault_errno(fault);
+        writer->mid_line = lines_end_is_cut(lines);
+        if (writer->acted || fault == FAULT_IN_DOUBT)
+            writer->not_again = g_bytes_new(lines->text->str + lines->carried, writer->size);
+    }
+    fuse_reply_err(request, fault_errno(fault));
+}
+
+/* The topology that the sender means, so that the command cannot reach a later one of its name. */
+static const char *intended_id(const struct writer *writer, const struct command *command)
+{
+    if (writer->control != CONTROL_ROOT || verb_takes_files(command->verb) ||
+        verb_is_for_supervisor(command->verb))
+        return writer->id;
+    const struct node *folder = node_child(writer->handle->mount->topologies, command->name);
+    return folder ? ((const struct model_topology *)folder->data)->id : NULL;
+}
+
+static bool send_command(struct writer *writer, const char *line, size_t length, GError **error)
+{
+    const struct handle *handle = writer->handle;
+    struct mount *mount = handle->mount;
+    const char *name = writer->control == CONTROL_ROOT ? NULL : handle->node->parent->name;
+    set_echo(writer, line, length);
+    SCOPED(command) *command =
+        command_parse(line, length, writer->control, name, mount->kind->verbs, error);
+    if (!command)
+        return false;
+    writer->verb = command->verb;
+    g_free(writer->name);
+    writer->name = g_strdup(command->name);
+    if (handle->node->gone)
+        return fail(error, FAULT_NOT_FOUND, "%s is gone", name);
+    if (fuse_req_interrupted(writer->request) && writer->acted)
+        return fail(error, FAULT_INTERRUPTED, "interrupted by a signal: nothing was done");
+    msec deadline = clock_steady() + mount->settings->command_timeout;
+    if (deadline > writer->answer_by && writer->acted &&
+        writer->answer_by - clock_steady() < mount->longest_request / 2)
+        return fail(error, FAULT_INTERRUPTED, "the kernel limits a write's time: write it again");
+    deadline = MIN(deadline, writer->answer_by);
+
+    writer->receipt = (struct inbox_receipt){ 0 };
+    if (verb_takes_files(command->verb) &&
+        !submission_attach(mount, writer->request, command, &writer->receipt, writer->warnings,
+                           error))
+        return false;
+    command->id = g_strdup(intended_id(writer, command));
+    command->user = g_strdup(access_user_name(mount->access, handle->user));
+    command->host = g_strdup(g_get_host_name());
+
+    ticket_open(&writer->ticket, deadline);
+    mount->kind->command(mount->backend, writer->ticket.number, g_steal_pointer(&command),
+                         deadline);
+    return true;
+}
+
+/* Sends the next command, whose answer brings us back here, or ends the write. */
+static void run_lines(struct writer *writer)
+{
+    const char *line = NULL;
+    size_t length = 0;
+    while (lines_next(&writer->lines, &line, &length)) {
+        if (command_is_blank(line, length))
+            continue;
+        g_autoptr(GError) error = NULL;
+        if (!send_command(writer, line, length, &error))
+            fail_write(writer, fault_of(error), error->message);
+        return;
+    }
+    line = lines_rest(&writer->lines, &length);
+    if (length <= LIMIT_COMMAND_BYTES) {
+        fuse_reply_write(g_steal_pointer(&writer->request), writer->size);
+        return;
+    }
+    set_echo(writer, line, length);
+    fail_write(writer, FAULT_TOO_BIG, "a command line is over the limit of 4 KiB");
+}
+
+static void on_answer(void *context, const struct update *done)
+{
+    struct writer *writer = context;
+    if (!done) {
+        fail_write(writer, FAULT_IN_DOUBT,
+                   "no answer from the cluster, so it may or may not have run: see `events`");
+        return;
+    }
+    if (done->fault != FAULT_NONE) {
+        /* With no signal, it was withdrawn because its deadline passed. */
+        bool late = done->fault == FAULT_INTERRUPTED && !fuse_req_interrupted(writer->request);
+        fail_write(writer, late ? FAULT_UNAVAILABLE : done->fault,
+                   late ? "no answer within command-timeout: nothing was done" : done->message);
+        return;
+    }
+    writer->acted = true;
+    inbox_consume(writer->handle->mount, &writer->receipt);
+    if (done->warning)
+        g_ptr_array_add(writer->warnings, g_strdup(done->warning));
+    record(writer, FAULT_NONE, done->message);
+    run_lines(writer);
+}
+
+static void on_interrupt(G_GNUC_UNUSED fuse_req_t request, void *writer)
+{
+    ticket_hurry(&((struct writer *)writer)->ticket);
+}
+
+/* Whether a write belongs to the one that failed before it, and must fail with it. */
+static bool continues_failure(struct writer *writer, const char *bytes, size_t size)
+{
+    g_autoptr(GBytes) written = g_bytes_new_static(bytes, size);
+    if (writer->not_again && g_bytes_equal(writer->not_again, written))
+        return true;
+    g_clear_pointer(&writer->not_again, g_bytes_unref);
+    if (!writer->mid_line)
+        return false;
+    writer->mid_line = bytes[size - 1] != '\n';
+    return true;
+}
+
+static void write_control(struct handle *handle, fuse_req_t request, const char *bytes, size_t size,
+                          off_t offset)
+{
+    struct writer *writer = handle->data;
+    if (writer->request || continues_failure(writer, bytes, size)) {
+        fuse_reply_err(request, writer->request ? EBUSY : writer->failure);
+        return;
+    }
+    writer->request = request;
+    writer->size = size;
+    writer->position = offset + (off_t)size;
+    msec longest = handle->mount->longest_request;
+    writer->answer_by = longest == NEVER ? NEVER : clock_steady() + longest;
+    writer->acted = false;
+    g_ptr_array_set_size(writer->warnings, 0);
+    writer->accepted_warnings = 0;
+    lines_add_write(&writer->lines, bytes, size);
+    run_lines(writer);
+    if (writer->request)
+        fuse_req_interrupt_func(request, on_interrupt, writer);
+}
+
+/* A killed writer closes just as a finished one does, so a line with no end can never run. */
+static int flush_control(struct handle *handle)
+{
+    struct writer *writer = handle->data;
+    size_t length = 0;
+    const char *rest = lines_rest(&writer->lines, &length);
+    if (writer->request || command_is_blank(rest, length))
+        return 0;
+    set_echo(writer, rest, length);
+    keep_outcome(writer, "error", writer->echo, "not run: end the last line with a newline");
+    return EINVAL;
+}
+
+static enum control control_of(const struct mount *mount, const struct node *node)
+{
+    if (node->parent == mount->root)
+        return CONTROL_ROOT;
+    return node->parent->type == &topology_folder ? CONTROL_TOPOLOGY : CONTROL_SUPERVISOR;
+}
+
+/* The user's last outcome on this file, or else its verbs. */
+static void describe_for(GString *out, const struct mount *mount, const struct node *node,
+                         uid_t user)
+{
+    const char *outcome =
+        node->data ? g_hash_table_lookup(node->data, GUINT_TO_POINTER(user)) : NULL;
+    g_string_assign(out, outcome ? outcome : "");
+    if (!outcome)
+        command_describe(control_of(mount, node), mount->kind->verbs, out);
+}
+
+static void take_outcome(struct writer *writer)
+{
+    struct handle *handle = writer->handle;
+    if (writer->outcome)
+        g_string_assign(handle->text, writer->outcome);
+    else
+        describe_for(handle->text, handle->mount, handle->node, handle->user);
+    handle_note_text(handle);
+}
+
+static bool needs_new_text(struct writer *writer, size_t size, off_t offset)
+{
+    struct handle *handle = writer->handle;
+    if (writer->unread)
+        return true;
+    if (handle->was_read)
+        return handle_starts_again(handle, handle->text->len, size, offset);
+    /* A tool that goes by the size must get the text that had it. */
+    return !writer->was_measured || (size_t)offset + size > handle->text->len;
+}
+
+/* A write moves the descriptor's offset, so the next read starts the outcome wherever it is. */
+static void read_control(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
+{
+    struct writer *writer = handle->data;
+    if (needs_new_text(writer, size, offset)) {
+        writer->origin = writer->unread ? offset : 0;
+        take_outcome(writer);
+    }
+    if (offset < writer->origin)
+        writer->origin = 0;
+    writer->unread = false;
+    handle_note_read(handle, handle->text->len, size, offset - writer->origin);
+    handle_reply_text(request, handle->text, size, offset - writer->origin);
+}
+
+static void stat_control(fuse_req_t request, struct node *node, struct handle *open)
+{
+    if (!open || (open->flags & O_ACCMODE) == O_WRONLY || !handle_is_in_use(open)) {
+        g_autoptr(GString) text = g_string_new(NULL);
+        describe_for(text, fuse_req_userdata(request), node, fuse_req_ctx(request)->uid);
+        attributes_reply(request, node, &(struct description){ text->len, node->mtime, false });
+        return;
+    }
+    struct writer *writer = open->data;
+    if (writer->unread || (!open->was_read && !writer->was_measured))
+        take_outcome(writer);
+    writer->was_measured = true;
+    size_t origin = (size_t)(writer->unread ? writer->position : writer->origin);
+    attributes_reply(request, node,
+                     &(struct description){ origin + open->text->len, open->mtime, false });
+}
+
+static int open_control(struct handle *handle)
+{
+    struct view view = tree_view(handle->mount, handle->node->parent);
+    struct writer *writer = g_new(struct writer, 1);
+    *writer = (struct writer){
+        .handle = handle,
+        .control = control_of(handle->mount, handle->node),
+        .id = view.topology ? g_strdup(view.topology->id) : NULL,
+        .warnings = g_ptr_array_new_with_free_func(g_free),
+        .ticket = { .mount = handle->mount, .answer = on_answer, .context = writer },
+    };
+    lines_init(&writer->lines);
+    handle->data = writer;
+    return 0;
+}
+
+static void close_control(struct handle *handle)
+{
+    struct writer *writer = handle->data;
+    /* A write is still under way only when the daemon is stopping. */
+    ticket_abandon(&writer->ticket);
+    if (writer->request)
+        fuse_reply_err(writer->request, fault_errno(FAULT_IN_DOUBT));
+    lines_clear(&writer->lines);
+    g_clear_pointer(&writer->not_again, g_bytes_unref);
+    g_ptr_array_unref(writer->warnings);
+    g_free(writer->id);
+    g_free(writer->outcome);
+    g_free(writer->echo);
+    g_free(writer->name);
+    g_free(writer);
+}
+
+/* The node's data is each user's last outcome. */
+static void free_outcomes(G_GNUC_UNUSED struct mount *mount, struct node *node)
+{
+    g_hash_table_unref(node->data);
+}
+
+const struct behaviour control_file = {
+    .stat = stat_control,
+    .free_data = free_outcomes,
+    .open = open_control,
+    .read = read_control,
+    .write = write_control,
+    .flush = flush_control,
+    .close = close_control,
+};

@@ -1,0 +1,100 @@
+#include "eventlog.h"
+
+#include "../fs/handle.h"
+#include "../inotify/touch_queue.h"
+
+#include <errno.h>
+
+/* How much a log grows before it rotates: a little under a power of two, as GString doubles. */
+enum {
+    CLUSTER_LOG_BYTES = 4000 * 1000,
+    TOPOLOGY_LOG_BYTES = 120 * 1000,
+};
+
+#define ROTATED_NAME "events.1"
+
+struct eventlog {
+    GString *text;  /* NULL once it has been rotated away */
+    size_t history; /* what was there at mounting, which a `grep` must find in `events` */
+};
+
+static struct eventlog *log_of(struct node *node)
+{
+    if (!node->data)
+        node->data =
+            g_memdup2(&(struct eventlog){ .text = g_string_new(NULL) }, sizeof(struct eventlog));
+    return node->data;
+}
+
+static void drop_text(struct eventlog *log)
+{
+    if (log->text)
+        g_string_free(g_steal_pointer(&log->text), true);
+}
+
+static struct node *rotate(struct mount *mount, struct node *full)
+{
+    struct node *parent = full->parent;
+    struct node *oldest = node_child(parent, ROTATED_NAME);
+    if (oldest) {
+        /* At once, so that a reader who is slow cannot keep it in memory. */
+        drop_text(oldest->data);
+        node_remove(mount, oldest, true);
+    }
+    pokes_add_rename(mount->pokes, full, ROTATED_NAME);
+    node_move(mount, full, parent, ROTATED_NAME);
+    handles_wake(full);
+
+    struct node *fresh = node_add(mount, parent, full->type->name, full->type);
+    pokes_add(mount->pokes, POKE_CREATE, fresh);
+    return fresh;
+}
+
+void eventlog_append(struct mount *mount, struct node *log, const GString *line)
+{
+    size_t limit = log->parent == mount->root ? CLUSTER_LOG_BYTES : TOPOLOGY_LOG_BYTES;
+    if (!mount->loaded)
+        log_of(log)->history += line->len;
+    else if (!log->gone && log_of(log)->text->len >= log_of(log)->history + limit)
+        log = rotate(mount, log);
+    g_string_append_len(log_of(log)->text, line->str, (gssize)line->len);
+    node_changed(mount, log);
+}
+
+static size_t log_size(G_GNUC_UNUSED struct mount *mount, struct node *node)
+{
+    const struct eventlog *log = node->data;
+    return log && log->text ? log->text->len : 0;
+}
+
+static void read_log(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
+{
+    const GString *text = log_of(handle->node)->text;
+    if (!text) {
+        fuse_reply_err(request, ESTALE);
+        return;
+    }
+    handle->changed = (size_t)offset + size < text->len;
+    handle_reply_text(request, text, size, offset);
+}
+
+static void free_log(G_GNUC_UNUSED struct mount *mount, struct node *node)
+{
+    drop_text(node->data);
+    g_free(node->data);
+}
+
+/* Uncached, because `tail -F` needs a true size, and must see the name pass to a new inode. */
+/* A log only grows, so its pages never disagree. */
+static bool always(G_GNUC_UNUSED const struct handle *handle)
+{
+    return true;
+}
+
+const struct behaviour eventlog_file = {
+    .uncached = true,
+    .size = log_size,
+    .free_data = free_log,
+    .may_be_cached = always,
+    .read = read_log,
+};

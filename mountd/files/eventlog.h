@@ -1,0 +1,9 @@
+/* `events`: a log that only grows, and rotates to `events.1` so that its memory is bounded. */
+#pragma once
+
+#include "../fs/node.h"
+
+extern const struct behaviour eventlog_file;
+
+/* A log that is gone still takes lines, for those who have it open. */
+void eventlog_append(struct mount *mount, struct node *log, const GString *line);

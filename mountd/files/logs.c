@@ -1,0 +1,149 @@
+#include "logs.h"
+
+#include "../backend_call.h"
+#include "../fs/attributes.h"
+#include "../inotify/touch_queue.h"
+
+#include "topofs/base/each.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+/* Short, because `grep -r` waits this long for each worker on a host that is down. */
+#define LONGEST_FETCH (5 * SECOND)
+
+static const struct model_worker *find_worker(const struct model_topology *topology,
+                                              const char *name)
+{
+    int64_t number = g_ascii_strtoll(name, NULL, 10);
+    EACH (const struct model_worker, worker, topology->workers) {
+        if (worker->number == number)
+            return worker;
+    }
+    return NULL;
+}
+
+struct log_reader {
+    struct ticket ticket;
+    bool is_fetched; /* or under way, for the next read */
+};
+
+static void on_log(void *context, const struct update *done)
+{
+    struct handle *handle = context;
+    g_string_truncate(handle->text, 0);
+    if (done && done->log) {
+        size_t length = 0;
+        const char *bytes = g_bytes_get_data(done->log, &length);
+        g_string_append_len(handle->text, bytes, (gssize)length);
+    }
+    bool silent = !done || done->fault == FAULT_INTERRUPTED;
+    handle_decide(handle, silent ? EHOSTUNREACH : fault_errno(done->fault));
+}
+
+static void fetch(struct handle *handle)
+{
+    struct mount *mount = handle->mount;
+    const struct node *node = handle->node;
+    struct log_reader *reader = handle->data;
+    if (reader->is_fetched)
+        return;
+    reader->is_fetched = true;
+    handle_note_text(handle);
+    if (node->gone) {
+        handle_decide(handle, ENOENT);
+        return;
+    }
+    const struct model_topology *topology = node->parent->parent->data;
+    const struct model_worker *worker = find_worker(topology, node->name);
+    if (!mount->cluster.link.connected || !worker->supervisor) {
+        handle_decide(handle, EHOSTUNREACH);
+        return;
+    }
+    struct log_request request = { topology->id, (int)worker->number, worker->supervisor };
+    struct ticket *ticket = &reader->ticket;
+    msec deadline = clock_steady() + MIN(mount->settings->command_timeout, LONGEST_FETCH);
+    handle->undecided = true;
+    ticket_open(ticket, deadline);
+    mount->kind->read_log(mount->backend, ticket->number, &request, deadline);
+}
+
+static int open_log(struct handle *handle)
+{
+    struct log_reader *reader = handle->data = g_new0(struct log_reader, 1);
+    reader->ticket = (struct ticket){ .mount = handle->mount, .answer = on_log, .context = handle };
+    return 0;
+}
+
+static void read_log(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
+{
+    struct log_reader *reader = handle->data;
+    if (!handle->undecided && handle_starts_again(handle, handle->text->len, size, offset))
+        reader->is_fetched = false;
+    fetch(handle);
+    handle->was_read = true;
+    handle_read_decided(handle, request, size, offset);
+}
+
+/* Not 0 for a log that is unknown, so that a tool reads it, and gets the error. */
+static void reply_size(fuse_req_t request, struct node *node, const GString *log)
+{
+    size_t size = log ? log->len : MAX(node->size, 1);
+    attributes_reply(request, node, &(struct description){ .size = size, .mtime = node->mtime });
+}
+
+static void answer_stat(struct pending *stat, int error)
+{
+    reply_size(stat->request, stat->handle->node, error ? NULL : stat->handle->text);
+}
+
+/* Only for a caller that has it open, as tail has: `ls -l` waits for no host. */
+static void stat_log(fuse_req_t request, struct node *node, struct handle *open)
+{
+    if (!open) {
+        reply_size(request, node, NULL);
+        return;
+    }
+    fetch(open);
+    handle_await(&(struct pending){ open, request, .answer = answer_stat });
+}
+
+static void close_log(struct handle *handle)
+{
+    ticket_abandon(&((struct log_reader *)handle->data)->ticket);
+    g_free(handle->data);
+}
+
+static const struct behaviour log_file = {
+    .stat = stat_log,
+    .open = open_log,
+    .fetch = fetch,
+    .read = read_log,
+    .close = close_log,
+};
+
+static const struct node_type log_type = {
+    .mode = S_IFREG | 0440,
+    .behaviour = &log_file,
+    .may_be_empty = true,
+};
+
+void logs_follow(struct mount *mount, const struct node *folder)
+{
+    const struct model_topology *topology = folder->data;
+    struct node *logs = node_child(folder, "logs");
+    if (!logs)
+        return;
+    EACH (const struct model_worker, worker, topology->workers) {
+        g_autofree char *name = g_strdup_printf("%" PRId64, worker->number);
+        if (!node_child(logs, name))
+            pokes_add(mount->pokes, POKE_CREATE, node_add(mount, logs, name, &log_type));
+    }
+    if ((unsigned)g_tree_nnodes(logs->children) == topology->workers->len)
+        return;
+    g_autoptr(GPtrArray) files = node_children(logs);
+    EACH (struct node, file, files) {
+        if (!find_worker(topology, file->name))
+            node_remove(mount, file, true);
+    }
+}

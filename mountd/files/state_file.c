@@ -1,0 +1,97 @@
+#include "state_file.h"
+
+#include "../fs/attributes.h"
+#include "tree.h"
+
+#include <errno.h>
+
+static int take_snapshot(struct handle *handle)
+{
+    struct node *node = handle->node;
+    if (node->gone)
+        return ENOENT;
+    struct view view = tree_view(handle->mount, node->parent);
+    if (node->type->listing)
+        return snapshot_of_listing(handle, node->type->listing, &view);
+
+    GString *text = g_string_new(NULL);
+    node->type->render(text, &view);
+    /* In the middle of an update, the text can be ahead of the word that it has changed. */
+    if (text->len != node->size)
+        node_forget_attributes(handle->mount, node);
+    return snapshot_of_text(handle, text);
+}
+
+static size_t current_size(struct mount *mount, struct node *node)
+{
+    if (node->gone)
+        return node->size;
+    struct view view = tree_view(mount, node->parent);
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (!node->type->listing) {
+        node->type->render(text, &view);
+        return text->len;
+    }
+    struct listing *listing = listing_open(text, node->type->listing, &view);
+    size_t size = text->len + listing_length_after_head(listing);
+    listing_free(listing);
+    return size;
+}
+
+/* The kernel keeps one size for all, so it must ask each time while any reader's differs. */
+static bool is_same_for_all(const struct node *node)
+{
+    for (const GList *link = node->handles; link; link = link->next) {
+        if (((const struct handle *)link->data)->changed)
+            return false;
+    }
+    return !node->type->ticks && !node->type->listing;
+}
+
+void state_file_stat(fuse_req_t request, struct node *node, struct handle *open)
+{
+    struct description description = { .mtime = node->mtime, .lasts = is_same_for_all(node) };
+    if (open && (handle_is_in_use(open) || node->gone)) {
+        description.size = snapshot_length(open->snapshot);
+        description.mtime = open->mtime;
+    } else {
+        description.size = node->type->behaviour->size(fuse_req_userdata(request), node);
+    }
+    attributes_reply(request, node, &description);
+}
+
+static bool may_be_cached(const struct handle *handle)
+{
+    const struct node *node = handle->node;
+    return node->type->may_be_mapped && !handle->changed &&
+           snapshot_length(handle->snapshot) == node->size;
+}
+
+static int renew(struct handle *handle)
+{
+    int error = handle->node->type->behaviour->open(handle);
+    if (!error)
+        handle_note_text(handle);
+    return error;
+}
+
+void state_file_read(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
+{
+    bool again = handle_starts_again(handle, snapshot_length(handle->snapshot), size, offset);
+    int error = again ? renew(handle) : 0;
+    if (error) {
+        fuse_reply_err(request, error);
+        return;
+    }
+    handle_note_read(handle, snapshot_length(handle->snapshot), size, offset);
+    handle_reply_text(request, snapshot_text(handle->snapshot, (size_t)offset + size), size,
+                      offset);
+}
+
+const struct behaviour state_file = {
+    .size = current_size,
+    .stat = state_file_stat,
+    .open = take_snapshot,
+    .may_be_cached = may_be_cached,
+    .read = state_file_read,
+};

@@ -1,0 +1,136 @@
+#include "attributes.h"
+
+#include "../files/inbox.h"
+#include "access.h"
+#include "caller.h"
+
+#define CACHE_SECONDS 86400.0
+
+enum {
+    STAT_BLOCK = 512
+};
+
+/* The poker must find an unannounced name missing, and users must find a gone one so. */
+static bool may_cache(const struct node *node)
+{
+    return !node->type->behaviour->uncached && !node->gone && !node->unannounced;
+}
+
+/* Returns how long the kernel may keep them. */
+static double fill(const struct mount *mount, struct node *node,
+                   const struct description *description, struct stat *attributes)
+{
+    struct timespec time = { description->mtime / SECOND,
+                             description->mtime % SECOND * NANOS_PER_MSEC };
+    *attributes = (struct stat){
+        .st_ino = node->inode,
+        .st_nlink = !node->gone, /* for a folder, 1 tells `find` that links are not counted */
+        .st_size = (off_t)description->size,
+        .st_blocks = (blkcnt_t)((description->size + STAT_BLOCK - 1) / STAT_BLOCK),
+        .st_atim = time,
+        .st_mtim = time,
+        .st_ctim = time,
+    };
+    access_describe(mount, node, attributes);
+    if (inbox_contains(node))
+        inbox_describe(node, attributes);
+
+    if (!description->lasts || !may_cache(node))
+        return 0;
+    node->attributes_cached = true;
+    return CACHE_SECONDS;
+}
+
+/*
+ * With a `stat` of its own, the last size serves: the kernel asks again before it shows one. It is
+ * never 0, at which sendfile() would end without asking us.
+ */
+static struct description describe_quickly(struct mount *mount, struct node *node)
+{
+    const struct behaviour *behaviour = node->type->behaviour;
+    if (node->type->may_be_mapped)
+        node->size = (uint32_t)behaviour->size(mount, node);
+    if (behaviour->stat)
+        return (struct description){ MAX(node->size, 1), node->mtime, false };
+    return (struct description){ behaviour->size ? behaviour->size(mount, node) : 0, node->mtime,
+                                 true };
+}
+
+static void reply(fuse_req_t request, struct node *node, const struct description *description)
+{
+    struct stat attributes;
+    double seconds = fill(fuse_req_userdata(request), node, description, &attributes);
+    fuse_reply_attr(request, &attributes, seconds);
+}
+
+void attributes_reply(fuse_req_t request, struct node *node, const struct description *description)
+{
+    node->size = (uint32_t)MIN(description->size, UINT32_MAX);
+    reply(request, node, description);
+}
+
+void attributes_reply_change(fuse_req_t request, struct node *node)
+{
+    struct description description = describe_quickly(fuse_req_userdata(request), node);
+    reply(request, node, &description);
+}
+
+void attributes_reply_entry(fuse_req_t request, struct node *node)
+{
+    struct mount *mount = fuse_req_userdata(request);
+    struct description description = describe_quickly(mount, node);
+    struct fuse_entry_param entry = { .ino = node->inode };
+    entry.attr_timeout = fill(mount, node, &description, &entry.attr);
+    entry.entry_timeout = may_cache(node) && !node->type->may_be_empty ? CACHE_SECONDS : 0;
+    fuse_reply_entry(request, &entry);
+}
+
+/* `process` is the caller's, or 0 until it is needed. */
+static bool is_callers(struct handle *handle, const struct fuse_ctx *caller, pid_t *process)
+{
+    if (handle->user != caller->uid || handle->thread == caller->pid)
+        return handle->user == caller->uid;
+    if (*process == 0)
+        *process = caller_process(caller->pid);
+    if (handle->process == 0)
+        handle->process = caller_process(handle->thread);
+    return *process > 0 && handle->process == *process;
+}
+
+/*
+ * fstat() names no handle, and Node opens a file in one thread and asks for its size in another.
+ * So it is taken to mean one whose reader has neither read nor asked yet. If there are several, the
+ * longest answers: a reader that goes by that size still gets all of its own text.
+ */
+static struct handle *handle_of_caller(const struct fuse_ctx *caller, const struct node *node)
+{
+    struct handle *newest = NULL;
+    struct handle *longest = NULL;
+    int fresh = 0;
+    pid_t process = 0;
+    for (const GList *link = node->handles; link; link = link->next) {
+        struct handle *handle = link->data;
+        if (!is_callers(handle, caller, &process))
+            continue;
+        if (!newest || (newest->thread != caller->pid && handle->thread == caller->pid))
+            newest = handle;
+        if (handle->was_read || handle->was_sized)
+            continue;
+        if (fresh++ == 0 || handle_length(handle) > handle_length(longest))
+            longest = handle;
+    }
+    if (fresh == 1)
+        longest->was_sized = true;
+    return longest ? longest : newest;
+}
+
+void attributes_reply_stat(fuse_req_t request, struct node *node, struct handle *open)
+{
+    if (!node->type->behaviour->stat) {
+        attributes_reply_change(request, node);
+        return;
+    }
+    if (!open || handle_is_idle(open))
+        open = handle_of_caller(fuse_req_ctx(request), node);
+    node->type->behaviour->stat(request, node, open);
+}

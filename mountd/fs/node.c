@@ -1,0 +1,173 @@
+#include "node.h"
+
+#include "../inotify/touch_queue.h"
+#include "handle.h"
+
+#include "topofs/base/each.h"
+
+#include <unistd.h>
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+void node_forget_attributes(struct mount *mount, struct node *node)
+{
+    /* A negative offset leaves the page cache alone, so this cannot block. */
+    if (node->attributes_cached && mount->session)
+        fuse_lowlevel_notify_inval_inode(mount->session, node->inode, -1, 0);
+    node->attributes_cached = false;
+}
+
+static void touch(struct mount *mount, struct node *node)
+{
+    node->mtime = clock_wall();
+    node_forget_attributes(mount, node);
+}
+
+/* Most nodes share the name in their row of the table. */
+static void set_name(struct node *node, const char *name)
+{
+    const char *old = node->name;
+    node->name = name == node->type->name ? name : g_strdup(name);
+    if (old != node->type->name)
+        g_free((char *)old);
+}
+
+static void attach(struct mount *mount, struct node *node, struct node *parent)
+{
+    node->parent = node_ref(parent);
+    g_tree_insert(parent->children, (char *)node->name, node);
+    if (!parent->type->behaviour->hides_children)
+        touch(mount, parent);
+}
+
+static void detach(struct mount *mount, struct node *node)
+{
+    g_tree_remove(node->parent->children, node->name);
+    if (!node->parent->type->behaviour->hides_children)
+        touch(mount, node->parent);
+}
+
+struct node *node_add(struct mount *mount, struct node *parent, const char *name,
+                      const struct node_type *type)
+{
+    struct node *node = g_new(struct node, 1);
+    *node = (struct node){
+        .inode = ++mount->last_inode,
+        .type = type,
+        .name = type->name,
+        .children = S_ISDIR(type->mode) ? g_tree_new(compare_names) : NULL,
+        .mtime = clock_wall(),
+        .mode = type->mode,
+        .owner = parent ? parent->owner : geteuid(),
+        .references = 1,
+    };
+    set_name(node, name);
+    g_hash_table_add(mount->nodes, node);
+    if (parent)
+        attach(mount, node, parent);
+
+    for (const struct node_type *child = type->children; child && child->name; child++) {
+        if ((child->feature & mount->kind->features) == child->feature)
+            node_add(mount, node, child->name, child);
+    }
+    return node;
+}
+
+void node_move(struct mount *mount, struct node *node, struct node *parent, const char *name)
+{
+    struct node *old_parent = node->parent;
+    detach(mount, node);
+    set_name(node, name);
+    attach(mount, node, parent);
+    node_unref(mount, old_parent);
+}
+
+void node_remove(struct mount *mount, struct node *node, bool announce)
+{
+    /*
+     * A path that enters this folder by its cached name during the poker's rmdir gets ENOENT from
+     * the kernel, even if the name has a successor by then.
+     */
+    if (announce && node->children && node->known)
+        pokes_add(mount->pokes, POKE_EXPIRE, node);
+    /* Children first, or their watchers hear nothing. */
+    while (node->children && g_tree_nnodes(node->children) > 0)
+        node_remove(mount, g_tree_node_value(g_tree_node_first(node->children)), announce);
+    if (node->parent)
+        detach(mount, node);
+    node->gone = true;
+    node_forget_attributes(mount, node);
+    handles_wake(node);
+    if (announce)
+        pokes_add(mount->pokes, POKE_DELETE, node);
+    node_unref(mount, node);
+}
+
+struct node *node_ref(struct node *node)
+{
+    node->references++;
+    return node;
+}
+
+void node_unref(struct mount *mount, struct node *node)
+{
+    while (node && --node->references == 0) {
+        struct node *parent = node->parent;
+        if (node->data && node->type->behaviour->free_data)
+            node->type->behaviour->free_data(mount, node);
+        g_hash_table_remove(mount->nodes, node);
+        g_clear_pointer(&node->children, g_tree_unref);
+        set_name(node, node->type->name);
+        g_free(node);
+        node = parent;
+    }
+}
+
+/* The table is a set of nodes, each hashed by its first member. */
+struct node *node_by_inode(const struct mount *mount, fuse_ino_t inode)
+{
+    return g_hash_table_lookup(mount->nodes, &inode);
+}
+
+struct node *node_child(const struct node *folder, const char *name)
+{
+    return g_tree_lookup(folder->children, name);
+}
+
+static gboolean collect(G_GNUC_UNUSED void *name, void *child, void *children)
+{
+    g_ptr_array_add(children, child);
+    return false;
+}
+
+GPtrArray *node_children(const struct node *folder)
+{
+    GPtrArray *children = g_ptr_array_new();
+    g_tree_foreach(folder->children, collect, children);
+    return children;
+}
+
+char *node_path(const struct node *node)
+{
+    GString *path = g_string_new(node->name);
+    for (node = node->parent; node && node->parent; node = node->parent)
+        g_string_prepend(g_string_prepend_c(path, '/'), node->name);
+    return g_string_free(path, false);
+}
+
+void node_changed(struct mount *mount, struct node *node)
+{
+    touch(mount, node);
+    handles_wake(node);
+    pokes_add(mount->pokes, POKE_MODIFY, node);
+}
+
+void node_beat(struct mount *mount, struct node *node)
+{
+    touch(mount, node);
+    handles_wake(node);
+    pokes_add_beat(mount->pokes, node);
+}

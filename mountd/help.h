@@ -1,6 +1,0 @@
-/* `help`: one screen about what this kind of cluster has. */
-#pragma once
-
-#include "node.h"
-
-extern const struct behaviour help_file;
