@@ -1,66 +1,66 @@
 #include "backend_call.h"
 
 /* A harmless signal, such as a shell's SIGCHLD, should not fail a command that is about to end. */
-#define SIGNAL_PATIENCE ((msec)100)
+#define SIGNAL_GRACE ((msec)100)
 /* For the back end to say what became of a question, after its deadline or its withdrawal. */
-#define GRACE ((msec)250)
+#define ANSWER_GRACE ((msec)250)
 
-static void close_ticket(struct ticket *ticket)
+static void end_call(struct backend_call *call)
 {
-    g_hash_table_remove(ticket->mount->tickets, &ticket->number);
-    alarm_cancel(&ticket->alarm);
-    ticket->number = 0;
+    g_hash_table_remove(call->mount->backend_calls, &call->id);
+    timeout_cancel(&call->timeout);
+    call->id = 0;
 }
 
-static void withdraw(struct ticket *ticket)
+static void cancel(struct backend_call *call)
 {
-    if (!ticket->withdrawn)
-        ticket->mount->kind->cancel(ticket->mount->backend, ticket->number);
-    ticket->withdrawn = true;
+    if (!call->cancelled)
+        call->mount->backend_kind->cancel(call->mount->backend, call->id);
+    call->cancelled = true;
 }
 
-static void on_alarm(void *context)
+static void on_timeout(void *context)
 {
-    struct ticket *ticket = context;
-    if (ticket->withdrawn) {
-        close_ticket(ticket);
-        ticket->answer(ticket->context, NULL);
+    struct backend_call *call = context;
+    if (call->cancelled) {
+        end_call(call);
+        call->answer(call->context, NULL);
         return;
     }
-    withdraw(ticket);
-    alarm_set(ticket->mount->alarms, &ticket->alarm, clock_steady() + GRACE);
+    cancel(call);
+    timeout_set(call->mount->timeouts, &call->timeout, clock_steady() + ANSWER_GRACE);
 }
 
-void ticket_open(struct ticket *ticket, msec deadline)
+void backend_call_begin(struct backend_call *call, msec deadline)
 {
-    struct mount *mount = ticket->mount;
-    ticket->number = ++mount->last_ticket;
-    ticket->withdrawn = false;
-    ticket->alarm = (struct alarm){ .ring = on_alarm, .context = ticket };
-    g_hash_table_insert(mount->tickets, &ticket->number, ticket);
-    alarm_set(mount->alarms, &ticket->alarm, deadline + GRACE);
+    struct mount *mount = call->mount;
+    call->id = ++mount->last_call_id;
+    call->cancelled = false;
+    call->timeout = (struct timeout){ .callback = on_timeout, .context = call };
+    g_hash_table_insert(mount->backend_calls, &call->id, call);
+    timeout_set(mount->timeouts, &call->timeout, deadline + ANSWER_GRACE);
 }
 
-void ticket_hurry(struct ticket *ticket)
+void backend_call_interrupt(struct backend_call *call)
 {
-    msec soon = clock_steady() + SIGNAL_PATIENCE;
-    if (ticket->number && soon < ticket->alarm.due)
-        alarm_set(ticket->mount->alarms, &ticket->alarm, soon);
+    msec soon = clock_steady() + SIGNAL_GRACE;
+    if (call->id && soon < call->timeout.due)
+        timeout_set(call->mount->timeouts, &call->timeout, soon);
 }
 
-void ticket_abandon(struct ticket *ticket)
+void backend_call_abandon(struct backend_call *call)
 {
-    if (!ticket->number)
+    if (!call->id)
         return;
-    withdraw(ticket);
-    close_ticket(ticket);
+    cancel(call);
+    end_call(call);
 }
 
-void tickets_deliver(struct mount *mount, const struct update *done)
+void backend_call_deliver(struct mount *mount, const struct update *done)
 {
-    struct ticket *ticket = g_hash_table_lookup(mount->tickets, &done->call_id);
-    if (!ticket)
+    struct backend_call *call = g_hash_table_lookup(mount->backend_calls, &done->call_id);
+    if (!call)
         return;
-    close_ticket(ticket);
-    ticket->answer(ticket->context, done);
+    end_call(call);
+    call->answer(call->context, done);
 }

@@ -50,46 +50,47 @@ static void serve_requests(struct loop *loop, int most)
     }
 }
 
-static bool turn(struct loop *loop, msec deadline, GError **error)
+static bool run_once(struct loop *loop, msec deadline, GError **error)
 {
     enum {
         KERNEL,
         UPDATES,
-        POKER,
+        INOTIFY_HELPER,
         SIGNALS
     };
     struct mount *mount = &loop->mount;
     struct pollfd sources[] = {
         [KERNEL] = { .fd = loop->kernel, .events = POLLIN },
         [UPDATES] = { .fd = mailbox_fd(mount->updates), .events = POLLIN },
-        [POKER] = { .fd = pokes_fd(mount->pokes), .events = POLLIN },
+        [INOTIFY_HELPER] = { .fd = touch_queue_fd(mount->touch_queue), .events = POLLIN },
         [SIGNALS] = { .fd = loop->config.signals, .events = POLLIN },
     };
-    bool busy = follower_is_busy(mount->follower);
-    deadline = busy ? 0 : MIN(deadline, alarms_next(mount->alarms));
+    bool busy = updater_is_busy(mount->updater);
+    deadline = busy ? 0 : MIN(deadline, timeout_next_due(mount->timeouts));
     if (poll(sources, G_N_ELEMENTS(sources), clock_poll_timeout(deadline)) < 0 && errno != EINTR)
         return fail_errno(error, "cannot poll");
 
     busy |= sources[UPDATES].revents != 0;
-    if (busy && !follower_work(mount->follower, error))
+    if (busy && !updater_work(mount->updater, error))
         return false;
     if (sources[KERNEL].revents)
         serve_requests(loop, busy ? REQUESTS_BETWEEN_SLICES : 1);
-    if (sources[POKER].revents)
-        pokes_receive(mount->pokes);
+    if (sources[INOTIFY_HELPER].revents)
+        touch_queue_receive(mount->touch_queue);
     loop->stopping |= sources[SIGNALS].revents && process_take_signal(loop->config.signals);
-    alarms_ring(mount->alarms);
-    pokes_send(mount->pokes);
+    timeout_run_due(mount->timeouts);
+    touch_queue_send(mount->touch_queue);
     return true;
 }
 
 /* What the mount still waits for, or NULL if it is ready. */
-static const char *missing_part(const struct loop *loop)
+static const char *why_not_ready(const struct loop *loop)
 {
     const struct mount *mount = &loop->mount;
-    const char *trouble = mount->cluster.stale_reason;
-    if (!mount->loaded || !mount->cluster.link.connected || follower_is_busy(mount->follower))
-        return trouble ? trouble : "ZooKeeper does not answer: check SOURCE, and that it runs";
+    const char *stale_reason = mount->cluster.stale_reason;
+    if (!mount->loaded || !mount->cluster.link.connected || updater_is_busy(mount->updater))
+        return stale_reason ? stale_reason
+                            : "ZooKeeper does not answer: check SOURCE, and that it runs";
     if (!loop->config.private_cluster)
         return NULL;
     if (mount->cluster.link.role != ROLE_LEADER)
@@ -101,19 +102,19 @@ static const char *missing_part(const struct loop *loop)
     return "the private cluster's supervisor has not come up: see the messages above";
 }
 
-static bool load(struct loop *loop, GError **error)
+static bool wait_until_ready(struct loop *loop, GError **error)
 {
-    msec patience = loop->mount.settings->command_timeout;
-    msec deadline = clock_steady() + patience;
-    for (const char *missing; (missing = missing_part(loop));) {
+    msec timeout = loop->mount.settings->command_timeout;
+    msec deadline = clock_steady() + timeout;
+    for (const char *reason; (reason = why_not_ready(loop));) {
         if (loop->stopping)
             return fail(error, FAULT_INTERRUPTED, "stopped by a signal while starting");
         /* A load takes as long as the cluster is large, and each of its reads has a deadline. */
         msec limit = loop->mount.cluster.link.loading ? NEVER : deadline;
-        if (clock_steady() >= limit && !follower_is_busy(loop->mount.follower))
+        if (clock_steady() >= limit && !updater_is_busy(loop->mount.updater))
             return fail(error, FAULT_UNAVAILABLE, "cannot mount %s within %s: %s", loop->source,
-                        text_duration(patience).text, missing);
-        if (!turn(loop, limit, error))
+                        text_duration(timeout).text, reason);
+        if (!run_once(loop, limit, error))
             return false;
     }
     return true;
@@ -158,7 +159,7 @@ static struct fuse_session *new_session(struct loop *loop)
     return session;
 }
 
-static bool attach(struct loop *loop, GError **error)
+static bool mount_filesystem(struct loop *loop, GError **error)
 {
     struct mount *mount = &loop->mount;
     /* Again, since another daemon may have mounted while this one was loading. */
@@ -175,11 +176,11 @@ static bool attach(struct loop *loop, GError **error)
     if (loop->config.flags.no_symfollow &&
         !mountpoint_set_flags(mount->mountpoint, loop->config.flags, error))
         return false;
-    mount->root->known = true;
-    pokes_start(mount->pokes, loop->device);
+    mount->root->looked_up = true;
+    touch_queue_start(mount->touch_queue, loop->device);
 
-    while (!mount->answering && !loop->stopping) {
-        if (!turn(loop, NEVER, error))
+    while (!mount->initialized && !loop->stopping) {
+        if (!run_once(loop, NEVER, error))
             return false;
     }
     return true;
@@ -195,7 +196,7 @@ static bool disconnect(const struct loop *loop)
     return dup3(blank, loop->kernel, O_CLOEXEC) >= 0;
 }
 
-static void detach(struct loop *loop)
+static void unmount_filesystem(struct loop *loop)
 {
     struct mount *mount = &loop->mount;
     while (!g_queue_is_empty(&mount->handles))
@@ -222,19 +223,19 @@ static void build_mount(struct loop *loop, struct access *access)
     *mount = (struct mount){
         .settings = loop->config.settings,
         .mountpoint = loop->config.mountpoint,
-        .kind = loop->config.kind,
+        .backend_kind = loop->config.kind,
         .updates = mailbox_new((GDestroyNotify)update_free),
-        .alarms = g_sequence_new(NULL),
-        .tickets = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .timeouts = g_sequence_new(NULL),
+        .backend_calls = g_hash_table_new(g_int64_hash, g_int64_equal),
         .snapshot_bytes = g_hash_table_new(NULL, NULL),
         .longest_request = longest_request(),
         .access = access,
     };
     view_cluster_init(&mount->cluster, loop->source);
     tree_build(mount);
-    mount->follower = follower_new(mount);
+    mount->updater = updater_new(mount);
     mount->inbox = inbox_new(mount);
-    mount->pokes = pokes_new(mount);
+    mount->touch_queue = touch_queue_new(mount);
     mount->waits = waits_new(mount);
 }
 
@@ -260,7 +261,7 @@ struct loop *loop_start(const struct loop_config *config, GError **error)
         .updates = loop->mount.updates,
     };
     loop->mount.backend = config->kind->start(&loop->backend_config, error);
-    if (!loop->mount.backend || !load(loop, error) || !attach(loop, error))
+    if (!loop->mount.backend || !wait_until_ready(loop, error) || !mount_filesystem(loop, error))
         g_clear_pointer(&loop, loop_free);
     return loop;
 }
@@ -272,8 +273,8 @@ bool loop_run(struct loop *loop, GError **error)
 
     bool ok = true;
     while (ok && !loop->stopping)
-        ok = turn(loop, NEVER, error);
-    detach(loop);
+        ok = run_once(loop, NEVER, error);
+    unmount_filesystem(loop);
     log_info("unmounted %s", loop->mount.mountpoint);
     return ok;
 }
@@ -282,19 +283,19 @@ void loop_free(struct loop *loop)
 {
     struct mount *mount = &loop->mount;
     if (mount->session)
-        detach(loop);
+        unmount_filesystem(loop);
     if (mount->backend)
-        mount->kind->stop(mount->backend);
-    pokes_free(mount->pokes);
+        mount->backend_kind->stop(mount->backend);
+    touch_queue_free(mount->touch_queue);
     waits_free(mount->waits);
-    follower_free(mount->follower);
+    updater_free(mount->updater);
     tree_destroy(mount);
     inbox_free(mount->inbox);
     view_cluster_clear(&mount->cluster);
     access_free(mount->access);
-    g_hash_table_unref(mount->tickets);
+    g_hash_table_unref(mount->backend_calls);
     g_hash_table_unref(mount->snapshot_bytes);
-    g_sequence_free(mount->alarms);
+    g_sequence_free(mount->timeouts);
     mailbox_free(mount->updates);
     free(loop->request.mem);
     g_free(loop->source);

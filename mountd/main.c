@@ -119,8 +119,8 @@ static void start_clean(void)
 
 int main(int argc, char **argv)
 {
-    if (argc == 2 && strcmp(argv[1], POKER_ARGUMENT) == 0)
-        return poker_main();
+    if (argc == 2 && strcmp(argv[1], INOTIFY_HELPER_ARGUMENT) == 0)
+        return inotify_helper_main();
     start_clean();
     /* Left to itself, glibc raises this, and then keeps the memory of each large snapshot. */
     mallopt(M_MMAP_THRESHOLD, 128 * KIB);
@@ -131,7 +131,7 @@ int main(int argc, char **argv)
     int status = EXIT_SUCCESS;
     if (!options_parse(&options, argc, argv, &error))
         status = EXIT_USAGE;
-    else if (!options.answered && !run(&options, &error))
+    else if (!options.exit_early && !run(&options, &error))
         status = EXIT_FAILURE;
     if (error)
         log_error("%s", error->message);

@@ -12,9 +12,9 @@ struct mount {
     const struct settings *settings;
     const char *mountpoint;
     struct fuse_session *session;
-    bool answering; /* the kernel has greeted us */
+    bool initialized; /* the kernel has greeted us */
 
-    const struct backend_kind *kind;
+    const struct backend_kind *backend_kind;
     struct backend *backend;
     struct mailbox *updates;
     struct view_cluster cluster;
@@ -29,13 +29,13 @@ struct mount {
     GHashTable *snapshot_bytes; /* by the uid that they count against */
     msec longest_request;       /* that the kernel lets us take, with a margin; or NEVER */
 
-    GSequence *alarms;
-    GHashTable *tickets; /* by number */
-    uint64_t last_ticket;
+    GSequence *timeouts;
+    GHashTable *backend_calls; /* by number */
+    uint64_t last_call_id;
 
     struct access *access;
-    struct follower *follower;
+    struct updater *updater;
     struct inbox *inbox;
-    struct pokes *pokes;
+    struct touch_queue *touch_queue;
     struct waits *waits;
 };

@@ -57,7 +57,7 @@ static bool has_topofs_on_top(const char *path)
     return found;
 }
 
-static bool ended_well(pid_t child)
+static bool wait_for_success(pid_t child)
 {
     int status = 0;
     return child > 0 && waitpid(child, &status, 0) == child && status == 0;
@@ -74,7 +74,7 @@ static bool is_dead(const char *path)
         bool dead = statfs(path, &space) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
         _exit(dead ? EXIT_SUCCESS : EXIT_FAILURE);
     }
-    return ended_well(child);
+    return wait_for_success(child);
 }
 
 static bool detach(const char *path, GError **error)
@@ -83,8 +83,8 @@ static bool detach(const char *path, GError **error)
         return true;
     g_autofree char *helper = g_find_program_in_path("fusermount3");
     char *argv[] = { "fusermount3", "-uz", "--", (char *)path, NULL };
-    if (helper &&
-        ended_well(process_spawn(&(struct spawn){ helper, argv, .output = STDERR_FILENO }, NULL)))
+    if (helper && wait_for_success(process_spawn(
+                      &(struct spawn){ helper, argv, .output = STDERR_FILENO }, NULL)))
         return true;
     return fail(error, FAULT_DENIED, "cannot detach the dead mount on %s: as root, `umount -l` it",
                 path);
@@ -206,7 +206,7 @@ int mountpoint_copy(const char *path)
         bool placed = copy >= 0 && dup3(copy, target, O_CLOEXEC) >= 0 && close(copy) == 0;
         syscall(SYS_exit, placed ? EXIT_SUCCESS : EXIT_FAILURE);
     }
-    return ended_well(child) ? g_steal_fd(&target) : -1;
+    return wait_for_success(child) ? g_steal_fd(&target) : -1;
 }
 
 char *mountpoint_identity(const char *path)

@@ -43,13 +43,13 @@ static bool is_generic(const char *option)
     return false;
 }
 
-static void answer(struct options *options, int letter)
+static void print_help_or_version(struct options *options, int letter)
 {
     g_autoptr(GString) text = g_string_new(letter == 'h' ? usage : "topofs " TOPOFS_VERSION "\n");
     if (letter == 'h')
         settings_describe(SCOPE_BOTH, text);
     (void)fputs(text->str, stdout);
-    options->answered = true;
+    options->exit_early = true;
 }
 
 static bool read_flags(struct options *options, int argc, char **argv, GPtrArray *files,
@@ -61,7 +61,7 @@ static bool read_flags(struct options *options, int argc, char **argv, GPtrArray
         { "foreground", no_argument, NULL, 'f' },
         { 0 },
     };
-    for (int letter; !options->answered &&
+    for (int letter; !options->exit_early &&
                      (letter = getopt_long(argc, argv, ":fc:o:hV", long_flags, NULL)) != -1;) {
         if (letter == 'f')
             options->foreground = true;
@@ -70,7 +70,7 @@ static bool read_flags(struct options *options, int argc, char **argv, GPtrArray
         else if (letter == 'o')
             settings_split(optarg, given);
         else if (letter == 'h' || letter == 'V')
-            answer(options, letter);
+            print_help_or_version(options, letter);
         else if (letter == ':')
             return fail(error, FAULT_INVALID, "-%c needs a value: see topofs -h", optopt);
         else if (optopt)
@@ -162,7 +162,7 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
     g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func(g_free);
     if (!read_flags(options, argc, argv, files, given, error))
         return false;
-    if (options->answered)
+    if (options->exit_early)
         return true;
 
     int operands = argc - optind;

@@ -2,44 +2,45 @@
 
 static int compare_times(const void *a, const void *b, G_GNUC_UNUSED void *context)
 {
-    msec first = ((const struct alarm *)a)->due;
-    msec second = ((const struct alarm *)b)->due;
+    msec first = ((const struct timeout *)a)->due;
+    msec second = ((const struct timeout *)b)->due;
     return (first > second) - (first < second);
 }
 
-void alarm_set(GSequence *alarms, struct alarm *alarm, msec due)
+void timeout_set(GSequence *timeouts, struct timeout *timeout, msec due)
 {
-    alarm_cancel(alarm);
-    alarm->due = due;
-    alarm->place = g_sequence_insert_sorted(alarms, alarm, compare_times, NULL);
+    timeout_cancel(timeout);
+    timeout->due = due;
+    timeout->position = g_sequence_insert_sorted(timeouts, timeout, compare_times, NULL);
 }
 
-void alarm_cancel(struct alarm *alarm)
+void timeout_cancel(struct timeout *timeout)
 {
-    g_clear_pointer(&alarm->place, g_sequence_remove);
+    g_clear_pointer(&timeout->position, g_sequence_remove);
 }
 
-bool alarm_is_set(const struct alarm *alarm)
+bool timeout_is_set(const struct timeout *timeout)
 {
-    return alarm->place != NULL;
+    return timeout->position != NULL;
 }
 
-static struct alarm *earliest(GSequence *alarms)
+static struct timeout *earliest(GSequence *timeouts)
 {
-    return g_sequence_is_empty(alarms) ? NULL : g_sequence_get(g_sequence_get_begin_iter(alarms));
+    return g_sequence_is_empty(timeouts) ? NULL
+                                         : g_sequence_get(g_sequence_get_begin_iter(timeouts));
 }
 
-msec alarms_next(GSequence *alarms)
+msec timeout_next_due(GSequence *timeouts)
 {
-    const struct alarm *alarm = earliest(alarms);
-    return alarm ? alarm->due : NEVER;
+    const struct timeout *timeout = earliest(timeouts);
+    return timeout ? timeout->due : NEVER;
 }
 
-void alarms_ring(GSequence *alarms)
+void timeout_run_due(GSequence *timeouts)
 {
     msec now = clock_steady();
-    for (struct alarm *alarm; (alarm = earliest(alarms)) && alarm->due <= now;) {
-        alarm_cancel(alarm);
-        alarm->ring(alarm->context);
+    for (struct timeout *timeout; (timeout = earliest(timeouts)) && timeout->due <= now;) {
+        timeout_cancel(timeout);
+        timeout->callback(timeout->context);
     }
 }

@@ -7,17 +7,17 @@
 #include <stdbool.h>
 
 /* Lives inside its owner, which fills in the first two members, and cancels it before freeing. */
-struct alarm {
-    void (*ring)(void *context);
+struct timeout {
+    void (*callback)(void *context);
     void *context;
     msec due;
-    GSequenceIter *place; /* NULL unless it is set */
+    GSequenceIter *position; /* NULL unless it is set */
 };
 
 /* Replaces any earlier time. */
-void alarm_set(GSequence *alarms, struct alarm *alarm, msec due);
-void alarm_cancel(struct alarm *alarm);
-bool alarm_is_set(const struct alarm *alarm);
+void timeout_set(GSequence *timeouts, struct timeout *timeout, msec due);
+void timeout_cancel(struct timeout *timeout);
+bool timeout_is_set(const struct timeout *timeout);
 
-msec alarms_next(GSequence *alarms);
-void alarms_ring(GSequence *alarms);
+msec timeout_next_due(GSequence *timeouts);
+void timeout_run_due(GSequence *timeouts);

@@ -3,10 +3,10 @@
 
 #include "mount.h"
 
-struct follower *follower_new(struct mount *mount);
-void follower_free(struct follower *follower);
+struct updater *updater_new(struct mount *mount);
+void updater_free(struct updater *updater);
 
 /* Works for a moment. Fails only on a fatal update. */
-bool follower_work(struct follower *follower, GError **error);
+bool updater_work(struct updater *updater, GError **error);
 /* Whether an update is half done. */
-bool follower_is_busy(const struct follower *follower);
+bool updater_is_busy(const struct updater *updater);

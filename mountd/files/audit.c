@@ -10,26 +10,26 @@ struct audit {
     struct node *node;
     GQueue entries; /* oldest first */
     size_t length;
-    struct alarm expiry;
+    struct timeout expiry;
 };
 
-struct entry {
+struct audit_entry {
     msec time; /* wall */
     char line[];
 };
 
 static void drop_oldest(struct audit *audit)
 {
-    g_autofree struct entry *oldest = g_queue_pop_head(&audit->entries);
+    g_autofree struct audit_entry *oldest = g_queue_pop_head(&audit->entries);
     audit->length -= strlen(oldest->line);
 }
 
 static void expire_later(struct audit *audit)
 {
     struct mount *mount = audit->mount;
-    if (audit->entries.head && !alarm_is_set(&audit->expiry))
-        alarm_set(mount->alarms, &audit->expiry,
-                  clock_steady() + mount->settings->cleanup_interval);
+    if (audit->entries.head && !timeout_is_set(&audit->expiry))
+        timeout_set(mount->timeouts, &audit->expiry,
+                    clock_steady() + mount->settings->cleanup_interval);
 }
 
 static void expire(void *context)
@@ -37,7 +37,8 @@ static void expire(void *context)
     struct audit *audit = context;
     msec first_kept = clock_wall() - audit->mount->settings->audit_retention;
     size_t before = audit->length;
-    while (audit->entries.head && ((struct entry *)audit->entries.head->data)->time < first_kept)
+    while (audit->entries.head &&
+           ((struct audit_entry *)audit->entries.head->data)->time < first_kept)
         drop_oldest(audit);
     if (audit->length != before)
         node_changed(audit->mount, audit->node);
@@ -48,7 +49,7 @@ static struct audit *audit_of(struct mount *mount, struct node *node)
 {
     if (!node->data) {
         struct audit *audit = node->data = g_new(struct audit, 1);
-        *audit = (struct audit){ mount, node, .expiry = { .ring = expire, .context = audit } };
+        *audit = (struct audit){ mount, node, .expiry = { .callback = expire, .context = audit } };
     }
     return node->data;
 }
@@ -62,7 +63,7 @@ void audit_add(struct mount *mount, const struct event *event, const GString *li
         return;
 
     struct audit *audit = audit_of(mount, node);
-    struct entry *entry = g_malloc(sizeof *entry + line->len + 1);
+    struct audit_entry *entry = g_malloc(sizeof *entry + line->len + 1);
     entry->time = event->time;
     memcpy(entry->line, line->str, line->len + 1);
     g_queue_push_tail(&audit->entries, entry);
@@ -83,19 +84,19 @@ static int open_audit(struct handle *handle)
     const struct audit *audit = audit_of(handle->mount, handle->node);
     GString *text = g_string_sized_new(audit->length);
     for (const GList *link = audit->entries.head; link; link = link->next)
-        g_string_append(text, ((const struct entry *)link->data)->line);
+        g_string_append(text, ((const struct audit_entry *)link->data)->line);
     return snapshot_of_text(handle, text);
 }
 
 static void free_audit(G_GNUC_UNUSED struct mount *mount, struct node *node)
 {
     struct audit *audit = node->data;
-    alarm_cancel(&audit->expiry);
+    timeout_cancel(&audit->expiry);
     g_queue_clear_full(&audit->entries, g_free);
     g_free(audit);
 }
 
-const struct behaviour audit_file = {
+const struct node_ops audit_file = {
     .size = audit_size,
     .stat = state_file_stat,
     .free_data = free_audit,

@@ -3,7 +3,7 @@
 
 #include "../fs/node.h"
 
-extern const struct behaviour audit_file;
+extern const struct node_ops audit_file;
 
 /* Passes over an event that is not audited. `line` is its text. */
 void audit_add(struct mount *mount, const struct event *event, const GString *line);

@@ -15,40 +15,40 @@
 #include <fcntl.h>
 
 enum {
-    LONGEST_ECHO = 200, /* of a line, in its outcome */
+    LONGEST_QUOTE = 200, /* of a line, in its outcome */
     MOST_WARNINGS = 10,
 };
 
 /* An open `control`. The kernel sends one write at a time to a file. */
-struct writer {
+struct control_writer {
     struct handle *handle;
     enum control control;
-    char *id;      /* of the topology whose file this is */
-    char *outcome; /* of this descriptor's last command */
-    bool unread;
-    bool was_measured; /* stat() has given the size of the text */
-    off_t position;    /* after the last write */
-    off_t origin;      /* the offset at which reads find the start of the outcome */
+    char *topology_id; /* of the topology whose file this is */
+    char *outcome;     /* of this descriptor's last command */
+    bool outcome_unread;
+    bool size_reported; /* stat() has given the size of the text */
+    off_t write_end;    /* after the last write */
+    off_t text_start;   /* the offset at which reads find the start of the outcome */
 
     struct lines lines;
     fuse_req_t request; /* the write under way */
     size_t size;
-    msec answer_by;      /* or the kernel would end the whole mount */
+    msec write_deadline; /* or the kernel would end the whole mount */
     GPtrArray *warnings; /* of its commands that were accepted, and then of the one under way */
     guint accepted_warnings;
-    bool acted; /* it has done something, or may have */
+    bool ran_command; /* it has done something, or may have */
 
     /* The command under way. */
-    struct ticket ticket;
-    char *echo;
+    struct backend_call call;
+    char *quoted_line;
     enum verb verb;
     char *name;
     struct inbox_receipt receipt;
 
     /* After a failure, with its errno. */
-    int failure;
-    GBytes *not_again; /* stdio writes a failed buffer again at close: that must not run twice */
-    bool mid_line;     /* the next write starts with the end of a line that was dropped */
+    int failed_errno;
+    GBytes *failed_write; /* stdio writes a failed buffer again at close: that must not run twice */
+    bool mid_line;        /* the next write starts with the end of a line that was dropped */
 };
 
 static void append_line(GString *out, const char *label, const char *text)
@@ -66,7 +66,7 @@ static void append_warnings(GString *out, const GPtrArray *warnings)
         g_string_append_printf(out, "warning: and %u more\n", warnings->len - MOST_WARNINGS);
 }
 
-static void keep_outcome(struct writer *writer, const char *label, const char *subject,
+static void save_outcome(struct control_writer *writer, const char *label, const char *subject,
                          const char *message)
 {
     g_autofree char *raw =
@@ -76,8 +76,8 @@ static void keep_outcome(struct writer *writer, const char *label, const char *s
     append_warnings(lines, writer->warnings);
     g_free(writer->outcome);
     writer->outcome = g_string_free(lines, false);
-    writer->unread = true;
-    writer->handle->finished = NEVER;
+    writer->outcome_unread = true;
+    writer->handle->reached_end = NEVER;
 
     struct node *node = writer->handle->node;
     if (!node->data)
@@ -87,33 +87,33 @@ static void keep_outcome(struct writer *writer, const char *label, const char *s
     node->mtime = clock_wall();
 }
 
-static void set_echo(struct writer *writer, const char *line, size_t length)
+static void quote_line(struct control_writer *writer, const char *line, size_t length)
 {
-    g_free(writer->echo);
-    writer->echo = g_strstrip(text_from_bytes(line, length, LONGEST_ECHO));
+    g_free(writer->quoted_line);
+    writer->quoted_line = g_strstrip(text_from_bytes(line, length, LONGEST_QUOTE));
     writer->verb = VERB_COUNT;
 }
 
-static void record(struct writer *writer, enum fault fault, const char *message)
+static void finish_command(struct control_writer *writer, enum fault fault, const char *message)
 {
     struct mount *mount = writer->handle->mount;
     mount->cluster.counters.commands[writer->verb][fault]++;
     node_changed(mount, node_child(mount->root, "metrics"));
     if (fault != FAULT_NONE) {
         g_ptr_array_set_size(writer->warnings, (int)writer->accepted_warnings);
-        keep_outcome(writer, "error", writer->echo, message);
+        save_outcome(writer, "error", writer->quoted_line, message);
         return;
     }
     writer->accepted_warnings = writer->warnings->len;
     g_autofree char *subject = g_strdup_printf("%s %s", verb_name(writer->verb), writer->name);
-    keep_outcome(writer, "ok", subject, message && message[0] ? message : NULL);
+    save_outcome(writer, "ok", subject, message && message[0] ? message : NULL);
 }
 
-static void fail_write(struct writer *writer, enum fault fault, const char *message)
+static void fail_write(struct control_writer *writer, enum fault fault, const char *message)
 {
     struct lines *lines = &writer->lines;
     fuse_req_t request = g_steal_pointer(&writer->request);
-    record(writer, fault, message);
+    finish_command(writer, fault, message);
     lines_drop_rest(lines);
     if (fault == FAULT_INTERRUPTED) {
         /* Callers write again what was not taken, so the start of a held line must stay. */
@@ -124,32 +124,33 @@ static void fail_write(struct writer *writer, enum fault fault, const char *mess
         }
         lines_undo_write(lines);
     } else {
-        writer->failure = fault_errno(fault);
+        writer->failed_errno = fault_errno(fault);
         writer->mid_line = lines_end_is_cut(lines);
-        if (writer->acted || fault == FAULT_IN_DOUBT)
-            writer->not_again = g_bytes_new(lines->text->str + lines->carried, writer->size);
+        if (writer->ran_command || fault == FAULT_IN_DOUBT)
+            writer->failed_write = g_bytes_new(lines->text->str + lines->carried, writer->size);
     }
     fuse_reply_err(request, fault_errno(fault));
 }
 
 /* The topology that the sender means, so that the command cannot reach a later one of its name. */
-static const char *intended_id(const struct writer *writer, const struct command *command)
+static const char *intended_id(const struct control_writer *writer, const struct command *command)
 {
     if (writer->control != CONTROL_ROOT || verb_takes_files(command->verb) ||
         verb_is_for_supervisor(command->verb))
-        return writer->id;
+        return writer->topology_id;
     const struct node *folder = node_child(writer->handle->mount->topologies, command->name);
     return folder ? ((const struct model_topology *)folder->data)->id : NULL;
 }
 
-static bool send_command(struct writer *writer, const char *line, size_t length, GError **error)
+static bool send_command(struct control_writer *writer, const char *line, size_t length,
+                         GError **error)
 {
     const struct handle *handle = writer->handle;
     struct mount *mount = handle->mount;
     const char *name = writer->control == CONTROL_ROOT ? NULL : handle->node->parent->name;
-    set_echo(writer, line, length);
+    quote_line(writer, line, length);
     SCOPED(command) *command =
-        command_parse(line, length, writer->control, name, mount->kind->verbs, error);
+        command_parse(line, length, writer->control, name, mount->backend_kind->verbs, error);
     if (!command)
         return false;
     writer->verb = command->verb;
@@ -157,13 +158,13 @@ static bool send_command(struct writer *writer, const char *line, size_t length,
     writer->name = g_strdup(command->name);
     if (handle->node->gone)
         return fail(error, FAULT_NOT_FOUND, "%s is gone", name);
-    if (fuse_req_interrupted(writer->request) && writer->acted)
+    if (fuse_req_interrupted(writer->request) && writer->ran_command)
         return fail(error, FAULT_INTERRUPTED, "interrupted by a signal: nothing was done");
     msec deadline = clock_steady() + mount->settings->command_timeout;
-    if (deadline > writer->answer_by && writer->acted &&
-        writer->answer_by - clock_steady() < mount->longest_request / 2)
+    if (deadline > writer->write_deadline && writer->ran_command &&
+        writer->write_deadline - clock_steady() < mount->longest_request / 2)
         return fail(error, FAULT_INTERRUPTED, "the kernel limits a write's time: write it again");
-    deadline = MIN(deadline, writer->answer_by);
+    deadline = MIN(deadline, writer->write_deadline);
 
     writer->receipt = (struct inbox_receipt){ 0 };
     if (verb_takes_files(command->verb) &&
@@ -174,14 +175,14 @@ static bool send_command(struct writer *writer, const char *line, size_t length,
     command->user = g_strdup(access_user_name(mount->access, handle->user));
     command->host = g_strdup(g_get_host_name());
 
-    ticket_open(&writer->ticket, deadline);
-    mount->kind->command(mount->backend, writer->ticket.number, g_steal_pointer(&command),
-                         deadline);
+    backend_call_begin(&writer->call, deadline);
+    mount->backend_kind->command(mount->backend, writer->call.id, g_steal_pointer(&command),
+                                 deadline);
     return true;
 }
 
 /* Sends the next command, whose answer brings us back here, or ends the write. */
-static void run_lines(struct writer *writer)
+static void run_lines(struct control_writer *writer)
 {
     const char *line = NULL;
     size_t length = 0;
@@ -198,13 +199,13 @@ static void run_lines(struct writer *writer)
         fuse_reply_write(g_steal_pointer(&writer->request), writer->size);
         return;
     }
-    set_echo(writer, line, length);
+    quote_line(writer, line, length);
     fail_write(writer, FAULT_TOO_BIG, "a command line is over the limit of 4 KiB");
 }
 
 static void on_answer(void *context, const struct update *done)
 {
-    struct writer *writer = context;
+    struct control_writer *writer = context;
     if (!done) {
         fail_write(writer, FAULT_IN_DOUBT,
                    "no answer from the cluster, so it may or may not have run: see `events`");
@@ -217,26 +218,26 @@ static void on_answer(void *context, const struct update *done)
                    late ? "no answer within command-timeout: nothing was done" : done->message);
         return;
     }
-    writer->acted = true;
+    writer->ran_command = true;
     inbox_consume(writer->handle->mount, &writer->receipt);
     if (done->warning)
         g_ptr_array_add(writer->warnings, g_strdup(done->warning));
-    record(writer, FAULT_NONE, done->message);
+    finish_command(writer, FAULT_NONE, done->message);
     run_lines(writer);
 }
 
 static void on_interrupt(G_GNUC_UNUSED fuse_req_t request, void *writer)
 {
-    ticket_hurry(&((struct writer *)writer)->ticket);
+    backend_call_interrupt(&((struct control_writer *)writer)->call);
 }
 
 /* Whether a write belongs to the one that failed before it, and must fail with it. */
-static bool continues_failure(struct writer *writer, const char *bytes, size_t size)
+static bool continues_failure(struct control_writer *writer, const char *bytes, size_t size)
 {
     g_autoptr(GBytes) written = g_bytes_new_static(bytes, size);
-    if (writer->not_again && g_bytes_equal(writer->not_again, written))
+    if (writer->failed_write && g_bytes_equal(writer->failed_write, written))
         return true;
-    g_clear_pointer(&writer->not_again, g_bytes_unref);
+    g_clear_pointer(&writer->failed_write, g_bytes_unref);
     if (!writer->mid_line)
         return false;
     writer->mid_line = bytes[size - 1] != '\n';
@@ -246,17 +247,17 @@ static bool continues_failure(struct writer *writer, const char *bytes, size_t s
 static void write_control(struct handle *handle, fuse_req_t request, const char *bytes, size_t size,
                           off_t offset)
 {
-    struct writer *writer = handle->data;
+    struct control_writer *writer = handle->data;
     if (writer->request || continues_failure(writer, bytes, size)) {
-        fuse_reply_err(request, writer->request ? EBUSY : writer->failure);
+        fuse_reply_err(request, writer->request ? EBUSY : writer->failed_errno);
         return;
     }
     writer->request = request;
     writer->size = size;
-    writer->position = offset + (off_t)size;
+    writer->write_end = offset + (off_t)size;
     msec longest = handle->mount->longest_request;
-    writer->answer_by = longest == NEVER ? NEVER : clock_steady() + longest;
-    writer->acted = false;
+    writer->write_deadline = longest == NEVER ? NEVER : clock_steady() + longest;
+    writer->ran_command = false;
     g_ptr_array_set_size(writer->warnings, 0);
     writer->accepted_warnings = 0;
     lines_add_write(&writer->lines, bytes, size);
@@ -268,13 +269,13 @@ static void write_control(struct handle *handle, fuse_req_t request, const char 
 /* A killed writer closes just as a finished one does, so a line with no end can never run. */
 static int flush_control(struct handle *handle)
 {
-    struct writer *writer = handle->data;
+    struct control_writer *writer = handle->data;
     size_t length = 0;
     const char *rest = lines_rest(&writer->lines, &length);
     if (writer->request || command_is_blank(rest, length))
         return 0;
-    set_echo(writer, rest, length);
-    keep_outcome(writer, "error", writer->echo, "not run: end the last line with a newline");
+    quote_line(writer, rest, length);
+    save_outcome(writer, "error", writer->quoted_line, "not run: end the last line with a newline");
     return EINVAL;
 }
 
@@ -286,79 +287,79 @@ static enum control control_of(const struct mount *mount, const struct node *nod
 }
 
 /* The user's last outcome on this file, or else its verbs. */
-static void describe_for(GString *out, const struct mount *mount, const struct node *node,
+static void default_text(GString *out, const struct mount *mount, const struct node *node,
                          uid_t user)
 {
     const char *outcome =
         node->data ? g_hash_table_lookup(node->data, GUINT_TO_POINTER(user)) : NULL;
     g_string_assign(out, outcome ? outcome : "");
     if (!outcome)
-        command_describe(control_of(mount, node), mount->kind->verbs, out);
+        command_describe(control_of(mount, node), mount->backend_kind->verbs, out);
 }
 
-static void take_outcome(struct writer *writer)
+static void load_outcome(struct control_writer *writer)
 {
     struct handle *handle = writer->handle;
     if (writer->outcome)
         g_string_assign(handle->text, writer->outcome);
     else
-        describe_for(handle->text, handle->mount, handle->node, handle->user);
+        default_text(handle->text, handle->mount, handle->node, handle->user);
     handle_note_text(handle);
 }
 
-static bool needs_new_text(struct writer *writer, size_t size, off_t offset)
+static bool needs_new_text(struct control_writer *writer, size_t size, off_t offset)
 {
     struct handle *handle = writer->handle;
-    if (writer->unread)
+    if (writer->outcome_unread)
         return true;
     if (handle->was_read)
         return handle_starts_again(handle, handle->text->len, size, offset);
     /* A tool that goes by the size must get the text that had it. */
-    return !writer->was_measured || (size_t)offset + size > handle->text->len;
+    return !writer->size_reported || (size_t)offset + size > handle->text->len;
 }
 
 /* A write moves the descriptor's offset, so the next read starts the outcome wherever it is. */
 static void read_control(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    struct writer *writer = handle->data;
+    struct control_writer *writer = handle->data;
     if (needs_new_text(writer, size, offset)) {
-        writer->origin = writer->unread ? offset : 0;
-        take_outcome(writer);
+        writer->text_start = writer->outcome_unread ? offset : 0;
+        load_outcome(writer);
     }
-    if (offset < writer->origin)
-        writer->origin = 0;
-    writer->unread = false;
-    handle_note_read(handle, handle->text->len, size, offset - writer->origin);
-    handle_reply_text(request, handle->text, size, offset - writer->origin);
+    if (offset < writer->text_start)
+        writer->text_start = 0;
+    writer->outcome_unread = false;
+    handle_note_read(handle, handle->text->len, size, offset - writer->text_start);
+    handle_reply_text(request, handle->text, size, offset - writer->text_start);
 }
 
 static void stat_control(fuse_req_t request, struct node *node, struct handle *open)
 {
     if (!open || (open->flags & O_ACCMODE) == O_WRONLY || !handle_is_in_use(open)) {
         g_autoptr(GString) text = g_string_new(NULL);
-        describe_for(text, fuse_req_userdata(request), node, fuse_req_ctx(request)->uid);
-        attributes_reply(request, node, &(struct description){ text->len, node->mtime, false });
+        default_text(text, fuse_req_userdata(request), node, fuse_req_ctx(request)->uid);
+        attributes_reply(request, node, &(struct stat_answer){ text->len, node->mtime, false });
         return;
     }
-    struct writer *writer = open->data;
-    if (writer->unread || (!open->was_read && !writer->was_measured))
-        take_outcome(writer);
-    writer->was_measured = true;
-    size_t origin = (size_t)(writer->unread ? writer->position : writer->origin);
+    struct control_writer *writer = open->data;
+    if (writer->outcome_unread || (!open->was_read && !writer->size_reported))
+        load_outcome(writer);
+    writer->size_reported = true;
+    size_t text_start = (size_t)(writer->outcome_unread ? writer->write_end : writer->text_start);
     attributes_reply(request, node,
-                     &(struct description){ origin + open->text->len, open->mtime, false });
+                     &(struct stat_answer){ text_start + open->text->len, open->mtime, false });
 }
 
 static int open_control(struct handle *handle)
 {
     struct view view = tree_view(handle->mount, handle->node->parent);
-    struct writer *writer = g_new(struct writer, 1);
-    *writer = (struct writer){
+    struct control_writer *writer = g_new(struct control_writer, 1);
+    *writer = (struct control_writer){
         .handle = handle,
         .control = control_of(handle->mount, handle->node),
-        .id = view.topology ? g_strdup(view.topology->id) : NULL,
+        .topology_id = view.topology ? g_strdup(view.topology->id) : NULL,
         .warnings = g_ptr_array_new_with_free_func(g_free),
-        .ticket = { .mount = handle->mount, .answer = on_answer, .context = writer },
+        .call = { .mount = handle->mount, .answer = on_answer, .context = writer },
     };
     lines_init(&writer->lines);
     handle->data = writer;
@@ -367,17 +368,17 @@ static int open_control(struct handle *handle)
 
 static void close_control(struct handle *handle)
 {
-    struct writer *writer = handle->data;
+    struct control_writer *writer = handle->data;
     /* A write is still under way only when the daemon is stopping. */
-    ticket_abandon(&writer->ticket);
+    backend_call_abandon(&writer->call);
     if (writer->request)
         fuse_reply_err(writer->request, fault_errno(FAULT_IN_DOUBT));
     lines_clear(&writer->lines);
-    g_clear_pointer(&writer->not_again, g_bytes_unref);
+    g_clear_pointer(&writer->failed_write, g_bytes_unref);
     g_ptr_array_unref(writer->warnings);
-    g_free(writer->id);
+    g_free(writer->topology_id);
     g_free(writer->outcome);
-    g_free(writer->echo);
+    g_free(writer->quoted_line);
     g_free(writer->name);
     g_free(writer);
 }
@@ -388,7 +389,7 @@ static void free_outcomes(G_GNUC_UNUSED struct mount *mount, struct node *node)
     g_hash_table_unref(node->data);
 }
 
-const struct behaviour control_file = {
+const struct node_ops control_file = {
     .stat = stat_control,
     .free_data = free_outcomes,
     .open = open_control,

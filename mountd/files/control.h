@@ -3,4 +3,4 @@
 
 #include "../fs/node.h"
 
-extern const struct behaviour control_file;
+extern const struct node_ops control_file;

@@ -41,12 +41,12 @@ static struct node *rotate(struct mount *mount, struct node *full)
         drop_text(oldest->data);
         node_remove(mount, oldest, true);
     }
-    pokes_add_rename(mount->pokes, full, ROTATED_NAME);
+    touch_queue_add_rename(mount->touch_queue, full, ROTATED_NAME);
     node_move(mount, full, parent, ROTATED_NAME);
-    handles_wake(full);
+    handle_wake_all(full);
 
     struct node *fresh = node_add(mount, parent, full->type->name, full->type);
-    pokes_add(mount->pokes, POKE_CREATE, fresh);
+    touch_queue_add(mount->touch_queue, TOUCH_CREATE, fresh);
     return fresh;
 }
 
@@ -91,8 +91,8 @@ static bool always(G_GNUC_UNUSED const struct handle *handle)
     return true;
 }
 
-const struct behaviour eventlog_file = {
-    .uncached = true,
+const struct node_ops eventlog_file = {
+    .always_revalidate = true,
     .size = log_size,
     .free_data = free_log,
     .may_be_cached = always,

@@ -3,7 +3,7 @@
 
 #include "../fs/node.h"
 
-extern const struct behaviour eventlog_file;
+extern const struct node_ops eventlog_file;
 
 /* A log that is gone still takes lines, for those who have it open. */
 void eventlog_append(struct mount *mount, struct node *log, const GString *line);

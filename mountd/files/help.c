@@ -45,18 +45,18 @@ static void append_help(GString *out, const struct backend_kind *kind)
 static size_t help_size(struct mount *mount, G_GNUC_UNUSED struct node *node)
 {
     g_autoptr(GString) text = g_string_new(NULL);
-    append_help(text, mount->kind);
+    append_help(text, mount->backend_kind);
     return text->len;
 }
 
 static int open_help(struct handle *handle)
 {
-    append_help(handle->text, handle->mount->kind);
+    append_help(handle->text, handle->mount->backend_kind);
     return 0;
 }
 
-const struct behaviour help_file = {
+const struct node_ops help_file = {
     .size = help_size,
     .open = open_help,
-    .read = handle_read_decided,
+    .read = handle_read_result,
 };

@@ -3,4 +3,4 @@
 
 #include "../fs/node.h"
 
-extern const struct behaviour help_file;
+extern const struct node_ops help_file;

@@ -18,35 +18,35 @@ struct inbox {
     struct mount *mount;
     size_t used;
     uint64_t revision;
-    struct alarm expiry;
+    struct timeout expiry;
 };
 
 /* What the names of one file share. A node has one name, so each hard link is a node. */
-struct item {
-    GSList *nodes;
-    fuse_ino_t inode;
+struct inbox_inode {
+    GSList *names;
+    fuse_ino_t number;
     GString *content;
     /* Of an entry: its last change, at any depth. mtime will not do, since `cp -p` sets that. */
     uint64_t revision;
-    msec touched;
+    msec changed_at;
 };
 
-static struct item *item_of(const struct node *node)
+static struct inbox_inode *inode_of(const struct node *node)
 {
     return node->data;
 }
 
 const GString *inbox_content(const struct node *node)
 {
-    return item_of(node)->content;
+    return inode_of(node)->content;
 }
 
 static void expire_soon(struct inbox *inbox)
 {
     struct mount *mount = inbox->mount;
-    if (!alarm_is_set(&inbox->expiry))
-        alarm_set(mount->alarms, &inbox->expiry,
-                  clock_steady() + mount->settings->cleanup_interval);
+    if (!timeout_is_set(&inbox->expiry))
+        timeout_set(mount->timeouts, &inbox->expiry,
+                    clock_steady() + mount->settings->cleanup_interval);
 }
 
 static void expire(void *context)
@@ -55,7 +55,7 @@ static void expire(void *context)
     struct mount *mount = inbox->mount;
     g_autoptr(GPtrArray) entries = node_children(node_child(mount->root, "inbox"));
     EACH (struct node, entry, entries) {
-        if (clock_steady() - item_of(entry)->touched < mount->settings->inbox_expiry) {
+        if (clock_steady() - inode_of(entry)->changed_at < mount->settings->inbox_expiry) {
             expire_soon(inbox);
             continue;
         }
@@ -65,71 +65,71 @@ static void expire(void *context)
 }
 
 /* Notes a change of the entry that holds the node. */
-static void revise_entry(struct inbox *inbox, const struct node *node)
+static void note_entry_change(struct inbox *inbox, const struct node *node)
 {
     if (!inbox_contains(node) || node->gone)
         return;
     while (inbox_contains(node->parent))
         node = node->parent;
-    item_of(node)->revision = ++inbox->revision;
-    item_of(node)->touched = clock_steady();
+    inode_of(node)->revision = ++inbox->revision;
+    inode_of(node)->changed_at = clock_steady();
     expire_soon(inbox);
 }
 
 /* The same for each of its names, which all get its mode and mtime. */
-static void revise(struct inbox *inbox, const struct node *node)
+static void note_change(struct inbox *inbox, const struct node *node)
 {
-    for (const GSList *link = item_of(node)->nodes; link; link = link->next) {
+    for (const GSList *link = inode_of(node)->names; link; link = link->next) {
         struct node *name = link->data;
         name->mode = node->mode;
         name->mtime = node->mtime;
-        revise_entry(inbox, name);
+        note_entry_change(inbox, name);
     }
 }
 
 static int resize(struct inbox *inbox, struct node *node, size_t size)
 {
-    struct item *item = item_of(node);
-    size_t old_size = item->content->len;
+    struct inbox_inode *inode = inode_of(node);
+    size_t old_size = inode->content->len;
     if (size > LIMIT_INBOX_BYTES - (inbox->used - old_size))
         return EFBIG;
     if (size < old_size) {
         /* A GString never gives memory back. */
-        GString *whole = item->content;
-        item->content = g_string_new_len(whole->str, (gssize)size);
+        GString *whole = inode->content;
+        inode->content = g_string_new_len(whole->str, (gssize)size);
         g_string_free(whole, true);
     } else {
-        memset(g_string_set_size(item->content, size)->str + old_size, 0, size - old_size);
+        memset(g_string_set_size(inode->content, size)->str + old_size, 0, size - old_size);
     }
     inbox->used = inbox->used - old_size + size;
     node->mtime = clock_wall();
-    revise(inbox, node);
+    note_change(inbox, node);
     return 0;
 }
 
-static size_t item_size(G_GNUC_UNUSED struct mount *mount, struct node *node)
+static size_t inode_size(G_GNUC_UNUSED struct mount *mount, struct node *node)
 {
     return inbox_content(node)->len;
 }
 
-static void free_item(struct mount *mount, struct node *node)
+static void free_name(struct mount *mount, struct node *node)
 {
-    struct item *item = item_of(node);
+    struct inbox_inode *inode = inode_of(node);
     mount->inbox->used -= INBOX_BLOCK;
-    item->nodes = g_slist_remove(item->nodes, node);
-    if (item->nodes)
+    inode->names = g_slist_remove(inode->names, node);
+    if (inode->names)
         return;
-    mount->inbox->used -= item->content->len;
-    g_string_free(item->content, true);
-    g_free(item);
+    mount->inbox->used -= inode->content->len;
+    g_string_free(inode->content, true);
+    g_free(inode);
 }
 
-static void read_item(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
+static void read_file(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
     handle_reply_text(request, inbox_content(handle->node), size, offset);
 }
 
-static void write_item(struct handle *handle, fuse_req_t request, const char *bytes, size_t size,
+static void write_file(struct handle *handle, fuse_req_t request, const char *bytes, size_t size,
                        off_t offset)
 {
     struct node *node = handle->node;
@@ -139,25 +139,25 @@ static void write_item(struct handle *handle, fuse_req_t request, const char *by
         fuse_reply_err(request, error);
         return;
     }
-    memcpy(item_of(node)->content->str + offset, bytes, size);
+    memcpy(inode_of(node)->content->str + offset, bytes, size);
     fuse_reply_write(request, size);
 }
 
 /* Uncached, so that the kernel asks again for each user, and sees an entry go when it is used. */
-const struct behaviour inbox_folder = { .uncached = true };
+const struct node_ops inbox_folder = { .always_revalidate = true };
 
-static const struct behaviour inbox_item = {
-    .uncached = true,
+static const struct node_ops inbox_node = {
+    .always_revalidate = true,
     .uses_page_cache = true,
-    .size = item_size,
-    .free_data = free_item,
-    .read = read_item,
-    .write = write_item,
+    .size = inode_size,
+    .free_data = free_name,
+    .read = read_file,
+    .write = write_file,
 };
 
 bool inbox_contains(const struct node *node)
 {
-    return node->type->behaviour == &inbox_item;
+    return node->type->ops == &inbox_node;
 }
 
 static int depth_of(const struct node *node)
@@ -199,8 +199,8 @@ static bool would_change_owner(const struct node *node, const struct node *folde
 int inbox_make(struct mount *mount, struct node *folder, const char *name, mode_t mode,
                const char *target, uid_t user, struct node **made)
 {
-    static const struct node_type folder_type = { .mode = S_IFDIR, .behaviour = &inbox_item };
-    static const struct node_type file_type = { .mode = S_IFREG, .behaviour = &inbox_item };
+    static const struct node_type folder_type = { .mode = S_IFDIR, .ops = &inbox_node };
+    static const struct node_type file_type = { .mode = S_IFREG, .ops = &inbox_node };
     size_t cost = INBOX_BLOCK + (target ? strlen(target) : 0);
     int error = S_ISCHR(mode) || S_ISBLK(mode) ? EPERM : check_new_name(mount, folder, name, cost);
     if (error)
@@ -209,11 +209,11 @@ int inbox_make(struct mount *mount, struct node *folder, const char *name, mode_
     struct node *node = node_add(mount, folder, name, S_ISDIR(mode) ? &folder_type : &file_type);
     node->mode = mode & (S_IFMT | ALLPERMS);
     node->owner = inbox_contains(folder) ? folder->owner : user;
-    struct item *item = node->data = g_new(struct item, 1);
-    *item =
-        (struct item){ g_slist_prepend(NULL, node), node->inode, .content = g_string_new(target) };
+    struct inbox_inode *inode = node->data = g_new(struct inbox_inode, 1);
+    *inode = (struct inbox_inode){ g_slist_prepend(NULL, node), node->inode,
+                                   .content = g_string_new(target) };
     mount->inbox->used += cost;
-    revise(mount->inbox, node);
+    note_change(mount->inbox, node);
     *made = node;
     return 0;
 }
@@ -230,17 +230,17 @@ int inbox_link(struct mount *mount, struct node *node, struct node *folder, cons
     struct node *link = *made = node_add(mount, folder, name, node->type);
     link->owner = node->owner;
     link->data = node->data;
-    item_of(node)->nodes = g_slist_prepend(item_of(node)->nodes, link);
+    inode_of(node)->names = g_slist_prepend(inode_of(node)->names, link);
     mount->inbox->used += INBOX_BLOCK;
-    revise(mount->inbox, node);
+    note_change(mount->inbox, node);
     return 0;
 }
 
 void inbox_describe(const struct node *node, struct stat *attributes)
 {
-    attributes->st_ino = item_of(node)->inode;
+    attributes->st_ino = inode_of(node)->number;
     attributes->st_nlink = 0;
-    for (const GSList *link = item_of(node)->nodes; link; link = link->next)
+    for (const GSList *link = inode_of(node)->names; link; link = link->next)
         attributes->st_nlink += !((const struct node *)link->data)->gone;
 }
 
@@ -262,7 +262,7 @@ int inbox_remove(struct mount *mount, struct node *node)
 {
     if (node->children && g_tree_nnodes(node->children) > 0)
         return ENOTEMPTY;
-    revise(mount->inbox, node);
+    note_change(mount->inbox, node);
     node_remove(mount, node, false);
     return 0;
 }
@@ -276,9 +276,9 @@ static int check_move(const struct node *node, const struct node *folder)
 
 static void move(struct mount *mount, struct node *node, struct node *folder, const char *name)
 {
-    revise(mount->inbox, node);
+    note_change(mount->inbox, node);
     node_move(mount, node, folder, name);
-    revise(mount->inbox, node);
+    note_change(mount->inbox, node);
 }
 
 int inbox_rename(struct mount *mount, struct node *node, struct node *folder, const char *name,
@@ -323,32 +323,32 @@ int inbox_set_attributes(struct mount *mount, struct node *node, const struct st
     if (which & FUSE_SET_ATTR_MTIME)
         node->mtime = CLAMP(attributes->st_mtim.tv_sec, 0, G_MAXUINT32) * SECOND +
                       attributes->st_mtim.tv_nsec / NANOS_PER_MSEC;
-    revise(mount->inbox, node);
+    note_change(mount->inbox, node);
     return 0;
 }
 
 struct inbox_receipt inbox_receipt(const struct node *entry)
 {
-    return (struct inbox_receipt){ entry->inode, item_of(entry)->revision };
+    return (struct inbox_receipt){ entry->inode, inode_of(entry)->revision };
 }
 
 void inbox_consume(struct mount *mount, const struct inbox_receipt *receipt)
 {
     struct node *entry = node_by_inode(mount, receipt->entry);
-    if (entry && !entry->gone && item_of(entry)->revision == receipt->revision)
+    if (entry && !entry->gone && inode_of(entry)->revision == receipt->revision)
         node_remove(mount, entry, true);
 }
 
 struct inbox *inbox_new(struct mount *mount)
 {
     struct inbox *inbox = g_new(struct inbox, 1);
-    *inbox = (struct inbox){ .mount = mount, .expiry = { .ring = expire, .context = inbox } };
+    *inbox = (struct inbox){ .mount = mount, .expiry = { .callback = expire, .context = inbox } };
     return inbox;
 }
 
 void inbox_free(struct inbox *inbox)
 {
-    alarm_cancel(&inbox->expiry);
+    timeout_cancel(&inbox->expiry);
     g_free(inbox);
 }
 

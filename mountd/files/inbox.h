@@ -10,7 +10,7 @@ enum {
     INBOX_BLOCK = 4096 /* what a node costs, besides its content */
 };
 
-extern const struct behaviour inbox_folder;
+extern const struct node_ops inbox_folder;
 
 struct inbox *inbox_new(struct mount *mount);
 /* After the tree is destroyed. */

@@ -15,7 +15,7 @@ void lines_add_write(struct lines *lines, const char *bytes, size_t size)
     g_string_erase(lines->text, 0, (gssize)lines->next);
     lines->carried = lines->text->len;
     lines->start = lines->next = 0;
-    lines->whole = lines->carried == 0 && !memchr(bytes, '\n', size);
+    lines->is_bare_command = lines->carried == 0 && !memchr(bytes, '\n', size);
     g_string_append_len(lines->text, bytes, (gssize)size);
 }
 
@@ -29,7 +29,7 @@ bool lines_next(struct lines *lines, const char **line, size_t *length)
 {
     *line = lines_rest(lines, length);
     const char *newline = memchr(*line, '\n', *length);
-    if (*length == 0 || (!newline && !lines->whole))
+    if (*length == 0 || (!newline && !lines->is_bare_command))
         return false;
     if (newline)
         *length = (size_t)(newline - *line);
@@ -45,7 +45,7 @@ size_t lines_taken(const struct lines *lines)
 
 bool lines_end_is_cut(const struct lines *lines)
 {
-    return !lines->whole && lines->text->str[lines->text->len - 1] != '\n';
+    return !lines->is_bare_command && lines->text->str[lines->text->len - 1] != '\n';
 }
 
 void lines_drop_rest(struct lines *lines)

@@ -10,7 +10,7 @@ struct lines {
     size_t carried; /* the length of what was held */
     size_t start;   /* of the line that lines_next gave last */
     size_t next;
-    bool whole; /* the text is one command, with no newline */
+    bool is_bare_command; /* the text is one command, with no newline */
 };
 
 void lines_init(struct lines *lines);

@@ -24,7 +24,7 @@ static const struct model_worker *find_worker(const struct model_topology *topol
 }
 
 struct log_reader {
-    struct ticket ticket;
+    struct backend_call call;
     bool is_fetched; /* or under way, for the next read */
 };
 
@@ -38,7 +38,7 @@ static void on_log(void *context, const struct update *done)
         g_string_append_len(handle->text, bytes, (gssize)length);
     }
     bool silent = !done || done->fault == FAULT_INTERRUPTED;
-    handle_decide(handle, silent ? EHOSTUNREACH : fault_errno(done->fault));
+    handle_set_result(handle, silent ? EHOSTUNREACH : fault_errno(done->fault));
 }
 
 static void fetch(struct handle *handle)
@@ -51,48 +51,49 @@ static void fetch(struct handle *handle)
     reader->is_fetched = true;
     handle_note_text(handle);
     if (node->gone) {
-        handle_decide(handle, ENOENT);
+        handle_set_result(handle, ENOENT);
         return;
     }
     const struct model_topology *topology = node->parent->parent->data;
     const struct model_worker *worker = find_worker(topology, node->name);
     if (!mount->cluster.link.connected || !worker->supervisor) {
-        handle_decide(handle, EHOSTUNREACH);
+        handle_set_result(handle, EHOSTUNREACH);
         return;
     }
     struct log_request request = { topology->id, (int)worker->number, worker->supervisor };
-    struct ticket *ticket = &reader->ticket;
+    struct backend_call *call = &reader->call;
     msec deadline = clock_steady() + MIN(mount->settings->command_timeout, LONGEST_FETCH);
-    handle->undecided = true;
-    ticket_open(ticket, deadline);
-    mount->kind->read_log(mount->backend, ticket->number, &request, deadline);
+    handle->result_pending = true;
+    backend_call_begin(call, deadline);
+    mount->backend_kind->read_log(mount->backend, call->id, &request, deadline);
 }
 
 static int open_log(struct handle *handle)
 {
     struct log_reader *reader = handle->data = g_new0(struct log_reader, 1);
-    reader->ticket = (struct ticket){ .mount = handle->mount, .answer = on_log, .context = handle };
+    reader->call =
+        (struct backend_call){ .mount = handle->mount, .answer = on_log, .context = handle };
     return 0;
 }
 
 static void read_log(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
     struct log_reader *reader = handle->data;
-    if (!handle->undecided && handle_starts_again(handle, handle->text->len, size, offset))
+    if (!handle->result_pending && handle_starts_again(handle, handle->text->len, size, offset))
         reader->is_fetched = false;
     fetch(handle);
     handle->was_read = true;
-    handle_read_decided(handle, request, size, offset);
+    handle_read_result(handle, request, size, offset);
 }
 
 /* Not 0 for a log that is unknown, so that a tool reads it, and gets the error. */
 static void reply_size(fuse_req_t request, struct node *node, const GString *log)
 {
     size_t size = log ? log->len : MAX(node->size, 1);
-    attributes_reply(request, node, &(struct description){ .size = size, .mtime = node->mtime });
+    attributes_reply(request, node, &(struct stat_answer){ .size = size, .mtime = node->mtime });
 }
 
-static void answer_stat(struct pending *stat, int error)
+static void answer_stat(struct deferred_request *stat, int error)
 {
     reply_size(stat->request, stat->handle->node, error ? NULL : stat->handle->text);
 }
@@ -105,16 +106,16 @@ static void stat_log(fuse_req_t request, struct node *node, struct handle *open)
         return;
     }
     fetch(open);
-    handle_await(&(struct pending){ open, request, .answer = answer_stat });
+    handle_await_result(&(struct deferred_request){ open, request, .answer = answer_stat });
 }
 
 static void close_log(struct handle *handle)
 {
-    ticket_abandon(&((struct log_reader *)handle->data)->ticket);
+    backend_call_abandon(&((struct log_reader *)handle->data)->call);
     g_free(handle->data);
 }
 
-static const struct behaviour log_file = {
+static const struct node_ops log_file = {
     .stat = stat_log,
     .open = open_log,
     .fetch = fetch,
@@ -124,11 +125,11 @@ static const struct behaviour log_file = {
 
 static const struct node_type log_type = {
     .mode = S_IFREG | 0440,
-    .behaviour = &log_file,
+    .ops = &log_file,
     .may_be_empty = true,
 };
 
-void logs_follow(struct mount *mount, const struct node *folder)
+void logs_update(struct mount *mount, const struct node *folder)
 {
     const struct model_topology *topology = folder->data;
     struct node *logs = node_child(folder, "logs");
@@ -137,7 +138,8 @@ void logs_follow(struct mount *mount, const struct node *folder)
     EACH (const struct model_worker, worker, topology->workers) {
         g_autofree char *name = g_strdup_printf("%" PRId64, worker->number);
         if (!node_child(logs, name))
-            pokes_add(mount->pokes, POKE_CREATE, node_add(mount, logs, name, &log_type));
+            touch_queue_add(mount->touch_queue, TOUCH_CREATE,
+                            node_add(mount, logs, name, &log_type));
     }
     if ((unsigned)g_tree_nnodes(logs->children) == topology->workers->len)
         return;

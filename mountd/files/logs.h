@@ -4,4 +4,4 @@
 #include "../fs/node.h"
 
 /* Makes the files in a topology's `logs`, if it has one, match its workers. */
-void logs_follow(struct mount *mount, const struct node *folder);
+void logs_update(struct mount *mount, const struct node *folder);

@@ -18,7 +18,7 @@ static int take_snapshot(struct handle *handle)
     node->type->render(text, &view);
     /* In the middle of an update, the text can be ahead of the word that it has changed. */
     if (text->len != node->size)
-        node_forget_attributes(handle->mount, node);
+        node_invalidate_attributes(handle->mount, node);
     return snapshot_of_text(handle, text);
 }
 
@@ -45,19 +45,19 @@ static bool is_same_for_all(const struct node *node)
         if (((const struct handle *)link->data)->changed)
             return false;
     }
-    return !node->type->ticks && !node->type->listing;
+    return !node->type->uses_clock && !node->type->listing;
 }
 
 void state_file_stat(fuse_req_t request, struct node *node, struct handle *open)
 {
-    struct description description = { .mtime = node->mtime, .lasts = is_same_for_all(node) };
+    struct stat_answer answer = { .mtime = node->mtime, .cacheable = is_same_for_all(node) };
     if (open && (handle_is_in_use(open) || node->gone)) {
-        description.size = snapshot_length(open->snapshot);
-        description.mtime = open->mtime;
+        answer.size = snapshot_length(open->snapshot);
+        answer.mtime = open->mtime;
     } else {
-        description.size = node->type->behaviour->size(fuse_req_userdata(request), node);
+        answer.size = node->type->ops->size(fuse_req_userdata(request), node);
     }
-    attributes_reply(request, node, &description);
+    attributes_reply(request, node, &answer);
 }
 
 static bool may_be_cached(const struct handle *handle)
@@ -69,7 +69,7 @@ static bool may_be_cached(const struct handle *handle)
 
 static int renew(struct handle *handle)
 {
-    int error = handle->node->type->behaviour->open(handle);
+    int error = handle->node->type->ops->open(handle);
     if (!error)
         handle_note_text(handle);
     return error;
@@ -88,7 +88,7 @@ void state_file_read(struct handle *handle, fuse_req_t request, size_t size, off
                       offset);
 }
 
-const struct behaviour state_file = {
+const struct node_ops state_file = {
     .size = current_size,
     .stat = state_file_stat,
     .open = take_snapshot,

@@ -3,7 +3,7 @@
 
 #include "../fs/snapshot.h"
 
-extern const struct behaviour state_file;
+extern const struct node_ops state_file;
 
 /* For another such behaviour: its `open` takes a snapshot, and its `size` is that of a new one. */
 void state_file_stat(fuse_req_t request, struct node *node, struct handle *open);

@@ -105,7 +105,7 @@ static const char *script_mistake(GBytes *content)
     return mark ? "a byte order mark hides the #! line: save the file without one" : NULL;
 }
 
-static void review_scripts(const struct node *entry, const GPtrArray *bundle, GPtrArray *warnings)
+static void warn_of_scripts(const struct node *entry, const GPtrArray *bundle, GPtrArray *warnings)
 {
     EACH (const struct bundle_entry, file, bundle) {
         const char *mistake = file->content ? script_mistake(file->content) : NULL;
@@ -151,7 +151,7 @@ bool submission_attach(struct mount *mount, fuse_req_t request, struct command *
     g_autoptr(GPtrArray) bundle = bundle_new();
     if (!spec || (entry->children && !collect(bundle, entry, "", error)))
         return false;
-    review_scripts(entry, bundle, warnings);
+    warn_of_scripts(entry, bundle, warnings);
     g_autoptr(GBytes) files = bundle_pack(bundle, error);
     if (!files)
         return false;

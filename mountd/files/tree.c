@@ -14,7 +14,7 @@
 #define CONTROL (S_IFREG | 0660)
 #define SCRATCH (S_IFDIR | 01770)
 
-static const struct behaviour plain_folder = { 0 };
+static const struct node_ops plain_folder = { 0 };
 
 /* Watchers hear of changes in the order of these rows. */
 /* clang-format off */
@@ -22,29 +22,29 @@ static const struct node_type topology_files[] = {
     { "status",      PUBLIC,  &state_file, .render = view_status },
     { "health",      PUBLIC,  &state_file, .render = view_health },
     { "assignment",  PUBLIC,  &state_file, .render = view_assignment, .may_be_empty = true },
-    { "heartbeat",   PUBLIC,  &state_file, .render = view_heartbeat,  .may_be_empty = true, .ticks = true },
-    { "info",        PUBLIC,  &state_file, .render = view_info,       .ticks = true },
-    { "info.json",   PUBLIC,  &state_file, .render = view_info_json,  .ticks = true, .summary = view_json_summary },
+    { "heartbeat",   PUBLIC,  &state_file, .render = view_heartbeat,  .may_be_empty = true, .uses_clock = true },
+    { "info",        PUBLIC,  &state_file, .render = view_info,       .uses_clock = true },
+    { "info.json",   PUBLIC,  &state_file, .render = view_info_json,  .uses_clock = true, .summary = view_json_summary },
     { "errors",      PRIVATE, &state_file, .render = view_errors,     .may_be_empty = true },
     { "spec",        PRIVATE, &state_file, .render = view_spec,       .may_be_empty = true, .may_be_mapped = true, .feature = FEATURE_SUBMIT },
     { "versions",    PUBLIC,  &state_file, .render = view_versions,   .may_be_empty = true, .feature = FEATURE_VERSIONS },
-    { "events",      PUBLIC,  .behaviour = &eventlog_file },
-    { "control",     CONTROL, .behaviour = &control_file },
+    { "events",      PUBLIC,  .ops = &eventlog_file },
+    { "control",     CONTROL, .ops = &control_file },
     { "logs",        S_IFDIR | 0750, &plain_folder, .feature = FEATURE_LOGS },
     { 0 },
 };
 
 static const struct node_type supervisor_files[] = {
     { "status",      PUBLIC,  &state_file,   .render = view_supervisor_status },
-    { "info",        PUBLIC,  &state_file,   .render = view_supervisor_info,    .ticks = true },
+    { "info",        PUBLIC,  &state_file,   .render = view_supervisor_info,    .uses_clock = true },
     { "workers",     PUBLIC,  &state_file,   .render = view_supervisor_workers, .may_be_empty = true },
     { "control",     CONTROL, &control_file, .feature = FEATURE_DRAIN },
     { 0 },
 };
 
 static const struct node_type wait_folders[] = {
-    { "topologies",  FOLDER,  .behaviour = &wait_folder },
-    { "supervisors", FOLDER,  .behaviour = &wait_folder },
+    { "topologies",  FOLDER,  .ops = &wait_folder },
+    { "supervisors", FOLDER,  .ops = &wait_folder },
     { 0 },
 };
 
@@ -52,15 +52,15 @@ static const struct node_type root_files[] = {
     { "index",       PUBLIC,  &state_file, .listing = &index_listing },
     { "index.json",  PUBLIC,  &state_file, .listing = &json_listing, .summary = view_json_summary },
     { "metrics",     PUBLIC,  &state_file, .listing = &metrics_listing },
-    { "cluster",     PUBLIC,  &state_file, .render = view_cluster_info, .ticks = true },
-    { "help",        PUBLIC,  .behaviour = &help_file },
-    { "events",      PUBLIC,  .behaviour = &eventlog_file },
+    { "cluster",     PUBLIC,  &state_file, .render = view_cluster_info, .uses_clock = true },
+    { "help",        PUBLIC,  .ops = &help_file },
+    { "events",      PUBLIC,  .ops = &eventlog_file },
     { "audit",       PUBLIC,  &audit_file, .may_be_empty = true, .feature = FEATURE_AUDIT },
-    { "control",     CONTROL, .behaviour = &control_file },
+    { "control",     CONTROL, .ops = &control_file },
     { "inbox",       SCRATCH, &inbox_folder,  .feature = FEATURE_SUBMIT },
     { "wait",        FOLDER,  &plain_folder,  .children = wait_folders },
-    { "topologies",  FOLDER,  .behaviour = &plain_folder },
-    { "supervisors", FOLDER,  .behaviour = &plain_folder },
+    { "topologies",  FOLDER,  .ops = &plain_folder },
+    { "supervisors", FOLDER,  .ops = &plain_folder },
     { 0 },
 };
 

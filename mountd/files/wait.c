@@ -21,18 +21,18 @@ struct waits {
     struct mount *mount;
     struct node *topologies;
     struct node *supervisors;
-    GHashTable *noted;  /* the handles that the next review looks at */
-    struct alarm sweep; /* of the folders of names that are not in the cluster */
-    unsigned unswept;   /* how many were added since */
+    GHashTable *dirty;          /* the handles that the next review looks at */
+    struct timeout sweep;       /* of the folders of names that are not in the cluster */
+    unsigned added_since_sweep; /* how many were added since */
 };
 
 struct wait {
     char *id; /* of the topology that it is bound to, or NULL before it has met one */
     int64_t version;
-    bool glimpsed; /* an event said that the condition held */
+    bool seen_in_event; /* an event said that the condition held */
 };
 
-static const struct behaviour condition_file;
+static const struct node_ops condition_file;
 
 #define READABLE (S_IFREG | 0444)
 
@@ -57,7 +57,7 @@ static const struct node_type supervisor_conditions[] = {
 };
 /* clang-format on */
 
-static bool awaits(const struct handle *handle, const char *word)
+static bool waits_for(const struct handle *handle, const char *word)
 {
     return strcmp(handle->node->name, word) == 0;
 }
@@ -68,12 +68,12 @@ static bool is_of_topology(const struct handle *handle)
 }
 
 /* The model record that a folder under wait/ is named for, or NULL. */
-static const void *subject_of(const struct waits *waits, const struct node *folder)
+static const void *record_of(const struct waits *waits, const struct node *folder)
 {
     const struct mount *mount = waits->mount;
-    const struct node *subject = node_child(
+    const struct node *record = node_child(
         folder->parent == waits->topologies ? mount->topologies : mount->supervisors, folder->name);
-    return subject ? subject->data : NULL;
+    return record ? record->data : NULL;
 }
 
 static void bind_topology(struct wait *wait, const struct model_topology *topology)
@@ -84,67 +84,67 @@ static void bind_topology(struct wait *wait, const struct model_topology *topolo
     wait->version = topology->version;
 }
 
-static int judge_deployment(const struct wait *wait, const struct model_topology *topology)
+static int check_deployment(const struct wait *wait, const struct model_topology *topology)
 {
     if (topology->version != wait->version || topology->deployment == DEPLOYMENT_FAILED)
         return ECANCELED;
     return topology->deployment == DEPLOYMENT_DONE ? 0 : NOT_YET;
 }
 
-static int judge_topology(const struct handle *handle, const struct model_topology *topology)
+static int check_topology(const struct handle *handle, const struct model_topology *topology)
 {
     struct wait *wait = handle->data;
     bind_topology(wait, topology);
     if (!topology || strcmp(topology->id, wait->id) != 0)
-        return awaits(handle, "removed") ? 0 : ENOENT;
-    if (awaits(handle, "deployed"))
-        return judge_deployment(wait, topology);
-    bool holds = awaits(handle, status_names[topology->status]) ||
-                 awaits(handle, health_names[topology->health]);
-    return holds ? 0 : NOT_YET;
+        return waits_for(handle, "removed") ? 0 : ENOENT;
+    if (waits_for(handle, "deployed"))
+        return check_deployment(wait, topology);
+    bool is_met = waits_for(handle, status_names[topology->status]) ||
+                  waits_for(handle, health_names[topology->health]);
+    return is_met ? 0 : NOT_YET;
 }
 
-static int judge_supervisor(const struct handle *handle, const struct model_supervisor *supervisor)
+static int check_supervisor(const struct handle *handle, const struct model_supervisor *supervisor)
 {
     /* One that was started a moment ago is not in the cluster yet. */
     if (!supervisor)
-        return awaits(handle, "up") ? NOT_YET : ENOENT;
-    return awaits(handle, supervisor_status_names[supervisor->status]) ? 0 : NOT_YET;
+        return waits_for(handle, "up") ? NOT_YET : ENOENT;
+    return waits_for(handle, supervisor_status_names[supervisor->status]) ? 0 : NOT_YET;
 }
 
-static void review(struct handle *handle)
+static void evaluate(struct handle *handle)
 {
     const struct wait *wait = handle->data;
-    const void *subject = subject_of(handle->mount->waits, handle->node->parent);
-    int verdict = wait->glimpsed           ? 0
-                  : is_of_topology(handle) ? judge_topology(handle, subject)
-                                           : judge_supervisor(handle, subject);
-    if (verdict == NOT_YET)
+    const void *record = record_of(handle->mount->waits, handle->node->parent);
+    int result = wait->seen_in_event      ? 0
+                 : is_of_topology(handle) ? check_topology(handle, record)
+                                          : check_supervisor(handle, record);
+    if (result == NOT_YET)
         return;
-    bool absent = awaits(handle, "removed") && !wait->id;
+    bool absent = waits_for(handle, "removed") && !wait->id;
     g_string_printf(handle->text, "%s\n", absent ? "absent" : handle->node->name);
-    handle_decide(handle, verdict);
+    handle_set_result(handle, result);
 }
 
 static int open_wait(struct handle *handle)
 {
     struct waits *waits = handle->mount->waits;
     handle->data = g_new0(struct wait, 1);
-    handle->undecided = true;
+    handle->result_pending = true;
     if (handle->mount->cluster.link.connected) {
-        review(handle);
+        evaluate(handle);
         return handle->error == ENOENT ? ENOENT : 0;
     }
     if (is_of_topology(handle))
-        bind_topology(handle->data, subject_of(waits, handle->node->parent));
-    g_hash_table_add(waits->noted, handle);
+        bind_topology(handle->data, record_of(waits, handle->node->parent));
+    g_hash_table_add(waits->dirty, handle);
     return 0;
 }
 
 static void close_wait(struct handle *handle)
 {
     struct wait *wait = handle->data;
-    g_hash_table_remove(handle->mount->waits->noted, handle);
+    g_hash_table_remove(handle->mount->waits->dirty, handle);
     g_free(wait->id);
     g_free(wait);
 }
@@ -152,15 +152,15 @@ static void close_wait(struct handle *handle)
 /* What a read will print if it succeeds, so that a tool that goes by the size gets all of it. */
 static void stat_condition(fuse_req_t request, struct node *node, struct handle *open)
 {
-    bool is_known = open && !open->undecided;
+    bool is_known = open && !open->result_pending;
     size_t size = is_known ? open->text->len : strlen(node->name) + strlen("\n");
-    attributes_reply(request, node, &(struct description){ .size = size, .mtime = node->mtime });
+    attributes_reply(request, node, &(struct stat_answer){ .size = size, .mtime = node->mtime });
 }
 
-static const struct behaviour condition_file = {
+static const struct node_ops condition_file = {
     .stat = stat_condition,
     .open = open_wait,
-    .read = handle_read_decided,
+    .read = handle_read_result,
     .close = close_wait,
 };
 
@@ -176,54 +176,56 @@ static GPtrArray *waits_in(const struct node *folder)
     return handles;
 }
 
-static void note(struct waits *waits, const struct node *folder, const char *id, const char *word)
+static void mark_dirty(struct waits *waits, const struct node *folder, const char *id,
+                       const char *word)
 {
     g_autoptr(GPtrArray) handles = waits_in(folder);
     EACH (struct handle, handle, handles) {
         struct wait *wait = handle->data;
-        wait->glimpsed |= word && awaits(handle, word) && g_strcmp0(wait->id, id) == 0;
-        g_hash_table_add(waits->noted, handle);
+        wait->seen_in_event |= word && waits_for(handle, word) && g_strcmp0(wait->id, id) == 0;
+        g_hash_table_add(waits->dirty, handle);
     }
 }
 
-void waits_note_topology(struct waits *waits, const char *name)
+void waits_mark_topology(struct waits *waits, const char *name)
 {
-    note(waits, node_child(waits->topologies, name), NULL, NULL);
+    mark_dirty(waits, node_child(waits->topologies, name), NULL, NULL);
 }
 
-void waits_note_supervisor(struct waits *waits, const char *id)
+void waits_mark_supervisor(struct waits *waits, const char *id)
 {
-    note(waits, node_child(waits->supervisors, id), NULL, NULL);
+    mark_dirty(waits, node_child(waits->supervisors, id), NULL, NULL);
 }
 
 /* A status can come and go within one update, and then only its event shows it. */
-void waits_note_event(struct waits *waits, const struct event *event)
+void waits_mark_event(struct waits *waits, const struct event *event)
 {
     const char *status = event_field(event, "to");
     const char *supervisor = event_field(event, "supervisor");
     if (status && event->topology)
-        note(waits, node_child(waits->topologies, event->topology), event->topology_id, status);
+        mark_dirty(waits, node_child(waits->topologies, event->topology), event->topology_id,
+                   status);
     else if (status && supervisor)
-        note(waits, node_child(waits->supervisors, supervisor), NULL, status);
+        mark_dirty(waits, node_child(waits->supervisors, supervisor), NULL, status);
 }
 
-void waits_review(struct waits *waits)
+void waits_evaluate(struct waits *waits)
 {
     if (!waits->mount->cluster.link.connected)
         return;
-    EACH_VALUE (struct handle, handle, waits->noted) {
-        if (handle->undecided)
-            review(handle);
+    EACH_VALUE (struct handle, handle, waits->dirty) {
+        if (handle->result_pending)
+            evaluate(handle);
     }
-    g_hash_table_remove_all(waits->noted);
+    g_hash_table_remove_all(waits->dirty);
 }
 
 static void sweep_soon(struct waits *waits)
 {
     struct mount *mount = waits->mount;
     msec period = MAX(mount->settings->cleanup_interval, SECOND);
-    if (!alarm_is_set(&waits->sweep))
-        alarm_set(mount->alarms, &waits->sweep, clock_steady() + period);
+    if (!timeout_is_set(&waits->sweep))
+        timeout_set(mount->timeouts, &waits->sweep, clock_steady() + period);
 }
 
 static void sweep_folder(struct waits *waits, const struct node *parent)
@@ -231,9 +233,9 @@ static void sweep_folder(struct waits *waits, const struct node *parent)
     g_autoptr(GPtrArray) folders = node_children(parent);
     EACH (struct node, folder, folders) {
         /* An open may be following a recent look-up, and the kernel retries ESTALE only once. */
-        bool recent = folder->known;
-        folder->known = false;
-        if (recent || subject_of(waits, folder))
+        bool recent = folder->looked_up;
+        folder->looked_up = false;
+        if (recent || record_of(waits, folder))
             continue;
         g_autoptr(GPtrArray) handles = waits_in(folder);
         if (handles->len == 0)
@@ -246,13 +248,13 @@ static void sweep_folder(struct waits *waits, const struct node *parent)
 static void sweep(void *context)
 {
     struct waits *waits = context;
-    waits->unswept = 0;
+    waits->added_since_sweep = 0;
     sweep_folder(waits, waits->topologies);
     sweep_folder(waits, waits->supervisors);
 }
 
 /* These folders list nothing, so that no tree walk blocks. */
-static const struct behaviour unlisted_folder = { .hides_children = true };
+static const struct node_ops unlisted_folder = { .hides_children = true };
 
 static struct node *find_folder(struct mount *mount, struct node *parent, const char *name)
 {
@@ -260,13 +262,13 @@ static struct node *find_folder(struct mount *mount, struct node *parent, const 
         { NULL, S_IFDIR | 0755, &unlisted_folder, .children = topology_conditions },
         { NULL, S_IFDIR | 0755, &unlisted_folder, .children = supervisor_conditions },
     };
-    if (++mount->waits->unswept > FOLDERS_BETWEEN_SWEEPS)
+    if (++mount->waits->added_since_sweep > FOLDERS_BETWEEN_SWEEPS)
         sweep(mount->waits);
     sweep_soon(mount->waits);
     return node_add(mount, parent, name, &types[parent == mount->waits->supervisors]);
 }
 
-const struct behaviour wait_folder = { .hides_children = true, .find = find_folder };
+const struct node_ops wait_folder = { .hides_children = true, .find = find_folder };
 
 struct waits *waits_new(struct mount *mount)
 {
@@ -276,15 +278,15 @@ struct waits *waits_new(struct mount *mount)
         .mount = mount,
         .topologies = node_child(folder, "topologies"),
         .supervisors = node_child(folder, "supervisors"),
-        .noted = g_hash_table_new(NULL, NULL),
-        .sweep = { .ring = sweep, .context = waits },
+        .dirty = g_hash_table_new(NULL, NULL),
+        .sweep = { .callback = sweep, .context = waits },
     };
     return waits;
 }
 
 void waits_free(struct waits *waits)
 {
-    alarm_cancel(&waits->sweep);
-    g_hash_table_unref(waits->noted);
+    timeout_cancel(&waits->sweep);
+    g_hash_table_unref(waits->dirty);
     g_free(waits);
 }

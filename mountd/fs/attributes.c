@@ -13,20 +13,19 @@ enum {
 /* The poker must find an unannounced name missing, and users must find a gone one so. */
 static bool may_cache(const struct node *node)
 {
-    return !node->type->behaviour->uncached && !node->gone && !node->unannounced;
+    return !node->type->ops->always_revalidate && !node->gone && !node->unannounced;
 }
 
 /* Returns how long the kernel may keep them. */
-static double fill(const struct mount *mount, struct node *node,
-                   const struct description *description, struct stat *attributes)
+static double fill(const struct mount *mount, struct node *node, const struct stat_answer *answer,
+                   struct stat *attributes)
 {
-    struct timespec time = { description->mtime / SECOND,
-                             description->mtime % SECOND * NANOS_PER_MSEC };
+    struct timespec time = { answer->mtime / SECOND, answer->mtime % SECOND * NANOS_PER_MSEC };
     *attributes = (struct stat){
         .st_ino = node->inode,
         .st_nlink = !node->gone, /* for a folder, 1 tells `find` that links are not counted */
-        .st_size = (off_t)description->size,
-        .st_blocks = (blkcnt_t)((description->size + STAT_BLOCK - 1) / STAT_BLOCK),
+        .st_size = (off_t)answer->size,
+        .st_blocks = (blkcnt_t)((answer->size + STAT_BLOCK - 1) / STAT_BLOCK),
         .st_atim = time,
         .st_mtim = time,
         .st_ctim = time,
@@ -35,7 +34,7 @@ static double fill(const struct mount *mount, struct node *node,
     if (inbox_contains(node))
         inbox_describe(node, attributes);
 
-    if (!description->lasts || !may_cache(node))
+    if (!answer->cacheable || !may_cache(node))
         return 0;
     node->attributes_cached = true;
     return CACHE_SECONDS;
@@ -45,42 +44,41 @@ static double fill(const struct mount *mount, struct node *node,
  * With a `stat` of its own, the last size serves: the kernel asks again before it shows one. It is
  * never 0, at which sendfile() would end without asking us.
  */
-static struct description describe_quickly(struct mount *mount, struct node *node)
+static struct stat_answer describe_quickly(struct mount *mount, struct node *node)
 {
-    const struct behaviour *behaviour = node->type->behaviour;
+    const struct node_ops *ops = node->type->ops;
     if (node->type->may_be_mapped)
-        node->size = (uint32_t)behaviour->size(mount, node);
-    if (behaviour->stat)
-        return (struct description){ MAX(node->size, 1), node->mtime, false };
-    return (struct description){ behaviour->size ? behaviour->size(mount, node) : 0, node->mtime,
-                                 true };
+        node->size = (uint32_t)ops->size(mount, node);
+    if (ops->stat)
+        return (struct stat_answer){ MAX(node->size, 1), node->mtime, false };
+    return (struct stat_answer){ ops->size ? ops->size(mount, node) : 0, node->mtime, true };
 }
 
-static void reply(fuse_req_t request, struct node *node, const struct description *description)
+static void reply(fuse_req_t request, struct node *node, const struct stat_answer *answer)
 {
     struct stat attributes;
-    double seconds = fill(fuse_req_userdata(request), node, description, &attributes);
+    double seconds = fill(fuse_req_userdata(request), node, answer, &attributes);
     fuse_reply_attr(request, &attributes, seconds);
 }
 
-void attributes_reply(fuse_req_t request, struct node *node, const struct description *description)
+void attributes_reply(fuse_req_t request, struct node *node, const struct stat_answer *answer)
 {
-    node->size = (uint32_t)MIN(description->size, UINT32_MAX);
-    reply(request, node, description);
+    node->size = (uint32_t)MIN(answer->size, UINT32_MAX);
+    reply(request, node, answer);
 }
 
 void attributes_reply_change(fuse_req_t request, struct node *node)
 {
-    struct description description = describe_quickly(fuse_req_userdata(request), node);
-    reply(request, node, &description);
+    struct stat_answer answer = describe_quickly(fuse_req_userdata(request), node);
+    reply(request, node, &answer);
 }
 
 void attributes_reply_entry(fuse_req_t request, struct node *node)
 {
     struct mount *mount = fuse_req_userdata(request);
-    struct description description = describe_quickly(mount, node);
+    struct stat_answer answer = describe_quickly(mount, node);
     struct fuse_entry_param entry = { .ino = node->inode };
-    entry.attr_timeout = fill(mount, node, &description, &entry.attr);
+    entry.attr_timeout = fill(mount, node, &answer, &entry.attr);
     entry.entry_timeout = may_cache(node) && !node->type->may_be_empty ? CACHE_SECONDS : 0;
     fuse_reply_entry(request, &entry);
 }
@@ -114,23 +112,23 @@ static struct handle *handle_of_caller(const struct fuse_ctx *caller, const stru
             continue;
         if (!newest || (newest->thread != caller->pid && handle->thread == caller->pid))
             newest = handle;
-        if (handle->was_read || handle->was_sized)
+        if (handle->was_read || handle->matched_by_fstat)
             continue;
         if (fresh++ == 0 || handle_length(handle) > handle_length(longest))
             longest = handle;
     }
     if (fresh == 1)
-        longest->was_sized = true;
+        longest->matched_by_fstat = true;
     return longest ? longest : newest;
 }
 
 void attributes_reply_stat(fuse_req_t request, struct node *node, struct handle *open)
 {
-    if (!node->type->behaviour->stat) {
+    if (!node->type->ops->stat) {
         attributes_reply_change(request, node);
         return;
     }
-    if (!open || handle_is_idle(open))
+    if (!open || handle_is_dummy(open))
         open = handle_of_caller(fuse_req_ctx(request), node);
-    node->type->behaviour->stat(request, node, open);
+    node->type->ops->stat(request, node, open);
 }

@@ -3,14 +3,14 @@
 
 #include "handle.h"
 
-struct description {
+struct stat_answer {
     size_t size;
     msec mtime;
-    bool lasts; /* it holds for every caller until node_changed */
+    bool cacheable; /* it holds for every caller until node_changed */
 };
 
 /* For a behaviour's `stat`. */
-void attributes_reply(fuse_req_t request, struct node *node, const struct description *description);
+void attributes_reply(fuse_req_t request, struct node *node, const struct stat_answer *answer);
 
 /* Answers stat(). `open` is the handle that the kernel named, or NULL. */
 void attributes_reply_stat(fuse_req_t request, struct node *node, struct handle *open);

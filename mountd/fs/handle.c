@@ -9,13 +9,13 @@
 /* tar checks the size once more after its last read, and tail reads again. */
 #define IN_USE_AFTER_END SECOND
 
-struct parked {
-    struct pending pending;
+struct blocked_request {
+    struct deferred_request deferred;
     int error;
-    struct alarm alarm;
+    struct timeout timeout;
 };
 
-struct handle *handle_open_idle(struct mount *mount, struct node *node)
+struct handle *handle_open_dummy(struct mount *mount, struct node *node)
 {
     struct handle *handle = g_new(struct handle, 1);
     *handle = (struct handle){ .mount = mount, .node = node_ref(node), .link.data = handle };
@@ -23,7 +23,7 @@ struct handle *handle_open_idle(struct mount *mount, struct node *node)
     return handle;
 }
 
-bool handle_is_idle(const struct handle *handle)
+bool handle_is_dummy(const struct handle *handle)
 {
     return !handle->text;
 }
@@ -31,7 +31,7 @@ bool handle_is_idle(const struct handle *handle)
 int handle_open(struct mount *mount, struct node *node, const struct fuse_ctx *caller, int flags,
                 struct handle **opened)
 {
-    struct handle *handle = handle_open_idle(mount, node);
+    struct handle *handle = handle_open_dummy(mount, node);
     handle->user = caller->uid;
     handle->thread = caller->pid;
     handle->flags = flags;
@@ -39,7 +39,7 @@ int handle_open(struct mount *mount, struct node *node, const struct fuse_ctx *c
     handle_note_text(handle);
     node->handles = g_list_prepend(node->handles, handle);
 
-    int error = node->type->behaviour->open ? node->type->behaviour->open(handle) : 0;
+    int error = node->type->ops->open ? node->type->ops->open(handle) : 0;
     if (error)
         handle_close(handle);
     else
@@ -47,13 +47,13 @@ int handle_open(struct mount *mount, struct node *node, const struct fuse_ctx *c
     return error;
 }
 
-static void unpark(void *context)
+static void unblock(void *context)
 {
-    g_autofree struct parked *parked = context;
-    struct handle *handle = parked->pending.handle;
-    handle->parked = g_slist_remove(handle->parked, parked);
-    alarm_cancel(&parked->alarm);
-    parked->pending.answer(&parked->pending, parked->error);
+    g_autofree struct blocked_request *blocked = context;
+    struct handle *handle = blocked->deferred.handle;
+    handle->blocked = g_slist_remove(handle->blocked, blocked);
+    timeout_cancel(&blocked->timeout);
+    blocked->deferred.answer(&blocked->deferred, blocked->error);
 }
 
 void handle_close(struct handle *handle)
@@ -63,13 +63,13 @@ void handle_close(struct handle *handle)
     if (handle->closing)
         return;
     handle->closing = true;
-    if (!handle_is_idle(handle)) {
+    if (!handle_is_dummy(handle)) {
         /* When the daemon is stopping, or another thread's stat() of its path is waiting. */
-        handle_decide(handle, ENOTCONN);
-        while (handle->parked)
-            unpark(handle->parked->data);
-        if (node->type->behaviour->close)
-            node->type->behaviour->close(handle);
+        handle_set_result(handle, ENOTCONN);
+        while (handle->blocked)
+            unblock(handle->blocked->data);
+        if (node->type->ops->close)
+            node->type->ops->close(handle);
         node->handles = g_list_remove(node->handles, handle);
         snapshot_release(handle);
         g_string_free(handle->text, true);
@@ -88,13 +88,13 @@ void handle_note_text(struct handle *handle)
 {
     handle->mtime = handle->node->mtime;
     handle->changed = false;
-    handle->finished = NEVER;
+    handle->reached_end = NEVER;
     handle->kept_rereads = 0;
 }
 
 bool handle_is_in_use(const struct handle *handle)
 {
-    return handle->finished == NEVER || clock_steady() - handle->finished < IN_USE_AFTER_END;
+    return handle->reached_end == NEVER || clock_steady() - handle->reached_end < IN_USE_AFTER_END;
 }
 
 bool handle_starts_again(struct handle *handle, size_t length, size_t size, off_t offset)
@@ -116,10 +116,10 @@ void handle_note_read(struct handle *handle, size_t length, size_t size, off_t o
     size_t end = (size_t)offset + size;
     if (end > length)
         handle->kept_rereads = 0;
-    else if (end == length && handle->finished == NEVER)
+    else if (end == length && handle->reached_end == NEVER)
         handle->kept_rereads = offset == 0 ? 1 : 2;
-    if (end >= length || handle->finished != NEVER)
-        handle->finished = clock_steady();
+    if (end >= length || handle->reached_end != NEVER)
+        handle->reached_end = clock_steady();
     handle->was_read = true;
 }
 
@@ -132,32 +132,32 @@ void handle_reply_text(fuse_req_t request, const GString *text, size_t size, off
 /* libfuse calls this holding the request's lock, so the answer has to come from the loop. */
 static void on_interrupt(G_GNUC_UNUSED fuse_req_t request, void *context)
 {
-    struct parked *parked = context;
-    alarm_set(parked->pending.handle->mount->alarms, &parked->alarm, 0);
+    struct blocked_request *blocked = context;
+    timeout_set(blocked->deferred.handle->mount->timeouts, &blocked->timeout, 0);
 }
 
-void handle_await(const struct pending *pending)
+void handle_await_result(const struct deferred_request *deferred)
 {
-    struct handle *handle = pending->handle;
+    struct handle *handle = deferred->handle;
     struct mount *mount = handle->mount;
-    struct parked *parked = g_new(struct parked, 1);
-    *parked = (struct parked){
-        .pending = *pending,
-        .error = handle->undecided ? EINTR : handle->error,
-        .alarm = { .ring = unpark, .context = parked },
+    struct blocked_request *blocked = g_new(struct blocked_request, 1);
+    *blocked = (struct blocked_request){
+        .deferred = *deferred,
+        .error = handle->result_pending ? EINTR : handle->error,
+        .timeout = { .callback = unblock, .context = blocked },
     };
-    handle->parked = g_slist_prepend(handle->parked, parked);
-    if (!handle->undecided) {
-        unpark(parked);
+    handle->blocked = g_slist_prepend(handle->blocked, blocked);
+    if (!handle->result_pending) {
+        unblock(blocked);
         return;
     }
     if (mount->longest_request != NEVER)
-        alarm_set(mount->alarms, &parked->alarm, clock_steady() + mount->longest_request);
+        timeout_set(mount->timeouts, &blocked->timeout, clock_steady() + mount->longest_request);
     /* A parked request that does not answer INTERRUPT ignores even SIGKILL. */
-    fuse_req_interrupt_func(pending->request, on_interrupt, parked);
+    fuse_req_interrupt_func(deferred->request, on_interrupt, blocked);
 }
 
-static void answer_read(struct pending *read, int error)
+static void answer_read(struct deferred_request *read, int error)
 {
     struct handle *handle = read->handle;
     if (error) {
@@ -168,29 +168,30 @@ static void answer_read(struct pending *read, int error)
     handle_reply_text(read->request, handle->text, read->size, read->offset);
 }
 
-void handle_read_decided(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
+void handle_read_result(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    handle_await(&(struct pending){ handle, request, answer_read, .size = size, .offset = offset });
+    handle_await_result(
+        &(struct deferred_request){ handle, request, answer_read, .size = size, .offset = offset });
 }
 
-static void wake(struct handle *handle)
+static void wake_poll(struct handle *handle)
 {
     if (handle->poll)
         fuse_lowlevel_notify_poll(handle->poll);
     g_clear_pointer(&handle->poll, fuse_pollhandle_destroy);
 }
 
-void handle_decide(struct handle *handle, int error)
+void handle_set_result(struct handle *handle, int error)
 {
-    handle->undecided = false;
+    handle->result_pending = false;
     handle->error = error;
     /* From the loop, since an answer may close the handle. */
-    for (const GSList *link = handle->parked; link; link = link->next) {
-        struct parked *parked = link->data;
-        parked->error = error;
-        alarm_set(handle->mount->alarms, &parked->alarm, 0);
+    for (const GSList *link = handle->blocked; link; link = link->next) {
+        struct blocked_request *blocked = link->data;
+        blocked->error = error;
+        timeout_set(handle->mount->timeouts, &blocked->timeout, 0);
     }
-    wake(handle);
+    wake_poll(handle);
 }
 
 unsigned handle_poll(struct handle *handle, struct fuse_pollhandle *poll)
@@ -201,14 +202,15 @@ unsigned handle_poll(struct handle *handle, struct fuse_pollhandle *poll)
         handle->poll = poll;
     }
     /* As in sysfs, where select() hears of a change through POLLERR and POLLPRI. */
-    return (handle->undecided ? 0 : POLLIN | POLLOUT) | (handle->changed ? POLLPRI | POLLERR : 0);
+    return (handle->result_pending ? 0 : POLLIN | POLLOUT) |
+           (handle->changed ? POLLPRI | POLLERR : 0);
 }
 
-void handles_wake(const struct node *node)
+void handle_wake_all(const struct node *node)
 {
     for (GList *link = node->handles; link; link = link->next) {
         struct handle *handle = link->data;
         handle->changed = true;
-        wake(handle);
+        wake_poll(handle);
     }
 }

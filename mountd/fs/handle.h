@@ -19,15 +19,15 @@ struct handle {
     bool changed;              /* since it was taken */
 
     bool was_read;
-    bool was_sized; /* by an fstat() that can have meant no other handle */
+    bool matched_by_fstat; /* by an fstat() that can have meant no other handle */
     bool was_polled;
-    msec finished;    /* when a read last reached the end of the text, or NEVER */
+    msec reached_end; /* when a read last reached the end of the text, or NEVER */
     int kept_rereads; /* see handle_note_read */
     struct fuse_pollhandle *poll;
 
-    bool undecided; /* requests wait for handle_decide */
+    bool result_pending; /* requests wait for handle_decide */
     int error;
-    GSList *parked;
+    GSList *blocked;
     bool closing;
 
     GList link;
@@ -37,9 +37,9 @@ struct handle {
 int handle_open(struct mount *mount, struct node *node, const struct fuse_ctx *caller, int flags,
                 struct handle **opened);
 /* A handle that does nothing, for the poker. */
-struct handle *handle_open_idle(struct mount *mount, struct node *node);
+struct handle *handle_open_dummy(struct mount *mount, struct node *node);
 void handle_close(struct handle *handle);
-bool handle_is_idle(const struct handle *handle);
+bool handle_is_dummy(const struct handle *handle);
 
 size_t handle_length(const struct handle *handle);
 /* Call when the handle takes a new text. */
@@ -55,22 +55,22 @@ bool handle_is_in_use(const struct handle *handle);
 void handle_reply_text(fuse_req_t request, const GString *text, size_t size, off_t offset);
 
 /* A request that is answered once its handle is decided. */
-struct pending {
+struct deferred_request {
     struct handle *handle;
     fuse_req_t request;
     /* `error` is the handle's, or EINTR if a signal or the kernel's limit ended the wait. */
-    void (*answer)(struct pending *pending, int error);
+    void (*answer)(struct deferred_request *deferred, int error);
     size_t size; /* these two of a read */
     off_t offset;
     int flags; /* of an open */
 };
 
-void handle_await(const struct pending *pending);
+void handle_await_result(const struct deferred_request *deferred);
 /* Answers from the handle's text or error, once that is decided. */
-void handle_read_decided(struct handle *handle, fuse_req_t request, size_t size, off_t offset);
-void handle_decide(struct handle *handle, int error);
+void handle_read_result(struct handle *handle, fuse_req_t request, size_t size, off_t offset);
+void handle_set_result(struct handle *handle, int error);
 
 /* The events that poll() should report now. Takes `poll`, which may be NULL. */
 unsigned handle_poll(struct handle *handle, struct fuse_pollhandle *poll);
 /* Tells all who poll the node that it has changed. */
-void handles_wake(const struct node *node);
+void handle_wake_all(const struct node *node);

@@ -12,7 +12,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-void node_forget_attributes(struct mount *mount, struct node *node)
+void node_invalidate_attributes(struct mount *mount, struct node *node)
 {
     /* A negative offset leaves the page cache alone, so this cannot block. */
     if (node->attributes_cached && mount->session)
@@ -20,10 +20,10 @@ void node_forget_attributes(struct mount *mount, struct node *node)
     node->attributes_cached = false;
 }
 
-static void touch(struct mount *mount, struct node *node)
+static void node_update_mtime(struct mount *mount, struct node *node)
 {
     node->mtime = clock_wall();
-    node_forget_attributes(mount, node);
+    node_invalidate_attributes(mount, node);
 }
 
 /* Most nodes share the name in their row of the table. */
@@ -39,15 +39,15 @@ static void attach(struct mount *mount, struct node *node, struct node *parent)
 {
     node->parent = node_ref(parent);
     g_tree_insert(parent->children, (char *)node->name, node);
-    if (!parent->type->behaviour->hides_children)
-        touch(mount, parent);
+    if (!parent->type->ops->hides_children)
+        node_update_mtime(mount, parent);
 }
 
 static void detach(struct mount *mount, struct node *node)
 {
     g_tree_remove(node->parent->children, node->name);
-    if (!node->parent->type->behaviour->hides_children)
-        touch(mount, node->parent);
+    if (!node->parent->type->ops->hides_children)
+        node_update_mtime(mount, node->parent);
 }
 
 struct node *node_add(struct mount *mount, struct node *parent, const char *name,
@@ -70,7 +70,7 @@ struct node *node_add(struct mount *mount, struct node *parent, const char *name
         attach(mount, node, parent);
 
     for (const struct node_type *child = type->children; child && child->name; child++) {
-        if ((child->feature & mount->kind->features) == child->feature)
+        if ((child->feature & mount->backend_kind->features) == child->feature)
             node_add(mount, node, child->name, child);
     }
     return node;
@@ -91,18 +91,18 @@ void node_remove(struct mount *mount, struct node *node, bool announce)
      * A path that enters this folder by its cached name during the poker's rmdir gets ENOENT from
      * the kernel, even if the name has a successor by then.
      */
-    if (announce && node->children && node->known)
-        pokes_add(mount->pokes, POKE_EXPIRE, node);
+    if (announce && node->children && node->looked_up)
+        touch_queue_add(mount->touch_queue, TOUCH_EXPIRE, node);
     /* Children first, or their watchers hear nothing. */
     while (node->children && g_tree_nnodes(node->children) > 0)
         node_remove(mount, g_tree_node_value(g_tree_node_first(node->children)), announce);
     if (node->parent)
         detach(mount, node);
     node->gone = true;
-    node_forget_attributes(mount, node);
-    handles_wake(node);
+    node_invalidate_attributes(mount, node);
+    handle_wake_all(node);
     if (announce)
-        pokes_add(mount->pokes, POKE_DELETE, node);
+        touch_queue_add(mount->touch_queue, TOUCH_DELETE, node);
     node_unref(mount, node);
 }
 
@@ -116,8 +116,8 @@ void node_unref(struct mount *mount, struct node *node)
 {
     while (node && --node->references == 0) {
         struct node *parent = node->parent;
-        if (node->data && node->type->behaviour->free_data)
-            node->type->behaviour->free_data(mount, node);
+        if (node->data && node->type->ops->free_data)
+            node->type->ops->free_data(mount, node);
         g_hash_table_remove(mount->nodes, node);
         g_clear_pointer(&node->children, g_tree_unref);
         set_name(node, node->type->name);
@@ -160,14 +160,14 @@ char *node_path(const struct node *node)
 
 void node_changed(struct mount *mount, struct node *node)
 {
-    touch(mount, node);
-    handles_wake(node);
-    pokes_add(mount->pokes, POKE_MODIFY, node);
+    node_update_mtime(mount, node);
+    handle_wake_all(node);
+    touch_queue_add(mount->touch_queue, TOUCH_MODIFY, node);
 }
 
 void node_beat(struct mount *mount, struct node *node)
 {
-    touch(mount, node);
-    handles_wake(node);
-    pokes_add_beat(mount->pokes, node);
+    node_update_mtime(mount, node);
+    handle_wake_all(node);
+    touch_queue_add_heartbeat(mount->touch_queue, node);
 }

@@ -15,8 +15,8 @@ struct handle;
 struct node;
 
 /* How a kind of node behaves. An int result is 0 or an errno. Folders have no `read`. */
-struct behaviour {
-    bool uncached; /* the kernel asks about its name and attributes each time */
+struct node_ops {
+    bool always_revalidate; /* the kernel asks about its name and attributes each time */
     bool hides_children;
     bool uses_page_cache;
 
@@ -48,9 +48,9 @@ struct behaviour {
 struct node_type {
     const char *name; /* NULL if each node has its own */
     mode_t mode;      /* the owner's bits are those of every operator */
-    const struct behaviour *behaviour;
+    const struct node_ops *ops;
     unsigned feature; /* that the back end must have */
-    bool ticks;       /* the clock changes it, which watchers do not hear of */
+    bool uses_clock;  /* the clock changes it, which watchers do not hear of */
     /* sendfile() stops at the size that the kernel last heard, so each look-up must correct a 0. */
     bool may_be_empty;
     bool may_be_mapped; /* it changes so seldom that the page cache can hold it whole */
@@ -75,10 +75,10 @@ struct node {
     uint32_t size; /* as `stat` last gave it */
 
     bool gone : 1;
-    bool known : 1; /* it has been looked up, so someone may be watching it */
+    bool looked_up : 1; /* it has been looked up, so someone may be watching it */
     bool attributes_cached : 1;
-    bool unannounced : 1; /* watchers have yet to hear that it exists */
-    uint8_t queued;       /* a bit for each of the lanes in which a poke of it waits */
+    bool unannounced : 1;   /* watchers have yet to hear that it exists */
+    uint8_t queued_touches; /* a bit for each of the lanes in which a poke of it waits */
 };
 
 /* With the children that its type lists. The parent, which is NULL for the root, owns it. */
@@ -102,7 +102,7 @@ GPtrArray *node_children(const struct node *folder);
 char *node_path(const struct node *node);
 
 /* Makes the kernel ask for them again. */
-void node_forget_attributes(struct mount *mount, struct node *node);
+void node_invalidate_attributes(struct mount *mount, struct node *node);
 /* Its content has changed: stat(), poll() and inotify are to say so. */
 void node_changed(struct mount *mount, struct node *node);
 /* The same for a plain heartbeat, which watchers hear of within a budget. */

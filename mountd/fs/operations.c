@@ -30,13 +30,13 @@ static struct handle *handle_of(const struct fuse_file_info *file)
     return (struct handle *)(uintptr_t)file->fh; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static bool from_poker(fuse_req_t request)
+static bool is_from_helper(fuse_req_t request)
 {
-    return pokes_is_poker(mount_of(request)->pokes, request);
+    return touch_queue_is_helper(mount_of(request)->touch_queue, request);
 }
 
 /* If `error` is not 0, answers with it. An answer frees the request. */
-static bool refuse(fuse_req_t request, int error)
+static bool reply_if_error(fuse_req_t request, int error)
 {
     if (error)
         fuse_reply_err(request, error);
@@ -44,12 +44,12 @@ static bool refuse(fuse_req_t request, int error)
 }
 
 /* A node in the tree, to which the caller has this access. Otherwise it answers, and gives NULL. */
-static struct node *reach(fuse_req_t request, fuse_ino_t inode, int wanted)
+static struct node *find_node(fuse_req_t request, fuse_ino_t inode, int wanted)
 {
     struct mount *mount = mount_of(request);
     struct node *node = node_by_inode(mount, inode);
     int error = !node || node->gone ? ESTALE : access_check(mount, request, node, wanted);
-    return refuse(request, error) ? NULL : node;
+    return reply_if_error(request, error) ? NULL : node;
 }
 
 static void on_init(void *mount, struct fuse_conn_info *connection)
@@ -58,41 +58,41 @@ static void on_init(void *mount, struct fuse_conn_info *connection)
     connection->max_write = LARGEST_WRITE;
     /* With it, `echo > control` would leave the kernel sure that the size is 0. */
     connection->want &= ~(unsigned)FUSE_CAP_ATOMIC_O_TRUNC;
-    ((struct mount *)mount)->answering = true;
+    ((struct mount *)mount)->initialized = true;
 }
 
 static void on_lookup(fuse_req_t request, fuse_ino_t inode, const char *name)
 {
     struct mount *mount = mount_of(request);
     struct node *child = NULL;
-    if (from_poker(request)) {
-        child = pokes_find(mount->pokes, node_by_inode(mount, inode), name);
+    if (is_from_helper(request)) {
+        child = touch_queue_lookup(mount->touch_queue, node_by_inode(mount, inode), name);
     } else {
-        struct node *folder = reach(request, inode, X_OK);
-        if (!folder || refuse(request, strlen(name) > NAME_MAX ? ENAMETOOLONG : 0))
+        struct node *folder = find_node(request, inode, X_OK);
+        if (!folder || reply_if_error(request, strlen(name) > NAME_MAX ? ENAMETOOLONG : 0))
             return;
         child = node_child(folder, name);
-        if (!child && folder->type->behaviour->find)
-            child = folder->type->behaviour->find(mount, folder, name);
+        if (!child && folder->type->ops->find)
+            child = folder->type->ops->find(mount, folder, name);
     }
-    if (refuse(request, child ? 0 : ENOENT))
+    if (reply_if_error(request, child ? 0 : ENOENT))
         return;
-    child->known = true;
+    child->looked_up = true;
     attributes_reply_entry(request, child);
 }
 
 /* A file that is gone still answers fstat(), as an unlinked one does. */
-static struct node *reach_attributes(fuse_req_t request, fuse_ino_t inode)
+static struct node *find_node_for_stat(fuse_req_t request, fuse_ino_t inode)
 {
     struct node *node = node_by_inode(mount_of(request), inode);
     bool answers =
-        node && (!node->gone || (node->handles && !node->children) || from_poker(request));
-    return refuse(request, answers ? 0 : ESTALE) ? NULL : node;
+        node && (!node->gone || (node->handles && !node->children) || is_from_helper(request));
+    return reply_if_error(request, answers ? 0 : ESTALE) ? NULL : node;
 }
 
 static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
 {
-    struct node *node = reach_attributes(request, inode);
+    struct node *node = find_node_for_stat(request, inode);
     if (node)
         attributes_reply_stat(request, node, file ? handle_of(file) : NULL);
 }
@@ -101,62 +101,64 @@ static void on_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *attrib
                        G_GNUC_UNUSED struct fuse_file_info *file)
 {
     struct mount *mount = mount_of(request);
-    struct node *node = reach_attributes(request, inode);
+    struct node *node = find_node_for_stat(request, inode);
     if (!node)
         return;
-    bool poked = from_poker(request) && pokes_expect(mount->pokes, POKE_MODIFY) == node;
-    if (!poked && refuse(request, access_check(mount, request, node, W_OK)))
+    bool is_touch = is_from_helper(request) &&
+                    touch_queue_expected_node(mount->touch_queue, TOUCH_MODIFY) == node;
+    if (!is_touch && reply_if_error(request, access_check(mount, request, node, W_OK)))
         return;
     /* Elsewhere, truncating and touching are harmless, and tools do them before they write. */
     int error = which & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID) ? EPERM : 0;
     if (inbox_contains(node))
         error = inbox_set_attributes(mount, node, attributes, which);
-    else if (node->type->behaviour == &inbox_folder)
+    else if (node->type->ops == &inbox_folder)
         error = 0; /* `cp -a app/. inbox` gives it the mode of `app` */
-    if (!refuse(request, error))
+    if (!reply_if_error(request, error))
         attributes_reply_change(request, node);
 }
 
 static void on_access(fuse_req_t request, fuse_ino_t inode, int wanted)
 {
-    const struct node *node = reach(request, inode, wanted);
+    const struct node *node = find_node(request, inode, wanted);
     if (node)
         fuse_reply_err(request, 0);
 }
 
 static void on_readlink(fuse_req_t request, fuse_ino_t inode)
 {
-    const struct node *node = reach(request, inode, R_OK);
+    const struct node *node = find_node(request, inode, R_OK);
     if (node)
         fuse_reply_readlink(request, inbox_content(node)->str);
 }
 
 /* A folder whose names the caller may change, which only those of the inbox are. */
-static struct node *reach_to_change(fuse_req_t request, fuse_ino_t inode)
+static struct node *find_writable_folder(fuse_req_t request, fuse_ino_t inode)
 {
-    struct node *folder = reach(request, inode, W_OK | X_OK);
+    struct node *folder = find_node(request, inode, W_OK | X_OK);
     if (!folder)
         return NULL;
-    bool in_inbox = inbox_contains(folder) || folder->type->behaviour == &inbox_folder;
-    return refuse(request, in_inbox ? 0 : EPERM) ? NULL : folder;
+    bool in_inbox = inbox_contains(folder) || folder->type->ops == &inbox_folder;
+    return reply_if_error(request, in_inbox ? 0 : EPERM) ? NULL : folder;
 }
 
-static void make(fuse_req_t request, fuse_ino_t inode, const char *name, mode_t mode,
-                 const char *target)
+static void make_node(fuse_req_t request, fuse_ino_t inode, const char *name, mode_t mode,
+                      const char *target)
 {
     struct mount *mount = mount_of(request);
     struct node *node = NULL;
-    if (from_poker(request)) {
-        node = pokes_expect(mount->pokes, POKE_CREATE);
-        if (!refuse(request, node ? 0 : EPERM))
+    if (is_from_helper(request)) {
+        node = touch_queue_expected_node(mount->touch_queue, TOUCH_CREATE);
+        if (!reply_if_error(request, node ? 0 : EPERM))
             attributes_reply_entry(request, node);
         return;
     }
     uid_t user = fuse_req_ctx(request)->uid;
-    struct node *folder = reach_to_change(request, inode);
-    if (!folder || refuse(request, inbox_make(mount, folder, name, mode, target, user, &node)))
+    struct node *folder = find_writable_folder(request, inode);
+    if (!folder ||
+        reply_if_error(request, inbox_make(mount, folder, name, mode, target, user, &node)))
         return;
-    node->known = true;
+    node->looked_up = true;
     attributes_reply_entry(request, node);
 }
 
@@ -164,53 +166,55 @@ static void make(fuse_req_t request, fuse_ino_t inode, const char *name, mode_t 
 static void on_mknod(fuse_req_t request, fuse_ino_t inode, const char *name, mode_t mode,
                      G_GNUC_UNUSED dev_t device)
 {
-    make(request, inode, name, mode, NULL);
+    make_node(request, inode, name, mode, NULL);
 }
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t inode, const char *name, mode_t mode)
 {
-    make(request, inode, name, S_IFDIR | mode, NULL);
+    make_node(request, inode, name, S_IFDIR | mode, NULL);
 }
 
 static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t inode, const char *name)
 {
-    make(request, inode, name, S_IFLNK | ACCESSPERMS, target);
+    make_node(request, inode, name, S_IFLNK | ACCESSPERMS, target);
 }
 
 static void on_link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t new_inode, const char *name)
 {
-    struct node *node = reach(request, inode, R_OK);
-    struct node *folder = node ? reach_to_change(request, new_inode) : NULL;
+    struct node *node = find_node(request, inode, R_OK);
+    struct node *folder = node ? find_writable_folder(request, new_inode) : NULL;
     struct node *link = NULL;
-    if (!folder || refuse(request, inbox_link(mount_of(request), node, folder, name, &link)))
+    if (!folder ||
+        reply_if_error(request, inbox_link(mount_of(request), node, folder, name, &link)))
         return;
-    link->known = true;
+    link->looked_up = true;
     attributes_reply_entry(request, link);
 }
 
 /* If the request is the poker's, answers it. */
-static bool humour_poker(fuse_req_t request, enum poke_action action)
+static bool reply_if_helper(fuse_req_t request, enum touch_action action)
 {
-    if (!from_poker(request))
+    if (!is_from_helper(request))
         return false;
-    fuse_reply_err(request, pokes_expect(mount_of(request)->pokes, action) ? 0 : EPERM);
+    fuse_reply_err(request,
+                   touch_queue_expected_node(mount_of(request)->touch_queue, action) ? 0 : EPERM);
     return true;
 }
 
-static struct node *reach_child_to_change(fuse_req_t request, fuse_ino_t inode, const char *name)
+static struct node *find_writable_child(fuse_req_t request, fuse_ino_t inode, const char *name)
 {
-    const struct node *folder = reach_to_change(request, inode);
+    const struct node *folder = find_writable_folder(request, inode);
     const struct node *child = folder ? node_child(folder, name) : NULL;
-    if (!folder || refuse(request, child ? 0 : ENOENT))
+    if (!folder || reply_if_error(request, child ? 0 : ENOENT))
         return NULL;
-    return reach(request, child->inode, W_OK);
+    return find_node(request, child->inode, W_OK);
 }
 
 static void on_remove(fuse_req_t request, fuse_ino_t inode, const char *name)
 {
-    if (humour_poker(request, POKE_DELETE))
+    if (reply_if_helper(request, TOUCH_DELETE))
         return;
-    struct node *node = reach_child_to_change(request, inode, name);
+    struct node *node = find_writable_child(request, inode, name);
     if (node)
         fuse_reply_err(request, inbox_remove(mount_of(request), node));
 }
@@ -218,15 +222,15 @@ static void on_remove(fuse_req_t request, fuse_ino_t inode, const char *name)
 static void on_rename(fuse_req_t request, fuse_ino_t inode, const char *name, fuse_ino_t new_inode,
                       const char *new_name, unsigned flags)
 {
-    if (humour_poker(request, POKE_RENAME))
+    if (reply_if_helper(request, TOUCH_RENAME))
         return;
-    struct node *node = reach_child_to_change(request, inode, name);
-    struct node *folder = node ? reach_to_change(request, new_inode) : NULL;
-    if (!folder || refuse(request, flags & RENAME_WHITEOUT ? EINVAL : 0))
+    struct node *node = find_writable_child(request, inode, name);
+    struct node *folder = node ? find_writable_folder(request, new_inode) : NULL;
+    if (!folder || reply_if_error(request, flags & RENAME_WHITEOUT ? EINVAL : 0))
         return;
     struct node *replaced = node_child(folder, new_name);
-    if (replaced && (refuse(request, flags & RENAME_NOREPLACE ? EEXIST : 0) ||
-                     !reach(request, replaced->inode, W_OK)))
+    if (replaced && (reply_if_error(request, flags & RENAME_NOREPLACE ? EEXIST : 0) ||
+                     !find_node(request, replaced->inode, W_OK)))
         return;
     if (flags & RENAME_EXCHANGE)
         fuse_reply_err(request,
@@ -237,26 +241,26 @@ static void on_rename(fuse_req_t request, fuse_ino_t inode, const char *name, fu
 
 static void reply_open(fuse_req_t request, struct handle *handle, struct fuse_file_info *file)
 {
-    const struct behaviour *behaviour = handle->node->type->behaviour;
+    const struct node_ops *ops = handle->node->type->ops;
     file->fh = (uintptr_t)handle;
     /* Through the page cache, a reader could get parts of two versions of a file. */
-    file->direct_io = !handle->node->children && !behaviour->uses_page_cache;
-    file->noflush = !behaviour->flush || (file->flags & O_ACCMODE) == O_RDONLY;
+    file->direct_io = !handle->node->children && !ops->uses_page_cache;
+    file->noflush = !ops->flush || (file->flags & O_ACCMODE) == O_RDONLY;
     if (fuse_reply_open(request, file) != 0)
         handle_close(handle);
 }
 
-static void open_for_poker(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
+static void open_for_helper(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
 {
     struct mount *mount = mount_of(request);
-    struct node *node = pokes_expect(mount->pokes, POKE_MODIFY);
-    if (!refuse(request, node && node->inode == inode ? 0 : ESTALE))
-        reply_open(request, handle_open_idle(mount, node), file);
+    struct node *node = touch_queue_expected_node(mount->touch_queue, TOUCH_MODIFY);
+    if (!reply_if_error(request, node && node->inode == inode ? 0 : ESTALE))
+        reply_open(request, handle_open_dummy(mount, node), file);
 }
 
-static void answer_open(struct pending *open, int error)
+static void answer_open(struct deferred_request *open, int error)
 {
-    if (refuse(open->request, error))
+    if (reply_if_error(open->request, error))
         handle_close(open->handle);
     else
         reply_open(open->request, open->handle, &(struct fuse_file_info){ .flags = open->flags });
@@ -265,30 +269,31 @@ static void answer_open(struct pending *open, int error)
 /* For most readers the read waits, so that a script can open a wait and then give its command. */
 static void finish_open(fuse_req_t request, struct handle *handle, struct fuse_file_info *file)
 {
-    const struct behaviour *behaviour = handle->node->type->behaviour;
-    bool may_fail = behaviour->fetch || handle->undecided || handle->error;
+    const struct node_ops *ops = handle->node->type->ops;
+    bool may_fail = ops->fetch || handle->result_pending || handle->error;
     if (!may_fail || !caller_hides_read_errors(handle->thread)) {
         reply_open(request, handle, file);
         return;
     }
-    if (behaviour->fetch)
-        behaviour->fetch(handle);
-    handle_await(&(struct pending){ handle, request, answer_open, .flags = file->flags });
+    if (ops->fetch)
+        ops->fetch(handle);
+    handle_await_result(
+        &(struct deferred_request){ handle, request, answer_open, .flags = file->flags });
 }
 
 static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
 {
-    if (from_poker(request)) {
-        open_for_poker(request, inode, file);
+    if (is_from_helper(request)) {
+        open_for_helper(request, inode, file);
         return;
     }
     int mode = file->flags & O_ACCMODE;
     int wanted =
         (mode != O_WRONLY ? R_OK : 0) | (mode != O_RDONLY || file->flags & O_TRUNC ? W_OK : 0);
-    struct node *node = reach(request, inode, wanted);
+    struct node *node = find_node(request, inode, wanted);
     struct handle *handle = NULL;
-    if (node && !refuse(request, handle_open(mount_of(request), node, fuse_req_ctx(request),
-                                             file->flags, &handle)))
+    if (node && !reply_if_error(request, handle_open(mount_of(request), node, fuse_req_ctx(request),
+                                                     file->flags, &handle)))
         finish_open(request, handle, file);
 }
 
@@ -296,30 +301,30 @@ static void on_read(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_t s
                     struct fuse_file_info *file)
 {
     struct handle *handle = handle_of(file);
-    const struct behaviour *behaviour = handle->node->type->behaviour;
+    const struct node_ops *ops = handle->node->type->ops;
     /*
      * sendfile() and splice() go through the page cache even so, in reads that have no lock owner.
      * On this errno the tools that use them fall back to read().
      */
-    bool is_served = file->lock_owner || behaviour->uses_page_cache ||
-                     (behaviour->may_be_cached && behaviour->may_be_cached(handle));
-    if (!refuse(request, is_served ? 0 : EINVAL))
-        behaviour->read(handle, request, size, offset);
+    bool is_served = file->lock_owner || ops->uses_page_cache ||
+                     (ops->may_be_cached && ops->may_be_cached(handle));
+    if (!reply_if_error(request, is_served ? 0 : EINVAL))
+        ops->read(handle, request, size, offset);
 }
 
 static void on_write(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, const char *bytes,
                      size_t size, off_t offset, struct fuse_file_info *file)
 {
     struct handle *handle = handle_of(file);
-    if (!refuse(request, handle_is_idle(handle) ? EPERM : 0))
-        handle->node->type->behaviour->write(handle, request, bytes, size, offset);
+    if (!reply_if_error(request, handle_is_dummy(handle) ? EPERM : 0))
+        handle->node->type->ops->write(handle, request, bytes, size, offset);
 }
 
 static void on_fallocate(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, int mode, off_t offset,
                          off_t length, struct fuse_file_info *file)
 {
     struct node *node = handle_of(file)->node;
-    if (!refuse(request, inbox_contains(node) ? 0 : EOPNOTSUPP))
+    if (!reply_if_error(request, inbox_contains(node) ? 0 : EOPNOTSUPP))
         fuse_reply_err(
             request, inbox_allocate(mount_of(request), node, mode, (size_t)offset, (size_t)length));
 }
@@ -328,8 +333,8 @@ static void on_flush(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode,
                      struct fuse_file_info *file)
 {
     struct handle *handle = handle_of(file);
-    const struct behaviour *behaviour = handle->node->type->behaviour;
-    fuse_reply_err(request, behaviour->flush ? behaviour->flush(handle) : 0);
+    const struct node_ops *ops = handle->node->type->ops;
+    fuse_reply_err(request, ops->flush ? ops->flush(handle) : 0);
 }
 
 static void on_release(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode,
@@ -361,7 +366,7 @@ static GString *list_folder(fuse_req_t request, const struct node *folder)
     GString *out = g_string_new(NULL);
     append_name(out, request, ".", folder);
     append_name(out, request, "..", folder->parent ? folder->parent : folder);
-    if (folder->type->behaviour->hides_children)
+    if (folder->type->ops->hides_children)
         return out;
     g_autoptr(GPtrArray) children = node_children(folder);
     EACH (const struct node, child, children)
@@ -375,7 +380,8 @@ static void on_readdir(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_
 {
     struct handle *handle = handle_of(file);
     bool is_new = offset == 0 || !handle->snapshot;
-    if (!refuse(request, is_new ? snapshot_of_text(handle, list_folder(request, handle->node)) : 0))
+    if (!reply_if_error(request,
+                        is_new ? snapshot_of_text(handle, list_folder(request, handle->node)) : 0))
         handle_reply_text(request, snapshot_text(handle->snapshot, 0), size, offset);
 }
 

@@ -5,13 +5,13 @@
 #include <errno.h>
 
 /* A listing cannot be compared before it is written, and no clock in one counts below a second. */
-#define LISTING_LIFE SECOND
+#define LISTING_REUSE_TIME SECOND
 
 struct snapshot {
     GString *text;
     struct listing *rest; /* what is still to be written, or NULL */
     size_t length;
-    msec taken;
+    msec created;
     uid_t user;
     unsigned handles;
 };
@@ -43,7 +43,7 @@ void snapshot_release(struct handle *handle)
     snapshot_free(snapshot);
 }
 
-static int share(struct handle *handle, struct snapshot *snapshot)
+static int attach(struct handle *handle, struct snapshot *snapshot)
 {
     snapshot->handles++;
     snapshot_release(handle);
@@ -59,24 +59,24 @@ static size_t bytes_without_own(const struct handle *handle)
 }
 
 /* Takes the text and the rest. One file can always be read, however long it is. */
-static int hold_new(struct handle *handle, GString *text, struct listing *rest)
+static int attach_new(struct handle *handle, GString *text, struct listing *rest)
 {
     struct snapshot *snapshot = g_new(struct snapshot, 1);
     *snapshot = (struct snapshot){
         .text = text,
         .rest = rest,
         .length = text->len + (rest ? listing_length_after_head(rest) : 0),
-        .taken = clock_steady(),
+        .created = clock_steady(),
         .user = handle->user,
     };
-    size_t held = bytes_without_own(handle);
-    if (held > 0 && held + snapshot->length > LIMIT_SNAPSHOT_BYTES) {
+    size_t used = bytes_without_own(handle);
+    if (used > 0 && used + snapshot->length > LIMIT_SNAPSHOT_BYTES) {
         snapshot_free(snapshot);
         return EMFILE;
     }
     set_bytes(handle->mount, handle->user,
               bytes_of(handle->mount, handle->user) + snapshot->length);
-    return share(handle, snapshot);
+    return attach(handle, snapshot);
 }
 
 /* The newest that was taken since the node last changed, or NULL. */
@@ -86,29 +86,29 @@ static struct snapshot *newest_of(const struct node *node)
     for (const GList *link = node->handles; link; link = link->next) {
         const struct handle *handle = link->data;
         struct snapshot *snapshot = handle->changed ? NULL : handle->snapshot;
-        if (snapshot && (!newest || snapshot->taken > newest->taken))
+        if (snapshot && (!newest || snapshot->created > newest->created))
             newest = snapshot;
     }
     return newest;
 }
 
-int snapshot_of_text(struct handle *handle, GString *taken)
+int snapshot_of_text(struct handle *handle, GString *text)
 {
     struct snapshot *newest = newest_of(handle->node);
-    if (!newest || !g_string_equal(newest->text, taken))
-        return hold_new(handle, taken, NULL);
-    g_string_free(taken, true);
-    return share(handle, newest);
+    if (!newest || !g_string_equal(newest->text, text))
+        return attach_new(handle, text, NULL);
+    g_string_free(text, true);
+    return attach(handle, newest);
 }
 
 int snapshot_of_listing(struct handle *handle, const struct listing_format *format,
                         const struct view *view)
 {
     struct snapshot *newest = newest_of(handle->node);
-    if (newest && clock_steady() - newest->taken < LISTING_LIFE)
-        return share(handle, newest);
+    if (newest && clock_steady() - newest->created < LISTING_REUSE_TIME)
+        return attach(handle, newest);
     GString *head = g_string_new(NULL);
-    return hold_new(handle, head, listing_open(head, format, view));
+    return attach_new(handle, head, listing_open(head, format, view));
 }
 
 size_t snapshot_length(const struct snapshot *snapshot)

@@ -7,7 +7,7 @@
 #include "handle.h"
 
 /* Both give the handle a snapshot in place of its last. They return 0, or EMFILE past the limit. */
-int snapshot_of_text(struct handle *handle, GString *taken);
+int snapshot_of_text(struct handle *handle, GString *text);
 int snapshot_of_listing(struct handle *handle, const struct listing_format *format,
                         const struct view *view);
 void snapshot_release(struct handle *handle);

@@ -1,6 +1,6 @@
 #include "folder_diff.h"
 
-struct changes {
+struct folder_diff {
     const struct node *folder;
     GString *text; /* each file's, ending with a NUL, in the order of the table */
 };
@@ -15,34 +15,34 @@ static void append_content(GString *out, const struct node_type *type, const str
         type->render(out, view);
 }
 
-struct changes *changes_begin(const struct node *folder, const struct view *before)
+struct folder_diff *folder_diff_begin(const struct node *folder, const struct view *before)
 {
-    struct changes *changes = g_new(struct changes, 1);
-    *changes = (struct changes){ folder, g_string_new(NULL) };
+    struct folder_diff *diff = g_new(struct folder_diff, 1);
+    *diff = (struct folder_diff){ folder, g_string_new(NULL) };
     g_autoptr(GString) content = g_string_new(NULL);
     for (const struct node_type *type = folder->type->children; type->name; type++) {
         append_content(g_string_truncate(content, 0), type, before);
-        g_string_append_len(changes->text, content->str, (gssize)content->len + 1);
+        g_string_append_len(diff->text, content->str, (gssize)content->len + 1);
     }
-    return changes;
+    return diff;
 }
 
-void changes_publish(struct changes *changes, struct mount *mount, const struct view *after)
+void folder_diff_notify(struct folder_diff *diff, struct mount *mount, const struct view *after)
 {
-    const char *old = changes->text->str;
+    const char *old = diff->text->str;
     g_autoptr(GString) content = g_string_new(NULL);
-    for (const struct node_type *type = changes->folder->type->children; type->name; type++) {
+    for (const struct node_type *type = diff->folder->type->children; type->name; type++) {
         append_content(g_string_truncate(content, 0), type, after);
-        struct node *file = node_child(changes->folder, type->name);
+        struct node *file = node_child(diff->folder, type->name);
         if (file && strcmp(old, content->str) != 0)
             node_changed(mount, file);
         old = strchr(old, '\0') + 1;
     }
-    changes_free(changes);
+    folder_diff_free(diff);
 }
 
-void changes_free(struct changes *changes)
+void folder_diff_free(struct folder_diff *diff)
 {
-    g_string_free(changes->text, true);
-    g_free(changes);
+    g_string_free(diff->text, true);
+    g_free(diff);
 }

@@ -3,9 +3,9 @@
 
 #include "../fs/node.h"
 
-struct changes;
+struct folder_diff;
 
-struct changes *changes_begin(const struct node *folder, const struct view *before);
+struct folder_diff *folder_diff_begin(const struct node *folder, const struct view *before);
 /* `after` has the same time as `before`, so that a clock's ticking is no change. Frees. */
-void changes_publish(struct changes *changes, struct mount *mount, const struct view *after);
-void changes_free(struct changes *changes);
+void folder_diff_notify(struct folder_diff *diff, struct mount *mount, const struct view *after);
+void folder_diff_free(struct folder_diff *diff);

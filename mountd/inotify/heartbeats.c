@@ -4,7 +4,7 @@
 
 #include "topofs/base/each.h"
 
-struct beats {
+struct heartbeats {
     struct mount *mount;
     GHashTable *files; /* by supervisor's record: an array of the nodes that it changes, held */
 };
@@ -15,55 +15,56 @@ static void release_files(struct mount *mount, GPtrArray *files)
         node_unref(mount, file);
 }
 
-struct beats *beats_new(struct mount *mount)
+struct heartbeats *heartbeats_new(struct mount *mount)
 {
-    struct beats *beats = g_new(struct beats, 1);
-    beats->mount = mount;
-    beats->files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
-    return beats;
+    struct heartbeats *heartbeats = g_new(struct heartbeats, 1);
+    heartbeats->mount = mount;
+    heartbeats->files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    return heartbeats;
 }
 
-void beats_free(struct beats *beats)
+void heartbeats_free(struct heartbeats *heartbeats)
 {
-    EACH_VALUE (GPtrArray, files, beats->files)
-        release_files(beats->mount, files);
-    g_hash_table_unref(beats->files);
-    g_free(beats);
+    EACH_VALUE (GPtrArray, files, heartbeats->files)
+        release_files(heartbeats->mount, files);
+    g_hash_table_unref(heartbeats->files);
+    g_free(heartbeats);
 }
 
-static GPtrArray *files_of(struct beats *beats, struct model_supervisor *supervisor)
+static GPtrArray *files_of(struct heartbeats *heartbeats, struct model_supervisor *supervisor)
 {
-    GPtrArray *files = g_hash_table_lookup(beats->files, supervisor);
+    GPtrArray *files = g_hash_table_lookup(heartbeats->files, supervisor);
     if (files)
         return files;
     files = g_ptr_array_new();
     EACH (const struct model_slot, occupant, supervisor->used_slots) {
         const struct node *folder =
-            occupant->topology ? node_child(beats->mount->topologies, occupant->topology) : NULL;
+            occupant->topology ? node_child(heartbeats->mount->topologies, occupant->topology)
+                               : NULL;
         if (folder)
             g_ptr_array_add(files, node_ref(node_child(folder, "heartbeat")));
     }
-    g_hash_table_insert(beats->files, supervisor, files);
+    g_hash_table_insert(heartbeats->files, supervisor, files);
     return files;
 }
 
-void beats_take(struct beats *beats, struct model_supervisor *supervisor, msec heard)
+void heartbeats_add(struct heartbeats *heartbeats, struct model_supervisor *supervisor, msec heard)
 {
     /* Most of a period, so that a topology on many hosts is signalled as often as one on one. */
     msec quiet = supervisor->heard == UNKNOWN ? 0 : (heard - supervisor->heard) * 3 / 4;
     supervisor->heard = heard;
     msec now = clock_wall();
-    const GPtrArray *files = files_of(beats, supervisor);
+    const GPtrArray *files = files_of(heartbeats, supervisor);
     EACH (struct node, file, files) {
         if (ABS(now - file->mtime) >= quiet)
-            node_beat(beats->mount, file);
+            node_beat(heartbeats->mount, file);
     }
 }
 
-void beats_forget(struct beats *beats, const struct model_supervisor *supervisor)
+void heartbeats_forget(struct heartbeats *heartbeats, const struct model_supervisor *supervisor)
 {
-    GPtrArray *files = g_hash_table_lookup(beats->files, supervisor);
+    GPtrArray *files = g_hash_table_lookup(heartbeats->files, supervisor);
     if (files)
-        release_files(beats->mount, files);
-    g_hash_table_remove(beats->files, supervisor);
+        release_files(heartbeats->mount, files);
+    g_hash_table_remove(heartbeats->files, supervisor);
 }

@@ -3,10 +3,10 @@
 
 #include "../mount.h"
 
-struct beats *beats_new(struct mount *mount);
-void beats_free(struct beats *beats);
+struct heartbeats *heartbeats_new(struct mount *mount);
+void heartbeats_free(struct heartbeats *heartbeats);
 
 /* Sets the record's `heard`, and signals the `heartbeat` of the topologies that run there. */
-void beats_take(struct beats *beats, struct model_supervisor *supervisor, msec heard);
+void heartbeats_add(struct heartbeats *heartbeats, struct model_supervisor *supervisor, msec heard);
 /* Before the record is freed. */
-void beats_forget(struct beats *beats, const struct model_supervisor *supervisor);
+void heartbeats_forget(struct heartbeats *heartbeats, const struct model_supervisor *supervisor);

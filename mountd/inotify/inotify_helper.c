@@ -22,7 +22,7 @@ enum {
 };
 
 /* A failure means that the file or the mount has gone meanwhile, and then nobody needs to hear. */
-static void poke(const struct poke_message *message, int copy)
+static void touch(const struct touch_message *message, int copy)
 {
     const char *mountpoint = message->paths;
     const char *path = strchr(mountpoint, '\0') + 1;
@@ -35,18 +35,18 @@ static void poke(const struct poke_message *message, int copy)
         return;
 
     bool folder = S_ISDIR(message->mode);
-    if (message->action == POKE_MODIFY) {
+    if (message->action == TOUCH_MODIFY) {
         /* Setting mtime alone is heard as MODIFY. O_TRUNC is too, but zeroes the kernel's size. */
         const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_nsec = UTIME_NOW } };
         AUTO_CLOSE int file = openat(root, path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
         if (file >= 0)
             futimens(file, times);
-    } else if (message->action == POKE_EXPIRE || (message->action == POKE_CREATE && folder)) {
+    } else if (message->action == TOUCH_EXPIRE || (message->action == TOUCH_CREATE && folder)) {
         /* mkdir has a cached name looked up again, and goes no further if the folder is found. */
         mkdirat(root, path, 0);
-    } else if (message->action == POKE_CREATE) {
+    } else if (message->action == TOUCH_CREATE) {
         mknodat(root, path, S_IFREG, 0);
-    } else if (message->action == POKE_DELETE) {
+    } else if (message->action == TOUCH_DELETE) {
         unlinkat(root, path, folder ? AT_REMOVEDIR : 0);
     } else {
         (void)renameat(root, path, root, new_path);
@@ -63,7 +63,7 @@ static void drop_if_unmounted(int *copy)
         close(g_steal_fd(copy));
 }
 
-int poker_main(void)
+int inotify_helper_main(void)
 {
     enum {
         DAEMON,
@@ -77,14 +77,14 @@ int poker_main(void)
                      .revents = POLLPRI },
     };
     prctl(PR_SET_NAME, "topofs-poker");
-    for (struct poke_message message = { 0 };; poll(sources, G_N_ELEMENTS(sources), -1)) {
+    for (struct touch_message message = { 0 };; poll(sources, G_N_ELEMENTS(sources), -1)) {
         if (sources[MOUNTS].revents && copy >= 0)
             drop_if_unmounted(&copy);
         if (!sources[DAEMON].revents)
             continue;
         if (recv(SOCKET_FD, &message, sizeof message, 0) <= 0)
             return EXIT_SUCCESS;
-        poke(&message, copy);
+        touch(&message, copy);
         send(SOCKET_FD, "", 1, MSG_NOSIGNAL);
     }
 }

@@ -7,28 +7,28 @@
 
 #include <sys/types.h>
 
-#define POKER_ARGUMENT "--poker"
+#define INOTIFY_HELPER_ARGUMENT "--poker"
 
-enum poke_action {
-    POKE_MODIFY,
-    POKE_CREATE,
-    POKE_DELETE,
-    POKE_RENAME,
-    POKE_EXPIRE, /* ends the caching of a folder's name, and is not heard */
+enum touch_action {
+    TOUCH_MODIFY,
+    TOUCH_CREATE,
+    TOUCH_DELETE,
+    TOUCH_RENAME,
+    TOUCH_EXPIRE, /* ends the caching of a folder's name, and is not heard */
 };
 
 enum {
-    POKE_PATHS_BYTES = 8192
+    TOUCH_PATHS_BYTES = 8192
 };
 
 /* A packet on the poker's socket. It answers each with one byte. */
-struct poke_message {
-    enum poke_action action;
+struct touch_message {
+    enum touch_action action;
     mode_t mode;
     dev_t device;
     /* The mountpoint, a path below it, and a rename's new path, each ending with a NUL. */
-    char paths[POKE_PATHS_BYTES];
+    char paths[TOUCH_PATHS_BYTES];
 };
 
 /* The whole life of that process, which is passed its socket, and perhaps a mountpoint_copy. */
-int poker_main(void);
+int inotify_helper_main(void);

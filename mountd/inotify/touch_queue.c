@@ -14,288 +14,291 @@
 #include <unistd.h>
 
 #define RESTART_DELAY ((msec)200)
-#define LONGEST_POKE (5 * SECOND)
+#define LONGEST_TOUCH (5 * SECOND)
 /* After this long, a slow lane goes before a storm of urgent pokes. */
-#define LONGEST_YIELD ((msec)100)
+#define LONGEST_STARVATION ((msec)100)
 
 enum {
     MOST_QUEUED = 200000
 };
 
-enum lane {
-    LANE_URGENT,
-    LANE_SUMMARY, /* the files about the whole cluster, which nearly every change touches */
-    LANE_BEAT,
-    LANE_COUNT
+enum priority {
+    PRIORITY_URGENT,
+    PRIORITY_SUMMARY, /* the files about the whole cluster, which nearly every change touches */
+    PRIORITY_HEARTBEAT,
+    PRIORITY_COUNT
 };
 
 /* The least time between two pokes of a lane. */
-static const msec spacing[LANE_COUNT] = { [LANE_SUMMARY] = 5, [LANE_BEAT] = 50 };
+static const msec min_interval[PRIORITY_COUNT] = {
+    [PRIORITY_SUMMARY] = 5, [PRIORITY_HEARTBEAT] = 50
+};
 
-struct poke {
-    enum poke_action action;
+struct touch {
+    enum touch_action action;
     struct node *node;
     char *path; /* as it was when the poke was queued */
     char *new_path;
     msec queued;
 };
 
-struct pokes {
+struct touch_queue {
     struct mount *mount;
     bool started;
     dev_t device;
-    pid_t poker; /* or 0 */
+    pid_t helper; /* or 0 */
     int socket;
 
-    GQueue lanes[LANE_COUNT];
-    msec lane_opens[LANE_COUNT];
+    GQueue waiting[PRIORITY_COUNT];
+    msec next_send[PRIORITY_COUNT];
     bool overflowed;
-    struct poke *current;
+    struct touch *current;
 
-    struct alarm restart;
-    struct alarm overdue;
-    struct alarm lane_wait;
+    struct timeout restart;
+    struct timeout overdue;
+    struct timeout rate_limit;
 };
 
-static void poke_free(struct pokes *pokes, struct poke *poke)
+static void touch_free(struct touch_queue *queue, struct touch *touch)
 {
-    if (poke->action == POKE_CREATE)
-        poke->node->unannounced = false;
-    node_unref(pokes->mount, poke->node);
-    g_free(poke->path);
-    g_free(poke->new_path);
-    g_free(poke);
+    if (touch->action == TOUCH_CREATE)
+        touch->node->unannounced = false;
+    node_unref(queue->mount, touch->node);
+    g_free(touch->path);
+    g_free(touch->new_path);
+    g_free(touch);
 }
 
-static struct poke *enqueue(struct pokes *pokes, enum lane lane, enum poke_action action,
-                            struct node *node)
+static struct touch *enqueue(struct touch_queue *queue, enum priority priority,
+                             enum touch_action action, struct node *node)
 {
-    if (action == POKE_MODIFY && (node->gone || node->queued & (1U << lane)))
+    if (action == TOUCH_MODIFY && (node->gone || node->queued_touches & (1U << priority)))
         return NULL;
     /* Nobody can be watching in a folder that was never looked up. */
-    if (!pokes->started || !node->parent->known)
+    if (!queue->started || !node->parent->looked_up)
         return NULL;
-    if (pokes->lanes[lane].length >= MOST_QUEUED) {
-        if (!pokes->overflowed)
+    if (queue->waiting[priority].length >= MOST_QUEUED) {
+        if (!queue->overflowed)
             log_warning("file watchers are missing changes, which come too fast");
-        pokes->overflowed = true;
+        queue->overflowed = true;
         return NULL;
     }
-    if (action == POKE_MODIFY)
-        node->queued |= (uint8_t)(1U << lane);
-    if (action == POKE_CREATE)
+    if (action == TOUCH_MODIFY)
+        node->queued_touches |= (uint8_t)(1U << priority);
+    if (action == TOUCH_CREATE)
         node->unannounced = true;
 
-    struct poke *poke = g_new(struct poke, 1);
-    *poke = (struct poke){ action, node_ref(node), node_path(node), .queued = clock_steady() };
-    g_queue_push_tail(&pokes->lanes[lane], poke);
-    return poke;
+    struct touch *touch = g_new(struct touch, 1);
+    *touch = (struct touch){ action, node_ref(node), node_path(node), .queued = clock_steady() };
+    g_queue_push_tail(&queue->waiting[priority], touch);
+    return touch;
 }
 
-void pokes_add(struct pokes *pokes, enum poke_action action, struct node *node)
+void touch_queue_add(struct touch_queue *queue, enum touch_action action, struct node *node)
 {
     bool summary =
-        node->parent == pokes->mount->root && (node->type->render || node->type->listing);
-    enqueue(pokes, summary ? LANE_SUMMARY : LANE_URGENT, action, node);
+        node->parent == queue->mount->root && (node->type->render || node->type->listing);
+    enqueue(queue, summary ? PRIORITY_SUMMARY : PRIORITY_URGENT, action, node);
 }
 
-void pokes_add_beat(struct pokes *pokes, struct node *node)
+void touch_queue_add_heartbeat(struct touch_queue *queue, struct node *node)
 {
-    enqueue(pokes, LANE_BEAT, POKE_MODIFY, node);
+    enqueue(queue, PRIORITY_HEARTBEAT, TOUCH_MODIFY, node);
 }
 
-void pokes_add_rename(struct pokes *pokes, struct node *node, const char *name)
+void touch_queue_add_rename(struct touch_queue *queue, struct node *node, const char *name)
 {
-    struct poke *poke = enqueue(pokes, LANE_URGENT, POKE_RENAME, node);
-    if (poke)
-        poke->new_path = g_strdup_printf("%.*s%s", (int)(strlen(poke->path) - strlen(node->name)),
-                                         poke->path, name);
+    struct touch *touch = enqueue(queue, PRIORITY_URGENT, TOUCH_RENAME, node);
+    if (touch)
+        touch->new_path = g_strdup_printf("%.*s%s", (int)(strlen(touch->path) - strlen(node->name)),
+                                          touch->path, name);
 }
 
 /* The lane to serve now, or LANE_COUNT. Sets an alarm for one that must wait. */
-static enum lane choose_lane(struct pokes *pokes, msec now)
+static enum priority choose_priority(struct touch_queue *queue, msec now)
 {
-    enum lane chosen = LANE_COUNT;
-    msec next_opening = NEVER;
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        const struct poke *first = g_queue_peek_head(&pokes->lanes[lane]);
-        if (first && pokes->lane_opens[lane] > now)
-            next_opening = MIN(next_opening, pokes->lane_opens[lane]);
-        else if (first && (chosen == LANE_COUNT || now - first->queued > LONGEST_YIELD))
-            chosen = lane;
+    enum priority chosen = PRIORITY_COUNT;
+    msec next_allowed = NEVER;
+    for (enum priority priority = 0; priority < PRIORITY_COUNT; priority++) {
+        const struct touch *first = g_queue_peek_head(&queue->waiting[priority]);
+        if (first && queue->next_send[priority] > now)
+            next_allowed = MIN(next_allowed, queue->next_send[priority]);
+        else if (first && (chosen == PRIORITY_COUNT || now - first->queued > LONGEST_STARVATION))
+            chosen = priority;
     }
-    if (chosen == LANE_COUNT && next_opening != NEVER)
-        alarm_set(pokes->mount->alarms, &pokes->lane_wait, next_opening);
+    if (chosen == PRIORITY_COUNT && next_allowed != NEVER)
+        timeout_set(queue->mount->timeouts, &queue->rate_limit, next_allowed);
     return chosen;
 }
 
-static bool transmit(struct pokes *pokes, const struct poke *poke)
+static bool send_to_helper(struct touch_queue *queue, const struct touch *touch)
 {
-    struct poke_message message = { poke->action, poke->node->mode, pokes->device, "" };
+    struct touch_message message = { touch->action, touch->node->mode, queue->device, "" };
     int length =
-        g_snprintf(message.paths, sizeof message.paths, "%s%c%s%c%s", pokes->mount->mountpoint, 0,
-                   poke->path, 0, poke->new_path ? poke->new_path : "");
+        g_snprintf(message.paths, sizeof message.paths, "%s%c%s%c%s", queue->mount->mountpoint, 0,
+                   touch->path, 0, touch->new_path ? touch->new_path : "");
     if ((size_t)length >= sizeof message.paths)
         return false;
     /* If the poker has died, its socket is about to say so, and the poke is queued again. */
-    send(pokes->socket, &message, offsetof(struct poke_message, paths) + (size_t)length + 1,
+    send(queue->socket, &message, offsetof(struct touch_message, paths) + (size_t)length + 1,
          MSG_NOSIGNAL | MSG_DONTWAIT);
     return true;
 }
 
-void pokes_send(struct pokes *pokes)
+void touch_queue_send(struct touch_queue *queue)
 {
     msec now = clock_steady();
-    for (enum lane lane;
-         pokes->poker && !pokes->current && (lane = choose_lane(pokes, now)) != LANE_COUNT;) {
-        struct poke *poke = g_queue_pop_head(&pokes->lanes[lane]);
-        struct node *node = poke->node;
-        if (poke->action == POKE_MODIFY)
-            node->queued &= (uint8_t) ~(1U << lane);
-        if ((poke->action == POKE_MODIFY && node->gone) || !transmit(pokes, poke)) {
-            poke_free(pokes, poke);
+    for (enum priority priority; queue->helper && !queue->current &&
+                                 (priority = choose_priority(queue, now)) != PRIORITY_COUNT;) {
+        struct touch *touch = g_queue_pop_head(&queue->waiting[priority]);
+        struct node *node = touch->node;
+        if (touch->action == TOUCH_MODIFY)
+            node->queued_touches &= (uint8_t) ~(1U << priority);
+        if ((touch->action == TOUCH_MODIFY && node->gone) || !send_to_helper(queue, touch)) {
+            touch_free(queue, touch);
             continue;
         }
-        pokes->current = poke;
-        pokes->lane_opens[lane] = now + spacing[lane];
-        alarm_set(pokes->mount->alarms, &pokes->overdue, now + LONGEST_POKE);
+        queue->current = touch;
+        queue->next_send[priority] = now + min_interval[priority];
+        timeout_set(queue->mount->timeouts, &queue->overdue, now + LONGEST_TOUCH);
     }
 }
 
-static bool spawn_poker(struct pokes *pokes, GError **error)
+static bool spawn_helper(struct touch_queue *queue, GError **error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return fail_errno(error, "cannot make a socket");
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
-    const char *path = pokes->mount->mountpoint;
+    const char *path = queue->mount->mountpoint;
     AUTO_CLOSE int copy =
-        mountpoint_device(AT_FDCWD, path) == pokes->device ? mountpoint_copy(path) : -1;
+        mountpoint_device(AT_FDCWD, path) == queue->device ? mountpoint_copy(path) : -1;
     struct spawn spawn = {
         .program = "/proc/self/exe",
-        .argv = (char *[]){ "topofs", POKER_ARGUMENT, NULL },
+        .argv = (char *[]){ "topofs", INOTIFY_HELPER_ARGUMENT, NULL },
         .output = -1,
         .passed = { theirs, copy },
         .passed_count = copy < 0 ? 1 : 2,
         .dies_with_caller = true,
     };
-    pid_t poker = process_spawn(&spawn, error);
-    if (poker < 0)
+    pid_t helper = process_spawn(&spawn, error);
+    if (helper < 0)
         return false;
-    pokes->poker = poker;
-    pokes->socket = g_steal_fd(&ours);
+    queue->helper = helper;
+    queue->socket = g_steal_fd(&ours);
     return true;
 }
 
-static void start_poker(void *context)
+static void start_helper(void *context)
 {
-    struct pokes *pokes = context;
+    struct touch_queue *queue = context;
     g_autoptr(GError) error = NULL;
-    if (spawn_poker(pokes, &error))
+    if (spawn_helper(queue, &error))
         return;
     log_error("file watchers hear nothing until the poker starts: %s", error->message);
-    alarm_set(pokes->mount->alarms, &pokes->restart, clock_steady() + LONGEST_POKE);
+    timeout_set(queue->mount->timeouts, &queue->restart, clock_steady() + LONGEST_TOUCH);
 }
 
-static void end_poker(struct pokes *pokes)
+static void stop_helper(struct touch_queue *queue)
 {
-    kill(pokes->poker, SIGKILL);
-    waitpid(pokes->poker, NULL, 0);
-    close(pokes->socket);
-    pokes->poker = 0;
-    pokes->socket = -1;
-    if (pokes->current)
-        g_queue_push_head(&pokes->lanes[LANE_URGENT], g_steal_pointer(&pokes->current));
+    kill(queue->helper, SIGKILL);
+    waitpid(queue->helper, NULL, 0);
+    close(queue->socket);
+    queue->helper = 0;
+    queue->socket = -1;
+    if (queue->current)
+        g_queue_push_head(&queue->waiting[PRIORITY_URGENT], g_steal_pointer(&queue->current));
 }
 
-void pokes_receive(struct pokes *pokes)
+void touch_queue_receive(struct touch_queue *queue)
 {
     char answer = 0;
-    alarm_cancel(&pokes->overdue);
-    if (recv(pokes->socket, &answer, 1, MSG_DONTWAIT) == 1) {
-        poke_free(pokes, g_steal_pointer(&pokes->current));
-        pokes->overflowed &= pokes->lanes[LANE_URGENT].length > 0;
+    timeout_cancel(&queue->overdue);
+    if (recv(queue->socket, &answer, 1, MSG_DONTWAIT) == 1) {
+        touch_free(queue, g_steal_pointer(&queue->current));
+        queue->overflowed &= queue->waiting[PRIORITY_URGENT].length > 0;
         return;
     }
     log_warning("the poker, which wakes file watchers, has died: starting another");
-    end_poker(pokes);
-    alarm_set(pokes->mount->alarms, &pokes->restart, clock_steady() + RESTART_DELAY);
+    stop_helper(queue);
+    timeout_set(queue->mount->timeouts, &queue->restart, clock_steady() + RESTART_DELAY);
 }
 
 /* It may be waiting for us, so it is reaped only once its socket has closed. */
-static void kill_stuck_poker(void *pokes)
+static void kill_stuck_helper(void *queue)
 {
-    kill(((struct pokes *)pokes)->poker, SIGKILL);
+    kill(((struct touch_queue *)queue)->helper, SIGKILL);
 }
 
-static void send_when_open(void *pokes)
+static void on_rate_limit_over(void *queue)
 {
-    pokes_send(pokes);
+    touch_queue_send(queue);
 }
 
-int pokes_fd(const struct pokes *pokes)
+int touch_queue_fd(const struct touch_queue *queue)
 {
-    return pokes->socket;
+    return queue->socket;
 }
 
-bool pokes_is_poker(const struct pokes *pokes, fuse_req_t request)
+bool touch_queue_is_helper(const struct touch_queue *queue, fuse_req_t request)
 {
-    return pokes->poker && fuse_req_ctx(request)->pid == pokes->poker;
+    return queue->helper && fuse_req_ctx(request)->pid == queue->helper;
 }
 
-struct node *pokes_find(const struct pokes *pokes, const struct node *folder, const char *name)
+struct node *touch_queue_lookup(const struct touch_queue *queue, const struct node *folder,
+                                const char *name)
 {
-    const struct poke *poke = pokes->current;
-    if (!poke)
+    const struct touch *touch = queue->current;
+    if (!touch)
         return NULL;
-    if (poke->node->parent == folder) {
-        const char *slash = strrchr(poke->path, '/');
-        bool named = strcmp(slash ? slash + 1 : poke->path, name) == 0;
-        return named && poke->action != POKE_CREATE ? poke->node : NULL;
+    if (touch->node->parent == folder) {
+        const char *slash = strrchr(touch->path, '/');
+        bool named = strcmp(slash ? slash + 1 : touch->path, name) == 0;
+        return named && touch->action != TOUCH_CREATE ? touch->node : NULL;
     }
-    for (struct node *node = poke->node->parent; node; node = node->parent) {
+    for (struct node *node = touch->node->parent; node; node = node->parent) {
         if (node->parent == folder)
             return node;
     }
     return NULL;
 }
 
-struct node *pokes_expect(const struct pokes *pokes, enum poke_action action)
+struct node *touch_queue_expected_node(const struct touch_queue *queue, enum touch_action action)
 {
-    return pokes->current && pokes->current->action == action ? pokes->current->node : NULL;
+    return queue->current && queue->current->action == action ? queue->current->node : NULL;
 }
 
-struct pokes *pokes_new(struct mount *mount)
+struct touch_queue *touch_queue_new(struct mount *mount)
 {
-    struct pokes *pokes = g_new(struct pokes, 1);
-    *pokes = (struct pokes){
+    struct touch_queue *queue = g_new(struct touch_queue, 1);
+    *queue = (struct touch_queue){
         .mount = mount,
         .socket = -1,
-        .restart = { .ring = start_poker, .context = pokes },
-        .overdue = { .ring = kill_stuck_poker, .context = pokes },
-        .lane_wait = { .ring = send_when_open, .context = pokes },
+        .restart = { .callback = start_helper, .context = queue },
+        .overdue = { .callback = kill_stuck_helper, .context = queue },
+        .rate_limit = { .callback = on_rate_limit_over, .context = queue },
     };
-    return pokes;
+    return queue;
 }
 
-void pokes_start(struct pokes *pokes, dev_t device)
+void touch_queue_start(struct touch_queue *queue, dev_t device)
 {
-    pokes->started = true;
-    pokes->device = device;
-    start_poker(pokes);
+    queue->started = true;
+    queue->device = device;
+    start_helper(queue);
 }
 
-void pokes_free(struct pokes *pokes)
+void touch_queue_free(struct touch_queue *queue)
 {
-    if (pokes->poker)
-        end_poker(pokes);
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        while (!g_queue_is_empty(&pokes->lanes[lane]))
-            poke_free(pokes, g_queue_pop_head(&pokes->lanes[lane]));
+    if (queue->helper)
+        stop_helper(queue);
+    for (enum priority priority = 0; priority < PRIORITY_COUNT; priority++) {
+        while (!g_queue_is_empty(&queue->waiting[priority]))
+            touch_free(queue, g_queue_pop_head(&queue->waiting[priority]));
     }
-    alarm_cancel(&pokes->restart);
-    alarm_cancel(&pokes->overdue);
-    alarm_cancel(&pokes->lane_wait);
-    g_free(pokes);
+    timeout_cancel(&queue->restart);
+    timeout_cancel(&queue->overdue);
+    timeout_cancel(&queue->rate_limit);
+    g_free(queue);
 }
