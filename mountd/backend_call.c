@@ -34,6 +34,7 @@ static void on_timeout(void *context)
 void backend_call_begin(struct backend_call *call, msec deadline)
 {
     struct mount *mount = call->mount;
+    g_assert(call->id == 0);
     call->id = ++mount->last_call_id;
     call->cancelled = false;
     call->timeout = (struct timeout){ .callback = on_timeout, .context = call };

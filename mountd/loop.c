@@ -295,6 +295,7 @@ void loop_free(struct loop *loop)
     access_free(mount->access);
     g_hash_table_unref(mount->backend_calls);
     g_hash_table_unref(mount->snapshot_bytes);
+    g_assert(g_sequence_is_empty(mount->timeouts));
     g_sequence_free(mount->timeouts);
     mailbox_free(mount->updates);
     free(loop->request.mem);

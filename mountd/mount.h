@@ -39,3 +39,9 @@ struct mount {
     struct touch_queue *touch_queue;
     struct waits *waits;
 };
+
+/* Whether the back end has this `enum feature`. Every back end has 0. */
+static inline bool mount_has_feature(const struct mount *mount, unsigned feature)
+{
+    return (mount->backend_kind->features & feature) == feature;
+}

@@ -9,6 +9,7 @@ static int compare_times(const void *a, const void *b, G_GNUC_UNUSED void *conte
 
 void timeout_set(GSequence *timeouts, struct timeout *timeout, msec due)
 {
+    g_assert(timeout->callback);
     timeout_cancel(timeout);
     timeout->due = due;
     timeout->position = g_sequence_insert_sorted(timeouts, timeout, compare_times, NULL);

@@ -4,11 +4,10 @@
 #include "files/audit.h"
 #include "files/eventlog.h"
 #include "files/logs.h"
-#include "files/tree.h"
 #include "files/wait.h"
 #include "inotify/folder_diff.h"
 #include "inotify/heartbeats.h"
-#include "inotify/touch_queue.h"
+#include "inotify/notify.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"
@@ -34,16 +33,13 @@ static void notify_listings(struct mount *mount)
 {
     for (const struct node_type *type = mount->root->type->children; type->name; type++) {
         if (type->listing)
-            node_changed(mount, node_child(mount->root, type->name));
+            notify_change(mount, node_child(mount->root, type->name));
     }
 }
 
-static struct node *add_folder(struct mount *mount, struct node *parent, const char *name,
-                               const struct node_type *type)
+static struct node *add_folder(struct mount *mount, struct node *parent, const char *name)
 {
-    struct node *folder = node_add(mount, parent, name, type);
-    touch_queue_add(mount->touch_queue, TOUCH_CREATE, folder);
-    return folder;
+    return notify_add_node(mount, parent, name, parent->type->child_type);
 }
 
 static void remove_topology(struct updater *updater, void **name)
@@ -56,7 +52,7 @@ static void remove_topology(struct updater *updater, void **name)
     if (!g_hash_table_contains(updater->removed_logs, topology->id))
         g_hash_table_insert(updater->removed_logs, g_strdup(topology->id),
                             node_ref(node_child(folder, "events")));
-    node_remove(mount, folder, true);
+    notify_remove_node(mount, folder);
     view_put_topology(&mount->cluster, *name, NULL);
     notify_listings(mount);
     waits_mark_topology(mount->waits, *name);
@@ -65,7 +61,7 @@ static void remove_topology(struct updater *updater, void **name)
 static void add_topology(struct updater *updater, struct model_topology *topology)
 {
     struct mount *mount = updater->mount;
-    struct node *folder = add_folder(mount, mount->topologies, topology->name, &topology_folder);
+    struct node *folder = add_folder(mount, mount->topologies, topology->name);
     folder->data = topology;
     view_put_topology(&mount->cluster, topology->name, topology);
     logs_update(mount, folder);
@@ -75,7 +71,7 @@ static void add_topology(struct updater *updater, struct model_topology *topolog
 static void replace_topology(struct mount *mount, struct node *folder,
                              struct model_topology *topology)
 {
-    struct view view = tree_view(mount, folder);
+    struct view view = node_view(mount, folder);
     struct folder_diff *own_diff = folder_diff_begin(folder, &view);
     struct folder_diff *listings_diff = folder_diff_begin(mount->root, &view);
     view_put_topology(&mount->cluster, topology->name, topology);
@@ -106,7 +102,7 @@ static void remove_supervisor(struct updater *updater, void **id)
     if (!folder)
         return;
     heartbeats_forget(updater->heartbeats, g_steal_pointer(&folder->data));
-    node_remove(mount, folder, true);
+    notify_remove_node(mount, folder);
     view_put_supervisor(&mount->cluster, *id, NULL);
     waits_mark_supervisor(mount->waits, *id);
 }
@@ -120,12 +116,12 @@ static void put_supervisor(struct updater *updater, void **record)
         /* A beat is no change of `info`, any more than the ticking of its `age` is. */
         ((struct model_supervisor *)folder->data)->heard = supervisor->heard;
         heartbeats_forget(updater->heartbeats, folder->data);
-        struct view view = tree_view(mount, folder);
+        struct view view = node_view(mount, folder);
         struct folder_diff *diff = folder_diff_begin(folder, &view);
         view.supervisor = supervisor;
         folder_diff_notify(diff, mount, &view);
     } else {
-        folder = add_folder(mount, mount->supervisors, supervisor->id, &supervisor_folder);
+        folder = add_folder(mount, mount->supervisors, supervisor->id);
     }
     folder->data = supervisor;
     view_put_supervisor(&mount->cluster, supervisor->id, supervisor);
@@ -165,12 +161,14 @@ static void add_heartbeat(struct updater *updater, void **id)
 
 static void notify_health(struct updater *updater, void **item)
 {
-    static const char *const files[] = { "health", "info", "info.json" };
     const struct node *folder = *item;
     if (((struct model_topology *)folder->data)->health == HEALTH_UNKNOWN)
         return;
-    for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
-        node_changed(updater->mount, node_child(folder, files[i]));
+    for (const struct node_type *type = folder->type->children; type->name; type++) {
+        struct node *file = type->shows_health ? node_child(folder, type->name) : NULL;
+        if (file)
+            notify_change(updater->mount, file);
+    }
     notify_listings(updater->mount);
 }
 
@@ -221,9 +219,10 @@ static void list_missing(const struct node *folder, const GPtrArray *records, GP
 static void begin_update(struct updater *updater, struct update *update)
 {
     struct mount *mount = updater->mount;
+    g_assert(!updater->update);
     updater->update = update;
     updater->stage = updater->item = 0;
-    updater->view = tree_view(mount, mount->root);
+    updater->view = node_view(mount, mount->root);
     if (update->kind != UPDATE_BEATS)
         updater->root_diff = folder_diff_begin(mount->root, &updater->view);
     if (update->kind == UPDATE_LINK)

@@ -1,5 +1,6 @@
 #include "audit.h"
 
+#include "../inotify/notify.h"
 #include "../timeout.h"
 #include "state_file.h"
 
@@ -41,7 +42,7 @@ static void expire(void *context)
            ((struct audit_entry *)audit->entries.head->data)->time < first_kept)
         drop_oldest(audit);
     if (audit->length != before)
-        node_changed(audit->mount, audit->node);
+        notify_change(audit->mount, audit->node);
     expire_later(audit);
 }
 
@@ -70,7 +71,7 @@ void audit_add(struct mount *mount, const struct event *event, const GString *li
     audit->length += line->len;
     if (audit->entries.length > LIMIT_AUDIT_EVENTS)
         drop_oldest(audit);
-    node_changed(mount, node);
+    notify_change(mount, node);
     expire_later(audit);
 }
 

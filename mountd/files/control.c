@@ -3,10 +3,10 @@
 #include "../backend_call.h"
 #include "../fs/access.h"
 #include "../fs/attributes.h"
+#include "../inotify/notify.h"
 #include "inbox.h"
 #include "lines.h"
 #include "submission.h"
-#include "tree.h"
 
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
@@ -98,7 +98,7 @@ static void finish_command(struct control_writer *writer, enum fault fault, cons
 {
     struct mount *mount = writer->handle->mount;
     mount->cluster.counters.commands[writer->verb][fault]++;
-    node_changed(mount, node_child(mount->root, "metrics"));
+    notify_change(mount, node_child(mount->root, "metrics"));
     if (fault != FAULT_NONE) {
         g_ptr_array_set_size(writer->warnings, (int)writer->accepted_warnings);
         save_outcome(writer, "error", writer->quoted_line, message);
@@ -206,6 +206,7 @@ static void run_lines(struct control_writer *writer)
 static void on_answer(void *context, const struct update *done)
 {
     struct control_writer *writer = context;
+    g_assert(writer->request);
     if (!done) {
         fail_write(writer, FAULT_IN_DOUBT,
                    "no answer from the cluster, so it may or may not have run: see `events`");
@@ -283,7 +284,7 @@ static enum control control_of(const struct mount *mount, const struct node *nod
 {
     if (node->parent == mount->root)
         return CONTROL_ROOT;
-    return node->parent->type == &topology_folder ? CONTROL_TOPOLOGY : CONTROL_SUPERVISOR;
+    return node->parent->parent == mount->topologies ? CONTROL_TOPOLOGY : CONTROL_SUPERVISOR;
 }
 
 /* The user's last outcome on this file, or else its verbs. */
@@ -352,7 +353,7 @@ static void stat_control(fuse_req_t request, struct node *node, struct handle *o
 
 static int open_control(struct handle *handle)
 {
-    struct view view = tree_view(handle->mount, handle->node->parent);
+    struct view view = node_view(handle->mount, handle->node->parent);
     struct control_writer *writer = g_new(struct control_writer, 1);
     *writer = (struct control_writer){
         .handle = handle,

@@ -1,7 +1,7 @@
 #include "eventlog.h"
 
 #include "../fs/handle.h"
-#include "../inotify/touch_queue.h"
+#include "../inotify/notify.h"
 
 #include <errno.h>
 
@@ -39,15 +39,10 @@ static struct node *rotate(struct mount *mount, struct node *full)
     if (oldest) {
         /* At once, so that a reader who is slow cannot keep it in memory. */
         drop_text(oldest->data);
-        node_remove(mount, oldest, true);
+        notify_remove_node(mount, oldest);
     }
-    touch_queue_add_rename(mount->touch_queue, full, ROTATED_NAME);
-    node_move(mount, full, parent, ROTATED_NAME);
-    handle_wake_all(full);
-
-    struct node *fresh = node_add(mount, parent, full->type->name, full->type);
-    touch_queue_add(mount->touch_queue, TOUCH_CREATE, fresh);
-    return fresh;
+    notify_rename_node(mount, full, ROTATED_NAME);
+    return notify_add_node(mount, parent, full->type->name, full->type);
 }
 
 void eventlog_append(struct mount *mount, struct node *log, const GString *line)
@@ -58,7 +53,7 @@ void eventlog_append(struct mount *mount, struct node *log, const GString *line)
     else if (!log->gone && log_of(log)->text->len >= log_of(log)->history + limit)
         log = rotate(mount, log);
     g_string_append_len(log_of(log)->text, line->str, (gssize)line->len);
-    node_changed(mount, log);
+    notify_change(mount, log);
 }
 
 static size_t log_size(G_GNUC_UNUSED struct mount *mount, struct node *node)
@@ -84,17 +79,14 @@ static void free_log(G_GNUC_UNUSED struct mount *mount, struct node *node)
     g_free(node->data);
 }
 
-/* Uncached, because `tail -F` needs a true size, and must see the name pass to a new inode. */
-/* A log only grows, so its pages never disagree. */
-static bool always(G_GNUC_UNUSED const struct handle *handle)
-{
-    return true;
-}
-
+/*
+ * The kernel always revalidates, because `tail -F` needs a true size and must see the name pass to
+ * a new inode. The page cache is safe here: a log only grows, so its pages never disagree.
+ */
 const struct node_ops eventlog_file = {
     .always_revalidate = true,
     .size = log_size,
     .free_data = free_log,
-    .may_be_cached = always,
+    .page_cache = PAGE_CACHE_ALLOWED,
     .read = read_log,
 };

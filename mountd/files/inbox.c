@@ -1,6 +1,7 @@
 #include "inbox.h"
 
 #include "../fs/handle.h"
+#include "../inotify/notify.h"
 #include "../timeout.h"
 
 #include "topofs/base/each.h"
@@ -33,6 +34,7 @@ struct inbox_inode {
 
 static struct inbox_inode *inode_of(const struct node *node)
 {
+    g_assert(inbox_contains(node));
     return node->data;
 }
 
@@ -60,7 +62,7 @@ static void expire(void *context)
             continue;
         }
         log_info("inbox/%s has expired", entry->name);
-        node_remove(mount, entry, true);
+        notify_remove_node(mount, entry);
     }
 }
 
@@ -148,7 +150,7 @@ const struct node_ops inbox_folder = { .always_revalidate = true };
 
 static const struct node_ops inbox_node = {
     .always_revalidate = true,
-    .uses_page_cache = true,
+    .page_cache = PAGE_CACHE_ALWAYS,
     .size = inode_size,
     .free_data = free_name,
     .read = read_file,
@@ -260,10 +262,11 @@ int inbox_allocate(struct mount *mount, struct node *node, int mode, size_t offs
 
 int inbox_remove(struct mount *mount, struct node *node)
 {
-    if (node->children && g_tree_nnodes(node->children) > 0)
+    if (node_first_child(node))
         return ENOTEMPTY;
     note_change(mount->inbox, node);
-    node_remove(mount, node, false);
+    handle_wake_all(node);
+    node_remove(mount, node);
     return 0;
 }
 
@@ -336,7 +339,7 @@ void inbox_consume(struct mount *mount, const struct inbox_receipt *receipt)
 {
     struct node *entry = node_by_inode(mount, receipt->entry);
     if (entry && !entry->gone && inode_of(entry)->revision == receipt->revision)
-        node_remove(mount, entry, true);
+        notify_remove_node(mount, entry);
 }
 
 struct inbox *inbox_new(struct mount *mount)
@@ -348,6 +351,7 @@ struct inbox *inbox_new(struct mount *mount)
 
 void inbox_free(struct inbox *inbox)
 {
+    g_assert(inbox->used == 0);
     timeout_cancel(&inbox->expiry);
     g_free(inbox);
 }

@@ -2,7 +2,7 @@
 
 #include "../backend_call.h"
 #include "../fs/attributes.h"
-#include "../inotify/touch_queue.h"
+#include "../inotify/notify.h"
 
 #include "topofs/base/each.h"
 
@@ -138,14 +138,13 @@ void logs_update(struct mount *mount, const struct node *folder)
     EACH (const struct model_worker, worker, topology->workers) {
         g_autofree char *name = g_strdup_printf("%" PRId64, worker->number);
         if (!node_child(logs, name))
-            touch_queue_add(mount->touch_queue, TOUCH_CREATE,
-                            node_add(mount, logs, name, &log_type));
+            notify_add_node(mount, logs, name, &log_type);
     }
     if ((unsigned)g_tree_nnodes(logs->children) == topology->workers->len)
         return;
     g_autoptr(GPtrArray) files = node_children(logs);
     EACH (struct node, file, files) {
         if (!find_worker(topology, file->name))
-            node_remove(mount, file, true);
+            notify_remove_node(mount, file);
     }
 }

@@ -1,7 +1,6 @@
 #include "state_file.h"
 
 #include "../fs/attributes.h"
-#include "tree.h"
 
 #include <errno.h>
 
@@ -10,7 +9,7 @@ static int take_snapshot(struct handle *handle)
     struct node *node = handle->node;
     if (node->gone)
         return ENOENT;
-    struct view view = tree_view(handle->mount, node->parent);
+    struct view view = node_view(handle->mount, node->parent);
     if (node->type->listing)
         return snapshot_of_listing(handle, node->type->listing, &view);
 
@@ -26,7 +25,7 @@ static size_t current_size(struct mount *mount, struct node *node)
 {
     if (node->gone)
         return node->size;
-    struct view view = tree_view(mount, node->parent);
+    struct view view = node_view(mount, node->parent);
     g_autoptr(GString) text = g_string_new(NULL);
     if (!node->type->listing) {
         node->type->render(text, &view);
@@ -60,13 +59,6 @@ void state_file_stat(fuse_req_t request, struct node *node, struct handle *open)
     attributes_reply(request, node, &answer);
 }
 
-static bool may_be_cached(const struct handle *handle)
-{
-    const struct node *node = handle->node;
-    return node->type->may_be_mapped && !handle->changed &&
-           snapshot_length(handle->snapshot) == node->size;
-}
-
 static int renew(struct handle *handle)
 {
     int error = handle->node->type->ops->open(handle);
@@ -92,6 +84,13 @@ const struct node_ops state_file = {
     .size = current_size,
     .stat = state_file_stat,
     .open = take_snapshot,
-    .may_be_cached = may_be_cached,
+    .read = state_file_read,
+};
+
+const struct node_ops mappable_state_file = {
+    .page_cache = PAGE_CACHE_IF_CURRENT,
+    .size = current_size,
+    .stat = state_file_stat,
+    .open = take_snapshot,
     .read = state_file_read,
 };

@@ -9,6 +9,7 @@
 #include "wait.h"
 
 #define FOLDER (S_IFDIR | 0755)
+#define PRIVATE_FOLDER (S_IFDIR | 0750)
 #define PUBLIC (S_IFREG | 0444)
 #define PRIVATE (S_IFREG | 0440)
 #define CONTROL (S_IFREG | 0660)
@@ -16,21 +17,25 @@
 
 static const struct node_ops plain_folder = { 0 };
 
-/* Watchers hear of changes in the order of these rows. */
+/*
+ * To add a file, add a row here and write its `render` function in src/view. Its size, its inotify
+ * events and its mention in `help` then need no more code. fs/node.h explains the columns. Watchers
+ * are told of changes in the order of the rows.
+ */
 /* clang-format off */
 static const struct node_type topology_files[] = {
-    { "status",      PUBLIC,  &state_file, .render = view_status },
-    { "health",      PUBLIC,  &state_file, .render = view_health },
-    { "assignment",  PUBLIC,  &state_file, .render = view_assignment, .may_be_empty = true },
-    { "heartbeat",   PUBLIC,  &state_file, .render = view_heartbeat,  .may_be_empty = true, .uses_clock = true },
-    { "info",        PUBLIC,  &state_file, .render = view_info,       .uses_clock = true },
-    { "info.json",   PUBLIC,  &state_file, .render = view_info_json,  .uses_clock = true, .summary = view_json_summary },
-    { "errors",      PRIVATE, &state_file, .render = view_errors,     .may_be_empty = true },
-    { "spec",        PRIVATE, &state_file, .render = view_spec,       .may_be_empty = true, .may_be_mapped = true, .feature = FEATURE_SUBMIT },
-    { "versions",    PUBLIC,  &state_file, .render = view_versions,   .may_be_empty = true, .feature = FEATURE_VERSIONS },
+    { "status",      PUBLIC,  &state_file,          .render = view_status },
+    { "health",      PUBLIC,  &state_file,          .render = view_health,     .shows_health = true },
+    { "assignment",  PUBLIC,  &state_file,          .render = view_assignment, .may_be_empty = true },
+    { "heartbeat",   PUBLIC,  &state_file,          .render = view_heartbeat,  .may_be_empty = true, .uses_clock = true },
+    { "info",        PUBLIC,  &state_file,          .render = view_info,       .shows_health = true, .uses_clock = true },
+    { "info.json",   PUBLIC,  &state_file,          .render = view_info_json,  .shows_health = true, .uses_clock = true, .summary = view_json_summary },
+    { "errors",      PRIVATE, &state_file,          .render = view_errors,     .may_be_empty = true },
+    { "spec",        PRIVATE, &mappable_state_file, .render = view_spec,       .may_be_empty = true, .feature = FEATURE_SUBMIT },
+    { "versions",    PUBLIC,  &state_file,          .render = view_versions,   .may_be_empty = true, .feature = FEATURE_VERSIONS },
     { "events",      PUBLIC,  .ops = &eventlog_file },
     { "control",     CONTROL, .ops = &control_file },
-    { "logs",        S_IFDIR | 0750, &plain_folder, .feature = FEATURE_LOGS },
+    { "logs",        PRIVATE_FOLDER, &plain_folder, .feature = FEATURE_LOGS },
     { 0 },
 };
 
@@ -41,6 +46,9 @@ static const struct node_type supervisor_files[] = {
     { "control",     CONTROL, &control_file, .feature = FEATURE_DRAIN },
     { 0 },
 };
+
+static const struct node_type topology_folder   = { NULL, FOLDER, &plain_folder, .children = topology_files };
+static const struct node_type supervisor_folder = { NULL, FOLDER, &plain_folder, .children = supervisor_files };
 
 static const struct node_type wait_folders[] = {
     { "topologies",  FOLDER,  .ops = &wait_folder },
@@ -59,14 +67,12 @@ static const struct node_type root_files[] = {
     { "control",     CONTROL, .ops = &control_file },
     { "inbox",       SCRATCH, &inbox_folder,  .feature = FEATURE_SUBMIT },
     { "wait",        FOLDER,  &plain_folder,  .children = wait_folders },
-    { "topologies",  FOLDER,  .ops = &plain_folder },
-    { "supervisors", FOLDER,  .ops = &plain_folder },
+    { "topologies",  FOLDER,  &plain_folder,  .child_type = &topology_folder },
+    { "supervisors", FOLDER,  &plain_folder,  .child_type = &supervisor_folder },
     { 0 },
 };
 
-static const struct node_type root_folder = { "",   FOLDER, &plain_folder, .children = root_files };
-const struct node_type topology_folder    = { NULL, FOLDER, &plain_folder, .children = topology_files };
-const struct node_type supervisor_folder  = { NULL, FOLDER, &plain_folder, .children = supervisor_files };
+static const struct node_type root_folder = { "", FOLDER, &plain_folder, .children = root_files };
 /* clang-format on */
 
 void tree_build(struct mount *mount)
@@ -80,16 +86,7 @@ void tree_build(struct mount *mount)
 
 void tree_destroy(struct mount *mount)
 {
-    node_remove(mount, mount->root, false);
+    node_remove(mount, mount->root);
+    g_assert(g_hash_table_size(mount->nodes) == 0);
     g_hash_table_unref(mount->nodes);
-}
-
-struct view tree_view(const struct mount *mount, const struct node *folder)
-{
-    return (struct view){
-        .cluster = &mount->cluster,
-        .topology = folder->type == &topology_folder ? folder->data : NULL,
-        .supervisor = folder->type == &supervisor_folder ? folder->data : NULL,
-        .now = clock_moment(),
-    };
 }

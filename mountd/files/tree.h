@@ -1,13 +1,8 @@
-/* The file table: every name in the tree, with its mode and what stands behind it. */
+/* The file table: every name in the tree, with its mode and the code that serves it. */
 #pragma once
 
 #include "../fs/node.h"
 
-/* The data of such a folder is its model record, until the folder is gone. */
-extern const struct node_type topology_folder, supervisor_folder;
-
+/* Creates the root and its fixed children. The updater adds the topologies and supervisors. */
 void tree_build(struct mount *mount);
 void tree_destroy(struct mount *mount);
-
-/* What the files in a folder are about, now. */
-struct view tree_view(const struct mount *mount, const struct node *folder);

@@ -239,7 +239,7 @@ static void sweep_folder(struct waits *waits, const struct node *parent)
             continue;
         g_autoptr(GPtrArray) handles = waits_in(folder);
         if (handles->len == 0)
-            node_remove(waits->mount, folder, false);
+            node_remove(waits->mount, folder);
     }
     if (g_tree_nnodes(parent->children) > 0)
         sweep_soon(waits);

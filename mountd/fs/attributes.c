@@ -47,7 +47,7 @@ static double fill(const struct mount *mount, struct node *node, const struct st
 static struct stat_answer describe_quickly(struct mount *mount, struct node *node)
 {
     const struct node_ops *ops = node->type->ops;
-    if (node->type->may_be_mapped)
+    if (ops->page_cache == PAGE_CACHE_IF_CURRENT)
         node->size = (uint32_t)ops->size(mount, node);
     if (ops->stat)
         return (struct stat_answer){ MAX(node->size, 1), node->mtime, false };

@@ -1,10 +1,5 @@
 #include "node.h"
 
-#include "../inotify/touch_queue.h"
-#include "handle.h"
-
-#include "topofs/base/each.h"
-
 #include <unistd.h>
 
 static int compare_names(const void *a, const void *b)
@@ -20,7 +15,7 @@ void node_invalidate_attributes(struct mount *mount, struct node *node)
     node->attributes_cached = false;
 }
 
-static void node_update_mtime(struct mount *mount, struct node *node)
+void node_update_mtime(struct mount *mount, struct node *node)
 {
     node->mtime = clock_wall();
     node_invalidate_attributes(mount, node);
@@ -37,6 +32,7 @@ static void set_name(struct node *node, const char *name)
 
 static void attach(struct mount *mount, struct node *node, struct node *parent)
 {
+    g_assert(parent->children);
     node->parent = node_ref(parent);
     g_tree_insert(parent->children, (char *)node->name, node);
     if (!parent->type->ops->hides_children)
@@ -70,7 +66,7 @@ struct node *node_add(struct mount *mount, struct node *parent, const char *name
         attach(mount, node, parent);
 
     for (const struct node_type *child = type->children; child && child->name; child++) {
-        if ((child->feature & mount->backend_kind->features) == child->feature)
+        if (mount_has_feature(mount, child->feature))
             node_add(mount, node, child->name, child);
     }
     return node;
@@ -85,24 +81,15 @@ void node_move(struct mount *mount, struct node *node, struct node *parent, cons
     node_unref(mount, old_parent);
 }
 
-void node_remove(struct mount *mount, struct node *node, bool announce)
+void node_remove(struct mount *mount, struct node *node)
 {
-    /*
-     * A path that enters this folder by its cached name during the poker's rmdir gets ENOENT from
-     * the kernel, even if the name has a successor by then.
-     */
-    if (announce && node->children && node->looked_up)
-        touch_queue_add(mount->touch_queue, TOUCH_EXPIRE, node);
-    /* Children first, or their watchers hear nothing. */
-    while (node->children && g_tree_nnodes(node->children) > 0)
-        node_remove(mount, g_tree_node_value(g_tree_node_first(node->children)), announce);
+    g_assert(!node->gone);
+    for (struct node *child; (child = node_first_child(node));)
+        node_remove(mount, child);
     if (node->parent)
         detach(mount, node);
     node->gone = true;
     node_invalidate_attributes(mount, node);
-    handle_wake_all(node);
-    if (announce)
-        touch_queue_add(mount->touch_queue, TOUCH_DELETE, node);
     node_unref(mount, node);
 }
 
@@ -115,6 +102,7 @@ struct node *node_ref(struct node *node)
 void node_unref(struct mount *mount, struct node *node)
 {
     while (node && --node->references == 0) {
+        g_assert(node->gone && !node->handles);
         struct node *parent = node->parent;
         if (node->data && node->type->ops->free_data)
             node->type->ops->free_data(mount, node);
@@ -135,6 +123,12 @@ struct node *node_by_inode(const struct mount *mount, fuse_ino_t inode)
 struct node *node_child(const struct node *folder, const char *name)
 {
     return g_tree_lookup(folder->children, name);
+}
+
+struct node *node_first_child(const struct node *node)
+{
+    GTreeNode *first = node->children ? g_tree_node_first(node->children) : NULL;
+    return first ? g_tree_node_value(first) : NULL;
 }
 
 static gboolean collect(G_GNUC_UNUSED void *name, void *child, void *children)
@@ -158,16 +152,12 @@ char *node_path(const struct node *node)
     return g_string_free(path, false);
 }
 
-void node_changed(struct mount *mount, struct node *node)
+struct view node_view(const struct mount *mount, const struct node *folder)
 {
-    node_update_mtime(mount, node);
-    handle_wake_all(node);
-    touch_queue_add(mount->touch_queue, TOUCH_MODIFY, node);
-}
-
-void node_beat(struct mount *mount, struct node *node)
-{
-    node_update_mtime(mount, node);
-    handle_wake_all(node);
-    touch_queue_add_heartbeat(mount->touch_queue, node);
+    return (struct view){
+        .cluster = &mount->cluster,
+        .topology = folder->parent == mount->topologies ? folder->data : NULL,
+        .supervisor = folder->parent == mount->supervisors ? folder->data : NULL,
+        .now = clock_moment(),
+    };
 }

@@ -244,7 +244,7 @@ static void reply_open(fuse_req_t request, struct handle *handle, struct fuse_fi
     const struct node_ops *ops = handle->node->type->ops;
     file->fh = (uintptr_t)handle;
     /* Through the page cache, a reader could get parts of two versions of a file. */
-    file->direct_io = !handle->node->children && !ops->uses_page_cache;
+    file->direct_io = !handle->node->children && ops->page_cache != PAGE_CACHE_ALWAYS;
     file->noflush = !ops->flush || (file->flags & O_ACCMODE) == O_RDONLY;
     if (fuse_reply_open(request, file) != 0)
         handle_close(handle);
@@ -297,6 +297,14 @@ static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
         finish_open(request, handle, file);
 }
 
+static bool may_fill_page_cache(const struct handle *handle)
+{
+    const struct node *node = handle->node;
+    if (node->type->ops->page_cache == PAGE_CACHE_IF_CURRENT)
+        return !handle->changed && handle_length(handle) == node->size;
+    return node->type->ops->page_cache != PAGE_CACHE_NEVER;
+}
+
 static void on_read(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_t size, off_t offset,
                     struct fuse_file_info *file)
 {
@@ -306,8 +314,7 @@ static void on_read(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_t s
      * sendfile() and splice() go through the page cache even so, in reads that have no lock owner.
      * On this errno the tools that use them fall back to read().
      */
-    bool is_served = file->lock_owner || ops->uses_page_cache ||
-                     (ops->may_be_cached && ops->may_be_cached(handle));
+    bool is_served = file->lock_owner || may_fill_page_cache(handle);
     if (!reply_if_error(request, is_served ? 0 : EINVAL))
         ops->read(handle, request, size, offset);
 }

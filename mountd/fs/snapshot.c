@@ -38,6 +38,7 @@ void snapshot_release(struct handle *handle)
     struct snapshot *snapshot = g_steal_pointer(&handle->snapshot);
     if (!snapshot || --snapshot->handles > 0)
         return;
+    g_assert(bytes_of(handle->mount, snapshot->user) >= snapshot->length);
     set_bytes(handle->mount, snapshot->user,
               bytes_of(handle->mount, snapshot->user) - snapshot->length);
     snapshot_free(snapshot);

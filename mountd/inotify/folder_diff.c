@@ -1,5 +1,7 @@
 #include "folder_diff.h"
 
+#include "notify.h"
+
 struct folder_diff {
     const struct node *folder;
     GString *text; /* each file's, ending with a NUL, in the order of the table */
@@ -35,7 +37,7 @@ void folder_diff_notify(struct folder_diff *diff, struct mount *mount, const str
         append_content(g_string_truncate(content, 0), type, after);
         struct node *file = node_child(diff->folder, type->name);
         if (file && strcmp(old, content->str) != 0)
-            node_changed(mount, file);
+            notify_change(mount, file);
         old = strchr(old, '\0') + 1;
     }
     folder_diff_free(diff);

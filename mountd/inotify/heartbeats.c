@@ -1,6 +1,6 @@
 #include "heartbeats.h"
 
-#include "../fs/node.h"
+#include "notify.h"
 
 #include "topofs/base/each.h"
 
@@ -57,7 +57,7 @@ void heartbeats_add(struct heartbeats *heartbeats, struct model_supervisor *supe
     const GPtrArray *files = files_of(heartbeats, supervisor);
     EACH (struct node, file, files) {
         if (ABS(now - file->mtime) >= quiet)
-            node_beat(heartbeats->mount, file);
+            notify_heartbeat(heartbeats->mount, file);
     }
 }
 

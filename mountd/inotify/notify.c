@@ -1,0 +1,52 @@
+#include "notify.h"
+
+#include "../fs/handle.h"
+#include "touch_queue.h"
+
+void notify_change(struct mount *mount, struct node *node)
+{
+    node_update_mtime(mount, node);
+    handle_wake_all(node);
+    touch_queue_add(mount->touch_queue, TOUCH_MODIFY, node);
+}
+
+void notify_heartbeat(struct mount *mount, struct node *node)
+{
+    node_update_mtime(mount, node);
+    handle_wake_all(node);
+    touch_queue_add_heartbeat(mount->touch_queue, node);
+}
+
+struct node *notify_add_node(struct mount *mount, struct node *parent, const char *name,
+                             const struct node_type *type)
+{
+    struct node *node = node_add(mount, parent, name, type);
+    touch_queue_add(mount->touch_queue, TOUCH_CREATE, node);
+    return node;
+}
+
+void notify_rename_node(struct mount *mount, struct node *node, const char *name)
+{
+    touch_queue_add_rename(mount->touch_queue, node, name);
+    node_move(mount, node, node->parent, name);
+    handle_wake_all(node);
+}
+
+void notify_remove_node(struct mount *mount, struct node *node)
+{
+    /*
+     * Expire the folder's cached name first. Otherwise a path that enters the folder by that name
+     * during the helper's rmdir gets ENOENT from the kernel, even if a new folder has the name.
+     */
+    if (node->children && node->looked_up)
+        touch_queue_add(mount->touch_queue, TOUCH_EXPIRE, node);
+    /* Remove the children before the folder, or their watchers get no event. */
+    for (struct node *child; (child = node_first_child(node));)
+        notify_remove_node(mount, child);
+
+    node_ref(node);
+    node_remove(mount, node);
+    handle_wake_all(node);
+    touch_queue_add(mount->touch_queue, TOUCH_DELETE, node);
+    node_unref(mount, node);
+}
