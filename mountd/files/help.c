@@ -2,56 +2,81 @@
 
 #include "../fs/handle.h"
 
-static const struct line {
-    unsigned feature;
+enum {
+    SCREEN_WIDTH = 100
+};
+
+static const struct help_part {
+    unsigned feature; /* the part is left out unless the back end has this */
     const char *text;
-} files[] = {
-    { 0, "index, index.json, cluster, events, " },
-    { FEATURE_AUDIT, "audit, " },
-    { 0, "metrics   the whole cluster\n" },
-    { 0, "topologies/NAME/    status health assignment heartbeat info errors events" },
-    { FEATURE_SUBMIT, " spec" },
-    { FEATURE_VERSIONS, " versions" },
-    { FEATURE_LOGS, " logs/" },
-    { 0, "\nsupervisors/ID/     status info workers\n" },
-    { 0, "wait/topologies/NAME/CONDITION   blocks until a status, healthy" },
+} parts[] = {
+    { 0, "A read of wait/topologies/NAME/WORD blocks until the topology is active, inactive,\n"
+         "  rebalancing, killed, healthy" },
     { FEATURE_VERSIONS, ", deployed" },
-    { 0, " or removed\n" },
-    { 0, "wait/supervisors/ID/STATUS       blocks until up" },
+    { 0, " or removed.\n"
+         "A read of wait/supervisors/ID/WORD blocks until the supervisor is up" },
     { FEATURE_DRAIN, ", draining, drained" },
-    { 0, " or lost\n" },
-    { FEATURE_SUBMIT, "inbox/              NAME.ini, or NAME/ with topology.ini and its files\n" },
-    { 0, "\nWrite a command to `control`, or without NAME to the `control` in a folder,\n"
-         "and read that file for the outcome. Each also takes --reason TEXT.\n" },
+    { 0, " or lost.\n" },
+    { FEATURE_SUBMIT,
+      "Before you submit, put NAME.ini in inbox/, or a folder NAME/ with topology.ini and its "
+      "files.\n" },
+    { 0, "\n"
+         "Write one of these commands to `control`, and then read `control` to see the outcome.\n"
+         "Each also takes --reason TEXT. In the `control` of a folder, leave out the folder's "
+         "name.\n" },
 };
 
 static const char first_topology[] =
-    "\nA first topology:\n"
+    "\nTo start a first topology and see where it runs:\n"
     "  echo 'command = python3 -m http.server -b 127.0.0.1 $TOPOFS_PORT' > inbox/web.ini\n"
     "  echo 'submit web' > control\n"
     "  cat wait/topologies/web/healthy topologies/web/assignment\n";
 
-static void append_help(GString *out, const struct backend_kind *kind)
+/* Appends a sentence that names what is in a folder of this type, wrapped to the screen. */
+static void append_contents(GString *out, const struct mount *mount, const char *folder,
+                            const struct node_type *type)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
-        if ((files[i].feature & kind->features) == files[i].feature)
-            g_string_append(out, files[i].text);
+    size_t line_start = out->len;
+    g_string_append_printf(out, "%s has", folder);
+    for (const struct node_type *child = type->children; child->name; child++) {
+        if (!mount_has_feature(mount, child->feature))
+            continue;
+        g_autofree char *word =
+            g_strconcat(" ", child->name, S_ISDIR(child->mode) ? "/," : ",", NULL);
+        if (out->len - line_start + strlen(word) > SCREEN_WIDTH) {
+            line_start = out->len + 1;
+            g_string_append(out, "\n ");
+        }
+        g_string_append(out, word);
     }
-    command_describe(CONTROL_ROOT, kind->verbs, out);
-    if (kind->features & FEATURE_SUBMIT)
+    g_string_append(g_string_truncate(out, out->len - strlen(",")), ".\n");
+}
+
+static void append_help(GString *out, const struct mount *mount)
+{
+    g_string_append(out, "This filesystem shows a cluster. Read its files to see what runs.\n");
+    append_contents(out, mount, "This folder", mount->root->type);
+    append_contents(out, mount, "Each topologies/NAME/", mount->topologies->type->child_type);
+    append_contents(out, mount, "Each supervisors/ID/", mount->supervisors->type->child_type);
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        if (mount_has_feature(mount, parts[i].feature))
+            g_string_append(out, parts[i].text);
+    }
+    command_describe(CONTROL_ROOT, mount->backend_kind->verbs, out);
+    if (mount_has_feature(mount, FEATURE_SUBMIT))
         g_string_append(out, first_topology);
 }
 
 static size_t help_size(struct mount *mount, G_GNUC_UNUSED struct node *node)
 {
     g_autoptr(GString) text = g_string_new(NULL);
-    append_help(text, mount->backend_kind);
+    append_help(text, mount);
     return text->len;
 }
 
 static int open_help(struct handle *handle)
 {
-    append_help(handle->text, handle->mount->backend_kind);
+    append_help(handle->text, handle->mount);
     return 0;
 }
 
