@@ -110,15 +110,10 @@ def children(pid):
             for child in (task / "children").read_text().split()]
 
 
-def pss(*pids):
-    """In bytes."""
-    texts = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids]
-    return sum(1024 * int(text.split("\nPss:")[1].split()[0]) for text in texts)
-
-
 def memory(kind, *pids):
-    """In bytes: `kind` is a line of /proc/PID/status."""
-    texts = [Path(f"/proc/{pid}/status").read_text() for pid in pids]
+    """In bytes: `kind` is "Pss", or a line of /proc/PID/status."""
+    file = "smaps_rollup" if kind == "Pss" else "status"
+    texts = [Path(f"/proc/{pid}/{file}").read_text() for pid in pids]
     return sum(1024 * int(text.split(f"\n{kind}:")[1].split()[0]) for text in texts)
 
 

@@ -117,8 +117,8 @@ def measure(result, site, smallest):
     result.add(at_most(3, f"a mount's start {at}", start, "fetching its records raw", fetch))
 
     idle = idle_cpu(site)
-    memory = Figure(rig.pss(*rig.mount_pids(site.leader)), "B")
-    server = Figure(rig.pss(site.cluster.zookeeper.process.pid), "B")
+    memory = Figure(rig.memory("Pss", *rig.mount_pids(site.leader)), "B")
+    server = Figure(rig.memory("Pss", site.cluster.zookeeper.process.pid), "B")
     result.add(
         within(0.1 if site is smallest else 5, f"the idle leader's share of a core {at}", idle),
         within(150 * rig.MB, f"the leader's memory {at}", memory, f"ZooKeeper's JVM: {server}"))

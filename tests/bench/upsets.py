@@ -66,7 +66,7 @@ def reload(site, standby):
     time.sleep(CLEANUP_INTERVAL + 1)
     return [held_reader("during a reload", reads),
             within(150 * rig.MB, "the standby's memory a `cleanup-interval` after that",
-                   Figure(rig.pss(*rig.mount_pids(standby)), "B"),
+                   Figure(rig.memory("Pss", *rig.mount_pids(standby)), "B"),
                    f"its peak RSS: {Figure(rig.memory('VmHWM', standby.pid), 'B')}")]
 
 

@@ -85,7 +85,7 @@ def one_crowd(scheduler, doorbell, prefix):
     seconds = time.perf_counter() - began
 
     time.sleep(2)
-    memory = rig.pss(*scheduler.helper_pids()) / CROWD
+    memory = rig.memory("Pss", *scheduler.helper_pids()) / CROWD
     for name in names:
         scheduler.kill(name)
     scheduler.wait_idle()
@@ -108,11 +108,11 @@ def compare(factor, work, series, name="Nomad", unit="s"):
 def idle_memory(ours, peer):
     time.sleep(IDLE_SECONDS)
     server = ours.mount.cluster.zookeeper.process.pid
-    mount = Figure(rig.pss(*rig.mount_pids(ours.mount)), "B")
+    mount = Figure(rig.memory("Pss", *rig.mount_pids(ours.mount)), "B")
     return [
         beats(10, "an idle mount, with its poker", mount, "Nomad's agent",
-              peer and Figure(rig.pss(peer.agent.pid), "B")),
-        noted("ZooKeeper's JVM, beside that mount", Figure(rig.pss(server), "B")),
+              peer and Figure(rig.memory("Pss", peer.agent.pid), "B")),
+        noted("ZooKeeper's JVM, beside that mount", Figure(rig.memory("Pss", server), "B")),
     ]
 
 
