@@ -3,7 +3,6 @@
 import collections
 import getpass
 import itertools
-import json
 import signal
 import socket
 import threading
@@ -12,8 +11,9 @@ import time
 import pytest
 
 from harness import ORDINARY_USER, in_background, spec, stays, wait_equal, wait_until
-from harness.scheduler import (all_alive, catch_up, pids, read_record, refusal, role, run_healthy,
-                               type_interruptibly, wait_at_rest, wait_connection, walk)
+from harness.scheduler import (all_alive, catch_up, pids, read_record, refusal, report_1000_slots,
+                               role, run_healthy, type_interruptibly, wait_at_rest, wait_connection,
+                               walk)
 
 
 def count_requests(cluster, client):
@@ -251,16 +251,10 @@ def test_with_a_secret_every_node_is_closed(cluster):
     assert {node for node in nodes if "/" not in node} - filled == {"", "head", "leader", "term"}
 
 
-def simulate_1000_slots(mount, host):
-    report = {"clock": 1, "instance": "simulated", "host": host, "slots": "7000-7999"}
-    mount.cluster.client().create(f"{mount.cluster.root}/reports/simulated",
-                                  json.dumps(report).encode(), ephemeral=True)
-    mount.wait_supervisor("simulated", "up")
-
-
 def test_every_limit_at_once_passes_the_joint_one(cluster):
     mount = cluster.add_mount(heartbeat_timeout="1h")
-    simulate_1000_slots(mount, ".".join(4 * ["h" * 62]))
+    report_1000_slots(cluster, ".".join(4 * ["h" * 62]))
+    mount.wait_supervisor("simulated", "up")
     ini = spec(workers=1000, executors={f"c{number:031}": 1000 for number in range(10)},
                env={"PADDING": "x" * 60_000})
     mount.stage("big", ini, {"data": bytes(500 << 10)})
@@ -272,7 +266,8 @@ def test_every_limit_at_once_passes_the_joint_one(cluster):
 def test_the_largest_topology_goes_through_an_observer(cluster):
     leader = cluster.add_mount(heartbeat_timeout="1h")
     observer = cluster.add_mount(heartbeat_timeout="1h", observer=True)
-    simulate_1000_slots(observer, "h" * 60)
+    report_1000_slots(cluster, "h" * 60)
+    observer.wait_supervisor("simulated", "up")
     ini = spec(workers=1000, executors={"count": 10000}, env={"PADDING": "x" * 60_000})
     assert "with 1000 workers" in observer.submit("big", ini, {"data": bytes(440 << 10)})
     assert len(observer.assignment("big")) == 1000

@@ -84,7 +84,7 @@ def test_files_behave_as_on_a_disk(cluster, mount):
     script = """set -e; umask 022; mkdir -p a/b; echo one > a/f; echo two >> a/f; cp a/f a/b/g
         truncate -s 3 a/b/g; truncate -s 6 a/b/g; echo far | dd of=a/hole seek=9000 bs=1
         mv a c; echo new > h; mv h c/f; ln -s f c/link; chmod 700 c/f; touch -d @1000000 c/f
-        ! rmdir c; mkdir d; ! mv -T d c; echo kept > k; echo lost > l; mv -n l k
+        rmdir c && exit 1; mkdir d; mv -T d c && exit 1; echo kept > k; echo lost > l; mv -n l k
         exec 3< k; rm k; cat <&3
         find . -mindepth 1 -printf '%p %y %m %l\\n' | sort; stat -c '%s %Y' c/f
         cksum c/[fhl]* c/b/g; rm -r c d l; ls -A"""

@@ -273,7 +273,8 @@ def test_mount_8_mounts_once_and_remounts(cluster, place):
     flags = cluster.run(f"""set -e; mount --bind {BUILD} /usr/local/bin
         trap 'umount at' EXIT; mount -T fstab -a; mount -T fstab -a
         findmnt -no OPTIONS at; mount -T fstab -o remount,ro,noexec at
-        findmnt -no OPTIONS at; ! echo x > at/control; mount -T fstab -o remount,rw,symfollow at
+        findmnt -no OPTIONS at; (: > at/control) 2>&1 | grep -q 'Read-only file system'
+        mount -T fstab -o remount,rw,symfollow at
         findmnt -no OPTIONS at""", prefix=["unshare", "--mount"]).stdout.split()
     assert [set(line.split(",")) & {"ro", "rw", "noexec", "nosymfollow"} for line in flags] == [
         {"rw", "nosymfollow"}, {"ro", "noexec", "nosymfollow"}, {"rw"}]
@@ -293,7 +294,7 @@ def test_a_wait_ends_before_the_kernel_s_request_timeout_would_abort_the_mount(c
     (limits / "fuse/default_request_timeout").write_text("1\n")
     done = cluster.run(f"""set -e; mount --bind {limits} /proc/sys/fs; mkdir at
         topofs {cluster.source} at -o observer; trap 'umount at' EXIT
-        ! sed -n p at/wait/topologies/web/inactive
+        sed -n p at/wait/topologies/web/inactive && exit 1
         (sleep 2; echo deactivate web > at/control) & cat at/wait/topologies/web/inactive; wait""",
                        prefix=["unshare", "--mount"])
     assert "Interrupted" in done.stderr and done.stdout == "inactive\n"

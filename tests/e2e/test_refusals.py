@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import json
 import random
 from concurrent import futures
 from pathlib import Path
@@ -12,7 +11,8 @@ from kazoo.security import OPEN_ACL_UNSAFE, make_digest_acl
 
 from harness import DEADLINE, fails_with, in_background, spec, stays, wait_equal, wait_until
 from harness.proxy import CALLS, Proxy
-from harness.scheduler import all_alive, pids, refusal, role, run_healthy, wait_connection
+from harness.scheduler import (all_alive, pids, refusal, report_1000_slots, role, run_healthy,
+                               wait_connection)
 
 # Every error that ZooKeeper's server or client has a name for, but ZNONODE.
 CODES = [*range(-1, -10, -1), -12, -13, -14, -15, -100, -102, -103, -108, *range(-110, -126, -1),
@@ -196,8 +196,7 @@ def test_at_a_quota_a_placement_that_does_not_fit_holds_up_no_kill(lone_cluster)
     cluster.zookeeper.shell("setquota", "-n", "1000000", cluster.root)
     limit = used(client, cluster.root, "bytes") + 9000
     cluster.zookeeper.shell("setquota", "-B", str(limit), cluster.root)
-    report = {"clock": 1, "instance": "simulated", "host": "far", "slots": "7000-7999"}
-    client.create(f"{cluster.root}/reports/simulated", json.dumps(report).encode(), ephemeral=True)
+    report_1000_slots(cluster)
 
     wait_until(lambda: "a commit was refused" in mount.log())
     wait_until(lambda: mount.control("kill wide 0"))

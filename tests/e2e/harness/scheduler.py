@@ -78,6 +78,13 @@ def power_off(supervisor):
     wait_dead(doomed)
 
 
+def report_1000_slots(cluster, host="far"):
+    """Reports for a supervisor "simulated", which runs nothing."""
+    report = {"clock": 1, "instance": "simulated", "host": host, "slots": "7000-7999"}
+    cluster.client().create(f"{cluster.root}/reports/simulated", json.dumps(report).encode(),
+                            ephemeral=True)
+
+
 def walk(client, path):
     """The path and all that lie under it."""
     try:
