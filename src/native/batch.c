@@ -6,12 +6,12 @@
 
 enum {
     FULL_BYTES = 256 * KIB,
-    /* JSON may spell a byte of text as six. */
+    /* JSON may need six bytes to escape one byte of text. */
     ESCAPED = 6,
     EVENT_OVERHEAD = 384,
 };
 
-struct write {
+struct node_write {
     char *path;
     GBytes *data; /* NULL deletes the node */
     bool existed; /* as far as we know */
@@ -19,9 +19,9 @@ struct write {
 };
 
 struct batch {
-    struct engine *engine;
+    struct replica *replica;
     struct journal_entry *entry;
-    GPtrArray *changes; /* swapped: each holds the records that it replaced */
+    GPtrArray *changes; /* already swapped into the state: each has the records that it replaced */
     GPtrArray *writes;
     GHashTable *by_path;
     GArray *required; /* of struct zk_op, which own their paths and data */
@@ -29,7 +29,7 @@ struct batch {
     bool stores_version;
 };
 
-static void write_free(struct write *write)
+static void write_free(struct node_write *write)
 {
     g_free(write->path);
     g_bytes_unref(write->data);
@@ -47,11 +47,11 @@ static void op_clear(struct zk_op *op)
     g_bytes_unref(op->data);
 }
 
-struct batch *batch_new(struct engine *engine, const struct head *head)
+struct batch *batch_new(struct replica *replica, const struct head *head)
 {
     struct batch *batch = g_new(struct batch, 1);
     *batch = (struct batch){
-        .engine = engine,
+        .replica = replica,
         .entry = journal_entry_new(),
         .changes = g_ptr_array_new_with_free_func((GDestroyNotify)change_free),
         .writes = writes_new(),
@@ -61,7 +61,7 @@ struct batch *batch_new(struct engine *engine, const struct head *head)
     g_array_set_clear_func(batch->required, (GDestroyNotify)op_clear);
     batch->entry->head = *head;
     batch->entry->head.commit++;
-    batch->entry->previous = engine->replica.head.writer;
+    batch->entry->previous = replica->head.writer;
     return batch;
 }
 
@@ -91,10 +91,10 @@ bool batch_stores_version(const struct batch *batch)
 }
 
 /* Takes `path` and `data`. */
-static void plan(GPtrArray *writes, char *path, GBytes *data, bool existed, bool journaled)
+static void plan_write(GPtrArray *writes, char *path, GBytes *data, bool existed, bool journaled)
 {
-    struct write *write = g_new(struct write, 1);
-    *write = (struct write){ path, data, existed, journaled };
+    struct node_write *write = g_new(struct node_write, 1);
+    *write = (struct node_write){ path, data, existed, journaled };
     g_ptr_array_add(writes, write);
 }
 
@@ -113,19 +113,21 @@ static void plan_versions(GPtrArray *writes, const struct change *change, GBytes
     const char *id = change->topology_id;
     if (change->spec) {
         g_assert(files);
-        plan(writes, layout_version_path(FOLDER_SPECS, id, change->source),
-             spec_encode(change->spec), false, true);
-        plan(writes, layout_version_path(FOLDER_FILES, id, change->source), g_bytes_ref(files),
-             false, false);
+        plan_write(writes, layout_version_path(FOLDER_SPECS, id, change->source),
+                   spec_encode(change->spec), false, true);
+        plan_write(writes, layout_version_path(FOLDER_FILES, id, change->source),
+                   g_bytes_ref(files), false, false);
     }
-    /* Those of a topology that is removed are left to the cleanup. */
+    /* The cleanup deletes the versions of a topology that is removed. */
     if (!old || !change->topology)
         return;
     EACH (const struct version, version, old->versions) {
         if (uses_source(change->topology, version->source))
             continue;
-        plan(writes, layout_version_path(FOLDER_SPECS, id, version->source), NULL, true, true);
-        plan(writes, layout_version_path(FOLDER_FILES, id, version->source), NULL, true, false);
+        plan_write(writes, layout_version_path(FOLDER_SPECS, id, version->source), NULL, true,
+                   true);
+        plan_write(writes, layout_version_path(FOLDER_FILES, id, version->source), NULL, true,
+                   false);
     }
 }
 
@@ -135,14 +137,14 @@ static void plan_topology(GPtrArray *writes, const struct state *state, const st
     const char *id = change->topology_id;
     const struct topology_entry *entry = state_topology(state, id);
     if (change->parts & PART_TOPOLOGY)
-        plan(writes, layout_path(FOLDER_TOPOLOGIES, id),
-             change->topology ? topology_encode(change->topology) : NULL, entry, true);
+        plan_write(writes, layout_path(FOLDER_TOPOLOGIES, id),
+                   change->topology ? topology_encode(change->topology) : NULL, entry, true);
     if (change->parts & PART_ASSIGNMENT)
-        plan(writes, layout_path(FOLDER_ASSIGNMENTS, id),
-             change->assignment ? assignment_encode(change->assignment) : NULL, entry, true);
+        plan_write(writes, layout_path(FOLDER_ASSIGNMENTS, id),
+                   change->assignment ? assignment_encode(change->assignment) : NULL, entry, true);
     if (change->parts & PART_ERRORS)
-        plan(writes, layout_path(FOLDER_ERRORS, id), errors_encode(change->errors),
-             entry->errors->entries->len > 0, true);
+        plan_write(writes, layout_path(FOLDER_ERRORS, id), errors_encode(change->errors),
+                   entry->errors->entries->len > 0, true);
     plan_versions(writes, change, files, entry ? entry->record : NULL);
 }
 
@@ -150,16 +152,16 @@ static void plan_supervisor(GPtrArray *writes, const struct state *state,
                             const struct change *change)
 {
     const char *id = change->supervisor_id;
-    plan(writes, layout_path(FOLDER_SUPERVISORS, id),
-         change->supervisor ? supervisor_encode(change->supervisor) : NULL,
-         state_supervisor(state, id)->record, true);
+    plan_write(writes, layout_path(FOLDER_SUPERVISORS, id),
+               change->supervisor ? supervisor_encode(change->supervisor) : NULL,
+               state_supervisor(state, id)->record, true);
     if (change->supervisor)
         return;
-    plan(writes, layout_path(FOLDER_ORDERS, id), NULL, true, false);
-    plan(writes, layout_path(FOLDER_FETCHES, id), NULL, true, false);
+    plan_write(writes, layout_path(FOLDER_ORDERS, id), NULL, true, false);
+    plan_write(writes, layout_path(FOLDER_FETCHES, id), NULL, true, false);
 }
 
-static size_t size_of(const struct write *write, bool with_journal)
+static size_t size_of(const struct node_write *write, bool with_journal)
 {
     size_t size = strlen(write->path) + (write->data ? g_bytes_get_size(write->data) : 0);
     return ZK_OP_OVERHEAD + (with_journal && write->journaled ? 2 * size : size);
@@ -168,7 +170,7 @@ static size_t size_of(const struct write *write, bool with_journal)
 static size_t size_of_all(const GPtrArray *writes, const GPtrArray *events, bool with_journal)
 {
     size_t size = 0;
-    EACH (const struct write, write, writes)
+    EACH (const struct node_write, write, writes)
         size += size_of(write, with_journal);
     EACH (const struct event, event, events) {
         size += EVENT_OVERHEAD;
@@ -182,8 +184,8 @@ static size_t size_of_all(const GPtrArray *writes, const GPtrArray *events, bool
 static void merge(struct batch *batch, GPtrArray *writes)
 {
     g_ptr_array_set_free_func(writes, NULL);
-    EACH (struct write, write, writes) {
-        struct write *earlier = g_hash_table_lookup(batch->by_path, write->path);
+    EACH (struct node_write, write, writes) {
+        struct node_write *earlier = g_hash_table_lookup(batch->by_path, write->path);
         if (earlier) {
             g_bytes_unref(earlier->data);
             earlier->data = g_steal_pointer(&write->data);
@@ -198,7 +200,7 @@ static void merge(struct batch *batch, GPtrArray *writes)
 bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
 {
     SCOPED(change) *change = taken;
-    struct state *state = batch->engine->replica.state;
+    struct state *state = batch->replica->state;
     g_autoptr(GPtrArray) writes = writes_new();
     if (change->topology_id)
         plan_topology(writes, state, change, files);
@@ -206,10 +208,11 @@ bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
         plan_supervisor(writes, state, change);
     if (change->audited) {
         const struct event *event = change->events->pdata[0];
-        plan(writes, numbered_path(FOLDER_AUDIT, event->seq), event_encode(event), false, false);
+        plan_write(writes, numbered_path(FOLDER_AUDIT, event->seq), event_encode(event), false,
+                   false);
     }
 
-    /* What only fits without its copy in the journal goes alone, and the other mounts reload. */
+    /* If a change fits only without its copy in the journal, the other mounts have to reload. */
     bool reload =
         batch->entry->reload ||
         (batch->changes->len == 0 && size_of_all(writes, change->events, true) > BATCH_MOST_BYTES);
@@ -245,7 +248,7 @@ void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, 
 
 static GBytes *encode_orders(const struct batch *batch, const struct supervisor_entry *supervisor)
 {
-    const struct replica *replica = &batch->engine->replica;
+    const struct replica *replica = batch->replica;
     SCOPED(orders) *orders = state_orders(replica->state, supervisor);
     orders->cluster = g_strdup(replica->cluster);
     orders->term = batch->entry->head.term;
@@ -256,10 +259,10 @@ static GBytes *encode_orders(const struct batch *batch, const struct supervisor_
 static bool add_orders_of(struct batch *batch, const struct supervisor_entry *supervisor)
 {
     g_autofree char *record_path = layout_path(FOLDER_SUPERVISORS, supervisor->id);
-    const struct write *record = g_hash_table_lookup(batch->by_path, record_path);
+    const struct node_write *record = g_hash_table_lookup(batch->by_path, record_path);
     g_autoptr(GPtrArray) writes = writes_new();
-    plan(writes, layout_path(FOLDER_ORDERS, supervisor->id), encode_orders(batch, supervisor),
-         !record || record->existed, false);
+    plan_write(writes, layout_path(FOLDER_ORDERS, supervisor->id), encode_orders(batch, supervisor),
+               !record || record->existed, false);
     size_t size = size_of(writes->pdata[0], false);
     if (batch->bytes + size > BATCH_MOST_BYTES)
         return false;
@@ -270,7 +273,7 @@ static bool add_orders_of(struct batch *batch, const struct supervisor_entry *su
 
 void batch_add_orders(struct batch *batch)
 {
-    struct state *state = batch->engine->replica.state;
+    struct state *state = batch->replica->state;
     for (;;) {
         g_autofree char *id = worklist_take(&state->stale_orders);
         if (!id)
@@ -283,7 +286,7 @@ void batch_add_orders(struct batch *batch)
     }
 }
 
-/* A set at ZK_ANY_VERSION would be no fence, so the head is made anew before it gets there. */
+/* A set at ZK_ANY_VERSION fences nobody, so we create the head again before its version wraps. */
 static bool creates_head(const struct replica *replica)
 {
     return replica->head_version == NO_NODE_VERSION || replica->head_version == ZK_LAST_VERSION;
@@ -291,7 +294,7 @@ static bool creates_head(const struct replica *replica)
 
 static void require_head(struct batch *batch, GBytes *head)
 {
-    const struct replica *replica = &batch->engine->replica;
+    const struct replica *replica = batch->replica;
     if (replica->head_version == ZK_LAST_VERSION)
         batch_require(batch, ZK_DELETE, NODE_HEAD, NULL, ZK_LAST_VERSION);
     if (creates_head(replica))
@@ -300,13 +303,16 @@ static void require_head(struct batch *batch, GBytes *head)
         batch_require(batch, ZK_SET, NODE_HEAD, head, (int)replica->head_version);
 }
 
-/* The versioned write of the head, and the entry that can be made only once, are the fence. */
+/*
+ * These two operations fence off a deposed leader: the head must still have the version that we
+ * know, and the entry must not exist yet. Returns the size of the entry.
+ */
 static size_t require_journal(struct batch *batch)
 {
-    const struct replica *replica = &batch->engine->replica;
+    const struct replica *replica = batch->replica;
     struct journal_entry *entry = batch->entry;
     entry->head.seq = replica->state->seq;
-    EACH (const struct write, write, batch->writes) {
+    EACH (const struct node_write, write, batch->writes) {
         if (write->journaled && !entry->reload)
             journal_entry_add_record(entry, write->path, write->data);
     }
@@ -322,7 +328,7 @@ static GArray *list_ops(const struct batch *batch)
 {
     GArray *ops = g_array_new(false, false, sizeof(struct zk_op));
     g_array_append_vals(ops, batch->required->data, batch->required->len);
-    EACH (const struct write, write, batch->writes) {
+    EACH (const struct node_write, write, batch->writes) {
         struct zk_op op = { ZK_DELETE, write->path, write->data, ZK_ANY_VERSION };
         if (write->data)
             op.kind = write->existed ? ZK_SET : ZK_CREATE;
@@ -332,7 +338,10 @@ static GArray *list_ops(const struct batch *batch)
     return ops;
 }
 
-/* A node that was made or deleted by hand must not stop the cluster: write it the other way. */
+/*
+ * A node that someone has created or deleted by hand must not stop the cluster. So this changes the
+ * refused operation to suit what is there. Returns false if the refusal had another cause.
+ */
 static bool adapt(GArray *ops, size_t index, enum zk_result result)
 {
     struct zk_op *op = &g_array_index(ops, struct zk_op, index);
@@ -347,14 +356,14 @@ static bool adapt(GArray *ops, size_t index, enum zk_result result)
     return true;
 }
 
-static enum zk_result send_ops(const struct batch *batch, const char **culprit)
+static enum zk_result send_ops(const struct batch *batch, struct zk *zk, const char **culprit)
 {
     g_autoptr(GArray) ops = list_ops(batch);
     enum quota_use use = batch->stores_version ? QUOTA_NEW_VERSION : QUOTA_UPKEEP;
     for (guint tries = 2 * ops->len;; tries--) {
         size_t index = 0;
-        enum zk_result result = quota_commit(
-            batch->engine->config.zk, use, &g_array_index(ops, struct zk_op, 0), ops->len, &index);
+        enum zk_result result =
+            quota_commit(zk, use, &g_array_index(ops, struct zk_op, 0), ops->len, &index);
         *culprit = g_array_index(ops, struct zk_op, index).path;
         if (index < batch->required->len || tries == 0 || !adapt(ops, index, result))
             return result;
@@ -363,28 +372,27 @@ static enum zk_result send_ops(const struct batch *batch, const char **culprit)
 
 static void undo(const struct batch *batch)
 {
-    struct state *state = batch->engine->replica.state;
+    struct state *state = batch->replica->state;
     for (guint i = batch->changes->len; i-- > 0;)
         change_swap(batch->changes->pdata[i], state);
-    EACH (const struct write, write, batch->writes) {
+    EACH (const struct node_write, write, batch->writes) {
         if (g_str_has_prefix(write->path, FOLDER_ORDERS "/"))
             worklist_add(&state->stale_orders, write->path + strlen(FOLDER_ORDERS "/"));
     }
 }
 
-enum zk_result batch_commit(struct batch *batch, const char **culprit)
+enum zk_result batch_commit(struct batch *batch, struct zk *zk, const char **culprit)
 {
-    struct engine *engine = batch->engine;
     int64_t began = g_get_monotonic_time();
     size_t size = require_journal(batch);
-    enum zk_result result = send_ops(batch, culprit);
+    enum zk_result result = send_ops(batch, zk, culprit);
     if (result != ZK_OK) {
         undo(batch);
         return result;
     }
-    struct replica *replica = &engine->replica;
+    struct replica *replica = batch->replica;
     replica->head_version = creates_head(replica) ? 0 : zk_next_version((int)replica->head_version);
-    engine->update->commit_micros = g_get_monotonic_time() - began;
-    replica_advance(engine, batch->entry, size);
+    replica->update->commit_micros = g_get_monotonic_time() - began;
+    replica_advance(replica, batch->entry, size);
     return ZK_OK;
 }

@@ -1,45 +1,48 @@
 /*
- * One commit in the making. Each change goes into the state as it is added, so that the next
- * decision sees it; nothing is shown or answered until ZooKeeper has it all.
+ * One commit, while it is being built. Each change goes into the state as it is added, so that the
+ * next decision sees it. Nothing is shown or answered until ZooKeeper has stored the whole batch.
  */
 #pragma once
 
-#include "internal.h"
+#include "replica.h"
 
 #include "topofs/base/limits.h"
+#include "topofs/core/core.h"
 
 enum {
-    /* The rest is for the head, and for the answers to what did not fit. */
+    /* This leaves room for the head, and for the answers to commands that did not fit. */
     BATCH_MOST_BYTES = ZK_COMMIT_BYTES - 32 * KIB
 };
 
 struct batch;
 
-/* `head` is what the commit continues: the replica's, with a new term and writer at a takeover. */
-struct batch *batch_new(struct engine *engine, const struct head *head);
+/* The commit continues `head`. That is the replica's, but with a new term and writer at a takeover.
+ */
+struct batch *batch_new(struct replica *replica, const struct head *head);
 void batch_free(struct batch *batch);
 DEFINE_SCOPED(batch)
 
 bool batch_is_empty(const struct batch *batch);
-/* Whether it is large enough to send. */
+/* Whether the batch is large enough that further work should wait for the next one. */
 bool batch_is_full(const struct batch *batch);
-
+/* Whether the batch stores a new version of a topology. */
 bool batch_stores_version(const struct batch *batch);
 
 /*
- * Takes the change. If it does not fit, the state and the batch stay as they were. `files` are
- * those of the command that made the change, or NULL.
+ * Takes the change. If it does not fit, this returns false, and the state and the batch stay as
+ * they were. `files` are those of the command that made the change, or NULL.
  */
 bool batch_add_change(struct batch *batch, struct change *change, GBytes *files);
 void batch_add_answer(struct batch *batch, const struct answer *answer);
-/* An operation that the commit depends on: if ZooKeeper refuses it, all fails. */
+/* Adds an operation that the commit depends on: if ZooKeeper refuses it, the commit fails. */
 void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, GBytes *data,
                    int version);
-/* Adds as many of the orders that the changes have outdated as fit. */
+/* Rewrites the supervisors' orders that are out of date, as many as fit. */
 void batch_add_orders(struct batch *batch);
 
 /*
- * On success the replica has moved on. Otherwise the changes are swapped back, and `*culprit` is
- * the path that was refused, which lasts as long as the batch.
+ * On success the replica advances past the commit. On failure the changes are taken out of the
+ * state again, and `*culprit` is the path that was refused, which is valid until the batch is
+ * freed.
  */
-enum zk_result batch_commit(struct batch *batch, const char **culprit);
+enum zk_result batch_commit(struct batch *batch, struct zk *zk, const char **culprit);

@@ -9,19 +9,19 @@ enum {
     DELETES_PER_COMMIT = 200,
 };
 
-struct pass {
+struct cleanup_pass {
     struct zk *zk;
     const struct cleanup_request *request;
 };
 
-static GPtrArray *list(const struct pass *pass, const char *folder)
+static GPtrArray *list(const struct cleanup_pass *pass, const char *folder)
 {
     GPtrArray *names = NULL;
     return zk_list(pass->zk, folder, false, &names) == ZK_NO_NODE ? g_ptr_array_new() : names;
 }
 
-/* In order, and only while the term lasts in which the chore was given. */
-static void delete_all(const struct pass *pass, const GPtrArray *paths)
+/* Deletes in order, and only while the term of the leader that asked for it lasts. */
+static void delete_all(const struct cleanup_pass *pass, const GPtrArray *paths)
 {
     struct zk_op ops[1 + DELETES_PER_COMMIT] = {
         { ZK_CHECK, NODE_TERM, NULL, pass->request->term_version },
@@ -35,7 +35,7 @@ static void delete_all(const struct pass *pass, const GPtrArray *paths)
     }
 }
 
-static bool add_paths(const struct pass *pass, const char *folder, GPtrArray *paths)
+static bool add_paths(const struct cleanup_pass *pass, const char *folder, GPtrArray *paths)
 {
     g_autoptr(GPtrArray) names = list(pass, folder);
     if (!names)
@@ -45,7 +45,7 @@ static bool add_paths(const struct pass *pass, const char *folder, GPtrArray *pa
     return true;
 }
 
-static GHashTable *list_as_set(const struct pass *pass, const char *folder)
+static GHashTable *list_as_set(const struct cleanup_pass *pass, const char *folder)
 {
     g_autoptr(GPtrArray) names = list(pass, folder);
     if (!names)
@@ -56,7 +56,7 @@ static GHashTable *list_as_set(const struct pass *pass, const char *folder)
     return set;
 }
 
-/* By id, never by name: a new topology of the same name has another id. */
+/* We compare ids and never names, since a new topology may have the name of an old one. */
 static bool is_orphan(const struct stored_ids *stored_ids, const char *path)
 {
     const char *name = strchr(path, '/') + 1;
@@ -65,8 +65,11 @@ static bool is_orphan(const struct stored_ids *stored_ids, const char *path)
            !g_hash_table_contains(stored_ids->assignments, id);
 }
 
-/* A topology is made in one commit with its files: listed after them, it cannot be missed. */
-static void delete_orphans(const struct pass *pass, struct mailbox *messages)
+/*
+ * A topology is created in the same commit as its files. We list the files first and the topologies
+ * after them, so the files of a new topology can never look like orphans.
+ */
+static void delete_orphans(const struct cleanup_pass *pass, struct mailbox *messages)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     if (!add_paths(pass, FOLDER_FILES, paths) || !add_paths(pass, FOLDER_SPECS, paths) ||
@@ -89,7 +92,7 @@ static void delete_orphans(const struct pass *pass, struct mailbox *messages)
     delete_all(pass, orphans);
 }
 
-static void trim_journal(const struct pass *pass)
+static void trim_journal(const struct cleanup_pass *pass)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *first_kept = numbered_path(FOLDER_JOURNAL, pass->request->first_kept);
@@ -102,15 +105,15 @@ static void trim_journal(const struct pass *pass)
     delete_all(pass, paths);
 }
 
-static bool has_expired(const struct pass *pass, const char *path)
+static bool has_expired(const struct cleanup_pass *pass, const char *path)
 {
     ZK_NODE node;
     return zk_get(pass->zk, path, false, &node) == ZK_OK &&
            clock_wall() - node.modified > pass->request->audit_retention;
 }
 
-/* Events are named by seq, which is also their order in time: so bisect. */
-static void trim_audit(const struct pass *pass)
+/* Events are named by seq, which is also their order in time, so a binary search works. */
+static void trim_audit(const struct cleanup_pass *pass)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     if (!add_paths(pass, FOLDER_AUDIT, paths))
@@ -128,7 +131,7 @@ static void trim_audit(const struct pass *pass)
 
 void cleanup_run(struct zk *zk, const struct cleanup_request *request, struct mailbox *messages)
 {
-    struct pass pass = { zk, request };
+    struct cleanup_pass pass = { zk, request };
     trim_journal(&pass);
     trim_audit(&pass);
     delete_orphans(&pass, messages);

@@ -1,10 +1,18 @@
-/* The cleanup thread's work. It reads ZooKeeper alone, and shares nothing with the engine. */
+/* The cleanup thread's work. It reads only ZooKeeper, and shares no memory with the engine. */
 #pragma once
 
-#include "engine.h"
+#include "message.h"
+
+/* The leader sends one each cleanup-interval. */
+struct cleanup_request {
+    int term_version;   /* of the node `term`: once a new leader sets that, our deletes fail */
+    int64_t first_kept; /* the oldest journal entry to keep */
+    msec audit_retention;
+};
 
 /*
- * Deletes what belongs to no topology, trims the journal and the audit, and posts a census to
- * `letters`. Each gives up at its first failure: the next chore finds what is left.
+ * Trims the journal and the audit, deletes what belongs to no topology, and posts the stored ids to
+ * the engine's `messages`. Each step gives up at its first failure: the next run finds what is
+ * left.
  */
 void cleanup_run(struct zk *zk, const struct cleanup_request *request, struct mailbox *messages);

@@ -1,123 +1,114 @@
-/* Who leads: whoever makes the ephemeral node `leader`, in the commit that begins a term. */
+#include "election.h"
+
 #include "batch.h"
 
-#include "topofs/base/each.h"
-#include "topofs/base/log.h"
-
-#include <inttypes.h>
-
-void election_resign(struct engine *engine)
+void election_init(struct election *election, struct session *session, const char *host)
 {
-    if (!engine->election.leading)
-        return;
-    log_info("no longer leading");
-    engine->election.leading = false;
-    engine->election.in_question = true;
-    engine->replica.behind = true;
-    g_clear_pointer(&engine->election.leader_host, g_free);
-    backlog_clear(&engine->backlog);
+    *election = (struct election){ .session = session, .host = host };
 }
 
-static void start_leading(struct engine *engine)
+void election_destroy(struct election *election)
 {
-    struct state *state = engine->replica.state;
-    struct moment now = clock_moment();
-    log_info("leading, in term %" PRId64, engine->replica.head.term);
-    engine->election.leading = true;
-    engine->election.leader_host = g_strdup(engine->config.host);
-    backlog_clear(&engine->backlog);
-    engine->backlog.requests_changed = true;
-    lead_plan_cleanup(engine);
-
-    state_take_over(state, now.steady);
-    EACH_VALUE (const struct topology_entry, entry, state->topologies) {
-        SCOPED(change) *change = core_fire(state, entry->id, ON_STARTUP, now);
-        if (change)
-            change_swap(change, state);
-    }
-    engine_publish(engine);
+    g_free(election->leader_host);
 }
 
-/* `incumbent` is a node of our own, from this session or an earlier one, or NULL. */
-static bool take_over(struct engine *engine, const struct zk_node *incumbent)
+void election_forget_leader(struct election *election)
 {
-    ZK_NODE term = { 0 };
-    if (!replica_follow(engine) ||
-        !engine_reached(engine, zk_get(engine->config.zk, NODE_TERM, false, &term)))
-        return false;
-    engine_publish(engine);
-
-    struct head head = engine->replica.head;
-    head.term++;
-    head.writer = token_new();
-    struct leader us = { (char *)engine->config.host,
-                         (char *)engine->config.backend.mount_identity };
-    g_autoptr(GBytes) identity = leader_encode(&us);
-    SCOPED(batch) *batch = batch_new(engine, &head);
-    if (incumbent)
-        batch_require(batch, ZK_DELETE, NODE_LEADER, NULL, incumbent->version);
-    batch_require(batch, ZK_CREATE_EPHEMERAL, NODE_LEADER, identity, 0);
-    batch_require(batch, ZK_SET, NODE_TERM, identity, term.version);
-    batch_add_change(
-        batch,
-        core_announce_leader(engine->replica.state, engine->config.host, head.term, clock_moment()),
-        NULL);
-
-    const char *culprit = NULL;
-    enum zk_result result = batch_commit(batch, &culprit);
-    if (result == ZK_OK || result == ZK_LOST)
-        engine->election.own_session = engine->session;
-    engine->election.in_question = true;
-    if (result == ZK_OK) {
-        engine->election.term_version = zk_next_version(term.version);
-        start_leading(engine);
-        return true;
-    }
-    bool outrun = result == ZK_BAD_VERSION || (strcmp(culprit, NODE_LEADER) == 0 &&
-                                               (result == ZK_EXISTS || result == ZK_NO_NODE));
-    return outrun || engine_detach(engine, result);
+    g_clear_pointer(&election->leader_host, g_free);
 }
 
 /*
- * A mountpoint has one daemon, so a node from our seat is a dead one's, and we need not wait for
- * its session to end. Only once: two hosts that were cloned must not take turns for ever.
+ * Whether we may replace the node without waiting for its session to end. We may if it has no
+ * session, or if it is our own. A mountpoint has only one daemon, so we also may if it has our
+ * mount identity: it is then a dead predecessor's. That holds only at our first look, because two
+ * hosts that were cloned from each other must not depose each other for ever.
  */
-static bool is_ours(struct engine *engine, const struct zk_node *node, const struct leader *leader)
+static bool is_stale(struct election *election, const struct zk_node *node,
+                     const struct leader_node *leader)
 {
-    bool first_look = !engine->election.checked_predecessor;
-    engine->election.checked_predecessor = true;
-    return node->session == 0 || node->session == engine->session ||
-           node->session == engine->election.own_session ||
+    const struct session *session = election->session;
+    bool first_look = !election->checked_predecessor;
+    election->checked_predecessor = true;
+    return node->session == 0 || node->session == session->id ||
+           node->session == election->own_session ||
            (first_look && leader &&
-            g_strcmp0(leader->mount_identity, engine->config.backend.mount_identity) == 0);
+            g_strcmp0(leader->mount_identity, session->config->mount_identity) == 0);
 }
 
-bool election_review(struct engine *engine)
+enum election_result election_check(struct election *election, bool is_leading)
 {
-    struct election *election = &engine->election;
+    struct session *session = election->session;
     ZK_NODE node;
-    if (!engine_reached(engine, zk_get(engine->config.zk, NODE_LEADER, true, &node)))
-        return false;
-    SCOPED(leader) *leader = node.data ? leader_decode(node.data, NULL) : NULL;
-    if (election->leading && leader && node.session == engine->session) {
-        election->in_question = false;
-        return true;
-    }
-    election_resign(engine);
-    election->in_question = false;
-    g_clear_pointer(&election->leader_host, g_free);
+    if (!session_check(session, zk_get(session->zk, NODE_LEADER, true, &node)))
+        return ELECTION_FAILED;
+    election->needs_check = false;
+    SCOPED(leader_node) *leader = node.data ? leader_node_decode(node.data, NULL) : NULL;
+    if (is_leading && leader && node.session == session->id)
+        return ELECTION_LEADING;
 
-    if (engine_may_lead(engine) && (is_ours(engine, &node, leader) || !node.data))
-        return take_over(engine, node.data ? &node : NULL);
+    election_forget_leader(election);
+    if (session_may_lead(session) && (is_stale(election, &node, leader) || !node.data)) {
+        election->stale_version = node.data ? node.version : NO_NODE_VERSION;
+        return ELECTION_VACANT;
+    }
     if (leader)
         election->leader_host = g_strdup(leader->host);
-    return true;
+    return ELECTION_WAITING;
 }
 
-bool election_check_term(struct engine *engine)
+bool election_read_term(struct session *session, int *version)
 {
-    ZK_NODE term;
-    if (!engine_reached(engine, zk_get(engine->config.zk, NODE_TERM, false, &term)))
-        return false;
-    return term.version == engine->election.term_version || engine_detach(engine, ZK_BAD_VERSION);
+    ZK_NODE term = { 0 };
+    enum zk_result result = zk_get(session->zk, NODE_TERM, false, &term);
+    *version = term.version;
+    return session_check(session, result);
+}
+
+static struct batch *build_claim(const struct election *election, struct replica *replica,
+                                 int term_version)
+{
+    struct head head = replica->head;
+    head.term++;
+    head.writer = token_new();
+    struct leader_node us = { (char *)election->host,
+                              (char *)election->session->config->mount_identity };
+    g_autoptr(GBytes) identity = leader_node_encode(&us);
+
+    struct batch *batch = batch_new(replica, &head);
+    if (election->stale_version != NO_NODE_VERSION)
+        batch_require(batch, ZK_DELETE, NODE_LEADER, NULL, (int)election->stale_version);
+    batch_require(batch, ZK_CREATE_EPHEMERAL, NODE_LEADER, identity, 0);
+    batch_require(batch, ZK_SET, NODE_TERM, identity, term_version);
+    batch_add_change(
+        batch, core_announce_leader(replica->state, election->host, head.term, clock_moment()),
+        NULL);
+    return batch;
+}
+
+static bool another_mount_was_first(enum zk_result result, const char *culprit)
+{
+    return result == ZK_BAD_VERSION ||
+           (strcmp(culprit, NODE_LEADER) == 0 && (result == ZK_EXISTS || result == ZK_NO_NODE));
+}
+
+enum election_result election_claim(struct election *election, struct replica *replica,
+                                    int term_version)
+{
+    struct session *session = election->session;
+    g_assert(session->id != 0 && !election->leader_host);
+    SCOPED(batch) *batch = build_claim(election, replica, term_version);
+    const char *culprit = NULL;
+    enum zk_result result = batch_commit(batch, session->zk, &culprit);
+    if (result == ZK_OK || result == ZK_LOST)
+        election->own_session = session->id;
+    /* Whoever has won, the next check reads and watches the new node. */
+    election->needs_check = true;
+    if (result == ZK_OK) {
+        election->leader_host = g_strdup(election->host);
+        return ELECTION_LEADING;
+    }
+    if (another_mount_was_first(result, culprit))
+        return ELECTION_WAITING;
+    session_detach(session, result);
+    return ELECTION_FAILED;
 }

@@ -1,189 +1,100 @@
-/* The engine's round, and what it tells the mount. */
-#include "internal.h"
+#include "engine.h"
+
+#include "cluster_root.h"
+#include "election.h"
+#include "leader.h"
+#include "link_status.h"
+#include "log_fetches.h"
+#include "pending_commands.h"
+#include "replica_load.h"
+#include "reports.h"
 
 #include "topofs/base/each.h"
-#include "topofs/base/files.h"
-#include "topofs/store/quota.h"
+#include "topofs/base/log.h"
 
 #include <inttypes.h>
 
-#define RETRY_AFTER_OUTAGE (SECOND / 10)
-#define RETRY_AFTER_REFUSAL SECOND
+struct engine {
+    struct engine_config config;
 
-struct engine_message *engine_message_new(enum engine_message_kind kind)
-{
-    struct engine_message *message = g_new0(struct engine_message, 1);
-    message->kind = kind;
-    return message;
-}
+    struct session session;
+    struct replica replica;
+    struct reports reports;
+    struct election election;
+    struct leader *leader; /* NULL unless this mount leads */
+    struct pending_commands commands;
+    struct log_fetches fetches;
+    struct link_status link_status;
 
-void engine_message_free(struct engine_message *message)
-{
-    g_clear_pointer(&message->command, command_free);
-    g_free(message->topology_id);
-    g_free(message->supervisor);
-    g_free(message->path);
-    g_clear_pointer(&message->delayed_event, delayed_event_free);
-    stored_ids_clear(&message->stored_ids);
-    g_free(message);
-}
-
-void engine_message_post_notice(void *mailbox, enum zk_notice notice, const char *path)
-{
-    struct engine_message *message = engine_message_new(MESSAGE_NOTICE);
-    message->notice = notice;
-    message->path = g_strdup(path);
-    mailbox_post(mailbox, message);
-}
-
-/* A server exits when it cannot write. */
-static char *describe_silence(const struct engine_config *config)
-{
-    const struct backend_config *backend = &config->backend;
-    g_autofree char *disk =
-        backend->owns_server ? files_describe_full_disk(backend->settings->state_dir) : NULL;
-    if (disk)
-        return g_strdup_printf("the private ZooKeeper is down, and %s", disk);
-    return g_strdup_printf("no ZooKeeper answers at %s", zk_source(config->zk));
-}
+    bool gave_up; /* the mount cannot start, and has been told so */
+    bool tick_due;
+    msec last_tick;
+};
 
 struct engine *engine_new(const struct engine_config *config)
 {
     struct engine *engine = g_new(struct engine, 1);
-    *engine = (struct engine){
-        .config = *config,
-        .settings = config->backend.settings,
-        .token = token_new(),
-        .trouble = describe_silence(config),
-        .unserved_since = clock_steady(),
-        .last_tick = clock_steady(),
-        .update = update_new(UPDATE_DELTA),
-        .answers = answers_new(),
-    };
+    *engine = (struct engine){ .config = *config, .last_tick = clock_steady() };
+    session_init(&engine->session, config->zk, &engine->config.backend);
+    replica_init(&engine->replica);
     reports_init(&engine->reports);
+    election_init(&engine->election, &engine->session, config->host);
+    pending_commands_init(&engine->commands, &engine->session);
+    log_fetches_init(&engine->fetches, &engine->session);
+    link_status_init(&engine->link_status, config->backend.updates);
     return engine;
 }
 
 void engine_free(struct engine *engine)
 {
-    g_queue_clear_full(&engine->tickets, (GDestroyNotify)ticket_free);
-    g_queue_clear_full(&engine->fetches, (GDestroyNotify)fetch_free);
-    backlog_clear(&engine->backlog);
+    g_clear_pointer(&engine->leader, leader_free);
+    link_status_destroy(&engine->link_status);
+    log_fetches_destroy(&engine->fetches);
+    pending_commands_destroy(&engine->commands);
+    election_destroy(&engine->election);
     reports_destroy(&engine->reports);
-    g_free(engine->election.leader_host);
-    g_queue_clear(&engine->replica.entry_sizes);
-    g_free(engine->replica.cluster);
-    g_clear_pointer(&engine->replica.state, state_free);
-    update_free(engine->update);
-    g_ptr_array_unref(engine->answers);
-    g_free(engine->link.leader);
-    g_free(engine->posted_trouble);
-    g_free(engine->trouble);
+    replica_destroy(&engine->replica);
+    session_destroy(&engine->session);
     g_free(engine);
 }
 
-char *engine_new_name(struct engine *engine)
+const struct replica *engine_replica(const struct engine *engine)
 {
-    return g_strdup_printf("%s-%" PRIu64, engine->token.text, ++engine->names_made);
+    return &engine->replica;
 }
 
-void engine_post(const struct engine *engine, struct update *update)
+static void resign(struct engine *engine)
 {
-    mailbox_post(engine->config.backend.updates, update);
+    if (!engine->leader)
+        return;
+    log_info("no longer leading");
+    g_clear_pointer(&engine->leader, leader_free);
+    engine->replica.may_be_behind = true;
 }
 
-static bool detach(struct engine *engine, char *trouble, msec pause)
+/*
+ * Call this after each step that may have detached the session, before anything acts as the leader
+ * again. A refusal ends a mount that has never loaded. A running mount goes stale and keeps trying.
+ */
+static void handle_detach(struct engine *engine)
 {
-    election_resign(engine);
-    g_clear_pointer(&engine->election.leader_host, g_free);
-    engine->session = 0;
-    engine->retry_at = clock_steady() + pause;
-    g_free(engine->trouble);
-    engine->trouble = trouble;
-    return false;
-}
-
-bool engine_await(struct engine *engine, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    detach(engine, g_strdup_vprintf(format, arguments), RETRY_AFTER_OUTAGE);
-    va_end(arguments);
-    return false;
-}
-
-static bool await_server(struct engine *engine)
-{
-    g_autofree char *trouble = describe_silence(&engine->config);
-    return engine_await(engine, "%s", trouble);
-}
-
-bool engine_detach(struct engine *engine, enum zk_result cause)
-{
-    const char *source = zk_source(engine->config.zk);
-    if (cause == ZK_OVER_QUOTA) {
-        g_autofree char *explanation = quota_explain(engine->config.zk);
-        return engine_refuse(engine, "%s", explanation);
-    }
-    if (cause == ZK_DENIED || cause == ZK_TOO_BIG)
-        return engine_refuse(engine, "%s: %s", source, zk_result_text(cause));
-    if (cause == ZK_THROTTLED || cause == ZK_FAILED)
-        return engine_await(engine, "%s: %s", source, zk_result_text(cause));
-    if (cause == ZK_AWAY || cause == ZK_LOST)
-        return await_server(engine);
-    return engine_await(engine, "%s is changing under this mount", source);
-}
-
-bool engine_refuse(struct engine *engine, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    detach(engine, g_strdup_vprintf(format, arguments), RETRY_AFTER_REFUSAL);
-    va_end(arguments);
-    if (engine->replica.state)
-        return false;
+    if (engine->session.id != 0)
+        return;
+    resign(engine);
+    election_forget_leader(&engine->election);
+    if (!engine->session.is_refused || engine->replica.state || engine->gave_up)
+        return;
 
     struct update *update = update_new(UPDATE_FATAL);
-    update->message = g_strdup(engine->trouble);
-    engine_post(engine, update);
-    engine->fatal = true;
-    return false;
+    update->message = g_strdup(engine->session.trouble);
+    mailbox_post(engine->config.backend.updates, update);
+    engine->gave_up = true;
 }
 
-bool engine_reached(struct engine *engine, enum zk_result result)
+static void detach(struct engine *engine, enum zk_result cause)
 {
-    return zk_result_is_answer(result) || engine_detach(engine, result);
-}
-
-GPtrArray *engine_list(struct engine *engine, const char *folder, bool watch)
-{
-    GPtrArray *names = NULL;
-    if (!engine_reached(engine, zk_list(engine->config.zk, folder, watch, &names)))
-        return NULL;
-    return names ? names : g_ptr_array_new();
-}
-
-GArray *engine_get_many(struct engine *engine, const GPtrArray *paths, bool watch)
-{
-    g_autoptr(GArray) nodes = NULL;
-    enum zk_result result = zk_get_many(engine->config.zk, paths, watch, &nodes);
-    if (result == ZK_OK)
-        return g_steal_pointer(&nodes);
-    if (result != ZK_DENIED) {
-        engine_detach(engine, result);
-        return NULL;
-    }
-    guint closed = 0;
-    while (g_array_index(nodes, struct zk_node, closed).result != ZK_DENIED)
-        closed++;
-    engine_refuse(engine, "%s/%s: access is denied: check secret-file, and this node's ACL",
-                  zk_source(engine->config.zk), (char *)paths->pdata[closed]);
-    return NULL;
-}
-
-bool engine_may_lead(const struct engine *engine)
-{
-    return !engine->settings->observer && !engine->settings->read_only;
+    session_detach(&engine->session, cause);
+    handle_detach(engine);
 }
 
 static bool has_news(const struct update *update)
@@ -193,21 +104,24 @@ static bool has_news(const struct update *update)
            update->gone_supervisors->len;
 }
 
-void engine_publish(struct engine *engine)
+/* Posts what has changed, and only then the answers, so that a writer sees its command's effect. */
+static void publish(struct engine *engine)
 {
-    struct state *state = engine->replica.state;
-    state_after_commit(state, clock_steady(), engine->update);
-    if (has_news(engine->update)) {
-        engine_post(engine, engine->update);
-        engine->update = update_new(UPDATE_DELTA);
+    g_assert(!engine->leader || engine->session.id != 0);
+    struct replica *replica = &engine->replica;
+    struct state *state = replica->state;
+    state_after_commit(state, clock_steady(), replica->update);
+    if (has_news(replica->update)) {
+        mailbox_post(engine->config.backend.updates, replica->update);
+        replica->update = update_new(UPDATE_DELTA);
     }
-    engine->update->commit_micros = UNKNOWN;
+    replica->update->commit_micros = UNKNOWN;
 
-    EACH (const struct answer, answer, engine->answers)
-        tickets_answer(engine, answer);
-    g_ptr_array_set_size(engine->answers, 0);
+    EACH (const struct answer, answer, replica->answers)
+        pending_commands_answer(&engine->commands, answer);
+    g_ptr_array_set_size(replica->answers, 0);
 
-    if (!engine->election.leading)
+    if (!engine->leader)
         state_stand_by(state);
     while (state->delayed_events->len > 0)
         mailbox_post(
@@ -217,66 +131,49 @@ void engine_publish(struct engine *engine)
 
 static enum role role_of(const struct engine *engine)
 {
-    if (engine->election.leading)
+    if (engine->leader)
         return ROLE_LEADER;
-    return engine_may_lead(engine) ? ROLE_STANDBY : ROLE_OBSERVER;
+    return session_may_lead(&engine->session) ? ROLE_STANDBY : ROLE_OBSERVER;
 }
 
 static void post_link(struct engine *engine, bool loading)
 {
-    struct link link = { engine->session != 0, role_of(engine), engine->election.leader_host,
+    struct link link = { engine->session.id != 0, role_of(engine), engine->election.leader_host,
                          loading };
-    if (link.leader)
-        engine->unserved_since = NEVER;
-    else
-        engine->unserved_since = MIN(engine->unserved_since, clock_steady());
-    if (link.connected == engine->link.connected && link.role == engine->link.role &&
-        link.loading == engine->link.loading && g_strcmp0(link.leader, engine->link.leader) == 0 &&
-        g_strcmp0(engine->trouble, engine->posted_trouble) == 0)
-        return;
-
-    g_free(engine->link.leader);
-    g_free(engine->posted_trouble);
-    engine->link = link;
-    engine->link.leader = g_strdup(link.leader);
-    engine->posted_trouble = g_strdup(engine->trouble);
-
-    struct update *update = update_new(UPDATE_LINK);
-    update->link = link;
-    update->link.leader = g_strdup(link.leader);
-    update->message = g_strdup(engine->trouble);
-    engine_post(engine, update);
+    link_status_set(&engine->link_status, &link, engine->session.trouble);
 }
 
 static void note_change(struct engine *engine, const char *path)
 {
     if (strcmp(path, NODE_HEAD) == 0)
-        engine->replica.behind = true;
+        engine->replica.may_be_behind = true;
     else if (strcmp(path, NODE_LEADER) == 0)
-        engine->election.in_question = true;
+        engine->election.needs_check = true;
     else if (g_str_has_prefix(path, FOLDER_REPORTS "/"))
         worklist_add(&engine->reports.changed, path + strlen(FOLDER_REPORTS "/"));
     else if (g_str_has_prefix(path, FOLDER_FETCHES "/"))
-        fetches_notice(engine, path);
+        log_fetches_mark_changed(&engine->fetches, path);
     else if (strcmp(path, FOLDER_REPORTS) == 0 || strcmp(path, FOLDER_REQUESTS) == 0)
-        engine_detach(engine, ZK_NO_NODE); /* deleted by hand, and its watch with it */
+        detach(engine, ZK_NO_NODE); /* Someone deleted the folder, and our watch went with it. */
 }
 
-static void note(struct engine *engine, enum zk_notice notice, const char *path)
+static void receive_notice(struct engine *engine, enum zk_notice notice, const char *path)
 {
     switch (notice) {
     case ZK_CONNECTED:
-        engine->retry_at = 0;
+        engine->session.retry_at = 0;
         break;
     case ZK_DISCONNECTED:
-        engine_detach(engine, ZK_AWAY);
+        detach(engine, ZK_AWAY);
         break;
     case ZK_CHANGED:
         note_change(engine, path);
         break;
     case ZK_CHILDREN_CHANGED:
-        engine->reports.list_changed |= strcmp(path, FOLDER_REPORTS) == 0;
-        engine->backlog.requests_changed |= strcmp(path, FOLDER_REQUESTS) == 0;
+        if (strcmp(path, FOLDER_REPORTS) == 0)
+            engine->reports.list_changed = true;
+        else if (strcmp(path, FOLDER_REQUESTS) == 0 && engine->leader)
+            leader_mark_requests_changed(engine->leader);
         break;
     }
 }
@@ -286,69 +183,110 @@ void engine_receive(struct engine *engine, struct engine_message *taken)
     SCOPED(engine_message) *message = taken;
     switch (message->kind) {
     case MESSAGE_COMMAND:
-        tickets_add(engine, message);
+        pending_commands_add(&engine->commands, message->call_id,
+                             g_steal_pointer(&message->command), message->deadline);
         break;
     case MESSAGE_READ_LOG:
-        fetches_add(engine, message);
+        log_fetches_add(&engine->fetches, g_steal_pointer(&message));
         break;
     case MESSAGE_CANCEL:
-        tickets_cancel(engine, message->ticket);
-        fetches_cancel(engine, message->ticket);
+        pending_commands_cancel(&engine->commands, message->call_id);
+        log_fetches_cancel(&engine->fetches, message->call_id);
         break;
     case MESSAGE_NOTICE:
-        note(engine, message->notice, message->path);
+        receive_notice(engine, message->notice, message->path);
         break;
     case MESSAGE_DELAYED_EVENT:
-        if (engine->election.leading)
-            g_queue_push_tail(&engine->backlog.delayed_events,
-                              g_steal_pointer(&message->delayed_event));
+        if (engine->leader)
+            leader_add_delayed_event(engine->leader, g_steal_pointer(&message->delayed_event));
         break;
     case MESSAGE_TICK:
         engine->tick_due = true;
         break;
     case MESSAGE_STORED_IDS:
-        stored_ids_clear(&engine->backlog.stored_ids);
-        engine->backlog.stored_ids = message->stored_ids;
-        message->stored_ids = (struct stored_ids){ 0 };
+        if (engine->leader)
+            leader_take_stored_ids(engine->leader, &message->stored_ids);
         break;
     case MESSAGE_STOP:
         break;
     }
 }
 
-static bool attach(struct engine *engine)
+static bool load(struct engine *engine, const char *cluster)
 {
-    int64_t session = zk_session(engine->config.zk);
-    if (engine->session != 0 && engine->session != session)
-        engine_detach(engine, ZK_AWAY);
-    if (engine->session != 0)
-        return true;
-    if (session == 0 || engine->fatal || clock_steady() < engine->retry_at)
+    g_assert(!engine->leader);
+    if (!replica_load(&engine->replica, &engine->session, cluster))
         return false;
+    pending_commands_doubt(&engine->commands, true);
+    reports_forget(&engine->reports);
+    /* Without the reports, the mount would show every worker as starting. */
+    return reports_read(&engine->reports, &engine->session, engine->replica.state);
+}
 
+/* Brings the replica to the head: by the journal if it can, and otherwise by a load. */
+static bool follow(struct engine *engine)
+{
+    g_assert(!engine->leader);
+    enum follow_result result = replica_follow(&engine->replica, &engine->session);
+    if (result != FOLLOW_DIVERGED)
+        return result == FOLLOW_CURRENT;
+    publish(engine);
+    g_autofree char *cluster = cluster_root_prepare(&engine->session, false);
+    return cluster && load(engine, cluster);
+}
+
+static bool peek_and_follow(struct engine *engine)
+{
+    bool advanced = false;
+    if (!replica_peek(&engine->replica, &engine->session, &advanced))
+        return false;
+    if (advanced)
+        publish(engine);
+    return follow(engine);
+}
+
+static bool attach(struct engine *engine, int64_t session_id)
+{
+    struct session *session = &engine->session;
+    struct replica *replica = &engine->replica;
     /* A new session may be on a server that is behind what we have already seen. */
-    if (!engine_reached(engine, zk_sync(engine->config.zk)))
+    if (!session_check(session, zk_sync(session->zk)))
         return false;
-    if (!engine->replica.state)
+    bool is_starting = !replica->state;
+    if (is_starting)
         post_link(engine, true);
-    g_autofree char *cluster = root_prepare(engine);
-    tickets_doubt(engine, false);
-    reports_doubt(&engine->reports);
-    if (!cluster || !replica_attach(engine, cluster))
+    g_autofree char *cluster = cluster_root_prepare(session, is_starting);
+    pending_commands_doubt(&engine->commands, false);
+    reports_mark_all_changed(&engine->reports);
+    if (!cluster)
+        return false;
+    bool is_same_cluster = g_strcmp0(cluster, replica->cluster) == 0;
+    if (!(is_same_cluster ? follow(engine) : load(engine, cluster)))
         return false;
 
-    engine->session = session;
-    g_clear_pointer(&engine->trouble, g_free);
-    engine->replica.state->trusted_since = engine->last_tick = clock_steady();
-    engine->election.in_question = true;
+    session_attach(session, session_id);
+    replica->state->trusted_since = engine->last_tick = clock_steady();
+    engine->election.needs_check = true;
     return true;
 }
 
-/* A tick that is very late means that this process stood still, and could hear nobody. */
+static bool ensure_attached(struct engine *engine)
+{
+    int64_t session_id = zk_session(engine->config.zk);
+    if (engine->session.id != 0 && engine->session.id != session_id)
+        detach(engine, ZK_AWAY);
+    if (engine->session.id != 0)
+        return true;
+    if (session_id == 0 || engine->gave_up || clock_steady() < engine->session.retry_at)
+        return false;
+    return attach(engine, session_id);
+}
+
+/* A very late tick means that this process was stopped, so the silence is no supervisor's fault. */
 static void tick(struct engine *engine)
 {
     msec now = clock_steady();
-    const struct settings *settings = engine->settings;
+    const struct settings *settings = engine->config.backend.settings;
     if (now - engine->last_tick > settings->monitor_interval + settings->heartbeat_timeout / 2)
         engine->replica.state->trusted_since = now;
     engine->last_tick = now;
@@ -356,46 +294,107 @@ static void tick(struct engine *engine)
     state_tick(engine->replica.state, now);
 }
 
+/* Reads what has changed in ZooKeeper, and shows it to the mount. */
 static bool catch_up(struct engine *engine)
 {
-    if (!attach(engine))
+    if (engine->replica.may_be_behind && !engine->leader && !peek_and_follow(engine))
         return false;
-    bool follows = engine->replica.behind && !engine->election.leading;
-    if (follows && (!replica_peek(engine) || !replica_follow(engine)))
-        return false;
-    /* Nobody is judged silent while a report waits to be read. */
+    /* A tick must not find a supervisor silent while its report waits to be read. */
     bool reports_wanted = engine->tick_due || clock_steady() >= reports_due(&engine->reports);
-    if (reports_wanted && !reports_read(engine))
+    if (reports_wanted && !reports_read(&engine->reports, &engine->session, engine->replica.state))
         return false;
     if (engine->tick_due)
         tick(engine);
-    engine_publish(engine);
-    return !engine->election.in_question || election_review(engine);
+    publish(engine);
+    return true;
+}
+
+static void take_over(struct engine *engine)
+{
+    int term_version = 0;
+    if (!follow(engine) || !election_read_term(&engine->session, &term_version))
+        return;
+    publish(engine);
+    if (election_claim(&engine->election, &engine->replica, term_version) != ELECTION_LEADING)
+        return;
+    log_info("leading, in term %" PRId64, engine->replica.head.term);
+    engine->leader = leader_new(&engine->session, &engine->replica, &engine->commands,
+                                engine->config.cleanup_requests, zk_next_version(term_version));
+    publish(engine);
+}
+
+static void run_election(struct engine *engine)
+{
+    enum election_result result = election_check(&engine->election, engine->leader != NULL);
+    if (result != ELECTION_LEADING)
+        resign(engine);
+    if (result == ELECTION_VACANT)
+        take_over(engine);
+}
+
+/* Delivers the answers of all that has been committed by now. A leader has them all already. */
+static bool read_all_answers(struct engine *engine)
+{
+    struct session *session = &engine->session;
+    if (!engine->leader && (!session_check(session, zk_sync(session->zk)) || !follow(engine)))
+        return false;
+    publish(engine);
+    return true;
+}
+
+/* Finds out what became of the commands that are in doubt, overdue or canceled. */
+static void resolve_commands(struct engine *engine)
+{
+    g_autoptr(GArray) ids = pending_commands_ids(&engine->commands);
+    for (guint i = 0; i < ids->len; i++) {
+        uint64_t id = g_array_index(ids, uint64_t, i);
+        if (pending_commands_resolve(&engine->commands, id, engine->replica.head.commit) &&
+            read_all_answers(engine))
+            pending_commands_end_attempt(&engine->commands, id);
+    }
+}
+
+static void lead(struct engine *engine)
+{
+    if (!leader_gather(engine->leader) || !leader_has_work(engine->leader))
+        return;
+    leader_commit(engine->leader);
+    handle_detach(engine);
+    publish(engine);
 }
 
 static msec next_round(const struct engine *engine)
 {
-    msec next = MIN(tickets_deadline(engine), fetches_deadline(engine));
-    if (engine->session == 0)
-        return zk_session(engine->config.zk) && !engine->fatal ? MIN(next, engine->retry_at) : next;
-    if (engine->election.in_question)
+    const struct session *session = &engine->session;
+    msec next = pending_commands_deadline(&engine->commands, engine->link_status.leaderless_since);
+    next = MIN(next, log_fetches_deadline(&engine->fetches));
+    if (session->id == 0)
+        return zk_session(session->zk) && !engine->gave_up ? MIN(next, session->retry_at) : next;
+    if (engine->election.needs_check)
         return 0;
     next = MIN(next, reports_due(&engine->reports));
-    if (!engine->election.leading)
-        return engine->replica.behind ? 0 : next;
-    return lead_has_work(engine) ? 0 : MIN(next, engine->backlog.next_cleanup);
+    if (!engine->leader)
+        return engine->replica.may_be_behind ? 0 : next;
+    return leader_has_work(engine->leader) ? 0 : MIN(next, leader_next_cleanup(engine->leader));
 }
 
 msec engine_work(struct engine *engine)
 {
-    catch_up(engine);
+    if (ensure_attached(engine) && catch_up(engine) && engine->election.needs_check)
+        run_election(engine);
+    handle_detach(engine);
     post_link(engine, false);
-    tickets_review(engine);
-    fetches_review(engine);
-    if (engine->election.leading)
-        lead_work(engine);
+
+    resolve_commands(engine);
+    handle_detach(engine);
+    pending_commands_expire(&engine->commands, engine->link_status.leaderless_since);
+    log_fetches_advance(&engine->fetches, engine->replica.state);
+
+    if (engine->leader)
+        lead(engine);
     else if (engine->election.leader_host)
-        tickets_forward(engine);
+        pending_commands_forward(&engine->commands);
+    handle_detach(engine);
     post_link(engine, false);
     return next_round(engine);
 }

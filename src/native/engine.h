@@ -1,69 +1,21 @@
 /*
- * The scheduler at work: it follows the journal, stands for leader, and commits what the core
- * decides. It owns no thread and never sleeps. native.c gives it one, and so does the simulation,
- * over a ZooKeeper and a clock of its own.
+ * The scheduler's engine. It follows the journal, takes part in the election, and while it leads
+ * commits what the core decides. It owns no thread and never sleeps: native.c runs it on a thread,
+ * and the simulation runs it with a ZooKeeper and a clock of its own.
+ *
+ * engine.c owns the other parts in this folder and decides their order. None of them calls it.
  */
 #pragma once
 
-#include "topofs/core/state.h"
-#include "topofs/model/backend.h"
-#include "topofs/zk/zk.h"
-
-enum engine_message_kind {
-    MESSAGE_COMMAND,
-    MESSAGE_READ_LOG,
-    MESSAGE_CANCEL,
-    MESSAGE_NOTICE,        /* from ZooKeeper */
-    MESSAGE_DELAYED_EVENT, /* these two from the timer */
-    MESSAGE_TICK,
-    MESSAGE_STORED_IDS, /* from the cleanup */
-    MESSAGE_STOP,       /* for the engine's thread itself */
-};
-
-/* The ids that have a record in ZooKeeper, as sets. */
-struct stored_ids {
-    GHashTable *topologies;
-    GHashTable *assignments;
-    GHashTable *supervisors;
-};
-
-struct engine_message {
-    enum engine_message_kind kind;
-
-    uint64_t ticket;
-    msec deadline;
-    struct command *command;
-    char *topology_id; /* these three of a log */
-    char *supervisor;
-    int worker;
-
-    enum zk_notice notice;
-    char *path;
-
-    struct delayed_event *delayed_event;
-    struct stored_ids stored_ids;
-};
-
-struct engine_message *engine_message_new(enum engine_message_kind kind);
-void engine_message_free(struct engine_message *message);
-DEFINE_SCOPED(engine_message)
-/* A zk_notice_fn whose context is the mailbox of the engine's letters. */
-void engine_message_post_notice(void *mailbox, enum zk_notice notice, const char *path);
-
-/* What the leader asks of the cleanup, each cleanup-interval. */
-struct cleanup_request {
-    int term_version;   /* of the node `term`: a new leader's write fences this chore */
-    int64_t first_kept; /* journal entry */
-    msec audit_retention;
-};
+#include "message.h"
 
 /* What these point to outlives the engine. */
 struct engine_config {
     struct backend_config backend;
     const char *host;
     struct zk *zk;
-    struct mailbox *delayed_events;   /* of struct alarm, for the timer */
-    struct mailbox *cleanup_requests; /* of struct chore, for the cleanup */
+    struct mailbox *delayed_events;   /* the timer's, of struct delayed_event */
+    struct mailbox *cleanup_requests; /* the cleanup's, of struct cleanup_request */
 };
 
 struct engine;
@@ -71,7 +23,10 @@ struct engine;
 struct engine *engine_new(const struct engine_config *config);
 void engine_free(struct engine *engine);
 
-/* Takes the letter, and only notes what it asks for. */
+/* Takes the message, and only notes what it asks for. engine_work does the work. */
 void engine_receive(struct engine *engine, struct engine_message *taken);
-/* One round, with at most one commit. Returns when to call it again if no letter comes first. */
+/* Runs one round, which commits at most one batch. Returns when the next is due if no message
+ * comes. */
 msec engine_work(struct engine *engine);
+
+const struct replica *engine_replica(const struct engine *engine);

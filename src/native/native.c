@@ -1,5 +1,6 @@
 /* The scheduler as a back end: a thread each for the engine, the timer and the cleanup. */
 #include "cleanup.h"
+#include "engine.h"
 #include "timer.h"
 
 #include "topofs/store/layout.h"
@@ -8,7 +9,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-struct backend {
+/* The mount knows this only as an opaque struct backend. */
+struct native {
     struct engine_config config;
     struct mailbox *messages;
     pthread_t engine_thread;
@@ -18,13 +20,13 @@ struct backend {
 
 static void *run_engine(void *context)
 {
-    const struct backend *backend = context;
-    struct engine *engine = engine_new(&backend->config);
+    const struct native *native = context;
+    struct engine *engine = engine_new(&native->config);
     for (;;) {
-        msec renewal = zk_maintain(backend->config.zk);
+        msec renewal = zk_maintain(native->config.zk);
         msec next = engine_work(engine);
-        mailbox_wait(backend->messages, MIN(next, renewal));
-        for (struct engine_message *message; (message = mailbox_take(backend->messages));) {
+        mailbox_wait(native->messages, MIN(next, renewal));
+        for (struct engine_message *message; (message = mailbox_take(native->messages));) {
             bool last = message->kind == MESSAGE_STOP;
             engine_receive(engine, message);
             if (last) {
@@ -35,16 +37,16 @@ static void *run_engine(void *context)
     }
 }
 
-/* An alarm for no topology ends it. */
+/* A delayed event without a topology ends the thread. */
 static void *run_timer(void *context)
 {
-    const struct backend *backend = context;
+    const struct native *native = context;
     struct timer *timer =
-        timer_new(backend->config.backend.settings->monitor_interval, backend->messages);
+        timer_new(native->config.backend.settings->monitor_interval, native->messages);
     for (;;) {
-        mailbox_wait(backend->config.delayed_events, timer_fire(timer));
+        mailbox_wait(native->config.delayed_events, timer_fire(timer));
         for (struct delayed_event *delayed_event;
-             (delayed_event = mailbox_take(backend->config.delayed_events));) {
+             (delayed_event = mailbox_take(native->config.delayed_events));) {
             if (!delayed_event->topology_id) {
                 delayed_event_free(delayed_event);
                 timer_free(timer);
@@ -58,23 +60,23 @@ static void *run_timer(void *context)
 /* Only the newest chore counts, and one that keeps no journal entry ends it. */
 static void *run_cleanup(void *context)
 {
-    const struct backend *backend = context;
-    msec interval = backend->config.backend.settings->cleanup_interval;
+    const struct native *native = context;
+    msec interval = native->config.backend.settings->cleanup_interval;
     for (msec next_trim = 0;;) {
         /* A load leaves holes that glibc would keep. Here, since it takes too long for the loop. */
         if (clock_steady() >= next_trim) {
             malloc_trim(0);
             next_trim = clock_steady() + interval;
         }
-        mailbox_wait(backend->config.cleanup_requests, next_trim);
+        mailbox_wait(native->config.cleanup_requests, next_trim);
         g_autofree struct cleanup_request *newest = NULL;
         for (struct cleanup_request *request;
-             (request = mailbox_take(backend->config.cleanup_requests)); newest = request)
+             (request = mailbox_take(native->config.cleanup_requests)); newest = request)
             g_free(newest);
         if (newest && newest->first_kept == 0)
             return NULL;
         if (newest)
-            cleanup_run(backend->config.zk, newest, backend->messages);
+            cleanup_run(native->config.zk, newest, native->messages);
     }
 }
 
@@ -100,68 +102,72 @@ static struct backend *start(const struct backend_config *config, GError **error
         mailbox_free(messages);
         return NULL;
     }
-    struct backend *backend = g_new0(struct backend, 1);
-    backend->messages = messages;
-    backend->config = (struct engine_config){
+    struct native *native = g_new0(struct native, 1);
+    native->messages = messages;
+    native->config = (struct engine_config){
         .backend = *config,
         .host = g_get_host_name(),
         .zk = zk,
         .delayed_events = mailbox_new((GDestroyNotify)delayed_event_free),
         .cleanup_requests = mailbox_new(g_free),
     };
-    start_thread(&backend->timer_thread, "timer", run_timer, backend);
-    start_thread(&backend->cleanup_thread, "cleanup", run_cleanup, backend);
-    start_thread(&backend->engine_thread, "engine", run_engine, backend);
-    return backend;
+    start_thread(&native->timer_thread, "timer", run_timer, native);
+    start_thread(&native->cleanup_thread, "cleanup", run_cleanup, native);
+    start_thread(&native->engine_thread, "engine", run_engine, native);
+    return (struct backend *)native;
 }
 
 /* Closing the session deletes `leader`, so a standby takes over at once. */
 static void stop(struct backend *backend)
 {
-    mailbox_post(backend->messages, engine_message_new(MESSAGE_STOP));
-    pthread_join(backend->engine_thread, NULL);
-    mailbox_post(backend->config.delayed_events, g_new0(struct delayed_event, 1));
-    mailbox_post(backend->config.cleanup_requests, g_new0(struct cleanup_request, 1));
-    pthread_join(backend->timer_thread, NULL);
-    pthread_join(backend->cleanup_thread, NULL);
+    struct native *native = (struct native *)backend;
+    mailbox_post(native->messages, engine_message_new(MESSAGE_STOP));
+    pthread_join(native->engine_thread, NULL);
+    mailbox_post(native->config.delayed_events, g_new0(struct delayed_event, 1));
+    mailbox_post(native->config.cleanup_requests, g_new0(struct cleanup_request, 1));
+    pthread_join(native->timer_thread, NULL);
+    pthread_join(native->cleanup_thread, NULL);
 
-    zk_close(backend->config.zk);
-    mailbox_free(backend->config.delayed_events);
-    mailbox_free(backend->config.cleanup_requests);
-    mailbox_free(backend->messages);
-    g_free(backend);
+    zk_close(native->config.zk);
+    mailbox_free(native->config.delayed_events);
+    mailbox_free(native->config.cleanup_requests);
+    mailbox_free(native->messages);
+    g_free(native);
 }
 
-static struct engine_message *message_for(enum engine_message_kind kind, uint64_t ticket,
+static struct engine_message *message_for(enum engine_message_kind kind, uint64_t call_id,
                                           msec deadline)
 {
     struct engine_message *message = engine_message_new(kind);
-    message->ticket = ticket;
+    message->call_id = call_id;
     message->deadline = deadline;
     return message;
 }
 
-static void post_command(struct backend *backend, uint64_t ticket, struct command *command,
+static void post_command(struct backend *backend, uint64_t call_id, struct command *command,
                          msec deadline)
 {
-    struct engine_message *message = message_for(MESSAGE_COMMAND, ticket, deadline);
+    struct native *native = (struct native *)backend;
+    struct engine_message *message = message_for(MESSAGE_COMMAND, call_id, deadline);
     message->command = command;
-    mailbox_post(backend->messages, message);
+    mailbox_post(native->messages, message);
 }
 
-static void post_log_read(struct backend *backend, uint64_t ticket,
+static void post_log_read(struct backend *backend, uint64_t call_id,
                           const struct log_request *request, msec deadline)
 {
-    struct engine_message *message = message_for(MESSAGE_READ_LOG, ticket, deadline);
+    struct native *native = (struct native *)backend;
+    struct engine_message *message = message_for(MESSAGE_READ_LOG, call_id, deadline);
     message->topology_id = g_strdup(request->topology_id);
     message->supervisor = g_strdup(request->supervisor);
     message->worker = request->worker;
-    mailbox_post(backend->messages, message);
+    mailbox_post(native->messages, message);
 }
 
-static void post_cancel(struct backend *backend, uint64_t ticket)
+static void post_cancel(struct backend *backend, uint64_t call_id)
 {
-    mailbox_post(backend->messages, message_for(MESSAGE_CANCEL, ticket, NEVER));
+    struct native *native = (struct native *)backend;
+    mailbox_post(native->messages, message_for(MESSAGE_CANCEL, call_id, NEVER));
 }
 
 static const char *const no_presets[] = { NULL };

@@ -1,203 +1,243 @@
-/*
- * This mount's commands, from the write() to its one answer. A command runs only in a commit whose
- * journal entry carries its answer. So it is sent again, or refused as not done, only when the last
- * attempt can no longer be committed and we have read every entry since.
- */
-#include "internal.h"
+#include "pending_commands.h"
 
 #include "topofs/base/each.h"
-#include "topofs/base/text.h"
 #include "topofs/store/quota.h"
 
-void ticket_free(struct ticket *ticket)
+static void pending_command_free(struct pending_command *pending)
 {
-    command_free(ticket->command);
-    g_free(ticket->request);
-    g_free(ticket);
+    command_free(pending->command);
+    g_free(pending->request);
+    g_free(pending);
 }
 
-void ticket_name(struct engine *engine, struct ticket *ticket)
+void pending_commands_init(struct pending_commands *commands, struct session *session)
 {
-    g_free(ticket->request);
-    ticket->request = engine_new_name(engine);
-    ticket->session = 0;
-    ticket->suspect = ticket->blind = false;
+    *commands = (struct pending_commands){ .session = session };
 }
 
-static struct ticket *find_ticket(const struct engine *engine, uint64_t number)
+void pending_commands_destroy(struct pending_commands *commands)
 {
-    for (const GList *link = engine->tickets.head; link; link = link->next) {
-        if (((struct ticket *)link->data)->number == number)
+    g_queue_clear_full(&commands->queue, (GDestroyNotify)pending_command_free);
+}
+
+static struct pending_command *find(const struct pending_commands *commands, uint64_t call_id)
+{
+    for (const GList *link = commands->queue.head; link; link = link->next) {
+        if (((struct pending_command *)link->data)->call_id == call_id)
             return link->data;
     }
     return NULL;
 }
 
-/* Takes the update. */
-static void reply(const struct engine *engine, struct ticket *ticket, struct update *done)
+/* Takes `done`, and posts it unless the mount has already had an answer. */
+static void reply(const struct pending_commands *commands, struct pending_command *pending,
+                  struct update *done)
 {
-    if (ticket->abandoned)
+    if (pending->answered)
         update_free(done);
     else
-        engine_post(engine, done);
-    ticket->abandoned = true;
+        mailbox_post(commands->session->config->updates, done);
+    pending->answered = true;
 }
 
-static void finish_with(struct engine *engine, struct ticket *ticket, struct update *done)
+static void finish_with(struct pending_commands *commands, struct pending_command *pending,
+                        struct update *done)
 {
-    reply(engine, ticket, done);
-    g_queue_remove(&engine->tickets, ticket);
-    ticket_free(ticket);
+    reply(commands, pending, done);
+    g_queue_remove(&commands->queue, pending);
+    pending_command_free(pending);
 }
 
-static void finish(struct engine *engine, struct ticket *ticket, enum fault fault,
-                   const char *message)
+static void finish(struct pending_commands *commands, struct pending_command *pending,
+                   enum fault fault, const char *message)
 {
-    finish_with(engine, ticket, update_new_done(ticket->number, fault, message));
+    finish_with(commands, pending, update_new_done(pending->call_id, fault, message));
 }
 
-static void refuse(struct engine *engine, struct ticket *ticket)
+static void refuse(struct pending_commands *commands, struct pending_command *pending,
+                   bool has_leader)
 {
-    const char *cause = engine->trouble;
+    g_assert(pending->stage == PENDING_QUEUED);
+    const char *cause = commands->session->trouble;
     if (!cause)
-        cause = engine->election.leader_host ? "the leader did not answer in time"
-                                             : "no mount leads: start one without \"observer\"";
+        cause = has_leader ? "the leader did not answer in time"
+                           : "no mount leads: start one without \"observer\"";
     g_autofree char *message =
-        g_strdup_printf("nothing was done: %s", ticket->canceled ? "interrupted" : cause);
-    finish(engine, ticket, ticket->canceled ? FAULT_INTERRUPTED : FAULT_UNAVAILABLE, message);
+        g_strdup_printf("nothing was done: %s", pending->canceled ? "interrupted" : cause);
+    finish(commands, pending, pending->canceled ? FAULT_INTERRUPTED : FAULT_UNAVAILABLE, message);
 }
 
-static struct update *in_doubt(const struct engine *engine, const struct ticket *ticket)
+static struct update *in_doubt(const struct pending_commands *commands,
+                               const struct pending_command *pending)
 {
+    const char *trouble = commands->session->trouble;
     g_autofree char *message =
         g_strconcat("it was sent, but ZooKeeper's answer was lost: see events",
-                    engine->trouble ? "; now " : NULL, engine->trouble, NULL);
-    return update_new_done(ticket->number, FAULT_IN_DOUBT, message);
+                    trouble ? "; now " : NULL, trouble, NULL);
+    return update_new_done(pending->call_id, FAULT_IN_DOUBT, message);
 }
 
-void tickets_add(struct engine *engine, struct engine_message *message)
+void pending_commands_add(struct pending_commands *commands, uint64_t call_id,
+                          struct command *command, msec deadline)
 {
-    struct ticket *ticket = g_new0(struct ticket, 1);
-    ticket->number = message->ticket;
-    ticket->command = g_steal_pointer(&message->command);
-    ticket->deadline = message->deadline;
-    g_queue_push_tail(&engine->tickets, ticket);
+    struct pending_command *pending = g_new(struct pending_command, 1);
+    *pending =
+        (struct pending_command){ .call_id = call_id, .command = command, .deadline = deadline };
+    g_queue_push_tail(&commands->queue, pending);
 }
 
-void tickets_cancel(struct engine *engine, uint64_t number)
+void pending_commands_cancel(struct pending_commands *commands, uint64_t call_id)
 {
-    struct ticket *ticket = find_ticket(engine, number);
-    if (ticket)
-        ticket->canceled = true;
+    struct pending_command *pending = find(commands, call_id);
+    if (pending)
+        pending->canceled = true;
 }
 
-void tickets_answer(struct engine *engine, const struct answer *answer)
+void pending_commands_answer(struct pending_commands *commands, const struct answer *answer)
 {
-    for (const GList *link = engine->tickets.head; link; link = link->next) {
-        struct ticket *ticket = link->data;
-        if (g_strcmp0(ticket->request, answer->request) == 0) {
-            struct update *done = update_new_done(ticket->number, answer->fault, answer->message);
+    for (const GList *link = commands->queue.head; link; link = link->next) {
+        struct pending_command *pending = link->data;
+        if (g_strcmp0(pending->request, answer->request) == 0) {
+            struct update *done = update_new_done(pending->call_id, answer->fault, answer->message);
             done->warning = g_strdup(answer->warning);
-            finish_with(engine, ticket, done);
+            finish_with(commands, pending, done);
             return;
         }
     }
 }
 
-void tickets_doubt(struct engine *engine, bool blind)
+void pending_commands_doubt(struct pending_commands *commands, bool entries_skipped)
 {
-    for (const GList *link = engine->tickets.head; link; link = link->next) {
-        struct ticket *ticket = link->data;
-        ticket->suspect = true;
-        ticket->blind |= blind;
+    for (const GList *link = commands->queue.head; link; link = link->next) {
+        struct pending_command *pending = link->data;
+        pending->node_may_be_gone = true;
+        pending->may_run_unseen |= entries_skipped;
     }
 }
 
-static bool is_over(const struct ticket *ticket)
+struct pending_command *pending_commands_first_queued(const struct pending_commands *commands)
 {
-    return ticket->canceled || ticket->abandoned || clock_steady() >= ticket->deadline;
+    for (const GList *link = commands->queue.head; link; link = link->next) {
+        if (((struct pending_command *)link->data)->stage == PENDING_QUEUED)
+            return link->data;
+    }
+    return NULL;
 }
 
-/* Its last attempt can no longer run, and no answer has come. */
-static void conclude_unanswered(struct engine *engine, struct ticket *ticket)
+void pending_command_begin_attempt(struct pending_command *pending, struct session *session)
 {
-    if (ticket->blind)
-        finish_with(engine, ticket, in_doubt(engine, ticket));
+    g_assert(pending->stage == PENDING_QUEUED);
+    g_free(pending->request);
+    pending->request = session_new_name(session);
+    pending->lost_in_session = 0;
+    pending->node_may_be_gone = pending->may_run_unseen = false;
+}
+
+void pending_command_set_committing(struct pending_command *pending, int64_t commit)
+{
+    g_assert(pending->stage == PENDING_QUEUED && pending->request);
+    pending->stage = PENDING_COMMITTING;
+    pending->commit = commit;
+}
+
+void pending_commands_requeue(struct pending_commands *commands)
+{
+    for (const GList *link = commands->queue.head; link; link = link->next) {
+        struct pending_command *pending = link->data;
+        if (pending->stage == PENDING_COMMITTING)
+            pending->stage = PENDING_QUEUED;
+    }
+}
+
+GArray *pending_commands_ids(const struct pending_commands *commands)
+{
+    GArray *ids = g_array_new(false, false, sizeof(uint64_t));
+    for (const GList *link = commands->queue.head; link; link = link->next)
+        g_array_append_val(ids, ((struct pending_command *)link->data)->call_id);
+    return ids;
+}
+
+/* Whether the mount no longer waits for the command to run. */
+static bool is_given_up(const struct pending_command *pending)
+{
+    return pending->canceled || pending->answered || clock_steady() >= pending->deadline;
+}
+
+/* The attempt can no longer be committed, and no entry that we have read answers it. */
+static void end_attempt(struct pending_commands *commands, struct pending_command *pending)
+{
+    if (pending->may_run_unseen)
+        finish_with(commands, pending, in_doubt(commands, pending));
     else
-        ticket->stage = TICKET_QUEUED;
+        pending->stage = PENDING_QUEUED;
 }
 
-static bool read_latest(struct engine *engine)
+void pending_commands_end_attempt(struct pending_commands *commands, uint64_t call_id)
 {
-    if (!engine->election.leading &&
-        (!engine_reached(engine, zk_sync(engine->config.zk)) || !replica_follow(engine)))
-        return false;
-    engine_publish(engine);
-    return true;
+    struct pending_command *pending = find(commands, call_id);
+    if (pending)
+        end_attempt(commands, pending);
 }
 
-static void withdraw(struct engine *engine, struct ticket *ticket)
+/*
+ * The leader deletes a request in the commit that runs it. So if our delete succeeds, the command
+ * has not run and never will. Returns true if the request was already gone.
+ */
+static bool withdraw(struct session *session, struct pending_command *pending)
 {
-    g_autofree char *path = layout_path(FOLDER_REQUESTS, ticket->request);
+    g_autofree char *path = layout_path(FOLDER_REQUESTS, pending->request);
     struct zk_op op = { ZK_DELETE, path, NULL, ZK_ANY_VERSION };
-    enum zk_result result = zk_commit(engine->config.zk, &op, 1, NULL);
+    enum zk_result result = zk_commit(session->zk, &op, 1, NULL);
     if (result == ZK_OK) {
-        ticket->stage = TICKET_QUEUED;
-        return;
+        pending->stage = PENDING_QUEUED;
+        return false;
     }
-    /* A create whose reply was lost in another session is not ordered before this delete. */
-    ticket->blind |= ticket->session != 0 && ticket->session != engine->session;
-    uint64_t number = ticket->number;
-    if (engine_reached(engine, result) && read_latest(engine) && find_ticket(engine, number))
-        conclude_unanswered(engine, ticket);
+    /* ZooKeeper orders calls only within a session: a create from an earlier one may yet arrive. */
+    pending->may_run_unseen |=
+        pending->lost_in_session != 0 && pending->lost_in_session != session->id;
+    return session_check(session, result);
 }
 
-static void resolve(struct engine *engine, struct ticket *ticket)
+bool pending_commands_resolve(struct pending_commands *commands, uint64_t call_id,
+                              int64_t last_commit)
 {
-    if (engine->session == 0)
-        return;
-    if (ticket->stage == TICKET_FORWARDED && (ticket->suspect || is_over(ticket)))
-        withdraw(engine, ticket);
-    else if (ticket->stage == TICKET_COMMITTING &&
-             (ticket->blind || engine->replica.head.commit >= ticket->commit))
-        conclude_unanswered(engine, ticket);
+    struct pending_command *pending = find(commands, call_id);
+    if (!pending || commands->session->id == 0)
+        return false;
+    if (pending->stage == PENDING_FORWARDED && (pending->node_may_be_gone || is_given_up(pending)))
+        return withdraw(commands->session, pending);
+    if (pending->stage == PENDING_COMMITTING &&
+        (pending->may_run_unseen || last_commit >= pending->commit))
+        end_attempt(commands, pending);
+    return false;
 }
 
-static bool has_been_unserved(const struct engine *engine)
+/* Returns from when queued commands fail without waiting for a leader. */
+static msec give_up_at(const struct pending_commands *commands, msec leaderless_since)
 {
-    return engine->unserved_since != NEVER &&
-           clock_steady() - engine->unserved_since >= engine->settings->command_timeout;
+    msec timeout = commands->session->config->settings->command_timeout;
+    return leaderless_since == NEVER ? NEVER : leaderless_since + timeout;
 }
 
-static void expire(struct engine *engine, struct ticket *ticket)
+static void expire(struct pending_commands *commands, struct pending_command *pending,
+                   msec leaderless_since)
 {
-    if (ticket->stage == TICKET_QUEUED && (is_over(ticket) || has_been_unserved(engine)))
-        refuse(engine, ticket);
-    else if (ticket->stage == TICKET_FORWARDED && is_over(ticket))
-        reply(engine, ticket, in_doubt(engine, ticket));
-    else if (ticket->stage == TICKET_COMMITTING && is_over(ticket))
-        finish_with(engine, ticket, in_doubt(engine, ticket));
+    bool waited_for_leader = clock_steady() >= give_up_at(commands, leaderless_since);
+    if (pending->stage == PENDING_QUEUED && (is_given_up(pending) || waited_for_leader))
+        refuse(commands, pending, leaderless_since == NEVER);
+    else if (pending->stage == PENDING_FORWARDED && is_given_up(pending))
+        reply(commands, pending, in_doubt(commands, pending));
+    else if (pending->stage == PENDING_COMMITTING && is_given_up(pending))
+        finish_with(commands, pending, in_doubt(commands, pending));
 }
 
-/* By number, because reading the journal for one ticket may answer and free any other. */
-static void for_each_ticket(struct engine *engine, void (*action)(struct engine *, struct ticket *))
+void pending_commands_expire(struct pending_commands *commands, msec leaderless_since)
 {
-    g_autoptr(GArray) numbers = g_array_new(false, false, sizeof(uint64_t));
-    for (const GList *link = engine->tickets.head; link; link = link->next)
-        g_array_append_val(numbers, ((struct ticket *)link->data)->number);
-    for (guint i = 0; i < numbers->len; i++) {
-        struct ticket *ticket = find_ticket(engine, g_array_index(numbers, uint64_t, i));
-        if (ticket)
-            action(engine, ticket);
+    for (const GList *link = commands->queue.head; link;) {
+        struct pending_command *pending = link->data;
+        link = link->next;
+        expire(commands, pending, leaderless_since);
     }
-}
-
-void tickets_review(struct engine *engine)
-{
-    if (!engine->tickets.head)
-        return;
-    for_each_ticket(engine, resolve);
-    for_each_ticket(engine, expire);
 }
 
 static void op_clear(struct zk_op *op)
@@ -206,79 +246,84 @@ static void op_clear(struct zk_op *op)
     g_bytes_unref(op->data);
 }
 
-static bool carries_files(const GPtrArray *tickets)
+static bool carries_files(const GPtrArray *group)
 {
-    return ((const struct ticket *)tickets->pdata[0])->command->files != NULL;
+    return ((const struct pending_command *)group->pdata[0])->command->files != NULL;
 }
 
-/* Adds a create for each of the first queued tickets that fit in one commit. */
-static void gather(struct engine *engine, GPtrArray *tickets, GArray *ops)
+/* Adds the oldest queued commands that fit in one commit to `group`, and their creates to `ops`. */
+static void gather(struct pending_commands *commands, GPtrArray *group, GArray *ops)
 {
     size_t bytes = 0;
-    for (const GList *link = engine->tickets.head; link; link = link->next) {
-        struct ticket *ticket = link->data;
-        if (ticket->stage != TICKET_QUEUED)
+    for (const GList *link = commands->queue.head; link; link = link->next) {
+        struct pending_command *pending = link->data;
+        if (pending->stage != PENDING_QUEUED)
             continue;
-        /* One with files goes alone, so that a quota that refuses it refuses no other. */
-        if (ops->len > 0 && (ticket->command->files || carries_files(tickets)))
+        /* A command with files goes alone, so that a quota that refuses it refuses no other. */
+        if (ops->len > 0 && (pending->command->files || carries_files(group)))
             return;
-        g_autoptr(GBytes) data = request_encode(ticket->command);
+        g_autoptr(GBytes) data = request_encode(pending->command);
         bytes += g_bytes_get_size(data) + 2 * (size_t)ZK_OP_OVERHEAD;
         if (bytes > ZK_COMMIT_BYTES && ops->len > 0)
             return;
-        ticket_name(engine, ticket);
-        struct zk_op op = { ZK_CREATE_EPHEMERAL, layout_path(FOLDER_REQUESTS, ticket->request),
+        pending_command_begin_attempt(pending, commands->session);
+        struct zk_op op = { ZK_CREATE_EPHEMERAL, layout_path(FOLDER_REQUESTS, pending->request),
                             g_steal_pointer(&data), 0 };
         g_array_append_val(ops, op);
-        g_ptr_array_add(tickets, ticket);
+        g_ptr_array_add(group, pending);
     }
 }
 
-static void refuse_for_size(struct engine *engine, struct ticket *ticket, enum zk_result result)
+static void refuse_for_size(struct pending_commands *commands, struct pending_command *pending,
+                            enum zk_result result)
 {
     if (result == ZK_TOO_BIG) {
-        finish(engine, ticket, FAULT_TOO_BIG, "it would pass ZooKeeper's 1 MB: use smaller files");
+        finish(commands, pending, FAULT_TOO_BIG,
+               "it would pass ZooKeeper's 1 MB: use smaller files");
         return;
     }
-    g_autofree char *explanation = quota_explain(engine->config.zk);
-    finish(engine, ticket, FAULT_NO_ROOM, explanation);
+    g_autofree char *explanation = quota_explain(commands->session->zk);
+    finish(commands, pending, FAULT_NO_ROOM, explanation);
 }
 
-bool tickets_forward(struct engine *engine)
+void pending_commands_forward(struct pending_commands *commands)
 {
     for (;;) {
-        g_autoptr(GPtrArray) tickets = g_ptr_array_new();
+        g_autoptr(GPtrArray) group = g_ptr_array_new();
         g_autoptr(GArray) ops = g_array_new(false, false, sizeof(struct zk_op));
         g_array_set_clear_func(ops, (GDestroyNotify)op_clear);
-        gather(engine, tickets, ops);
+        gather(commands, group, ops);
         if (ops->len == 0)
-            return true;
+            return;
 
         enum zk_result result = quota_commit(
-            engine->config.zk, carries_files(tickets) ? QUOTA_NEW_VERSION : QUOTA_UPKEEP,
+            commands->session->zk, carries_files(group) ? QUOTA_NEW_VERSION : QUOTA_UPKEEP,
             &g_array_index(ops, struct zk_op, 0), ops->len, NULL);
         if (result == ZK_TOO_BIG || result == ZK_OVER_QUOTA) {
-            refuse_for_size(engine, tickets->pdata[0], result);
+            refuse_for_size(commands, group->pdata[0], result);
             continue;
         }
-        EACH (struct ticket, ticket, tickets) {
-            ticket->stage = result == ZK_OK || result == ZK_LOST ? TICKET_FORWARDED : TICKET_QUEUED;
-            ticket->session = result == ZK_LOST ? engine->session : 0;
+        EACH (struct pending_command, pending, group) {
+            pending->stage =
+                result == ZK_OK || result == ZK_LOST ? PENDING_FORWARDED : PENDING_QUEUED;
+            pending->lost_in_session = result == ZK_LOST ? commands->session->id : 0;
         }
-        if (result != ZK_OK)
-            return engine_detach(engine, result);
+        if (result != ZK_OK) {
+            session_detach(commands->session, result);
+            return;
+        }
     }
 }
 
-msec tickets_deadline(const struct engine *engine)
+msec pending_commands_deadline(const struct pending_commands *commands, msec leaderless_since)
 {
     msec deadline = NEVER;
-    for (const GList *link = engine->tickets.head; link; link = link->next) {
-        const struct ticket *ticket = link->data;
-        if (!ticket->abandoned)
-            deadline = MIN(deadline, ticket->deadline);
-        if (ticket->stage == TICKET_QUEUED && engine->unserved_since != NEVER)
-            deadline = MIN(deadline, engine->unserved_since + engine->settings->command_timeout);
+    for (const GList *link = commands->queue.head; link; link = link->next) {
+        const struct pending_command *pending = link->data;
+        if (!pending->answered)
+            deadline = MIN(deadline, pending->deadline);
+        if (pending->stage == PENDING_QUEUED)
+            deadline = MIN(deadline, give_up_at(commands, leaderless_since));
     }
     return deadline;
 }

@@ -1,143 +1,113 @@
-/* Following the journal. Whatever does not continue our own history ends in a new load. */
-#include "internal.h"
+#include "replica.h"
+
+#include "journal_reader.h"
+#include "stored_records.h"
 
 #include "topofs/base/each.h"
-#include "topofs/base/log.h"
 
-static int64_t last_commit(const GPtrArray *names)
+void replica_init(struct replica *replica)
 {
-    return names->len > 0 ? g_ascii_strtoll(names->pdata[names->len - 1], NULL, 10) : 0;
+    *replica = (struct replica){ .update = update_new(UPDATE_DELTA), .answers = answers_new() };
 }
 
-/* The last entry repeats the head, so a head that was damaged by hand costs nothing. */
-static bool head_from_journal(struct engine *engine, struct head *head)
+static void drop_state(struct replica *replica)
 {
-    g_autoptr(GPtrArray) names = engine_list(engine, FOLDER_JOURNAL, false);
-    int64_t commit = names ? CLAMP(last_commit(names), 0, INT64_MAX - 1) : 0;
-    g_autoptr(GArray) nodes = names ? replica_read_entries(engine, commit, commit) : NULL;
-    if (!nodes)
-        return false;
-    SCOPED(journal_entry) *entry =
-        replica_decode_entry(&g_array_index(nodes, struct zk_node, 0), commit);
-    if (!entry)
-        return engine_await(engine,
-                            "%s has lost both its head and its journal: delete the root, "
-                            "or restore it",
-                            zk_source(engine->config.zk));
-    log_warning("%s/" NODE_HEAD " is missing or damaged: the journal's copy stands in",
-                zk_source(engine->config.zk));
-    *head = entry->head;
-    return true;
+    g_clear_pointer(&replica->state, state_free);
+    g_clear_pointer(&replica->cluster, g_free);
+    g_queue_clear(&replica->entry_sizes);
+    replica->journal_bytes = 0;
 }
 
-bool replica_read_head(struct engine *engine, bool watch, struct head *head, int64_t *version)
+void replica_destroy(struct replica *replica)
 {
-    ZK_NODE node;
-    if (!engine_reached(engine, zk_get(engine->config.zk, NODE_HEAD, watch, &node)))
-        return false;
-    *version = node.data ? node.version : NO_NODE_VERSION;
-    return (node.data && head_decode(node.data, head, NULL)) || head_from_journal(engine, head);
+    drop_state(replica);
+    update_free(replica->update);
+    g_ptr_array_unref(replica->answers);
 }
 
-GArray *replica_read_entries(struct engine *engine, int64_t first, int64_t last)
+void replica_reset(struct replica *replica, struct state *state, const char *cluster,
+                   const struct head *head, int64_t head_version)
 {
-    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    for (int64_t commit = first; commit <= last; commit++)
-        g_ptr_array_add(paths, numbered_path(FOLDER_JOURNAL, commit));
-    return engine_get_many(engine, paths, false);
+    drop_state(replica);
+    replica->state = state;
+    replica->cluster = g_strdup(cluster);
+    replica->head = *head;
+    replica->head_version = head_version;
+    replica->may_be_behind = false;
+    replica->update->kind = UPDATE_RESET;
 }
 
-struct journal_entry *replica_decode_entry(const struct zk_node *node, int64_t commit)
-{
-    struct journal_entry *entry = node->data ? journal_entry_decode(node->data, NULL) : NULL;
-    if (entry && entry->head.commit != commit)
-        g_clear_pointer(&entry, journal_entry_free);
-    return entry;
-}
-
-void replica_count_entry(struct replica *replica, size_t size)
+void replica_add_entry(struct replica *replica, struct journal_entry *entry, size_t size)
 {
     g_queue_push_tail(&replica->entry_sizes, GSIZE_TO_POINTER(size));
     replica->journal_bytes += size;
     while (replica->entry_sizes.length > JOURNAL_ENTRIES || replica->journal_bytes > JOURNAL_BYTES)
         replica->journal_bytes -= GPOINTER_TO_SIZE(g_queue_pop_head(&replica->entry_sizes));
-}
-
-void replica_advance(struct engine *engine, struct journal_entry *entry, size_t size)
-{
-    struct replica *replica = &engine->replica;
-    replica->head = entry->head;
-    replica->state->seq = entry->head.seq;
-    replica_count_entry(replica, size);
-    g_ptr_array_extend_and_steal(engine->update->events, entry->events);
-    entry->events = events_new();
-    g_ptr_array_extend_and_steal(engine->answers, entry->answers);
+    g_ptr_array_extend_and_steal(replica->answers, entry->answers);
     entry->answers = answers_new();
 }
 
-static bool replay(struct engine *engine, const struct zk_node *node)
+void replica_advance(struct replica *replica, struct journal_entry *entry, size_t size)
 {
-    struct replica *replica = &engine->replica;
-    SCOPED(journal_entry) *entry = replica_decode_entry(node, replica->head.commit + 1);
+    g_assert(entry->head.commit == replica->head.commit + 1);
+    replica->head = entry->head;
+    replica->state->seq = entry->head.seq;
+    replica_add_entry(replica, entry, size);
+    g_ptr_array_extend_and_steal(replica->update->events, entry->events);
+    entry->events = events_new();
+}
+
+/* Returns false, and changes nothing, unless the node has the entry that continues our history. */
+static bool replay(struct replica *replica, const struct zk_node *node)
+{
+    SCOPED(journal_entry) *entry = journal_decode_node(node, replica->head.commit + 1);
     if (!entry || entry->reload || strcmp(entry->previous.text, replica->head.writer.text) != 0)
         return false;
     EACH (const struct stored_record, record, entry->records)
-        replica_put(replica->state, record->path, record->data);
-    replica_advance(engine, entry, g_bytes_get_size(node->data));
+        stored_records_put(replica->state, record->path, record->data);
+    replica_advance(replica, entry, g_bytes_get_size(node->data));
     return true;
 }
 
-/* Stops short at an entry that is missing, or does not continue our history. */
-static bool replay_up_to(struct engine *engine, int64_t commit)
+/* Stops early, and still returns true, at an entry that cannot be replayed. */
+static bool replay_up_to(struct replica *replica, struct session *session, int64_t commit)
 {
-    const struct head *ours = &engine->replica.head;
+    const struct head *ours = &replica->head;
     for (int64_t last = ours->commit; ours->commit == last && last < commit;) {
         last = MIN(commit, last + JOURNAL_ENTRIES);
-        g_autoptr(GArray) nodes = replica_read_entries(engine, ours->commit + 1, last);
+        g_autoptr(GArray) nodes = journal_read_entries(session, ours->commit + 1, last);
         if (!nodes)
             return false;
         guint done = 0;
-        while (done < nodes->len && replay(engine, &g_array_index(nodes, struct zk_node, done)))
+        while (done < nodes->len && replay(replica, &g_array_index(nodes, struct zk_node, done)))
             done++;
     }
     return true;
 }
 
-bool replica_follow(struct engine *engine)
+enum follow_result replica_follow(struct replica *replica, struct session *session)
 {
-    struct replica *replica = &engine->replica;
     struct head head = { 0 };
     int64_t version = 0;
-    if (!replica_read_head(engine, true, &head, &version))
-        return false;
-    replica->behind = false;
+    if (!journal_read_head(session, true, &head, &version))
+        return FOLLOW_FAILED;
+    replica->may_be_behind = false;
 
-    if (!replay_up_to(engine, head.commit))
-        return false;
+    if (!replay_up_to(replica, session, head.commit))
+        return FOLLOW_FAILED;
     if (head.commit != replica->head.commit ||
-        strcmp(head.writer.text, replica->head.writer.text) != 0) {
-        engine_publish(engine);
-        g_autofree char *cluster = root_prepare(engine);
-        return cluster && replica_load(engine, cluster);
-    }
+        strcmp(head.writer.text, replica->head.writer.text) != 0)
+        return FOLLOW_DIVERGED;
     replica->head_version = version;
-    return true;
+    return FOLLOW_CURRENT;
 }
 
-bool replica_peek(struct engine *engine)
+bool replica_peek(struct replica *replica, struct session *session, bool *advanced)
 {
-    g_autofree char *path = numbered_path(FOLDER_JOURNAL, engine->replica.head.commit + 1);
+    g_autofree char *path = numbered_path(FOLDER_JOURNAL, replica->head.commit + 1);
     ZK_NODE node;
-    if (!engine_reached(engine, zk_get(engine->config.zk, path, false, &node)))
+    if (!session_check(session, zk_get(session->zk, path, false, &node)))
         return false;
-    if (replay(engine, &node))
-        engine_publish(engine);
+    *advanced = replay(replica, &node);
     return true;
-}
-
-bool replica_attach(struct engine *engine, const char *cluster)
-{
-    if (g_strcmp0(cluster, engine->replica.cluster) == 0)
-        return replica_follow(engine);
-    return replica_load(engine, cluster);
 }

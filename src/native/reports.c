@@ -1,15 +1,15 @@
-/* The supervisors' reports, which every mount watches for itself. */
-#include "internal.h"
+#include "reports.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"
 
 /*
- * A round trip for each heartbeat would keep a large cluster's mounts busy, so reports are read
- * together: the rest between two readings is none below 20 supervisors, and 50 ms with 1,000.
+ * A round trip for each heartbeat would keep a large cluster's mounts busy. So a mount pauses after
+ * each read, and then reads all that changed: the pause is 0 below 20 supervisors, and 50 ms at
+ * 1,000.
  */
 enum {
-    SUPERVISORS_FOR_A_MSEC_OF_REST = 20
+    SUPERVISORS_PER_MSEC_OF_PAUSE = 20
 };
 
 void reports_init(struct reports *reports)
@@ -25,7 +25,7 @@ void reports_destroy(struct reports *reports)
     worklist_destroy(&reports->changed);
 }
 
-void reports_doubt(struct reports *reports)
+void reports_mark_all_changed(struct reports *reports)
 {
     g_autofree const char **ids =
         (const char **)g_hash_table_get_keys_as_array(reports->last, NULL);
@@ -40,10 +40,9 @@ void reports_forget(struct reports *reports)
     reports->list_changed = true;
 }
 
-static bool find_new(struct engine *engine)
+static bool find_new(struct reports *reports, struct session *session)
 {
-    struct reports *reports = &engine->reports;
-    g_autoptr(GPtrArray) ids = engine_list(engine, FOLDER_REPORTS, true);
+    g_autoptr(GPtrArray) ids = session_list(session, FOLDER_REPORTS, true);
     if (!ids)
         return false;
     reports->list_changed = false;
@@ -54,7 +53,7 @@ static bool find_new(struct engine *engine)
     return true;
 }
 
-static void take_news(struct state *state, const char *id, GBytes *data, msec now)
+static void decode_and_put(struct state *state, const char *id, GBytes *data, msec now)
 {
     g_autoptr(GError) error = NULL;
     struct report *report = report_decode(data, &error);
@@ -66,44 +65,44 @@ static void take_news(struct state *state, const char *id, GBytes *data, msec no
     state_end_session(state, id);
 }
 
-static void take_report(struct engine *engine, const char *id, GBytes *data, struct update *beats)
+static void put_report(struct reports *reports, struct state *state, const char *id, GBytes *data,
+                       struct update *beats)
 {
-    struct state *state = engine->replica.state;
     if (!data) {
-        g_hash_table_remove(engine->reports.last, id);
+        g_hash_table_remove(reports->last, id);
         state_end_session(state, id);
         return;
     }
-    GBytes *last = g_hash_table_lookup(engine->reports.last, id);
+    GBytes *last = g_hash_table_lookup(reports->last, id);
     const struct supervisor_entry *supervisor = state_supervisor(state, id);
     int64_t orders_seq = 0;
     if (!last || !report_is_repeat(last, data, &orders_seq)) {
-        take_news(state, id, data, beats->heard);
+        decode_and_put(state, id, data, beats->heard);
     } else if (supervisor && supervisor->present && !g_bytes_equal(last, data)) {
         state_put_repeat(state, id, orders_seq, beats->heard);
         g_ptr_array_add(beats->beats, g_strdup(id));
     }
-    g_hash_table_insert(engine->reports.last, g_strdup(id), g_bytes_ref(data));
+    g_hash_table_insert(reports->last, g_strdup(id), g_bytes_ref(data));
 }
 
 msec reports_due(const struct reports *reports)
 {
     if (reports->list_changed)
         return 0;
-    return worklist_is_empty(&reports->changed) ? NEVER : reports->rest_until;
+    return worklist_is_empty(&reports->changed) ? NEVER : reports->next_read;
 }
 
-bool reports_read(struct engine *engine)
+bool reports_read(struct reports *reports, struct session *session, struct state *state)
 {
-    if (engine->reports.list_changed && !find_new(engine))
+    if (reports->list_changed && !find_new(reports, session))
         return false;
-    if (worklist_is_empty(&engine->reports.changed))
+    if (worklist_is_empty(&reports->changed))
         return true;
 
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    for (char *id; (id = worklist_take(&engine->reports.changed)); g_free(id))
+    for (char *id; (id = worklist_take(&reports->changed)); g_free(id))
         g_ptr_array_add(paths, layout_path(FOLDER_REPORTS, id));
-    g_autoptr(GArray) nodes = engine_get_many(engine, paths, true);
+    g_autoptr(GArray) nodes = session_get_many(session, paths, true);
     if (!nodes)
         return false;
 
@@ -111,11 +110,11 @@ bool reports_read(struct engine *engine)
     beats->heard = clock_steady();
     for (guint i = 0; i < nodes->len; i++) {
         const char *id = (const char *)paths->pdata[i] + strlen(FOLDER_REPORTS "/");
-        take_report(engine, id, g_array_index(nodes, struct zk_node, i).data, beats);
+        put_report(reports, state, id, g_array_index(nodes, struct zk_node, i).data, beats);
     }
-    engine->reports.rest_until =
-        beats->heard + g_hash_table_size(engine->reports.last) / SUPERVISORS_FOR_A_MSEC_OF_REST;
+    reports->next_read =
+        beats->heard + g_hash_table_size(reports->last) / SUPERVISORS_PER_MSEC_OF_PAUSE;
     if (beats->beats->len > 0)
-        engine_post(engine, g_steal_pointer(&beats));
+        mailbox_post(session->config->updates, g_steal_pointer(&beats));
     return true;
 }

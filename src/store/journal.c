@@ -275,7 +275,7 @@ struct journal_entry *journal_entry_decode(GBytes *bytes, GError **error)
     return entry;
 }
 
-void leader_free(struct leader *leader)
+void leader_node_free(struct leader_node *leader)
 {
     g_free(leader->host);
     g_free(leader->mount_identity);
@@ -283,19 +283,19 @@ void leader_free(struct leader *leader)
 }
 
 static const struct field leader_fields[] = {
-    { "host", AT(struct leader, host), LABEL, .required = true },
-    { "seat", AT(struct leader, mount_identity), SENTENCE },
+    { "host", AT(struct leader_node, host), LABEL, .required = true },
+    { "seat", AT(struct leader_node, mount_identity), SENTENCE },
 };
 
-static const struct schema leader_schema = { SCHEMA(struct leader, leader_fields),
-                                             .destroy = (GDestroyNotify)leader_free };
+static const struct schema leader_schema = { SCHEMA(struct leader_node, leader_fields),
+                                             .destroy = (GDestroyNotify)leader_node_free };
 
-GBytes *leader_encode(const struct leader *leader)
+GBytes *leader_node_encode(const struct leader_node *leader)
 {
     return codec_encode(&leader_schema, leader);
 }
 
-struct leader *leader_decode(GBytes *bytes, GError **error)
+struct leader_node *leader_node_decode(GBytes *bytes, GError **error)
 {
     return codec_decode(&leader_schema, bytes, error);
 }

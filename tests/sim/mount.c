@@ -289,7 +289,7 @@ struct outcome *mount_send(struct mount *mount, const char *line, const char *sp
         command_attach_files(command, spec, files);
     }
     struct engine_message *message = engine_message_new(MESSAGE_COMMAND);
-    message->ticket = outcome->ticket;
+    message->call_id = outcome->ticket;
     message->deadline = sim.now + mount->skew + mount->settings.command_timeout;
     message->command = g_steal_pointer(&command);
     mailbox_post(mount->messages, message);
@@ -302,6 +302,6 @@ void mount_cancel(const struct outcome *outcome)
         return;
     trace("command %" PRIu64 " is interrupted", outcome->ticket);
     struct engine_message *message = engine_message_new(MESSAGE_CANCEL);
-    message->ticket = outcome->ticket;
+    message->call_id = outcome->ticket;
     mailbox_post(outcome->mount->messages, message);
 }

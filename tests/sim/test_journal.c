@@ -1,5 +1,5 @@
 /* Following and trimming the journal, on a fake clock. */
-#include "../../src/native/internal.h"
+#include "../../src/native/replica.h"
 #include "script.h"
 
 /* A refusal is a commit too. */
@@ -35,7 +35,7 @@ static void test_a_mount_reloads_only_after_a_gap(void)
 
     commit_behind_its_back(standby, 2 * JOURNAL_ENTRIES + 100, 15 * SECOND);
     g_assert_false(has_reloaded(standby));
-    g_assert_cmpint(standby->engine->replica.head.commit, ==, checker_commits());
+    g_assert_cmpint(engine_replica(standby->engine)->head.commit, ==, checker_commits());
 
     commit_behind_its_back(standby, JOURNAL_ENTRIES + 1, 25 * SECOND);
     g_assert_true(has_reloaded(standby));
@@ -61,7 +61,7 @@ static void test_a_standby_keeps_nothing_of_a_removed_topology(void)
     expect_ok("kill a 0");
     world_run(MINUTE);
 
-    const struct state *state = standby->engine->replica.state;
+    const struct state *state = engine_replica(standby->engine)->state;
     g_assert_cmpuint(g_hash_table_size(state->topologies), ==, 0);
     g_assert_true(worklist_is_empty(&state->dirty_topologies));
     g_assert_true(worklist_is_empty(&state->tick_reviews));

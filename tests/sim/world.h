@@ -8,6 +8,7 @@
 #include "client.h"
 #include "sim.h"
 
+#include "../../src/native/engine.h"
 #include "../../src/native/timer.h"
 
 #include "topofs/base/each.h"

@@ -21,7 +21,7 @@ DEFINE_RECODE(orders)
 DEFINE_RECODE(report)
 DEFINE_RECODE(worker_report)
 DEFINE_RECODE(journal_entry)
-DEFINE_RECODE(leader)
+DEFINE_RECODE(leader_node)
 
 static inline GBytes *recode_root(GBytes *bytes, GError **error)
 {

@@ -109,7 +109,7 @@ static const struct {
     [WORKER] = { STORED_WORKER, recode_worker_report },
     [HEAD] = { STORED_HEAD, recode_head },
     [EVENT] = { STORED_EVENT, recode_event },
-    [LEADER] = { stored_leader, recode_leader },
+    [LEADER] = { stored_leader, recode_leader_node },
     [ENTRY] = { stored_entry, recode_journal_entry },
     [REQUEST] = { stored_request, recode_request },
 };

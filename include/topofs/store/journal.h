@@ -67,15 +67,15 @@ struct event *event_decode(GBytes *bytes, GError **error);
 /* FOLDER/000000000042, for the journal and the audit. The caller frees it. */
 char *numbered_path(const char *folder, int64_t number);
 
-struct leader {
+struct leader_node {
     char *host;
     char *mount_identity;
 };
 
-void leader_free(struct leader *leader);
-DEFINE_SCOPED(leader)
-GBytes *leader_encode(const struct leader *leader);
-struct leader *leader_decode(GBytes *bytes, GError **error);
+void leader_node_free(struct leader_node *leader);
+DEFINE_SCOPED(leader_node)
+GBytes *leader_node_encode(const struct leader_node *leader);
+struct leader_node *leader_node_decode(GBytes *bytes, GError **error);
 
 /* A line of JSON, and then the packed files. The leader parses the command again. */
 GBytes *request_encode(const struct command *command);

@@ -1,0 +1,28 @@
+/* Reading the supervisors' reports. They are not in the journal: every mount watches them itself.
+ */
+#pragma once
+
+#include "session.h"
+
+#include "topofs/core/state.h"
+
+struct reports {
+    GHashTable *last;        /* the bytes of each watched report, by supervisor id */
+    struct worklist changed; /* the ids of those to read again */
+    bool list_changed;       /* the folder may have new ones */
+    msec next_read;          /* changed reports wait until then, to be read together */
+};
+
+void reports_init(struct reports *reports);
+void reports_destroy(struct reports *reports);
+
+/* Marks every report as changed. Call it when watches may have been lost. */
+void reports_mark_all_changed(struct reports *reports);
+/* Makes every report count as new. Call it after a load, since the new state has none. */
+void reports_forget(struct reports *reports);
+
+/* Returns when reports_read should next be called, or NEVER. */
+msec reports_due(const struct reports *reports);
+/* Puts the changed reports into the state, and tells the mount of those that are plain heartbeats.
+ */
+bool reports_read(struct reports *reports, struct session *session, struct state *state);
