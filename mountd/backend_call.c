@@ -1,8 +1,11 @@
 #include "backend_call.h"
 
-/* A harmless signal, such as a shell's SIGCHLD, should not fail a command that is about to end. */
+/*
+ * How long a call goes on after a signal. A harmless signal, such as a shell's SIGCHLD, should not
+ * fail a command that is about to finish.
+ */
 #define SIGNAL_GRACE ((msec)100)
-/* For the back end to say what became of a question, after its deadline or its withdrawal. */
+/* How long the back end has to report the outcome, after the deadline or after a cancel. */
 #define ANSWER_GRACE ((msec)250)
 
 static void end_call(struct backend_call *call)
@@ -19,6 +22,7 @@ static void cancel(struct backend_call *call)
     call->cancelled = true;
 }
 
+/* The first expiry cancels the call. The second gives up on the back end. */
 static void on_timeout(void *context)
 {
     struct backend_call *call = context;

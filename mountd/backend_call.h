@@ -1,25 +1,30 @@
-/* A question to the back end, which is answered in time even if the network holds the back end. */
+/*
+ * A command or a log read that has been sent to the back end. The caller gets an answer soon after
+ * the deadline at the latest, even if the back end is stuck on the network.
+ */
 #pragma once
 
 #include "mount.h"
 #include "timeout.h"
 
-/* Lives inside its owner, which fills in the first three members. */
+/* The caller embeds this, and sets `mount`, `answer` and `context`. */
 struct backend_call {
     struct mount *mount;
-    /* Gets NULL if the back end said nothing in time. The ticket is closed by then. */
+    /* Runs after the call has ended. `done` is NULL if the back end did not answer in time. */
     void (*answer)(void *context, const struct update *done);
     void *context;
 
-    uint64_t id; /* 0 while it is closed */
+    uint64_t id; /* 0 unless the call is under way */
     bool cancelled;
     struct timeout timeout;
 };
 
+/* Gives the call a new `id`, which the caller then passes to the back end with its request. */
 void backend_call_begin(struct backend_call *call, msec deadline);
-/* The asker has had a signal: answers soon. Safe in libfuse's interrupt callback. */
+/* Cancels the call soon, because the user got a signal. Safe in libfuse's interrupt callback. */
 void backend_call_interrupt(struct backend_call *call);
-/* Withdraws the question, if one is open, and gives no answer. */
+/* Cancels the call if it is under way. `answer` will not run. */
 void backend_call_abandon(struct backend_call *call);
 
+/* Passes an UPDATE_DONE to its call, or drops it if the call has already ended. */
 void backend_call_deliver(struct mount *mount, const struct update *done);

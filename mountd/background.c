@@ -21,7 +21,7 @@ static int await_child(pid_t child, int readiness)
 
 int background_begin(GError **error)
 {
-    /* A pipe of the caller's that the daemon kept would never end. */
+    /* If the daemon kept an inherited pipe open, the pipe's reader would never see its end. */
     closefrom(STDERR_FILENO + 1);
     int ends[2] = { -1, -1 };
     pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;

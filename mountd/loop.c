@@ -28,7 +28,7 @@ enum {
 struct loop {
     struct loop_config config;
     struct mount mount;
-    char *source; /* with its root */
+    char *source; /* including its ZooKeeper root */
     char *mount_identity;
     struct backend_config backend_config;
     int kernel; /* the FUSE descriptor, or -1 */
@@ -83,7 +83,7 @@ static bool run_once(struct loop *loop, msec deadline, GError **error)
     return true;
 }
 
-/* What the mount still waits for, or NULL if it is ready. */
+/* Says what the mount is still waiting for, or returns NULL if it is ready. */
 static const char *why_not_ready(const struct loop *loop)
 {
     const struct mount *mount = &loop->mount;
@@ -109,7 +109,10 @@ static bool wait_until_ready(struct loop *loop, GError **error)
     for (const char *reason; (reason = why_not_ready(loop));) {
         if (loop->stopping)
             return fail(error, FAULT_INTERRUPTED, "stopped by a signal while starting");
-        /* A load takes as long as the cluster is large, and each of its reads has a deadline. */
+        /*
+         * A large cluster takes long to load, so loading has no limit. Each of its reads has a
+         * deadline of its own.
+         */
         msec limit = loop->mount.cluster.link.loading ? NEVER : deadline;
         if (clock_steady() >= limit && !updater_is_busy(loop->mount.updater))
             return fail(error, FAULT_UNAVAILABLE, "cannot mount %s within %s: %s", loop->source,
@@ -128,17 +131,17 @@ static void log_for_libfuse(G_GNUC_UNUSED enum fuse_log_level level, const char 
     log_warning("%s", g_strchomp(message));
 }
 
-/* `mount -a` knows a mount by its source as fstab spells it. */
+/* `mount -a` recognises a mount by its source, so spell the source as fstab does. */
 static char *source_option(const struct loop *loop)
 {
-    /* From 3.19 on, libfuse mounts with fsconfig(2), which takes no longer text. */
+    /* From 3.19 on, libfuse mounts with fsconfig(2), which refuses a longer value. */
     const int longest = 255;
     const char *source = loop->config.private_cluster ? loop->source : loop->config.source;
     bool is_cut = fuse_version() >= FUSE_MAKE_VERSION(3, 19);
     return g_strdup_printf("fsname=%.*s", is_cut ? longest : INT_MAX, source);
 }
 
-/* `ro` is not passed on: see access.h. */
+/* `ro` is not passed to the kernel: fs/access.h says why. */
 static struct fuse_session *new_session(struct loop *loop)
 {
     g_autofree char *name = source_option(loop);
@@ -162,7 +165,7 @@ static struct fuse_session *new_session(struct loop *loop)
 static bool mount_filesystem(struct loop *loop, GError **error)
 {
     struct mount *mount = &loop->mount;
-    /* Again, since another daemon may have mounted while this one was loading. */
+    /* Check again, because another daemon may have mounted here while this one was loading. */
     if (!mountpoint_prepare(mount->mountpoint, error))
         return false;
     mount->session = new_session(loop);
@@ -170,9 +173,11 @@ static bool mount_filesystem(struct loop *loop, GError **error)
         return mountpoint_fail(mount->mountpoint, error);
     loop->kernel = fuse_session_fd(mount->session);
     loop->device = mountpoint_device(AT_FDCWD, mount->mountpoint);
-    /* A request that poll() saw is taken back if its caller is killed. */
+    /*
+     * The kernel withdraws a request if its caller is killed, so a read after poll() could block.
+     */
     fcntl(loop->kernel, F_SETFL, O_NONBLOCK);
-    /* Older releases of libfuse do not know this one. */
+    /* Older releases of libfuse do not know `nosymfollow`, so set it with a remount. */
     if (loop->config.flags.no_symfollow &&
         !mountpoint_set_flags(mount->mountpoint, loop->config.flags, error))
         return false;
@@ -187,8 +192,8 @@ static bool mount_filesystem(struct loop *loop, GError **error)
 }
 
 /*
- * After `umount -l`, what is on the mountpoint may be another daemon's. libfuse leaves that alone
- * only if its descriptor has no connection.
+ * After `umount -l`, another daemon may have mounted on our mountpoint, and libfuse would unmount
+ * that. It skips the unmount only if its descriptor has no connection, so this swaps one such in.
  */
 static bool disconnect(const struct loop *loop)
 {

@@ -1,4 +1,4 @@
-/* The mount's life: it loads the cluster, mounts, and serves until it is unmounted or signalled. */
+/* The main loop. It loads the cluster, mounts, and serves until an unmount or a signal. */
 #pragma once
 
 #include "mount.h"
@@ -11,14 +11,14 @@ struct loop_config {
     const char *mountpoint;
     struct mount_flags flags;
     bool private_cluster;
-    int signals; /* a descriptor: any signal that it reads ends the loop */
+    int signals; /* a signalfd: any signal read from it ends the loop */
 };
 
 struct loop;
 
-/* Starts the back end, and mounts once that is ready. */
+/* Starts the back end, waits until it is ready, and then mounts. */
 struct loop *loop_start(const struct loop_config *config, GError **error);
-/* Returns unmounted. */
+/* Serves requests. The filesystem is unmounted by the time that this returns. */
 bool loop_run(struct loop *loop, GError **error);
-/* Stops the back end. */
+/* Also stops the back end. */
 void loop_free(struct loop *loop);

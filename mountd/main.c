@@ -30,7 +30,7 @@ static int take_over_signals(void)
     return process_signal_fd((const int[]){ SIGTERM, SIGINT, under_nohup ? 0 : SIGHUP, 0 });
 }
 
-/* `parent` is for background_finish, or -1. */
+/* `parent` is the descriptor from background_begin, or -1 in the foreground. */
 static bool serve(struct options *options, const char *mountpoint, int parent, GError **error)
 {
     struct loop_config config = {
@@ -61,7 +61,10 @@ static bool serve(struct options *options, const char *mountpoint, int parent, G
     return ok;
 }
 
-/* Each folder on the way is resolved, since a link may lead into the mountpoint or out of it. */
+/*
+ * Whether the path passes through the mountpoint. Each folder on the way is resolved, because a
+ * symbolic link may lead into the mountpoint or out of it.
+ */
 static bool leads_through(const char *path, const char *mountpoint)
 {
     g_autofree char *covered = g_build_filename(mountpoint, "/", NULL);
@@ -92,7 +95,7 @@ static bool run(struct options *options, GError **error)
         return false;
     if (options->remount)
         return mountpoint_remount(mountpoint, options->flags, error);
-    /* So that the daemon keeps no filesystem busy. */
+    /* Leave the working directory, so that the daemon keeps no filesystem busy. */
     if (chdir("/") != 0)
         return fail_errno(error, "cannot enter /");
     if (!mountpoint_prepare(mountpoint, error))
@@ -105,12 +108,14 @@ static bool run(struct options *options, GError **error)
     return parent >= 0 && serve(options, mountpoint, parent, error);
 }
 
-/* Undoes what a careless caller may have left. */
+/* Resets inherited process state that would break the daemon. */
 static void start_clean(void)
 {
     /* With SIGCHLD ignored, no child could be waited for. */
     (void)signal(SIGCHLD, SIG_DFL);
-    /* A closed stderr would pass its number, and the log with it, to the next file opened. */
+    /*
+     * If stderr is closed, the next file opened gets its number, and the log goes into that file.
+     */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         if (fcntl(fd, F_GETFD) < 0)
             (void)open("/dev/null", O_RDWR);
@@ -122,7 +127,7 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], INOTIFY_HELPER_ARGUMENT) == 0)
         return inotify_helper_main();
     start_clean();
-    /* Left to itself, glibc raises this, and then keeps the memory of each large snapshot. */
+    /* Fix the threshold. Otherwise glibc raises it, and keeps the memory of large snapshots. */
     mallopt(M_MMAP_THRESHOLD, 128 * KIB);
     log_open("topofs");
 

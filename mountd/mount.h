@@ -1,4 +1,4 @@
-/* Everything that a mount shows and holds. The loop alone touches it, so nothing here is locked. */
+/* The state of one mount. Only the loop's thread uses it, so nothing here is locked. */
 #pragma once
 
 #define FUSE_USE_VERSION 35
@@ -12,13 +12,13 @@ struct mount {
     const struct settings *settings;
     const char *mountpoint;
     struct fuse_session *session;
-    bool initialized; /* the kernel has greeted us */
+    bool initialized; /* the kernel has sent FUSE_INIT */
 
     const struct backend_kind *backend_kind;
     struct backend *backend;
     struct mailbox *updates;
     struct view_cluster cluster;
-    bool loaded; /* the first reset is in */
+    bool loaded; /* the first UPDATE_RESET has been applied */
 
     GHashTable *nodes; /* by inode number */
     fuse_ino_t last_inode;
@@ -26,11 +26,11 @@ struct mount {
     struct node *topologies;
     struct node *supervisors;
     GQueue handles;
-    GHashTable *snapshot_bytes; /* by the uid that they count against */
-    msec longest_request;       /* that the kernel lets us take, with a margin; or NEVER */
+    GHashTable *snapshot_bytes; /* by uid: the size of the snapshots charged to that user */
+    msec longest_request;       /* the kernel's time limit for a request, less a margin; or NEVER */
 
     GSequence *timeouts;
-    GHashTable *backend_calls; /* by number */
+    GHashTable *backend_calls; /* those that await an answer, by id */
     uint64_t last_call_id;
 
     struct access *access;

@@ -16,7 +16,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* glibc has these from 2.36 on, and before that the kernel's header clashes with its own. */
+/*
+ * glibc defines these from 2.36 on. With an older glibc, the kernel's header clashes with glibc's.
+ */
 #ifndef OPEN_TREE_CLONE
 #define OPEN_TREE_CLONE 1
 #define OPEN_TREE_CLOEXEC O_CLOEXEC
@@ -29,7 +31,7 @@ enum {
     IDENTITY_LENGTH = 16,
 };
 
-/* Not realpath(), which asks the filesystem there, and so fails on a dead mount. */
+/* realpath() would send a request to the filesystem there, and so fail on a dead mount. */
 char *mountpoint_resolve(const char *path, GError **error)
 {
     AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -63,7 +65,7 @@ static bool wait_for_success(pid_t child)
     return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-/* In a child with an alarm, because a daemon that is frozen never answers. */
+/* The probe runs in a child under alarm(2), because a frozen daemon never answers. */
 static bool is_dead(const char *path)
 {
     pid_t child = fork();
@@ -109,7 +111,7 @@ static bool check_fuse(GError **error)
 
 bool mountpoint_prepare(const char *path, GError **error)
 {
-    /* The kernel would stack a second mount on the first without a word. */
+    /* The kernel would silently stack a second mount on top of the first. */
     while (has_topofs_on_top(path)) {
         if (!is_dead(path))
             return fail(error, FAULT_BUSY, "%s is already mounted: `fusermount3 -u` it first",
@@ -160,7 +162,7 @@ bool mountpoint_fail(const char *path, GError **error)
     return fail(error, FAULT_SYSTEM, "cannot mount on %s: see the message above", path);
 }
 
-/* Linux has these from 6.15 on. The lower of the two holds, and 0 is none. */
+/* Linux has these limits from 6.15 on. The lower one applies, and 0 means no limit. */
 msec mountpoint_request_timeout(void)
 {
     static const char *const paths[] = { "/proc/sys/fs/fuse/default_request_timeout",
@@ -194,7 +196,7 @@ int mountpoint_copy(const char *path)
     if (copy >= 0 || errno != EPERM)
         return copy;
 
-    /* A child in namespaces of its own may do it, and shares our table of descriptors. */
+    /* A child in its own namespaces may clone the mount, and it shares our descriptor table. */
     AUTO_CLOSE int target = open("/dev/null", O_RDONLY | O_CLOEXEC);
     struct clone_args arguments = {
         .flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_FILES,

@@ -1,4 +1,4 @@
-/* The folder that a mount covers. Nothing here waits for ever on a mount that does not answer. */
+/* System calls on the mountpoint. None of them blocks for ever on a mount that does not answer. */
 #pragma once
 
 #include "topofs/base/clock.h"
@@ -8,33 +8,37 @@
 
 #define FUSE_DEVICE "/dev/fuse"
 
-/* Its absolute path with no links, which the caller frees. */
+/* Returns the absolute path with symbolic links resolved. The caller frees it. */
 char *mountpoint_resolve(const char *path, GError **error);
-/* Detaches what a dead daemon left there, refuses a live one, and checks that FUSE can be used. */
+/* Detaches a dead daemon's mount, fails if a live one is there, and checks that FUSE is usable. */
 bool mountpoint_prepare(const char *path, GError **error);
 
-/* What mount(8) can set that the kernel enforces. */
+/* The flags of mount(8) that the kernel enforces. */
 struct mount_flags {
-    bool read_only; /* only in a remount: see access.h */
+    bool read_only; /* only in a remount: see fs/access.h */
     bool no_exec;
     bool no_symfollow;
 };
 
-/* Of this one mountpoint, so the poker's copy stays as it is. It needs root. */
+/* Changes only this mountpoint, and not the inotify helper's copy of the mount. Needs root. */
 bool mountpoint_set_flags(const char *path, struct mount_flags flags, GError **error);
 /* The same for a mount that another process serves. */
 bool mountpoint_remount(const char *path, struct mount_flags flags, GError **error);
-/* Says why a mount may have failed, besides what libfuse has logged. */
+/* Sets `error` after a mount has failed, with the likely cause if libfuse's log lacks it. */
 bool mountpoint_fail(const char *path, GError **error);
 /* How long a request may take before the kernel aborts the whole mount, or NEVER. */
 msec mountpoint_request_timeout(void);
 
-/* The device of `path` below `folder`, or 0. It asks no FUSE daemon, so the loop may call it. */
+/*
+ * The device of `path`, relative to `folder`, or 0. It sends no request to a FUSE daemon, so the
+ * loop may call it.
+ */
 dev_t mountpoint_device(int folder, const char *path);
 /*
- * A descriptor of a detached copy of the mount, whose use does not make the mount busy. It does
- * keep the filesystem alive. -1 for a user who is neither root nor allowed a user namespace.
+ * Returns a descriptor of a detached copy of the mount. Using the copy does not make the mount
+ * busy, but the copy does keep the filesystem alive. Returns -1 if the user is not root and may not
+ * create a user namespace.
  */
 int mountpoint_copy(const char *path);
-/* A name that is the same for each daemon in turn at this mountpoint. The caller frees it. */
+/* An id that successive daemons on this mountpoint share. The caller frees it. */
 char *mountpoint_identity(const char *path);

@@ -22,7 +22,7 @@ static const char usage[] =
     "\n"
     "Settings, with their defaults (a supervisor's apply to a private cluster):\n";
 
-/* What mount(8) and fstab pass to any filesystem. The mount is always nodev and nosuid. */
+/* Options that mount(8) and fstab pass to any filesystem. The mount is always nodev and nosuid. */
 static const char *const generic_options[] = {
     "_netdev",    "async",       "atime",         "auto",       "comment=*", "defaults",
     "dev",        "diratime",    "dirsync",       "exec",       "group",     "lazytime",
@@ -103,7 +103,10 @@ static void read_mount_flags(struct options *options, const GPtrArray *given)
     flags->read_only &= options->remount;
 }
 
-/* mount(8) passes on fstab's options or the kernel's, so one that it cannot change is no error. */
+/*
+ * A setting that a remount cannot change gets a warning and not an error, because mount(8) also
+ * passes the options that it finds in fstab or in the kernel.
+ */
 static void warn_of_fixed_settings(const GPtrArray *given)
 {
     static const char *const passed_on[] = { "remount",  "ro",       "allow_other", "user_id",
@@ -147,7 +150,7 @@ static bool check_private_cluster(const struct settings *settings, GError **erro
     return true;
 }
 
-/* A folder may have such a name too, and is then meant. */
+/* If a folder with such a name exists, the user means that folder. */
 static bool looks_like_source(const char *operand)
 {
     return g_regex_match_simple("^[^/]+:[0-9]+(/|$)", operand, 0, 0) &&

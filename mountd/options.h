@@ -11,7 +11,7 @@ struct options {
     bool foreground;
     bool remount;
     struct mount_flags flags;
-    bool exit_early; /* -h or -V has printed all that was asked for */
+    bool exit_early; /* -h or -V was given, and its text has been printed */
     struct settings settings;
 };
 

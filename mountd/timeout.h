@@ -1,4 +1,4 @@
-/* Calls that the loop makes at a time on the steady clock. */
+/* One-shot callbacks that the loop runs at a given time on the steady clock. */
 #pragma once
 
 #include "topofs/base/clock.h"
@@ -6,18 +6,19 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* Lives inside its owner, which fills in the first two members, and cancels it before freeing. */
+/* The owner embeds this, sets `callback` and `context`, and cancels it before freeing it. */
 struct timeout {
     void (*callback)(void *context);
     void *context;
     msec due;
-    GSequenceIter *position; /* NULL unless it is set */
+    GSequenceIter *position; /* in the sorted sequence; NULL unless the timeout is set */
 };
 
-/* Replaces any earlier time. */
+/* If the timeout is already set, this moves it to the new time. */
 void timeout_set(GSequence *timeouts, struct timeout *timeout, msec due);
 void timeout_cancel(struct timeout *timeout);
 bool timeout_is_set(const struct timeout *timeout);
 
+/* Returns NEVER if no timeout is set. */
 msec timeout_next_due(GSequence *timeouts);
 void timeout_run_due(GSequence *timeouts);

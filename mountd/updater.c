@@ -18,15 +18,15 @@ struct updater {
     struct mount *mount;
     struct heartbeats *heartbeats;
 
-    /* The update under way. */
+    /* The update being applied, and how far that has got. */
     struct update *update;
     size_t stage;
     unsigned item;
     struct view view;
     struct folder_diff *root_diff;
-    GPtrArray *health_changed; /* folders whose health is hidden or shown by a change of the link */
-    GHashTable
-        *removed_logs; /* the logs of topologies that it removed, by id, for their last events */
+    /* Topology folders whose health a change of the link hides or shows. */
+    GPtrArray *health_changed;
+    GHashTable *removed_logs; /* by id: `events` of removed topologies, for their last lines */
 };
 
 static void notify_listings(struct mount *mount)
@@ -113,7 +113,7 @@ static void put_supervisor(struct updater *updater, void **record)
     struct model_supervisor *supervisor = g_steal_pointer(record);
     struct node *folder = node_child(mount->supervisors, supervisor->id);
     if (folder) {
-        /* A beat is no change of `info`, any more than the ticking of its `age` is. */
+        /* Copy the heartbeat's time first, so that a heartbeat alone is no change of `info`. */
         ((struct model_supervisor *)folder->data)->heard = supervisor->heard;
         heartbeats_forget(updater->heartbeats, folder->data);
         struct view view = node_view(mount, folder);
@@ -128,7 +128,10 @@ static void put_supervisor(struct updater *updater, void **record)
     waits_mark_supervisor(mount->waits, supervisor->id);
 }
 
-/* By id, since an earlier topology may have had the same name. NULL if it is long gone. */
+/*
+ * The `events` file of the event's topology, or NULL if an earlier update removed the topology. The
+ * id must match, because an earlier topology may have had the same name.
+ */
 static struct node *log_of_topology(const struct updater *updater, const struct event *event)
 {
     if (!event->topology || !event->topology_id)
@@ -201,7 +204,10 @@ static void apply_link(struct updater *updater, struct update *update)
     update->link.leader = NULL;
 }
 
-/* A reset says what is gone by leaving it out. Each record starts with its name. */
+/*
+ * A reset does not list removals, so this adds to `gone` each child of the folder that has no
+ * record. Both kinds of record have their name as their first member.
+ */
 static void list_missing(const struct node *folder, const GPtrArray *records, GPtrArray *gone)
 {
     G_STATIC_ASSERT(offsetof(struct model_topology, name) == 0);
@@ -260,7 +266,7 @@ static void end_update(struct updater *updater)
     clear_update(updater);
 }
 
-/* Takes one item of the update, or ends it. */
+/* Applies the next item of the update, or ends the update if none is left. */
 static void apply_next_item(struct updater *updater)
 {
     const struct update *update = updater->update;

@@ -15,7 +15,7 @@ struct audit {
 };
 
 struct audit_entry {
-    msec time; /* wall */
+    msec time; /* on the wall clock */
     char line[];
 };
 
@@ -58,7 +58,7 @@ static struct audit *audit_of(struct mount *mount, struct node *node)
 void audit_add(struct mount *mount, const struct event *event, const GString *line)
 {
     struct node *node = node_child(mount->root, "audit");
-    /* The journal, from which a mount starts, may reach further back than the audit. */
+    /* A mount starts from the journal, which may have events older than the audit keeps. */
     if (!node || !event_is_audited(event) ||
         (!mount->loaded && event->time < clock_wall() - mount->settings->audit_retention))
         return;

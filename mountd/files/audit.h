@@ -1,9 +1,9 @@
-/* `audit`: the events that ZooKeeper's audit keeps, however many others have come since. */
+/* `audit`: the audited events. They stay for `audit-retention`, even after `events` has rotated. */
 #pragma once
 
 #include "../fs/node.h"
 
 extern const struct node_ops audit_file;
 
-/* Passes over an event that is not audited. `line` is its text. */
+/* Ignores an event that is not audited. `line` is the event as text. */
 void audit_add(struct mount *mount, const struct event *event, const GString *line);

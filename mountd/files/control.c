@@ -15,28 +15,28 @@
 #include <fcntl.h>
 
 enum {
-    LONGEST_QUOTE = 200, /* of a line, in its outcome */
+    LONGEST_QUOTE = 200, /* how much of a command line its outcome repeats */
     MOST_WARNINGS = 10,
 };
 
-/* An open `control`. The kernel sends one write at a time to a file. */
+/* The state of one open `control` file. The kernel sends a file one write at a time. */
 struct control_writer {
     struct handle *handle;
     enum control control;
-    char *topology_id; /* of the topology whose file this is */
+    char *topology_id; /* NULL unless the file is in a topology's folder */
     char *outcome;     /* of this descriptor's last command */
     bool outcome_unread;
-    bool size_reported; /* stat() has given the size of the text */
-    off_t write_end;    /* after the last write */
-    off_t text_start;   /* the offset at which reads find the start of the outcome */
+    bool size_reported; /* stat() has reported the size of the handle's text */
+    off_t write_end;    /* the file offset after the last write */
+    off_t text_start;   /* the file offset at which reads find the start of the outcome */
 
     struct lines lines;
-    fuse_req_t request; /* the write under way */
+    fuse_req_t request; /* the write under way, or NULL */
     size_t size;
-    msec write_deadline; /* or the kernel would end the whole mount */
-    GPtrArray *warnings; /* of its commands that were accepted, and then of the one under way */
+    msec write_deadline; /* if the write takes longer, the kernel aborts the whole mount */
+    GPtrArray *warnings; /* of this write's accepted commands, then of the one under way */
     guint accepted_warnings;
-    bool ran_command; /* it has done something, or may have */
+    bool ran_command; /* a command of this write has been accepted */
 
     /* The command under way. */
     struct backend_call call;
@@ -45,9 +45,9 @@ struct control_writer {
     char *name;
     struct inbox_receipt receipt;
 
-    /* After a failure, with its errno. */
+    /* What a failed write leaves behind for the next one. */
     int failed_errno;
-    GBytes *failed_write; /* stdio writes a failed buffer again at close: that must not run twice */
+    GBytes *failed_write; /* stdio writes a failed buffer again at close; it must not rerun */
     bool mid_line;        /* the next write starts with the end of a line that was dropped */
 };
 
@@ -116,7 +116,10 @@ static void fail_write(struct control_writer *writer, enum fault fault, const ch
     finish_command(writer, fault, message);
     lines_drop_rest(lines);
     if (fault == FAULT_INTERRUPTED) {
-        /* Callers write again what was not taken, so the start of a held line must stay. */
+        /*
+         * The caller will write the remaining bytes again, so keep any part of a line that came
+         * from an earlier write.
+         */
         size_t taken = lines_taken(lines);
         if (taken > 0) {
             fuse_reply_write(request, taken);
@@ -132,7 +135,10 @@ static void fail_write(struct control_writer *writer, enum fault fault, const ch
     fuse_reply_err(request, fault_errno(fault));
 }
 
-/* The topology that the sender means, so that the command cannot reach a later one of its name. */
+/*
+ * The id of the topology that the user means. The command carries it, so that it cannot reach a
+ * later topology of the same name.
+ */
 static const char *intended_id(const struct control_writer *writer, const struct command *command)
 {
     if (writer->control != CONTROL_ROOT || verb_takes_files(command->verb) ||
@@ -181,7 +187,10 @@ static bool send_command(struct control_writer *writer, const char *line, size_t
     return true;
 }
 
-/* Sends the next command, whose answer brings us back here, or ends the write. */
+/*
+ * Sends the next command of the write, or answers the write if no whole line is left. on_answer
+ * calls this again after each command that is accepted.
+ */
 static void run_lines(struct control_writer *writer)
 {
     const char *line = NULL;
@@ -213,7 +222,7 @@ static void on_answer(void *context, const struct update *done)
         return;
     }
     if (done->fault != FAULT_NONE) {
-        /* With no signal, it was withdrawn because its deadline passed. */
+        /* If the user got no signal, the call was cancelled because its deadline passed. */
         bool late = done->fault == FAULT_INTERRUPTED && !fuse_req_interrupted(writer->request);
         fail_write(writer, late ? FAULT_UNAVAILABLE : done->fault,
                    late ? "no answer within command-timeout: nothing was done" : done->message);
@@ -232,7 +241,7 @@ static void on_interrupt(G_GNUC_UNUSED fuse_req_t request, void *writer)
     backend_call_interrupt(&((struct control_writer *)writer)->call);
 }
 
-/* Whether a write belongs to the one that failed before it, and must fail with it. */
+/* Whether this write repeats or continues the one that failed, and so must fail too. */
 static bool continues_failure(struct control_writer *writer, const char *bytes, size_t size)
 {
     g_autoptr(GBytes) written = g_bytes_new_static(bytes, size);
@@ -267,7 +276,7 @@ static void write_control(struct handle *handle, fuse_req_t request, const char 
         fuse_req_interrupt_func(request, on_interrupt, writer);
 }
 
-/* A killed writer closes just as a finished one does, so a line with no end can never run. */
+/* An unfinished line is never run, because a killed writer closes just as a finished one does. */
 static int flush_control(struct handle *handle)
 {
     struct control_writer *writer = handle->data;
@@ -287,7 +296,7 @@ static enum control control_of(const struct mount *mount, const struct node *nod
     return node->parent->parent == mount->topologies ? CONTROL_TOPOLOGY : CONTROL_SUPERVISOR;
 }
 
-/* The user's last outcome on this file, or else its verbs. */
+/* What a handle shows before it has run a command: the user's last outcome here, or the verbs. */
 static void default_text(GString *out, const struct mount *mount, const struct node *node,
                          uid_t user)
 {
@@ -315,11 +324,11 @@ static bool needs_new_text(struct control_writer *writer, size_t size, off_t off
         return true;
     if (handle->was_read)
         return handle_starts_again(handle, handle->text->len, size, offset);
-    /* A tool that goes by the size must get the text that had it. */
+    /* A tool that trusts the size from stat() must get the text that had that size. */
     return !writer->size_reported || (size_t)offset + size > handle->text->len;
 }
 
-/* A write moves the descriptor's offset, so the next read starts the outcome wherever it is. */
+/* A write moves the file offset, so the outcome starts at whatever offset the next read has. */
 static void read_control(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
     struct control_writer *writer = handle->data;
@@ -384,7 +393,7 @@ static void close_control(struct handle *handle)
     g_free(writer);
 }
 
-/* The node's data is each user's last outcome. */
+/* The node's data is a table of each user's last outcome, by uid. */
 static void free_outcomes(G_GNUC_UNUSED struct mount *mount, struct node *node)
 {
     g_hash_table_unref(node->data);

@@ -1,4 +1,4 @@
-/* `control`: cuts what is written into commands, runs them in turn, and keeps their outcomes. */
+/* `control`: splits writes into commands, runs them one at a time, and keeps their outcomes. */
 #pragma once
 
 #include "../fs/node.h"

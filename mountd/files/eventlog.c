@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-/* How much a log grows before it rotates: a little under a power of two, as GString doubles. */
+/* How much a log grows before it rotates. Each is just under a power of two, as GString doubles. */
 enum {
     CLUSTER_LOG_BYTES = 4000 * 1000,
     TOPOLOGY_LOG_BYTES = 120 * 1000,
@@ -14,8 +14,9 @@ enum {
 #define ROTATED_NAME "events.1"
 
 struct eventlog {
-    GString *text;  /* NULL once it has been rotated away */
-    size_t history; /* what was there at mounting, which a `grep` must find in `events` */
+    GString *text; /* NULL once it has been rotated away */
+    /* The bytes that were there at mounting. Rotation ignores them, so they stay in `events`. */
+    size_t history;
 };
 
 static struct eventlog *log_of(struct node *node)
@@ -37,7 +38,7 @@ static struct node *rotate(struct mount *mount, struct node *full)
     struct node *parent = full->parent;
     struct node *oldest = node_child(parent, ROTATED_NAME);
     if (oldest) {
-        /* At once, so that a reader who is slow cannot keep it in memory. */
+        /* Free the text now, so that a slow reader cannot keep it in memory. */
         drop_text(oldest->data);
         notify_remove_node(mount, oldest);
     }

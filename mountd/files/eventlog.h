@@ -5,5 +5,5 @@
 
 extern const struct node_ops eventlog_file;
 
-/* A log that is gone still takes lines, for those who have it open. */
+/* A log that has been removed still takes lines, for the readers that have it open. */
 void eventlog_append(struct mount *mount, struct node *log, const GString *line);

@@ -1,4 +1,4 @@
-/* `help`: one screen about what this kind of cluster has. */
+/* `help`: one screen that explains the files and commands that this back end has. */
 #pragma once
 
 #include "../fs/node.h"

@@ -22,12 +22,12 @@ struct inbox {
     struct timeout expiry;
 };
 
-/* What the names of one file share. A node has one name, so each hard link is a node. */
+/* What the hard links to one file share. A node has only one name, so each link is a node. */
 struct inbox_inode {
     GSList *names;
     fuse_ino_t number;
     GString *content;
-    /* Of an entry: its last change, at any depth. mtime will not do, since `cp -p` sets that. */
+    /* For an entry only: its last change at any depth. mtime will not do, as `cp -p` sets it. */
     uint64_t revision;
     msec changed_at;
 };
@@ -66,7 +66,7 @@ static void expire(void *context)
     }
 }
 
-/* Notes a change of the entry that holds the node. */
+/* Records a change of the entry that contains the node. */
 static void note_entry_change(struct inbox *inbox, const struct node *node)
 {
     if (!inbox_contains(node) || node->gone)
@@ -78,7 +78,7 @@ static void note_entry_change(struct inbox *inbox, const struct node *node)
     expire_soon(inbox);
 }
 
-/* The same for each of its names, which all get its mode and mtime. */
+/* Copies the node's mode and mtime to all of its hard links, and records a change of each. */
 static void note_change(struct inbox *inbox, const struct node *node)
 {
     for (const GSList *link = inode_of(node)->names; link; link = link->next) {
@@ -96,7 +96,7 @@ static int resize(struct inbox *inbox, struct node *node, size_t size)
     if (size > LIMIT_INBOX_BYTES - (inbox->used - old_size))
         return EFBIG;
     if (size < old_size) {
-        /* A GString never gives memory back. */
+        /* Copy the text, because a GString that shrinks keeps its memory. */
         GString *whole = inode->content;
         inode->content = g_string_new_len(whole->str, (gssize)size);
         g_string_free(whole, true);
@@ -145,7 +145,9 @@ static void write_file(struct handle *handle, fuse_req_t request, const char *by
     fuse_reply_write(request, size);
 }
 
-/* Uncached, so that the kernel asks again for each user, and sees an entry go when it is used. */
+/*
+ * The kernel always revalidates, so that each user's access is checked and a used entry vanishes.
+ */
 const struct node_ops inbox_folder = { .always_revalidate = true };
 
 static const struct node_ops inbox_node = {
@@ -192,7 +194,7 @@ static int check_new_name(const struct mount *mount, const struct node *folder, 
     return fits ? 0 : EFBIG;
 }
 
-/* All of an entry has one owner. On EXDEV, `mv` copies. */
+/* Everything in an entry has one owner. Callers refuse with EXDEV, on which `mv` copies instead. */
 static bool would_change_owner(const struct node *node, const struct node *folder)
 {
     return inbox_contains(folder) && folder->owner != node->owner;
@@ -306,14 +308,14 @@ int inbox_exchange(struct mount *mount, struct node *one, struct node *other)
 
     g_autofree char *first_name = g_strdup(one->name);
     g_autofree char *second_name = g_strdup(other->name);
-    /* By way of a name that no file can have. */
+    /* Swap them through "/", a name that no file can have. */
     move(mount, one, folders[0], "/");
     move(mount, other, folders[0], first_name);
     move(mount, one, folders[1], second_name);
     return 0;
 }
 
-/* A change of owner is passed over and not refused, so that `cp -a` and tar work. */
+/* A change of owner is ignored rather than refused, so that `cp -a` and tar work. */
 int inbox_set_attributes(struct mount *mount, struct node *node, const struct stat *attributes,
                          int which)
 {

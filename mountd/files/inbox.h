@@ -1,37 +1,38 @@
 /*
- * `inbox/`: a small filesystem in memory. An entry is a file or a folder at its top, with all that
- * it holds. An int result is 0 or an errno, and the caller has checked access to the folders.
+ * `inbox/`: a small in-memory filesystem, where users put what they will submit. An "entry" is a
+ * file or folder directly in inbox/, with everything below it. An int result is 0 or an errno. The
+ * caller has already checked access to the folders.
  */
 #pragma once
 
 #include "../fs/node.h"
 
 enum {
-    INBOX_BLOCK = 4096 /* what a node costs, besides its content */
+    INBOX_BLOCK = 4096 /* the space charged for each name, besides its content */
 };
 
 extern const struct node_ops inbox_folder;
 
 struct inbox *inbox_new(struct mount *mount);
-/* After the tree is destroyed. */
+/* Call this after tree_destroy. */
 void inbox_free(struct inbox *inbox);
 size_t inbox_used(const struct inbox *inbox);
 
-/* Whether a node is an entry or lies in one. */
+/* Whether the node is below inbox/. */
 bool inbox_contains(const struct node *node);
 /* A file's bytes, or a link's target. */
 const GString *inbox_content(const struct node *node);
 
-/* Corrects the inode number and the count of links, which a file's names share. */
+/* Sets the inode number and the link count, which all hard links to a file share. */
 void inbox_describe(const struct node *node, struct stat *attributes);
 
-/* `target` is a symbolic link's, and otherwise NULL. */
+/* `target` is NULL unless this makes a symbolic link. */
 int inbox_make(struct mount *mount, struct node *folder, const char *name, mode_t mode,
                const char *target, uid_t user, struct node **made);
 int inbox_link(struct mount *mount, struct node *node, struct node *folder, const char *name,
                struct node **made);
 int inbox_remove(struct mount *mount, struct node *node);
-/* `replaced` is what has the new name now, or NULL. */
+/* `replaced` is the node that has the new name now, or NULL. */
 int inbox_rename(struct mount *mount, struct node *node, struct node *folder, const char *name,
                  struct node *replaced);
 int inbox_exchange(struct mount *mount, struct node *one, struct node *other);
@@ -40,12 +41,12 @@ int inbox_allocate(struct mount *mount, struct node *node, int mode, size_t offs
 int inbox_set_attributes(struct mount *mount, struct node *node, const struct stat *attributes,
                          int which);
 
-/* An entry as it was at one moment. */
+/* Identifies an entry, and the revision of it that a command was given. */
 struct inbox_receipt {
     fuse_ino_t entry;
     uint64_t revision;
 };
 
 struct inbox_receipt inbox_receipt(const struct node *entry);
-/* Removes the entry, unless it has changed since: that change has not been submitted. */
+/* Removes a submitted entry. If it has changed since, it stays, so that the change is not lost. */
 void inbox_consume(struct mount *mount, const struct inbox_receipt *receipt);

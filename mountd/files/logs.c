@@ -25,7 +25,7 @@ static const struct model_worker *find_worker(const struct model_topology *topol
 
 struct log_reader {
     struct backend_call call;
-    bool is_fetched; /* or under way, for the next read */
+    bool is_fetched; /* the text for the next read is here, or has been requested */
 };
 
 static void on_log(void *context, const struct update *done)
@@ -86,7 +86,7 @@ static void read_log(struct handle *handle, fuse_req_t request, size_t size, off
     handle_read_result(handle, request, size, offset);
 }
 
-/* Not 0 for a log that is unknown, so that a tool reads it, and gets the error. */
+/* If the log has not been fetched, the size is at least 1, so that tools read and see any error. */
 static void reply_size(fuse_req_t request, struct node *node, const GString *log)
 {
     size_t size = log ? log->len : MAX(node->size, 1);
@@ -98,7 +98,7 @@ static void answer_stat(struct deferred_request *stat, int error)
     reply_size(stat->request, stat->handle->node, error ? NULL : stat->handle->text);
 }
 
-/* Only for a caller that has it open, as tail has: `ls -l` waits for no host. */
+/* Fetches the log only for a caller that has it open, as tail has. `ls -l` waits for no host. */
 static void stat_log(fuse_req_t request, struct node *node, struct handle *open)
 {
     if (!open) {

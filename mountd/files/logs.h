@@ -1,7 +1,7 @@
-/* `logs/WORKER`: fetched from the worker's host when it is read, so nothing flows otherwise. */
+/* `logs/WORKER`: a worker's output, which is fetched from its host only when someone reads it. */
 #pragma once
 
 #include "../fs/node.h"
 
-/* Makes the files in a topology's `logs`, if it has one, match its workers. */
+/* Adds and removes files in `logs`, if the topology's folder has one, to match the workers. */
 void logs_update(struct mount *mount, const struct node *folder);

@@ -15,7 +15,7 @@ static int take_snapshot(struct handle *handle)
 
     GString *text = g_string_new(NULL);
     node->type->render(text, &view);
-    /* In the middle of an update, the text can be ahead of the word that it has changed. */
+    /* In the middle of an update, the text may have changed before notify_change is called. */
     if (text->len != node->size)
         node_invalidate_attributes(handle->mount, node);
     return snapshot_of_text(handle, text);
@@ -37,7 +37,7 @@ static size_t current_size(struct mount *mount, struct node *node)
     return size;
 }
 
-/* The kernel keeps one size for all, so it must ask each time while any reader's differs. */
+/* The kernel caches one size for all callers, so it may cache only while all would get the same. */
 static bool is_same_for_all(const struct node *node)
 {
     for (const GList *link = node->handles; link; link = link->next) {

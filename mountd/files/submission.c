@@ -12,7 +12,9 @@
 
 #define SPEC_NAME "topology.ini"
 
-/* `mktemp -d` prints a path, so an entry may be given with one. The caller frees the name. */
+/*
+ * --from accepts a path as well as a name, as `mktemp -d` prints one. The caller frees the result.
+ */
 static char *entry_name(const struct command *command, GError **error)
 {
     if (!command->from)
@@ -30,7 +32,7 @@ static char *entry_name(const struct command *command, GError **error)
 static bool fail_missing(const struct mount *mount, const struct command *command, const char *name,
                          GError **error)
 {
-    /* The likely cause is that this very submit has run already, and used the entry up. */
+    /* Most likely the same submit has already run, and removed the entry. */
     if (command->verb == VERB_SUBMIT && mount->cluster.link.connected &&
         node_child(mount->topologies, command->name))
         return fail(error, FAULT_EXISTS, "%s exists already: use \"apply\" to change it",
@@ -91,7 +93,9 @@ static char *read_spec(const struct node *entry, GPtrArray *warnings, GError **e
     return g_strdup(spec->text);
 }
 
-/* The kernel would look for an interpreter whose name ends in CR, and say only "not found". */
+/*
+ * With CRLF, the kernel looks for an interpreter whose name ends in CR, and says only "not found".
+ */
 static const char *script_mistake(GBytes *content)
 {
     size_t size = 0;
@@ -115,7 +119,7 @@ static void warn_of_scripts(const struct node *entry, const GPtrArray *bundle, G
     }
 }
 
-/* `prefix` is the path of the folder within the entry. The topology file travels apart. */
+/* `prefix` is the folder's path within the entry. The topology file is sent separately. */
 static bool collect(GPtrArray *bundle, const struct node *folder, const char *prefix,
                     GError **error)
 {

@@ -1,11 +1,11 @@
-/* From an inbox entry to the topology file and the files that `submit` and `apply` carry. */
+/* Turns an inbox entry into the topology file and the bundle that `submit` and `apply` carry. */
 #pragma once
 
 #include "inbox.h"
 
 /*
- * Fills in the command's `spec` and `files`, if the sender of `request` may use the entry. Adds a
- * text to `warnings`, which frees it, for each likely mistake in them.
+ * Attaches the entry's topology file and files to the command, if the sender of `request` may use
+ * the entry. For each likely mistake in them, it adds a string to `warnings`, which owns it.
  */
 bool submission_attach(struct mount *mount, fuse_req_t request, struct command *command,
                        struct inbox_receipt *receipt, GPtrArray *warnings, GError **error);

@@ -7,13 +7,13 @@
 
 #include <errno.h>
 
-/* Besides 0 and an errno. */
+/* A check returns 0 if the condition is met, an errno if it never will be, or this. */
 enum {
     NOT_YET = -1
 };
 
 enum {
-    /* So that a flood of look-ups leaves no more than twice as many folders. */
+    /* A flood of look-ups leaves at most twice this many folders. */
     FOLDERS_BETWEEN_SWEEPS = 512
 };
 
@@ -21,15 +21,15 @@ struct waits {
     struct mount *mount;
     struct node *topologies;
     struct node *supervisors;
-    GHashTable *dirty;          /* the handles that the next review looks at */
-    struct timeout sweep;       /* of the folders of names that are not in the cluster */
-    unsigned added_since_sweep; /* how many were added since */
+    GHashTable *dirty;    /* the handles that waits_evaluate will check */
+    struct timeout sweep; /* removes unused folders whose names are not in the cluster */
+    unsigned added_since_sweep;
 };
 
 struct wait {
-    char *id; /* of the topology that it is bound to, or NULL before it has met one */
+    char *id; /* of the topology waited for; NULL until one with the name has been seen */
     int64_t version;
-    bool seen_in_event; /* an event said that the condition held */
+    bool seen_in_event; /* an event showed that the condition was met */
 };
 
 static const struct node_ops condition_file;
@@ -67,7 +67,7 @@ static bool is_of_topology(const struct handle *handle)
     return handle->node->parent->type->children == topology_conditions;
 }
 
-/* The model record that a folder under wait/ is named for, or NULL. */
+/* The record of the topology or supervisor that a folder under wait/ is named for, or NULL. */
 static const void *record_of(const struct waits *waits, const struct node *folder)
 {
     const struct mount *mount = waits->mount;
@@ -106,7 +106,7 @@ static int check_topology(const struct handle *handle, const struct model_topolo
 
 static int check_supervisor(const struct handle *handle, const struct model_supervisor *supervisor)
 {
-    /* One that was started a moment ago is not in the cluster yet. */
+    /* A supervisor that was started a moment ago is not in the cluster yet. */
     if (!supervisor)
         return waits_for(handle, "up") ? NOT_YET : ENOENT;
     return waits_for(handle, supervisor_status_names[supervisor->status]) ? 0 : NOT_YET;
@@ -149,7 +149,9 @@ static void close_wait(struct handle *handle)
     g_free(wait);
 }
 
-/* What a read will print if it succeeds, so that a tool that goes by the size gets all of it. */
+/*
+ * The size is that of what a successful read returns, so a tool that trusts it gets all the text.
+ */
 static void stat_condition(fuse_req_t request, struct node *node, struct handle *open)
 {
     bool is_known = open && !open->result_pending;
@@ -164,7 +166,7 @@ static const struct node_ops condition_file = {
     .close = close_wait,
 };
 
-/* The waits in the folder of one name, which may be NULL. The caller frees the array. */
+/* The open waits in a folder, which may be NULL. The caller frees the array. */
 static GPtrArray *waits_in(const struct node *folder)
 {
     GPtrArray *handles = g_ptr_array_new();
@@ -232,7 +234,10 @@ static void sweep_folder(struct waits *waits, const struct node *parent)
 {
     g_autoptr(GPtrArray) folders = node_children(parent);
     EACH (struct node, folder, folders) {
-        /* An open may be following a recent look-up, and the kernel retries ESTALE only once. */
+        /*
+         * Keep a folder that was looked up since the last sweep: an open may be about to follow,
+         * and the kernel retries only once after ESTALE.
+         */
         bool recent = folder->looked_up;
         folder->looked_up = false;
         if (recent || record_of(waits, folder))
@@ -253,7 +258,7 @@ static void sweep(void *context)
     sweep_folder(waits, waits->supervisors);
 }
 
-/* These folders list nothing, so that no tree walk blocks. */
+/* These folders list nothing, so that a tool that walks the tree never blocks on a wait. */
 static const struct node_ops unlisted_folder = { .hides_children = true };
 
 static struct node *find_folder(struct mount *mount, struct node *parent, const char *name)

@@ -20,7 +20,7 @@ struct access {
     uid_t owner;
     gid_t group;
     bool has_operators;
-    GHashTable *names; /* by uid, since a look-up may go over the network */
+    GHashTable *names; /* cached by uid, because a look-up may go over the network */
 };
 
 static bool find_group(const char *name, gid_t *group, GError **error)

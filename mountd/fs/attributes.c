@@ -10,13 +10,16 @@ enum {
     STAT_BLOCK = 512
 };
 
-/* The poker must find an unannounced name missing, and users must find a gone one so. */
+/*
+ * The kernel must not cache an unannounced name, because the inotify helper has to find it missing
+ * before it can create it. Nor may it cache a name that is gone, which users must find missing.
+ */
 static bool may_cache(const struct node *node)
 {
     return !node->type->ops->always_revalidate && !node->gone && !node->unannounced;
 }
 
-/* Returns how long the kernel may keep them. */
+/* Returns the number of seconds for which the kernel may cache the attributes. */
 static double fill(const struct mount *mount, struct node *node, const struct stat_answer *answer,
                    struct stat *attributes)
 {
@@ -41,8 +44,9 @@ static double fill(const struct mount *mount, struct node *node, const struct st
 }
 
 /*
- * With a `stat` of its own, the last size serves: the kernel asks again before it shows one. It is
- * never 0, at which sendfile() would end without asking us.
+ * For a node with a `stat` function, the last size is good enough, because the kernel asks again
+ * before it shows one. That size is never 0, or sendfile() would finish without sending us a read.
+ * A file that may be mapped needs its current size, which bounds what the page cache takes.
  */
 static struct stat_answer describe_quickly(struct mount *mount, struct node *node)
 {
@@ -83,7 +87,7 @@ void attributes_reply_entry(fuse_req_t request, struct node *node)
     fuse_reply_entry(request, &entry);
 }
 
-/* `process` is the caller's, or 0 until it is needed. */
+/* Whether the caller's process opened the handle. `process` caches its pid, and starts as 0. */
 static bool is_callers(struct handle *handle, const struct fuse_ctx *caller, pid_t *process)
 {
     if (handle->user != caller->uid || handle->thread == caller->pid)
@@ -96,9 +100,11 @@ static bool is_callers(struct handle *handle, const struct fuse_ctx *caller, pid
 }
 
 /*
- * fstat() names no handle, and Node opens a file in one thread and asks for its size in another.
- * So it is taken to mean one whose reader has neither read nor asked yet. If there are several, the
- * longest answers: a reader that goes by that size still gets all of its own text.
+ * Guesses which handle an fstat() is about. The kernel does not say, and the thread is no guide:
+ * Node opens a file in one thread and asks for its size in another. So this picks a handle of the
+ * caller's process that has been neither read nor matched before. Of several, it picks the longest,
+ * so that a reader that trusts the size still gets all of its own text. With none, it picks the
+ * newest handle, and prefers those of the calling thread.
  */
 static struct handle *handle_of_caller(const struct fuse_ctx *caller, const struct node *node)
 {

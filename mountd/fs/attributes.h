@@ -1,4 +1,4 @@
-/* What stat() says of a node, and how long the kernel may keep that and the node's name. */
+/* The attributes of a node, and how long the kernel may cache them and the node's name. */
 #pragma once
 
 #include "handle.h"
@@ -6,14 +6,14 @@
 struct stat_answer {
     size_t size;
     msec mtime;
-    bool cacheable; /* it holds for every caller until node_changed */
+    bool cacheable; /* the answer is right for every caller until the node next changes */
 };
 
-/* For a behaviour's `stat`. */
+/* Answers stat() on behalf of a node's `stat` function. */
 void attributes_reply(fuse_req_t request, struct node *node, const struct stat_answer *answer);
 
 /* Answers stat(). `open` is the handle that the kernel named, or NULL. */
 void attributes_reply_stat(fuse_req_t request, struct node *node, struct handle *open);
-/* These two answer other requests, and do no work to find a size. */
+/* These answer a look-up and a setattr. They never call the node's `stat` function. */
 void attributes_reply_entry(fuse_req_t request, struct node *node);
 void attributes_reply_change(fuse_req_t request, struct node *node);

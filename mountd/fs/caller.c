@@ -22,7 +22,7 @@ bool caller_hides_read_errors(pid_t thread)
     g_autofree char *link = g_strdup_printf("/proc/%d/exe", thread);
     g_autoptr(GError) error = NULL;
     g_autofree char *program = g_file_read_link(link, &error);
-    /* Another user's program is closed to us, and then any `cat` may be that one. */
+    /* We may not see another user's executable, so any `cat` of theirs may be uutils'. */
     bool is_closed = g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_ACCES);
     if (!is_closed && !(program && g_str_has_suffix(program, "/coreutils")))
         return false;

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <poll.h>
 
-/* tar checks the size once more after its last read, and tail reads again. */
+/* How long a text stays in use after its last read: tar checks the size again, and tail rereads. */
 #define IN_USE_AFTER_END SECOND
 
 struct blocked_request {
@@ -59,12 +59,15 @@ static void unblock(void *context)
 void handle_close(struct handle *handle)
 {
     struct node *node = handle->node;
-    /* The answer to a parked open closes its handle too. */
+    /* Answering a blocked open below calls this function again. */
     if (handle->closing)
         return;
     handle->closing = true;
     if (!handle_is_dummy(handle)) {
-        /* When the daemon is stopping, or another thread's stat() of its path is waiting. */
+        /*
+         * Requests are still blocked if the daemon is stopping, or if another thread's stat() of
+         * the path is waiting on this handle.
+         */
         handle_set_result(handle, ENOTCONN);
         while (handle->blocked)
             unblock(handle->blocked->data);
@@ -109,7 +112,9 @@ bool handle_starts_again(struct handle *handle, size_t length, size_t size, off_
 
 /*
  * GNU tail reads exactly up to the size, goes back block by block, and then reads forward from 0.
- * All that must be one text. A reader that wants a new one has asked for more than there was.
+ * All of those reads must see one text, so `kept_rereads` counts the reads at offset 0 that will
+ * not get a new one. A reader that does want a new text has first asked for more bytes than there
+ * were.
  */
 void handle_note_read(struct handle *handle, size_t length, size_t size, off_t offset)
 {
@@ -129,7 +134,7 @@ void handle_reply_text(fuse_req_t request, const GString *text, size_t size, off
     fuse_reply_buf(request, text->str + start, MIN(size, text->len - start));
 }
 
-/* libfuse calls this holding the request's lock, so the answer has to come from the loop. */
+/* libfuse holds the request's lock while it calls this, so the loop has to send the answer. */
 static void on_interrupt(G_GNUC_UNUSED fuse_req_t request, void *context)
 {
     struct blocked_request *blocked = context;
@@ -153,7 +158,7 @@ void handle_await_result(const struct deferred_request *deferred)
     }
     if (mount->longest_request != NEVER)
         timeout_set(mount->timeouts, &blocked->timeout, clock_steady() + mount->longest_request);
-    /* A parked request that does not answer INTERRUPT ignores even SIGKILL. */
+    /* A blocked request that does not answer INTERRUPT makes its caller ignore even SIGKILL. */
     fuse_req_interrupt_func(deferred->request, on_interrupt, blocked);
 }
 
@@ -185,7 +190,7 @@ void handle_set_result(struct handle *handle, int error)
 {
     handle->result_pending = false;
     handle->error = error;
-    /* From the loop, since an answer may close the handle. */
+    /* Let the loop send the answers, because an answer may close the handle. */
     for (const GSList *link = handle->blocked; link; link = link->next) {
         struct blocked_request *blocked = link->data;
         blocked->error = error;
@@ -201,7 +206,7 @@ unsigned handle_poll(struct handle *handle, struct fuse_pollhandle *poll)
         g_clear_pointer(&handle->poll, fuse_pollhandle_destroy);
         handle->poll = poll;
     }
-    /* As in sysfs, where select() hears of a change through POLLERR and POLLPRI. */
+    /* A change is POLLPRI and POLLERR, as in sysfs, so that select() sees it too. */
     return (handle->result_pending ? 0 : POLLIN | POLLOUT) |
            (handle->changed ? POLLPRI | POLLERR : 0);
 }

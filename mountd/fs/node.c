@@ -21,7 +21,7 @@ void node_update_mtime(struct mount *mount, struct node *node)
     node_invalidate_attributes(mount, node);
 }
 
-/* Most nodes share the name in their row of the table. */
+/* Most nodes point to the name in their row of the file table. The others own a copy. */
 static void set_name(struct node *node, const char *name)
 {
     const char *old = node->name;
@@ -114,7 +114,7 @@ void node_unref(struct mount *mount, struct node *node)
     }
 }
 
-/* The table is a set of nodes, each hashed by its first member. */
+/* The hash table is a set of nodes, keyed by their first member, which is the inode number. */
 struct node *node_by_inode(const struct mount *mount, fuse_ino_t inode)
 {
     return g_hash_table_lookup(mount->nodes, &inode);

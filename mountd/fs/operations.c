@@ -35,7 +35,7 @@ static bool is_from_helper(fuse_req_t request)
     return touch_queue_is_helper(mount_of(request)->touch_queue, request);
 }
 
-/* If `error` is not 0, answers with it. An answer frees the request. */
+/* If `error` is not 0, answers with it and returns true. Answering frees the request. */
 static bool reply_if_error(fuse_req_t request, int error)
 {
     if (error)
@@ -43,7 +43,10 @@ static bool reply_if_error(fuse_req_t request, int error)
     return error != 0;
 }
 
-/* A node in the tree, to which the caller has this access. Otherwise it answers, and gives NULL. */
+/*
+ * Returns the node if it is in the tree and the caller has the `wanted` access. Otherwise this
+ * answers the request with an error and returns NULL, as do the other find_ functions.
+ */
 static struct node *find_node(fuse_req_t request, fuse_ino_t inode, int wanted)
 {
     struct mount *mount = mount_of(request);
@@ -56,7 +59,7 @@ static void on_init(void *mount, struct fuse_conn_info *connection)
 {
     connection->max_read = LARGEST_READ;
     connection->max_write = LARGEST_WRITE;
-    /* With it, `echo > control` would leave the kernel sure that the size is 0. */
+    /* With atomic O_TRUNC, `echo > control` would leave the kernel sure that the size is 0. */
     connection->want &= ~(unsigned)FUSE_CAP_ATOMIC_O_TRUNC;
     ((struct mount *)mount)->initialized = true;
 }
@@ -108,7 +111,7 @@ static void on_setattr(fuse_req_t request, fuse_ino_t inode, struct stat *attrib
                     touch_queue_expected_node(mount->touch_queue, TOUCH_MODIFY) == node;
     if (!is_touch && reply_if_error(request, access_check(mount, request, node, W_OK)))
         return;
-    /* Elsewhere, truncating and touching are harmless, and tools do them before they write. */
+    /* Outside the inbox, accept and ignore a new size or time: tools set them before they write. */
     int error = which & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID) ? EPERM : 0;
     if (inbox_contains(node))
         error = inbox_set_attributes(mount, node, attributes, which);
@@ -132,7 +135,7 @@ static void on_readlink(fuse_req_t request, fuse_ino_t inode)
         fuse_reply_readlink(request, inbox_content(node)->str);
 }
 
-/* A folder whose names the caller may change, which only those of the inbox are. */
+/* Only the inbox and the folders in it let users add and remove names. */
 static struct node *find_writable_folder(fuse_req_t request, fuse_ino_t inode)
 {
     struct node *folder = find_node(request, inode, W_OK | X_OK);
@@ -162,7 +165,7 @@ static void make_node(fuse_req_t request, fuse_ino_t inode, const char *name, mo
     attributes_reply_entry(request, node);
 }
 
-/* With no `create`, the kernel makes a file by this and `open`. */
+/* There is no `create` handler, so the kernel creates a file with mknod and then opens it. */
 static void on_mknod(fuse_req_t request, fuse_ino_t inode, const char *name, mode_t mode,
                      G_GNUC_UNUSED dev_t device)
 {
@@ -191,7 +194,7 @@ static void on_link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t new_inode, 
     attributes_reply_entry(request, link);
 }
 
-/* If the request is the poker's, answers it. */
+/* If the inotify helper sent the request, this answers it, changes nothing and returns true. */
 static bool reply_if_helper(fuse_req_t request, enum touch_action action)
 {
     if (!is_from_helper(request))
@@ -266,7 +269,10 @@ static void answer_open(struct deferred_request *open, int error)
         reply_open(open->request, open->handle, &(struct fuse_file_info){ .flags = open->flags });
 }
 
-/* For most readers the read waits, so that a script can open a wait and then give its command. */
+/*
+ * Normally open() returns at once and the read blocks, so that a script can open a wait and then
+ * give its command. For a caller that would hide a failed read, open() blocks instead.
+ */
 static void finish_open(fuse_req_t request, struct handle *handle, struct fuse_file_info *file)
 {
     const struct node_ops *ops = handle->node->type->ops;
@@ -311,8 +317,8 @@ static void on_read(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_t s
     struct handle *handle = handle_of(file);
     const struct node_ops *ops = handle->node->type->ops;
     /*
-     * sendfile() and splice() go through the page cache even so, in reads that have no lock owner.
-     * On this errno the tools that use them fall back to read().
+     * sendfile() and splice() use the page cache in spite of direct I/O. Their reads are the ones
+     * with no lock owner. On EINVAL, the tools that use them fall back to read().
      */
     bool is_served = file->lock_owner || may_fill_page_cache(handle);
     if (!reply_if_error(request, is_served ? 0 : EINVAL))
@@ -381,7 +387,7 @@ static GString *list_folder(fuse_req_t request, const struct node *folder)
     return out;
 }
 
-/* From a snapshot, so that no name is missed or repeated while others come and go. */
+/* Lists from a snapshot, so that no name is missed or repeated while others come and go. */
 static void on_readdir(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_t size,
                        off_t offset, struct fuse_file_info *file)
 {
@@ -392,7 +398,7 @@ static void on_readdir(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_
         handle_reply_text(request, snapshot_text(handle->snapshot, 0), size, offset);
 }
 
-/* The space is the inbox's. */
+/* Reports the inbox's space, since users can store files nowhere else. */
 static void on_statfs(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode)
 {
     const struct mount *mount = mount_of(request);

@@ -4,12 +4,15 @@
 
 #include <errno.h>
 
-/* A listing cannot be compared before it is written, and no clock in one counts below a second. */
+/*
+ * Listings are rendered lazily, so two cannot be compared. A recent one is shared instead, which is
+ * safe because a listing shows times in whole seconds.
+ */
 #define LISTING_REUSE_TIME SECOND
 
 struct snapshot {
     GString *text;
-    struct listing *rest; /* what is still to be written, or NULL */
+    struct listing *rest; /* the part that is not rendered yet, or NULL */
     size_t length;
     msec created;
     uid_t user;
@@ -59,7 +62,7 @@ static size_t bytes_without_own(const struct handle *handle)
     return bytes_of(handle->mount, handle->user) - (is_freed ? own->length : 0);
 }
 
-/* Takes the text and the rest. One file can always be read, however long it is. */
+/* Takes ownership of `text` and `rest`. A user's only snapshot is allowed whatever its length. */
 static int attach_new(struct handle *handle, GString *text, struct listing *rest)
 {
     struct snapshot *snapshot = g_new(struct snapshot, 1);
@@ -80,7 +83,7 @@ static int attach_new(struct handle *handle, GString *text, struct listing *rest
     return attach(handle, snapshot);
 }
 
-/* The newest that was taken since the node last changed, or NULL. */
+/* The newest snapshot that was taken since the node last changed, or NULL. */
 static struct snapshot *newest_of(const struct node *node)
 {
     struct snapshot *newest = NULL;

@@ -4,7 +4,7 @@
 
 struct folder_diff {
     const struct node *folder;
-    GString *text; /* each file's, ending with a NUL, in the order of the table */
+    GString *text; /* the old text of each file, each ending with a NUL, in table order */
 };
 
 static void append_content(GString *out, const struct node_type *type, const struct view *view)

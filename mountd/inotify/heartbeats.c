@@ -6,7 +6,7 @@
 
 struct heartbeats {
     struct mount *mount;
-    GHashTable *files; /* by supervisor's record: an array of the nodes that it changes, held */
+    GHashTable *files; /* by supervisor record: references to the `heartbeat` files it changes */
 };
 
 static void release_files(struct mount *mount, GPtrArray *files)
@@ -50,7 +50,10 @@ static GPtrArray *files_of(struct heartbeats *heartbeats, struct model_superviso
 
 void heartbeats_add(struct heartbeats *heartbeats, struct model_supervisor *supervisor, msec heard)
 {
-    /* Most of a period, so that a topology on many hosts is signalled as often as one on one. */
+    /*
+     * Skip a file that changed within 3/4 of a heartbeat period, so that a topology on many hosts
+     * wakes its watchers no more often than a topology on one.
+     */
     msec quiet = supervisor->heard == UNKNOWN ? 0 : (heard - supervisor->heard) * 3 / 4;
     supervisor->heard = heard;
     msec now = clock_wall();

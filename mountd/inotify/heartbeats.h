@@ -1,4 +1,7 @@
-/* Plain heartbeats. A large cluster has 17,000 a second, so each must cost next to nothing. */
+/*
+ * Handles the heartbeats that report nothing new. A large cluster has 17,000 a second, so each must
+ * be very cheap.
+ */
 #pragma once
 
 #include "../mount.h"
@@ -6,7 +9,7 @@
 struct heartbeats *heartbeats_new(struct mount *mount);
 void heartbeats_free(struct heartbeats *heartbeats);
 
-/* Sets the record's `heard`, and signals the `heartbeat` of the topologies that run there. */
+/* Sets the record's `heard`, and notifies the `heartbeat` file of each topology that runs there. */
 void heartbeats_add(struct heartbeats *heartbeats, struct model_supervisor *supervisor, msec heard);
-/* Before the record is freed. */
+/* Call this before the supervisor's record is freed. */
 void heartbeats_forget(struct heartbeats *heartbeats, const struct model_supervisor *supervisor);

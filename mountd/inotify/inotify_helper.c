@@ -21,14 +21,17 @@ enum {
     COPY_FD,
 };
 
-/* A failure means that the file or the mount has gone meanwhile, and then nobody needs to hear. */
+/* Errors are ignored: they mean that the file or the mount has gone, and nobody needs the event. */
 static void touch(const struct touch_message *message, int copy)
 {
     const char *mountpoint = message->paths;
     const char *path = strchr(mountpoint, '\0') + 1;
     const char *new_path = strchr(path, '\0') + 1;
 
-    /* Not kept open, which would make the mount busy. Once unmounted, this is a real folder. */
+    /*
+     * Open the mountpoint for each touch, because keeping it open would make the mount busy. Then
+     * check the device, because after an unmount the path is a real folder.
+     */
     AUTO_CLOSE int opened = copy < 0 ? open(mountpoint, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     int root = copy < 0 ? opened : copy;
     if (root < 0 || mountpoint_device(root, "") != message->device)
@@ -36,13 +39,18 @@ static void touch(const struct touch_message *message, int copy)
 
     bool folder = S_ISDIR(message->mode);
     if (message->action == TOUCH_MODIFY) {
-        /* Setting mtime alone is heard as MODIFY. O_TRUNC is too, but zeroes the kernel's size. */
+        /*
+         * Setting only the mtime raises IN_MODIFY. So does O_TRUNC, but it zeroes the kernel's
+         * size.
+         */
         const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_nsec = UTIME_NOW } };
         AUTO_CLOSE int file = openat(root, path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
         if (file >= 0)
             futimens(file, times);
     } else if (message->action == TOUCH_EXPIRE || (message->action == TOUCH_CREATE && folder)) {
-        /* mkdir has a cached name looked up again, and goes no further if the folder is found. */
+        /*
+         * mkdir makes the kernel look a cached name up again, and stops there if the folder exists.
+         */
         mkdirat(root, path, 0);
     } else if (message->action == TOUCH_CREATE) {
         mknodat(root, path, S_IFREG, 0);
@@ -53,7 +61,7 @@ static void touch(const struct touch_message *message, int copy)
     }
 }
 
-/* The daemon learns of an unmount only when the last copy goes, so ours must not be that one. */
+/* The daemon learns of an unmount only when the last copy of the mount goes, so close ours. */
 static void drop_if_unmounted(int *copy)
 {
     dev_t device = mountpoint_device(*copy, "");

@@ -1,7 +1,8 @@
 /*
- * The poker. inotify hears only real system calls on a mount, so this process repeats each change
- * there as one: the daemon lets the call succeed, and it changes nothing. It is a process, and
- * holds no FUSE descriptor, because a thread caught in such a call makes its daemon unkillable.
+ * The inotify helper, which `ps` shows as topofs-poker. inotify reports only real system calls on a
+ * mount, so this process repeats each change as such a call, known as a "touch". The daemon lets
+ * the call succeed, and changes nothing. The helper is a separate process without the FUSE
+ * descriptor, because a thread that is stuck in such a call makes its daemon unkillable.
  */
 #pragma once
 
@@ -14,14 +15,14 @@ enum touch_action {
     TOUCH_CREATE,
     TOUCH_DELETE,
     TOUCH_RENAME,
-    TOUCH_EXPIRE, /* ends the caching of a folder's name, and is not heard */
+    TOUCH_EXPIRE, /* makes the kernel drop a folder's cached name; raises no event */
 };
 
 enum {
     TOUCH_PATHS_BYTES = 8192
 };
 
-/* A packet on the poker's socket. It answers each with one byte. */
+/* One packet from the daemon to the helper, which answers with one byte when it is done. */
 struct touch_message {
     enum touch_action action;
     mode_t mode;
@@ -30,5 +31,5 @@ struct touch_message {
     char paths[TOUCH_PATHS_BYTES];
 };
 
-/* The whole life of that process, which is passed its socket, and perhaps a mountpoint_copy. */
+/* The helper's main function. It inherits its socket and, if there is one, a mountpoint_copy. */
 int inotify_helper_main(void);

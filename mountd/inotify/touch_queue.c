@@ -15,7 +15,7 @@
 
 #define RESTART_DELAY ((msec)200)
 #define LONGEST_TOUCH (5 * SECOND)
-/* After this long, a slow lane goes before a storm of urgent pokes. */
+/* A touch that has waited this long goes ahead of those with a higher priority. */
 #define LONGEST_STARVATION ((msec)100)
 
 enum {
@@ -24,12 +24,12 @@ enum {
 
 enum priority {
     PRIORITY_URGENT,
-    PRIORITY_SUMMARY, /* the files about the whole cluster, which nearly every change touches */
+    PRIORITY_SUMMARY, /* the cluster-wide files, which nearly every update changes */
     PRIORITY_HEARTBEAT,
     PRIORITY_COUNT
 };
 
-/* The least time between two pokes of a lane. */
+/* The least time between two touches of the same priority. */
 static const msec min_interval[PRIORITY_COUNT] = {
     [PRIORITY_SUMMARY] = 5, [PRIORITY_HEARTBEAT] = 50
 };
@@ -37,7 +37,7 @@ static const msec min_interval[PRIORITY_COUNT] = {
 struct touch {
     enum touch_action action;
     struct node *node;
-    char *path; /* as it was when the poke was queued */
+    char *path; /* the node's path when the touch was queued */
     char *new_path;
     msec queued;
 };
@@ -114,7 +114,10 @@ void touch_queue_add_rename(struct touch_queue *queue, struct node *node, const 
                                           touch->path, name);
 }
 
-/* The lane to serve now, or LANE_COUNT. Sets an alarm for one that must wait. */
+/*
+ * The priority to send from now, or PRIORITY_COUNT if none may. If touches are waiting only for
+ * their rate limit, this sets a timeout.
+ */
 static enum priority choose_priority(struct touch_queue *queue, msec now)
 {
     enum priority chosen = PRIORITY_COUNT;
@@ -139,7 +142,7 @@ static bool send_to_helper(struct touch_queue *queue, const struct touch *touch)
                    touch->path, 0, touch->new_path ? touch->new_path : "");
     if ((size_t)length >= sizeof message.paths)
         return false;
-    /* If the poker has died, its socket is about to say so, and the poke is queued again. */
+    /* If the helper has died, touch_queue_receive will notice, and queue this touch again. */
     send(queue->socket, &message, offsetof(struct touch_message, paths) + (size_t)length + 1,
          MSG_NOSIGNAL | MSG_DONTWAIT);
     return true;
@@ -225,7 +228,7 @@ void touch_queue_receive(struct touch_queue *queue)
     timeout_set(queue->mount->timeouts, &queue->restart, clock_steady() + RESTART_DELAY);
 }
 
-/* It may be waiting for us, so it is reaped only once its socket has closed. */
+/* The helper may be waiting for our answer, so it is reaped only after its socket has closed. */
 static void kill_stuck_helper(void *queue)
 {
     kill(((struct touch_queue *)queue)->helper, SIGKILL);

@@ -38,7 +38,7 @@ static void test_writes(void)
     }
 }
 
-/* A pipe's blocks are longer than any line, but for the last one. */
+/* The blocks that come through a pipe are longer than any line, except for the last block. */
 static void test_any_blocks_give_the_same_lines(void)
 {
     enum {
