@@ -1,4 +1,8 @@
-/* After a commit: start the clocks of what is new, and drop what is gone. */
+/*
+ * Follows each commit: starts the clocks of new waits and placements, drops the entries of what was
+ * removed, and publishes what changed.
+ */
+#include "health.h"
 #include "liveness.h"
 #include "publish.h"
 
@@ -75,10 +79,10 @@ static void finish_topology(struct state *state, struct topology_entry *entry, m
                             struct update *update)
 {
     keep_deadlines(state, entry, now);
-    update_observations(state, entry, now);
+    liveness_observe(state, entry, now);
     drop_unused_specs(entry);
 
-    struct assessment assessment = assess_topology(state, entry);
+    struct assessment assessment = health_assess(state, entry);
     if (assessment.health != HEALTH_HEALTHY || assessment.draining)
         g_hash_table_insert(state->due_at_next_tick, entry->id, entry);
     else

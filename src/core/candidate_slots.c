@@ -35,7 +35,7 @@ static void *slot_key(const struct pool *pool, const struct offer *offer, int po
 
 static bool is_open(const struct pool *pool, const struct offer *offer, int port)
 {
-    const struct assigned_slot *assigned = assigned_slot_at(offer->supervisor, port);
+    const struct assigned_slot *assigned = supervisor_assigned_slot(offer->supervisor, port);
     return (!assigned || assigned->topology == pool->entry) &&
            supervisor_offers_port(offer->supervisor, port) &&
            !g_hash_table_contains(pool->taken, slot_key(pool, offer, port));
@@ -59,7 +59,7 @@ struct pool *pool_new(const struct state *state, const struct topology_entry *en
         return pool;
     EACH (const struct placement, placement, entry->assignment->placements) {
         struct offer *offer = offer_of(pool, placement->supervisor);
-        if (offer && assigned_slot_at(offer->supervisor, placement->port) &&
+        if (offer && supervisor_assigned_slot(offer->supervisor, placement->port) &&
             is_open(pool, offer, placement->port)) {
             offer->free++;
             offer->previous++;
@@ -143,7 +143,8 @@ static int best_port(const struct pool *pool, const struct offer *offer)
         int port = g_array_index(slots, int, i);
         if (!is_open(pool, offer, port))
             continue;
-        bool busy = assigned_slot_at(supervisor, port) || report_find(supervisor->report, port);
+        bool busy =
+            supervisor_assigned_slot(supervisor, port) || report_find(supervisor->report, port);
         int level = supervisor_avoids_port(supervisor->record, port) ? 2 : busy;
         if (level < least) {
             best = port;

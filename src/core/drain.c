@@ -1,4 +1,11 @@
-/* A topology's share of a drain: one worker at a time is paused, given its wait, and moved. */
+/*
+ * Drains one topology's workers, one at a time: it pauses the worker, lets the drain's wait pass,
+ * moves the worker, and waits until the replacement runs.
+ */
+#include "drain.h"
+
+#include "health.h"
+#include "liveness.h"
 #include "schedule.h"
 
 #include "topofs/base/each.h"
@@ -21,10 +28,10 @@ static bool await_replacement(struct step *step, const struct placement *replace
 {
     const struct supervisor_entry *host = state_supervisor(step->state, replacement->drained_from);
     if (supervisor_is_draining(host) &&
-        sight_worker(step->state, step->entry, replacement).state != WORKER_RUNNING &&
-        !(host->record->drain_forced && worker_is_failing(step->state, step->entry, replacement)))
+        liveness_of(step->state, step->entry, replacement).state != WORKER_RUNNING &&
+        !(host->record->drain_forced && liveness_is_failing(step->state, step->entry, replacement)))
         return false;
-    g_clear_pointer(&edit_placement(step, replacement->worker)->drained_from, g_free);
+    g_clear_pointer(&step_edit_placement(step, replacement->worker)->drained_from, g_free);
     return true;
 }
 
@@ -32,7 +39,7 @@ static bool move_when_due(struct step *step, const struct placement *leaving)
 {
     /* After a resume, or if its slot went to another meanwhile, it goes back to work. */
     if (!may_leave(step, leaving)) {
-        edit_placement(step, leaving->worker)->leaving_seq = 0;
+        step_edit_placement(step, leaving->worker)->leaving_seq = 0;
         return true;
     }
     const struct deadline *deadline = &step->entry->leave;
@@ -47,16 +54,16 @@ static bool pause_for_drain(struct step *step, const struct placement *placement
 {
     /* A rollout has a worker down already. */
     if (step->topology->rollout == ROLLOUT_RUNNING &&
-        assess_topology(step->state, step->entry).starting > 0)
+        health_assess(step->state, step->entry).starting > 0)
         return false;
     struct event *event = step_event(step, "worker-pause");
     event_add_number(event, "worker", placement->worker);
     event_add(event, "supervisor", placement->supervisor);
-    edit_placement(step, placement->worker)->leaving_seq = event->seq;
+    step_edit_placement(step, placement->worker)->leaving_seq = event->seq;
     return true;
 }
 
-bool advance_drain(struct step *step)
+bool drain_advance(struct step *step)
 {
     const struct placement *replacement = NULL;
     const struct placement *next = NULL;

@@ -1,4 +1,4 @@
-/* What the files that maintain the state share. */
+/* Read-only questions about the state's entries. */
 #pragma once
 
 #include "topofs/core/state.h"
@@ -8,29 +8,34 @@ struct stored_spec {
     struct spec *spec;
 };
 
-/* Makes the entry if there is none. */
-struct supervisor_entry *supervisor_entry_for(struct state *state, const char *id);
+/* Whether `timeout` has passed since `since`. Time before trusted_since does not count. */
+bool state_has_waited(const struct state *state, msec since, msec timeout, msec now);
 
-/* Queue an entry for review and for state_settle. */
-void touch_topology(struct state *state, const struct topology_entry *entry);
-void touch_supervisor(struct state *state, const struct supervisor_entry *supervisor);
-void touch_involved(struct state *state, const struct supervisor_entry *supervisor);
-
-/* Keeps `free_slots` true after a change of a supervisor's record, report or presence. */
-void recount_slots(struct state *state, struct supervisor_entry *supervisor);
-
-/* NULL for a slot without a placement. */
-const struct assigned_slot *assigned_slot_at(const struct supervisor_entry *supervisor, int port);
-bool supervisor_takes_workers(const struct supervisor_entry *supervisor);
-bool supervisor_offers_port(const struct supervisor_entry *supervisor, int port);
-bool supervisor_is_lost(const struct supervisor_entry *supervisor);
-enum supervisor_status supervisor_status_of(const struct supervisor *record, bool lost);
-bool supervisor_is_draining(const struct supervisor_entry *supervisor);
-bool supervisor_is_holding(const struct supervisor_entry *supervisor);
-bool supervisor_is_avoided(const struct supervisor *record);
-bool supervisor_avoids_port(const struct supervisor *record, int port);
-
-/* The current version's topology file; if that is damaged, one with cautious values. */
-const struct spec *entry_rules(const struct topology_entry *entry);
+/*
+ * The current version's topology file. If that is damaged, a stand-in that has only cautious values
+ * for message_timeout and max_unavailable. Never NULL.
+ */
+const struct spec *entry_current_spec(const struct topology_entry *entry);
 /* How long a drain lets a paused worker finish its work. */
 msec entry_drain_wait(const struct topology_entry *entry, const struct supervisor_entry *draining);
+
+/* Whether the leader has declared it lost. One that has no record is lost once it is silent. */
+bool supervisor_is_lost(const struct supervisor_entry *supervisor);
+/* Also true once the drain has finished, until `resume`. */
+bool supervisor_is_draining(const struct supervisor_entry *supervisor);
+/* Whether it follows no orders: see enum hold. */
+bool supervisor_is_holding(const struct supervisor_entry *supervisor);
+enum supervisor_status supervisor_status_of(const struct supervisor *record, bool lost);
+bool supervisor_takes_workers(const struct supervisor_entry *supervisor);
+
+/* Whether its report lists the port as a slot that no other program blocks. */
+bool supervisor_offers_port(const struct supervisor_entry *supervisor, int port);
+/* NULL if no worker is placed on that port. */
+const struct assigned_slot *supervisor_assigned_slot(const struct supervisor_entry *supervisor,
+                                                     int port);
+/* The index in `assigned_slots` of the first slot whose port is not below `port`. */
+guint supervisor_slot_position(const GArray *assigned_slots, int port);
+
+bool supervisor_avoids_port(const struct supervisor *record, int port);
+/* Whether so many of its slots are avoided that the whole host is. */
+bool supervisor_is_avoided(const struct supervisor *record);

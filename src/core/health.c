@@ -1,4 +1,9 @@
-/* A topology's health and its reason. Every mount works them out from the records and reports. */
+/*
+ * Works out a topology's health and its reason. Every mount does so for itself, from the records
+ * and the reports.
+ */
+#include "health.h"
+
 #include "liveness.h"
 
 #include "topofs/base/each.h"
@@ -6,32 +11,32 @@
 #include "topofs/base/text.h"
 
 static void note_trouble(struct assessment *sum, const struct placement *placement,
-                         const struct sighting *sighting)
+                         const struct liveness *liveness)
 {
-    int failures = sighting->report ? sighting->report->failures : 0;
-    bool fled = placement->failed_on && !sighting->stable;
-    if (placement->overdue && sighting->state != WORKER_RUNNING) {
+    int failures = liveness->report ? liveness->report->failures : 0;
+    bool fled = placement->failed_on && !liveness->stable;
+    if (placement->overdue && liveness->state != WORKER_RUNNING) {
         sum->overdue = placement;
     } else if ((failures > 0 || fled) && (!sum->failing || failures > sum->failures)) {
         sum->failing = placement;
         sum->failures = failures;
     }
-    if (sighting->state != WORKER_LOST && sighting->report && sighting->report->trouble)
-        sum->hindered = placement;
-    if (sighting->state == WORKER_UNKNOWN)
+    if (liveness->state != WORKER_LOST && liveness->report && liveness->report->trouble)
+        sum->host_fault = placement;
+    if (liveness->state == WORKER_UNKNOWN)
         sum->unknown = placement;
-    if (sighting->state == WORKER_LOST)
+    if (liveness->state == WORKER_LOST)
         sum->lost = placement;
-    else if (!sighting->supervisor->report)
-        sum->unheard = placement;
-    if (supervisor_is_draining(sighting->supervisor))
+    else if (!liveness->supervisor->report)
+        sum->unreported = placement;
+    if (supervisor_is_draining(liveness->supervisor))
         sum->draining = placement;
 }
 
 static enum health health_of(const struct assessment *sum)
 {
     bool whole = sum->placed > 0 && sum->placed >= sum->wanted && !sum->failing && !sum->overdue &&
-                 !sum->hindered;
+                 !sum->host_fault;
     if (whole && sum->running == sum->placed)
         return HEALTH_HEALTHY;
     if (whole && sum->running + sum->starting == sum->placed)
@@ -39,7 +44,7 @@ static enum health health_of(const struct assessment *sum)
     return sum->running == 0 ? HEALTH_DOWN : HEALTH_DEGRADED;
 }
 
-struct assessment assess_topology(const struct state *state, const struct topology_entry *entry)
+struct assessment health_assess(const struct state *state, const struct topology_entry *entry)
 {
     const struct version *current = topology_current(entry->record);
     struct assessment sum = {
@@ -47,12 +52,12 @@ struct assessment assess_topology(const struct state *state, const struct topolo
         .placed = (int)entry->assignment->placements->len,
     };
     EACH (const struct placement, placement, entry->assignment->placements) {
-        struct sighting sighting = sight_worker(state, entry, placement);
-        sum.running += sighting.state == WORKER_RUNNING;
-        sum.starting += sighting.state == WORKER_STARTING;
-        sum.stable += sighting.stable;
+        struct liveness liveness = liveness_of(state, entry, placement);
+        sum.running += liveness.state == WORKER_RUNNING;
+        sum.starting += liveness.state == WORKER_STARTING;
+        sum.stable += liveness.stable;
         sum.updated += current && placement->version == current->number && !placement->restart_due;
-        note_trouble(&sum, placement, &sighting);
+        note_trouble(&sum, placement, &liveness);
     }
     sum.health = health_of(&sum);
     return sum;
@@ -67,9 +72,9 @@ static const char *gloss(const char *exit)
 }
 
 /* Never with the worker's output: every user may read a reason, and only operators `errors`. */
-static char *explain_failures(const struct placement *placement, const struct sighting *sighting)
+static char *explain_failures(const struct placement *placement, const struct liveness *liveness)
 {
-    const struct worker_report *report = sighting->report;
+    const struct worker_report *report = liveness->report;
     if (!report || report->failures == 0)
         return g_strdup_printf("crash-loop: worker %d kept failing on %s, and is being tried on %s",
                                placement->worker, placement->failed_on, placement->supervisor);
@@ -99,14 +104,14 @@ static char *explain_loss(const struct topology_entry *entry, const struct asses
                                lost, sum->placed, sum->wanted);
     if (lost)
         return g_strdup_printf("supervisor-lost: the workers of %s are starting elsewhere", lost);
-    if (sum->unheard)
+    if (sum->unreported)
         return g_strdup_printf("supervisor-lost: %s has not reported since this mount started",
-                               sum->unheard->supervisor);
+                               sum->unreported->supervisor);
     return NULL;
 }
 
-char *assessment_reason(const struct state *state, const struct topology_entry *entry,
-                        const struct assessment *sum)
+char *health_explain(const struct state *state, const struct topology_entry *entry,
+                     const struct assessment *sum)
 {
     if (entry->record->damage)
         return g_strdup_printf("damaged: %s: kill it and submit it again", entry->record->damage);
@@ -117,13 +122,13 @@ char *assessment_reason(const struct state *state, const struct topology_entry *
     if (sum->health == HEALTH_HEALTHY)
         return NULL;
 
-    if (sum->hindered)
-        return g_strdup_printf("host-fault: worker %d on %s: %s", sum->hindered->worker,
-                               sum->hindered->supervisor,
-                               sight_worker(state, entry, sum->hindered).report->trouble);
+    if (sum->host_fault)
+        return g_strdup_printf("host-fault: worker %d on %s: %s", sum->host_fault->worker,
+                               sum->host_fault->supervisor,
+                               liveness_of(state, entry, sum->host_fault).report->trouble);
     if (sum->failing) {
-        struct sighting sighting = sight_worker(state, entry, sum->failing);
-        return explain_failures(sum->failing, &sighting);
+        struct liveness liveness = liveness_of(state, entry, sum->failing);
+        return explain_failures(sum->failing, &liveness);
     }
     if (sum->overdue)
         return g_strdup_printf("launch-timeout: worker %d was not running after %s, and is being "
@@ -152,8 +157,8 @@ static bool may_have_failed(const struct errors *errors, const struct version *v
 }
 
 /* A rollout replaces failing workers first, so those that it has left speak only if none failed. */
-bool version_has_become_done(const struct state *state, const struct topology_entry *entry,
-                             const struct version *version)
+bool health_first_version_is_done(const struct state *state, const struct topology_entry *entry,
+                                  const struct version *version)
 {
     if (version->rollout != ROLLOUT_NONE)
         return false;
@@ -163,21 +168,14 @@ bool version_has_become_done(const struct state *state, const struct topology_en
             return false;
         if (placement->version != version->number)
             continue;
-        if (!sight_worker(state, entry, placement).stable)
+        if (!liveness_of(state, entry, placement).stable)
             return false;
         has_workers = true;
     }
     return has_workers;
 }
 
-bool worker_is_failing(const struct state *state, const struct topology_entry *entry,
-                       const struct placement *placement)
-{
-    const struct worker_report *report = sight_worker(state, entry, placement).report;
-    return placement->overdue || placement->failed_on || (report && report->failures > 0);
-}
-
-enum deployment assessment_deployment(const struct topology *topology, const struct assessment *sum)
+enum deployment health_deployment(const struct topology *topology, const struct assessment *sum)
 {
     const struct version *current = topology_current(topology);
     if (!current || current->rollout == ROLLOUT_FAILED)

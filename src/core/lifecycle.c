@@ -1,6 +1,12 @@
-/* Nimbus's transitions: submit, activate, deactivate, rebalance and kill, and their delayed ends.
+/*
+ * Nimbus's transitions: submit, activate, deactivate, scale, rebalance and kill, and the delayed
+ * events that complete the last two.
  */
+#include "lifecycle.h"
+
+#include "rollout.h"
 #include "schedule.h"
+#include "versions.h"
 
 #include "topofs/base/each.h"
 
@@ -16,7 +22,7 @@ static bool answer_with_placement(struct step *step, const char *lead)
                                                                     : "");
 }
 
-bool submit_topology(struct step *step)
+bool lifecycle_submit(struct step *step)
 {
     const struct command *command = step->command;
     struct spec *spec =
@@ -24,7 +30,7 @@ bool submit_topology(struct step *step)
     if (!spec)
         return false;
 
-    struct topology *topology = edit_topology(step);
+    struct topology *topology = step_edit_topology(step);
     topology->status = command->inactive ? STATUS_INACTIVE : STATUS_ACTIVE;
     topology->health = HEALTH_STARTING;
     topology->owner = g_strdup(command->user);
@@ -32,7 +38,7 @@ bool submit_topology(struct step *step)
     topology->rollout = ROLLOUT_NONE;
     parallelism_set(&topology->parallelism, spec->workers, spec->components);
     parallelism_set(&topology->file_parallelism, spec->workers, spec->components);
-    store_version(step, spec)->rollout = ROLLOUT_NONE;
+    versions_add_submitted(step, spec)->rollout = ROLLOUT_NONE;
 
     schedule_workers(step, &(struct plan){ .cause = "submit" });
     return answer_with_placement(step, status_names[topology->status]);
@@ -41,7 +47,7 @@ bool submit_topology(struct step *step)
 /* Without a signal a worker learns of a pause only if it looks, and an operator should know. */
 static const char *pause_caveat(const struct step *step)
 {
-    const struct spec *rules = entry_rules(step->entry);
+    const struct spec *rules = entry_current_spec(step->entry);
     return rules->pause_signal || rules->resume_signal
                ? ""
                : " (it has no pause-signal, so only the workers' status file changes)";
@@ -49,21 +55,21 @@ static const char *pause_caveat(const struct step *step)
 
 static bool set_status(struct step *step, enum status status)
 {
-    edit_topology(step)->status = status;
+    step_edit_topology(step)->status = status;
     return step_answer(step, "now %s%s", status_names[status], pause_caveat(step));
 }
 
-bool activate_topology(struct step *step)
+bool lifecycle_activate(struct step *step)
 {
     return set_status(step, STATUS_ACTIVE);
 }
 
-bool deactivate_topology(struct step *step)
+bool lifecycle_deactivate(struct step *step)
 {
     return set_status(step, STATUS_INACTIVE);
 }
 
-bool change_nothing(struct step *step)
+bool lifecycle_keep_status(struct step *step)
 {
     return step_answer(step, "already %s", status_names[step->topology->status]);
 }
@@ -73,14 +79,14 @@ static msec requested_wait(struct step *step)
 {
     msec wait = step->command->wait;
     if (wait == UNKNOWN)
-        wait = entry_rules(step->entry)->message_timeout;
+        wait = entry_current_spec(step->entry)->message_timeout;
     event_add(step->event, "wait", text_seconds(wait).text);
     return wait;
 }
 
 static struct topology *begin_wait(struct step *step, enum status status, msec wait)
 {
-    struct topology *topology = edit_topology(step);
+    struct topology *topology = step_edit_topology(step);
     topology->status = status;
     topology->wait = wait;
     topology->wait_seq = step->event->seq;
@@ -100,7 +106,7 @@ static msec wait_left(const struct step *step)
                                   : wait;
 }
 
-struct short_text wait_left_text(const struct step *step)
+struct short_text lifecycle_wait_left(const struct step *step)
 {
     msec left = wait_left(step);
     return text_duration(left < SECOND ? left : (left + SECOND - 1) / SECOND * SECOND);
@@ -112,41 +118,40 @@ static bool wait_is_over(const struct step *step)
            (wait_has_started(step) && step->now.steady >= step->entry->pending.due);
 }
 
-bool arm_waits(struct step *step)
+bool lifecycle_arm_waits(struct step *step)
 {
     step->change->rearms = step->entry->pending.seq || step->entry->leave.seq;
     return step->change->rearms;
 }
 
-bool begin_kill(struct step *step)
+bool lifecycle_begin_kill(struct step *step)
 {
     bool was_rebalancing = step->topology->status == STATUS_REBALANCING;
     struct topology *topology = begin_wait(step, STATUS_KILLED, requested_wait(step));
-    fail_rollout(step, "the topology was killed");
+    rollout_fail(step, "the topology was killed");
     return step_answer(step, "removal in %s%s", text_duration(topology->wait).text,
                        was_rebalancing ? ", and the rebalance is dropped" : "");
 }
 
-bool hasten_kill(struct step *step)
+bool lifecycle_shorten_kill(struct step *step)
 {
     msec wait = requested_wait(step);
     if (wait >= wait_left(step))
         return step_answer(step, "removal in %s, as an earlier kill set",
-                           wait_left_text(step).text);
+                           lifecycle_wait_left(step).text);
     begin_wait(step, STATUS_KILLED, wait);
     return step_answer(step, "removal in %s", text_duration(wait).text);
 }
 
-bool remove_topology(struct step *step)
+bool lifecycle_remove(struct step *step)
 {
     if (!wait_is_over(step))
         return false;
-    struct event *event = step_event(step, "remove");
-    event_add(event, "from", status_names[STATUS_KILLED]);
-    event_add(event, "to", NULL);
+    step_event(step, "remove");
+    step_add_statuses(step, STATUSES_FIRST, status_names[STATUS_KILLED], NULL);
     step->change->audited = true;
-    replace_topology(step, NULL);
-    replace_assignment(step, NULL);
+    step_replace_topology(step, NULL);
+    step_replace_assignment(step, NULL);
     return true;
 }
 
@@ -174,7 +179,7 @@ static void set_workers(struct step *step, struct parallelism *parallelism, int 
     const struct spec *spec = file_to_overrule(step);
     parallelism->workers = workers;
     if (spec)
-        edit_topology(step)->file_parallelism.workers = spec->workers;
+        step_edit_topology(step)->file_parallelism.workers = spec->workers;
     event_add_number(step->event, "workers", workers);
 }
 
@@ -193,7 +198,7 @@ static bool set_executors(struct step *step, struct parallelism *parallelism)
         const struct component *filed =
             spec ? components_find(spec->components, component->name) : NULL;
         struct component *followed =
-            components_find(edit_topology(step)->file_parallelism.components, component->name);
+            components_find(step_edit_topology(step)->file_parallelism.components, component->name);
         if (filed && followed)
             followed->executors = filed->executors;
     }
@@ -202,7 +207,7 @@ static bool set_executors(struct step *step, struct parallelism *parallelism)
     return true;
 }
 
-bool begin_rebalance(struct step *step)
+bool lifecycle_begin_rebalance(struct step *step)
 {
     enum status before = step->topology->status;
     struct topology *topology = begin_wait(step, STATUS_REBALANCING, requested_wait(step));
@@ -218,25 +223,25 @@ bool begin_rebalance(struct step *step)
                        text_duration(topology->wait).text);
 }
 
-bool do_rebalance(struct step *step)
+bool lifecycle_do_rebalance(struct step *step)
 {
     if (!wait_is_over(step))
         return false;
-    struct topology *topology = edit_topology(step);
+    struct topology *topology = step_edit_topology(step);
     topology->status = topology->resume_status;
     parallelism_set(&topology->parallelism, topology->next_parallelism.workers,
                     topology->next_parallelism.components);
 
-    struct event *event = step_event(step, "do-rebalance");
-    event_add(event, "from", status_names[STATUS_REBALANCING]);
-    event_add(event, "to", status_names[topology->status]);
+    step_event(step, "do-rebalance");
+    step_add_statuses(step, STATUSES_FIRST, status_names[STATUS_REBALANCING],
+                      status_names[topology->status]);
     schedule_workers(step, &(struct plan){ .cause = "rebalance", .from_scratch = true });
     return true;
 }
 
-bool scale_topology(struct step *step)
+bool lifecycle_scale(struct step *step)
 {
-    set_workers(step, &edit_topology(step)->parallelism, step->command->workers);
+    set_workers(step, &step_edit_topology(step)->parallelism, step->command->workers);
     schedule_workers(step, &(struct plan){ .cause = "scale" });
     return answer_with_placement(step, "scaled");
 }

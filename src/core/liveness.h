@@ -1,4 +1,4 @@
-/* What the reports say of a placement, and of a topology as a whole. */
+/* What the reports say about one placed worker. */
 #pragma once
 
 #include "entries.h"
@@ -8,54 +8,25 @@ enum {
     FAILURES_TO_MOVE = 3,
 };
 
-struct sighting {
-    const struct supervisor_entry *supervisor;
-    const struct worker_report *report; /* of this very placement, or NULL */
+struct liveness {
+    const struct supervisor_entry *supervisor; /* never NULL */
+    const struct worker_report *report;        /* NULL unless this very generation is reported */
     enum worker_state state;
-    bool stable;
+    bool stable; /* it is running, and has been for stable-after */
 };
 
-struct sighting sight_worker(const struct state *state, const struct topology_entry *entry,
-                             const struct placement *placement);
+struct liveness liveness_of(const struct state *state, const struct topology_entry *entry,
+                            const struct placement *placement);
 
-/* Brings an entry's vigils up to date with its assignment and the reports. */
-void update_observations(const struct state *state, struct topology_entry *entry, msec now);
-/* Whether it has missed launch-timeout, and whether it ran and then went unnamed for too long. */
-bool worker_is_overdue(const struct state *state, const struct topology_entry *entry,
-                       const struct placement *placement, msec now);
-bool worker_is_dead(const struct state *state, const struct topology_entry *entry,
-                    const struct placement *placement, msec now);
+/* Brings the entry's observations up to date with its assignment and the reports. */
+void liveness_observe(const struct state *state, struct topology_entry *entry, msec now);
 
-struct assessment {
-    enum health health;
-    int wanted;
-    int placed;
-    int running;
-    int starting;
-    int updated; /* on the current version, with no restart due */
-    int stable;
-
-    /* One example of each kind of trouble, or NULL. */
-    const struct placement *failing; /* the one with the most failures */
-    int failures;
-    const struct placement *overdue;
-    const struct placement *hindered; /* its report names a trouble of its host's */
-    const struct placement *unknown;
-    const struct placement *lost;
-    const struct placement *unheard; /* its supervisor has sent this host no report */
-    const struct placement *draining;
-};
-
-struct assessment assess_topology(const struct state *state, const struct topology_entry *entry);
-/* Why the topology is not healthy, for the caller to free, or NULL. */
-char *assessment_reason(const struct state *state, const struct topology_entry *entry,
-                        const struct assessment *sum);
-
-/* A first version has no rollout. It counts as done once the workers that run it are stable. */
-bool version_has_become_done(const struct state *state, const struct topology_entry *entry,
-                             const struct version *version);
-/* Whether it has failed or been late since it was placed, and is not stable yet. */
-bool worker_is_failing(const struct state *state, const struct topology_entry *entry,
-                       const struct placement *placement);
-enum deployment assessment_deployment(const struct topology *topology,
-                                      const struct assessment *sum);
+/* Whether the worker has missed launch-timeout. */
+bool liveness_is_overdue(const struct state *state, const struct topology_entry *entry,
+                         const struct placement *placement, msec now);
+/* Whether the worker ran, and has since been missing from the reports for heartbeat-timeout. */
+bool liveness_is_dead(const struct state *state, const struct topology_entry *entry,
+                      const struct placement *placement, msec now);
+/* Whether the worker has failed or missed launch-timeout, and has not recovered yet. */
+bool liveness_is_failing(const struct state *state, const struct topology_entry *entry,
+                         const struct placement *placement);

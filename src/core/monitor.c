@@ -1,8 +1,17 @@
 /*
- * The monitor event. The first stage that finds something to do makes the change, and any change
- * puts the topology back on the agenda: so each stage reads a state that no other has half edited.
+ * Reconciles one topology, in stages: see the end of this file for their order. The first stage
+ * that finds something to do makes the change, and the later ones do not run. That change marks the
+ * topology dirty, so it is reconciled again. Thus no stage sees records that another has half
+ * edited.
  */
+#include "monitor.h"
+
+#include "drain.h"
+#include "health.h"
+#include "liveness.h"
+#include "rollout.h"
 #include "schedule.h"
+#include "versions.h"
 
 #include "topofs/base/each.h"
 
@@ -13,7 +22,7 @@ static bool report_lost_assignment(struct step *step)
     event_add(step_event(step, "repair"), "reason",
               "its assignment was damaged or deleted, so its workers are placed again");
     step->change->audited = true;
-    edit_assignment(step)->is_placeholder = false;
+    step_edit_assignment(step)->is_placeholder = false;
     return true;
 }
 
@@ -40,7 +49,7 @@ static void mark_recorded(struct errors *errors, const struct placement *placeme
 static void record_exit(struct step *step, const struct placement *placement,
                         const struct worker_exit *exit)
 {
-    struct errors *errors = edit_errors(step);
+    struct errors *errors = step_edit_errors(step);
     *errors_add(errors) = (struct error_entry){
         .worker = placement->worker,
         .supervisor = g_strdup(placement->supervisor),
@@ -63,7 +72,7 @@ static bool record_exits(struct step *step)
 {
     EACH (const struct placement, placement, step->assignment->placements) {
         const struct worker_report *report =
-            sight_worker(step->state, step->entry, placement).report;
+            liveness_of(step->state, step->entry, placement).report;
         if (!report || report->exits->len == 0)
             continue;
         int64_t recorded = recorded_until(step->entry->errors, placement);
@@ -95,7 +104,7 @@ static bool release_stopped_workers(struct step *step)
     const GPtrArray *stopping = step->entry->assignment->stopping;
     for (guint i = stopping->len; i-- > 0;) {
         if (has_ended(step, stopping->pdata[i]))
-            g_ptr_array_remove_index(edit_assignment(step)->stopping, i);
+            g_ptr_array_remove_index(step_edit_assignment(step)->stopping, i);
     }
     return step->change->assignment != NULL;
 }
@@ -118,7 +127,7 @@ static bool leave_lost(struct step *step, bool (*place)(struct step *, const str
     const char *lost = first_lost_supervisor(step, &plan);
     if (!lost || !place(step, &plan))
         return false;
-    struct assignment *assignment = edit_assignment(step);
+    struct assignment *assignment = step_edit_assignment(step);
     g_free(assignment->lost);
     assignment->lost = g_strdup(lost);
     return true;
@@ -131,29 +140,29 @@ static bool move_from_lost(struct step *step)
 
 static bool clear_from_lost(struct step *step)
 {
-    return leave_lost(step, unschedule_workers);
+    return leave_lost(step, schedule_remove_workers);
 }
 
-static bool slot_is_unusable(const struct sighting *sighting, const struct placement *placement)
+static bool slot_is_unusable(const struct liveness *liveness, const struct placement *placement)
 {
-    const struct supervisor_entry *supervisor = sighting->supervisor;
-    const struct assigned_slot *assigned = assigned_slot_at(supervisor, placement->port);
+    const struct supervisor_entry *supervisor = liveness->supervisor;
+    const struct assigned_slot *assigned = supervisor_assigned_slot(supervisor, placement->port);
     if (!assigned || assigned->placement != placement)
         return true;
-    return !sighting->report && supervisor->present && !supervisor_is_holding(supervisor) &&
+    return !liveness->report && supervisor->present && !supervisor_is_holding(supervisor) &&
            !supervisor_offers_port(supervisor, placement->port);
 }
 
 /* Only once: if it fails there too, the code is the likelier cause. */
-static bool should_flee(const struct step *step, const struct sighting *sighting,
+static bool should_flee(const struct step *step, const struct liveness *liveness,
                         const struct placement *placement)
 {
-    if (!sighting->report || sighting->report->failures < FAILURES_TO_MOVE ||
-        placement->failed_on || sighting->state == WORKER_LOST ||
-        supervisor_is_holding(sighting->supervisor))
+    if (!liveness->report || liveness->report->failures < FAILURES_TO_MOVE ||
+        placement->failed_on || liveness->state == WORKER_LOST ||
+        supervisor_is_holding(liveness->supervisor))
         return false;
     return step->topology->rollout != ROLLOUT_RUNNING &&
-           step->state->free_slots > sighting->supervisor->free_slots;
+           step->state->free_slots > liveness->supervisor->free_slots;
 }
 
 struct verdict {
@@ -163,14 +172,14 @@ struct verdict {
 
 static struct verdict judge(const struct step *step, const struct placement *placement)
 {
-    struct sighting sighting = sight_worker(step->state, step->entry, placement);
-    if (slot_is_unusable(&sighting, placement))
+    struct liveness liveness = liveness_of(step->state, step->entry, placement);
+    if (slot_is_unusable(&liveness, placement))
         return (struct verdict){ "port-blocked", FATE_MOVE };
-    if (worker_is_overdue(step->state, step->entry, placement, step->now.steady))
+    if (liveness_is_overdue(step->state, step->entry, placement, step->now.steady))
         return (struct verdict){ "launch-timeout", FATE_OVERDUE };
-    if (worker_is_dead(step->state, step->entry, placement, step->now.steady))
+    if (liveness_is_dead(step->state, step->entry, placement, step->now.steady))
         return (struct verdict){ "heartbeat-timeout", FATE_MOVE };
-    if (should_flee(step, &sighting, placement))
+    if (should_flee(step, &liveness, placement))
         return (struct verdict){ "crash-loop", FATE_FLEE };
     return (struct verdict){ NULL, FATE_STAY };
 }
@@ -203,13 +212,13 @@ static bool follow_addresses(struct step *step)
             state_supervisor(step->state, placement->supervisor)->record;
         if (!record || strcmp(record->host, placement->host) == 0)
             continue;
-        struct placement *edited = edit_placement(step, placement->worker);
+        struct placement *edited = step_edit_placement(step, placement->worker);
         g_free(edited->host);
         edited->host = g_strdup(record->host);
     }
     if (!step->change->assignment)
         return false;
-    announce_assignment(step, "new-address");
+    schedule_add_event(step, "new-address");
     return true;
 }
 
@@ -227,7 +236,7 @@ static void avoid_slot(struct step *step, const char *id, int port)
     event_add(event, "supervisor", id);
     event_add_number(event, "port", port);
 
-    GArray *avoided = edit_supervisor(step, supervisor)->avoided;
+    GArray *avoided = step_edit_supervisor(step, supervisor)->avoided;
     struct avoidance avoidance = { port, event->seq };
     g_array_append_val(avoided, avoidance);
     g_array_sort(avoided, compare_avoidances);
@@ -239,16 +248,16 @@ static bool note_recoveries(struct step *step)
     EACH (const struct placement, placement, step->assignment->placements) {
         if (!placement->overdue && !placement->failed_on)
             continue;
-        struct sighting sighting = sight_worker(step->state, step->entry, placement);
-        if (placement->overdue && sighting.state == WORKER_RUNNING) {
-            edit_placement(step, placement->worker)->overdue = false;
+        struct liveness liveness = liveness_of(step->state, step->entry, placement);
+        if (placement->overdue && liveness.state == WORKER_RUNNING) {
+            step_edit_placement(step, placement->worker)->overdue = false;
             return true;
         }
-        if (placement->failed_on && sighting.stable) {
+        if (placement->failed_on && liveness.stable) {
             /* If it failed here too, whatever mended it was not the move. */
-            if (sighting.report->restarts == 0)
+            if (liveness.report->restarts == 0)
                 avoid_slot(step, placement->failed_on, placement->failed_port);
-            g_clear_pointer(&edit_placement(step, placement->worker)->failed_on, g_free);
+            g_clear_pointer(&step_edit_placement(step, placement->worker)->failed_on, g_free);
             return true;
         }
     }
@@ -257,17 +266,17 @@ static bool note_recoveries(struct step *step)
 
 static bool record_health(struct step *step)
 {
-    struct assessment assessment = assess_topology(step->state, step->entry);
-    if (assessment.unheard || step->topology->damage)
+    struct assessment assessment = health_assess(step->state, step->entry);
+    if (assessment.unreported || step->topology->damage)
         return false;
     if (step->assignment->lost && assessment.running >= assessment.wanted) {
-        g_clear_pointer(&edit_assignment(step)->lost, g_free);
+        g_clear_pointer(&step_edit_assignment(step)->lost, g_free);
         return true;
     }
     if (assessment.health == step->topology->health)
         return false;
 
-    g_autofree char *reason = assessment_reason(step->state, step->entry, &assessment);
+    g_autofree char *reason = health_explain(step->state, step->entry, &assessment);
     struct event *event = step_event(step, "health");
     event_add(event, "from", health_names[step->topology->health]);
     event_add(event, "to", health_names[assessment.health]);
@@ -276,7 +285,7 @@ static bool record_health(struct step *step)
         reason[strcspn(reason, ":")] = '\0';
         event_add(event, "reason", reason);
     }
-    edit_topology(step)->health = assessment.health;
+    step_edit_topology(step)->health = assessment.health;
     return true;
 }
 
@@ -284,8 +293,8 @@ bool monitor_and_reassign(struct step *step)
 {
     /* A rollout sees a failure before a move hides it. */
     return report_lost_assignment(step) || record_exits(step) || release_stopped_workers(step) ||
-           finish_first_version(step) || move_from_lost(step) || advance_rollout(step) ||
-           move_dead(step) || spread(step) || advance_drain(step) || follow_addresses(step) ||
+           versions_finish_first(step) || move_from_lost(step) || rollout_advance(step) ||
+           move_dead(step) || spread(step) || drain_advance(step) || follow_addresses(step) ||
            note_recoveries(step) || record_health(step);
 }
 

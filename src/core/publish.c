@@ -1,11 +1,14 @@
+/* Turns the state's entries into the records of model.h, which a mount shows. */
 #include "publish.h"
+
+#include "liveness.h"
 
 #include "topofs/base/each.h"
 
-static void add_heartbeat(struct model_worker *worker, const struct sighting *sighting)
+static void add_heartbeat(struct model_worker *worker, const struct liveness *liveness)
 {
-    const struct worker_report *report = sighting->report;
-    worker->state = sighting->state;
+    const struct worker_report *report = liveness->report;
+    worker->state = liveness->state;
     worker->restarts = report ? report->restarts : 0;
     if (!report)
         return;
@@ -14,8 +17,8 @@ static void add_heartbeat(struct model_worker *worker, const struct sighting *si
     if (report->pid == 0)
         return;
     worker->pid = report->pid;
-    if (sighting->state != WORKER_LOST)
-        worker->started = report->started + sighting->supervisor->clock_offset;
+    if (liveness->state != WORKER_LOST)
+        worker->started = report->started + liveness->supervisor->clock_offset;
 }
 
 static void add_workers(struct model_topology *model, const struct state *state,
@@ -24,9 +27,9 @@ static void add_workers(struct model_topology *model, const struct state *state,
     g_ptr_array_unref(model->workers);
     model->workers = assignment_to_model(entry->assignment);
     for (guint i = 0; i < model->workers->len; i++) {
-        struct sighting sighting =
-            sight_worker(state, entry, entry->assignment->placements->pdata[i]);
-        add_heartbeat(model->workers->pdata[i], &sighting);
+        struct liveness liveness =
+            liveness_of(state, entry, entry->assignment->placements->pdata[i]);
+        add_heartbeat(model->workers->pdata[i], &liveness);
     }
 }
 
@@ -45,7 +48,7 @@ static void add_history(struct model_topology *model, const struct state *state,
     }
     EACH (const struct version, version, entry->record->versions) {
         /* As soon as `deployed` holds, which is a moment before the leader has stored it. */
-        bool is_done = version_has_become_done(state, entry, version);
+        bool is_done = health_first_version_is_done(state, entry, version);
         *model_add_version(model) =
             (struct model_version){ version->number, version->time, g_strdup(version->user),
                                     is_done ? ROLLOUT_DONE : version->rollout };
@@ -60,9 +63,9 @@ struct model_topology *publish_topology(const struct state *state,
     struct model_topology *model =
         model_topology_new(topology->name, topology->id, topology->status);
     model->health = assessment->health;
-    model->reason = assessment_reason(state, entry, assessment);
+    model->reason = health_explain(state, entry, assessment);
     model->workers_running = assessment->running;
-    model->deployment = assessment_deployment(topology, assessment);
+    model->deployment = health_deployment(topology, assessment);
     if (entry->pending.seq)
         model->pending_due = entry->pending.due;
 
@@ -94,19 +97,19 @@ static void add_used_slots(struct model_supervisor *model, const struct state *s
     for (guint i = 0; i < supervisor->assigned_slots->len; i++) {
         const struct assigned_slot *assigned =
             &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
-        struct sighting sighting = sight_worker(state, assigned->topology, assigned->placement);
+        struct liveness liveness = liveness_of(state, assigned->topology, assigned->placement);
         *model_add_slot(model) = (struct model_slot){
             .port = assigned->port,
             .topology = g_strdup(assigned->topology->record->name),
             .worker = assigned->placement->worker,
-            .state = sighting.state,
-            .pid = sighting.report && sighting.report->pid ? sighting.report->pid : UNKNOWN,
+            .state = liveness.state,
+            .pid = liveness.report && liveness.report->pid ? liveness.report->pid : UNKNOWN,
         };
     }
     if (!supervisor->report || supervisor->silent)
         return;
     EACH (const struct worker_report, worker, supervisor->report->workers) {
-        if (assigned_slot_at(supervisor, worker->port))
+        if (supervisor_assigned_slot(supervisor, worker->port))
             continue;
         *model_add_slot(model) = (struct model_slot){
             .port = worker->port,
@@ -157,7 +160,7 @@ static char *explain_failing_replacement(const struct state *state,
     EACH_VALUE (const struct topology_entry, entry, supervisor->involved) {
         EACH (const struct placement, placement, entry->assignment->placements) {
             if (g_strcmp0(placement->drained_from, supervisor->id) == 0 &&
-                worker_is_failing(state, entry, placement))
+                liveness_is_failing(state, entry, placement))
                 return g_strdup_printf(
                     "draining: worker %d of %s has moved to %s, and fails there: "
                     "mend that, or use --force",

@@ -1,7 +1,7 @@
 /* Entries as the records that a mount shows. The caller owns the results. */
 #pragma once
 
-#include "liveness.h"
+#include "health.h"
 
 struct model_topology *publish_topology(const struct state *state,
                                         const struct topology_entry *entry,

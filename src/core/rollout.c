@@ -1,11 +1,25 @@
-/* A rollout's next step, worked out afresh each time from the placements and the reports. */
+/*
+ * Drives a rollout. No progress is stored: each step is worked out from the placements and the
+ * reports, so a new leader simply carries on.
+ */
+#include "rollout.h"
+
+#include "health.h"
+#include "liveness.h"
 #include "schedule.h"
 
 #include "topofs/base/each.h"
 
+void rollout_begin(struct step *step)
+{
+    struct topology *topology = step_edit_topology(step);
+    topology->rollout = ROLLOUT_RUNNING;
+    topology->rollout_seq = step->event->seq;
+}
+
 static void end_rollout(struct step *step, enum rollout result, const char *reason)
 {
-    struct topology *topology = edit_topology(step);
+    struct topology *topology = step_edit_topology(step);
     struct version *current = topology_current(topology);
     topology->rollout = result;
     if (current->rollout == ROLLOUT_RUNNING)
@@ -18,12 +32,12 @@ static void end_rollout(struct step *step, enum rollout result, const char *reas
         event_add(event, "reason", reason);
 }
 
-void fail_rollout(struct step *step, const char *reason)
+void rollout_fail(struct step *step, const char *reason)
 {
     if (step->topology->rollout != ROLLOUT_RUNNING)
         return;
     end_rollout(step, ROLLOUT_FAILED, reason);
-    EACH (struct placement, placement, edit_assignment(step)->placements)
+    EACH (struct placement, placement, step_edit_assignment(step)->placements)
         placement->restart_due = false;
 }
 
@@ -42,17 +56,17 @@ static bool halt_on_failure(struct step *step)
         if (fate_due(step, placement) != FATE_STAY)
             continue;
         const struct worker_report *report =
-            sight_worker(step->state, step->entry, placement).report;
+            liveness_of(step->state, step->entry, placement).report;
         const char *trouble = NULL;
         if (report && report->restarts >= FAILURES_TO_HALT_ROLLOUT)
             trouble = "exited twice: see errors";
-        else if (worker_is_overdue(step->state, step->entry, placement, step->now.steady))
+        else if (liveness_is_overdue(step->state, step->entry, placement, step->now.steady))
             trouble = "missed launch-timeout";
         if (!trouble)
             continue;
         g_autofree char *reason = g_strdup_printf("worker %d on %s %s", placement->worker,
                                                   placement->supervisor, trouble);
-        fail_rollout(step, reason);
+        rollout_fail(step, reason);
         return true;
     }
     return false;
@@ -60,29 +74,29 @@ static bool halt_on_failure(struct step *step)
 
 static bool is_serving(const struct step *step, const struct placement *placement)
 {
-    return sight_worker(step->state, step->entry, placement).state == WORKER_RUNNING &&
+    return liveness_of(step->state, step->entry, placement).state == WORKER_RUNNING &&
            !placement->leaving_seq;
 }
 
 /* A new worker that has failed once holds the rollout until it is stable, or fails again. */
 static bool is_suspect(const struct step *step, const struct placement *placement)
 {
-    const struct worker_report *report = sight_worker(step->state, step->entry, placement).report;
+    const struct worker_report *report = liveness_of(step->state, step->entry, placement).report;
     return fate_due(step, placement) == FATE_STAY && report && report->failures > 0;
 }
 
 /* Replacing a worker that is down costs nothing, and may be the mend. An unheard one may be up. */
 static bool is_known_down(const struct step *step, const struct placement *placement)
 {
-    struct sighting sighting = sight_worker(step->state, step->entry, placement);
-    return sighting.state != WORKER_RUNNING && sighting.state != WORKER_UNKNOWN &&
-           sighting.supervisor->present && !supervisor_is_holding(sighting.supervisor);
+    struct liveness liveness = liveness_of(step->state, step->entry, placement);
+    return liveness.state != WORKER_RUNNING && liveness.state != WORKER_UNKNOWN &&
+           liveness.supervisor->present && !supervisor_is_holding(liveness.supervisor);
 }
 
 static bool replace_next(struct step *step)
 {
     const GPtrArray *placements = step->assignment->placements;
-    int allowed = entry_rules(step->entry)->max_unavailable;
+    int allowed = entry_current_spec(step->entry)->max_unavailable;
     int down = 0;
     int on_trial = 0;
     EACH (const struct placement, placement, placements) {
@@ -115,16 +129,16 @@ static bool follow_file(struct step *step, const struct spec *spec)
 {
     const struct parallelism *followed = &step->entry->record->file_parallelism;
     if (spec->workers != followed->workers)
-        edit_topology(step)->parallelism.workers = spec->workers;
+        step_edit_topology(step)->parallelism.workers = spec->workers;
     EACH (const struct component, filed, spec->components) {
         const struct component *old = components_find(followed->components, filed->name);
         if (old && old->executors != filed->executors)
-            components_find(edit_topology(step)->parallelism.components, filed->name)->executors =
-                filed->executors;
+            components_find(step_edit_topology(step)->parallelism.components, filed->name)
+                ->executors = filed->executors;
     }
     if (!step->change->topology)
         return false;
-    parallelism_set(&edit_topology(step)->file_parallelism, spec->workers, spec->components);
+    parallelism_set(&step_edit_topology(step)->file_parallelism, spec->workers, spec->components);
     schedule_workers(step, &(struct plan){ .cause = "rollout" });
     return true;
 }
@@ -141,7 +155,7 @@ static bool finish(struct step *step)
     if (spec && current->rollout == ROLLOUT_RUNNING && follow_file(step, spec))
         return true;
 
-    struct assessment assessment = assess_topology(step->state, step->entry);
+    struct assessment assessment = health_assess(step->state, step->entry);
     if (assessment.placed == 0 || assessment.stable < assessment.placed)
         return false;
     if (current->rollout == ROLLOUT_FAILED)
@@ -152,7 +166,7 @@ static bool finish(struct step *step)
     return true;
 }
 
-bool advance_rollout(struct step *step)
+bool rollout_advance(struct step *step)
 {
     return step->topology->rollout == ROLLOUT_RUNNING &&
            (halt_on_failure(step) || replace_next(step) || finish(step));

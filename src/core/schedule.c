@@ -1,8 +1,13 @@
-/* The one placement function: seat the workers, deal the executors, and replace what differs. */
+/*
+ * Places a topology's workers, for every verb and for the monitor. It finds a slot for each worker,
+ * splits the executors among them, and replaces the placements that differ.
+ */
 #include "schedule.h"
 
 #include "candidate_slots.h"
+#include "liveness.h"
 #include "split_executors.h"
+#include "versions.h"
 
 #include "topofs/base/each.h"
 
@@ -96,8 +101,8 @@ static const char *drain_awaiting(const struct step *step, const struct seat *se
 {
     if (seat->old->drained_from || keeps_slot(seat))
         return seat->old->drained_from;
-    struct sighting sighting = sight_worker(step->state, step->entry, seat->old);
-    bool awaited = supervisor_is_draining(sighting.supervisor) && sighting.state == WORKER_RUNNING;
+    struct liveness liveness = liveness_of(step->state, step->entry, seat->old);
+    bool awaited = supervisor_is_draining(liveness.supervisor) && liveness.state == WORKER_RUNNING;
     return awaited ? seat->old->supervisor : NULL;
 }
 
@@ -129,7 +134,7 @@ static void place(const struct step *step, struct assignment *next, const struct
     if (seat->old)
         inherit(step, seat, placement);
     else
-        placement->version = version_for_new_workers(step->topology, step->assignment);
+        placement->version = versions_pick_for_new_worker(step->topology, step->assignment);
 }
 
 /* Takes out the placements that do not stay. Until their processes end, they hold back the new. */
@@ -171,12 +176,12 @@ static char *describe_difference(const struct assignment *one, const struct assi
     return g_string_free(text, count == 0);
 }
 
-struct event *announce_assignment(struct step *step, const char *cause)
+struct event *schedule_add_event(struct step *step, const char *cause)
 {
     struct event *event = step_event(step, "assign");
     event_add(event, "cause", cause);
     event_add_number(event, "workers", step->assignment->placements->len);
-    edit_assignment(step)->seq = event->seq;
+    step_edit_assignment(step)->seq = event->seq;
     return event;
 }
 
@@ -189,8 +194,8 @@ static bool adopt(struct step *step, struct assignment *next, const char *cause)
         assignment_free(next);
         return false;
     }
-    replace_assignment(step, next);
-    struct event *event = announce_assignment(step, cause);
+    step_replace_assignment(step, next);
+    struct event *event = schedule_add_event(step, cause);
     event_add(event, "started", started);
     event_add(event, "stopped", stopped);
     return true;
@@ -226,7 +231,7 @@ bool schedule_workers(struct step *step, const struct plan *plan)
     return adopt(step, next, plan->cause);
 }
 
-bool unschedule_workers(struct step *step, const struct plan *plan)
+bool schedule_remove_workers(struct step *step, const struct plan *plan)
 {
     bool stays[LIMIT_WORKERS];
     for (int i = 0; i < LIMIT_WORKERS; i++)

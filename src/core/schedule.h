@@ -26,7 +26,7 @@ struct plan {
  */
 bool schedule_workers(struct step *step, const struct plan *plan);
 /* Takes away every worker whose fate is not to stay, and places none. */
-bool unschedule_workers(struct step *step, const struct plan *plan);
+bool schedule_remove_workers(struct step *step, const struct plan *plan);
 
 /* Adds the `assign` event for a change of the placements, and stamps the assignment with it. */
-struct event *announce_assignment(struct step *step, const char *cause);
+struct event *schedule_add_event(struct step *step, const char *cause);

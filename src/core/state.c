@@ -1,11 +1,10 @@
-/* The entries, and the indexes that follow each swap of a record. */
-#include "entries.h"
+/*
+ * Owns the state's entries. When a record is swapped, it updates what is derived from that record:
+ * the indexes, the counts of free slots, the work lists and the supervisors' orders.
+ */
+#include "state_edit.h"
 
 #include "topofs/base/each.h"
-
-enum {
-    AVOIDED_SLOTS_TO_AVOID_HOST = 2
-};
 
 void delayed_event_free(struct delayed_event *delayed_event)
 {
@@ -81,22 +80,7 @@ void state_free(struct state *state)
     g_free(state);
 }
 
-struct topology_entry *state_topology(const struct state *state, const char *id)
-{
-    return g_hash_table_lookup(state->topologies, id);
-}
-
-struct topology_entry *state_named(const struct state *state, const char *name)
-{
-    return g_hash_table_lookup(state->names, name);
-}
-
-struct supervisor_entry *state_supervisor(const struct state *state, const char *id)
-{
-    return g_hash_table_lookup(state->supervisors, id);
-}
-
-static struct topology_entry *topology_entry_for(struct state *state, const char *id)
+static struct topology_entry *ensure_topology(struct state *state, const char *id)
 {
     struct topology_entry *entry = state_topology(state, id);
     if (entry)
@@ -113,7 +97,7 @@ static struct topology_entry *topology_entry_for(struct state *state, const char
     return entry;
 }
 
-struct supervisor_entry *supervisor_entry_for(struct state *state, const char *id)
+struct supervisor_entry *state_ensure_supervisor(struct state *state, const char *id)
 {
     struct supervisor_entry *supervisor = state_supervisor(state, id);
     if (supervisor)
@@ -130,118 +114,23 @@ struct supervisor_entry *supervisor_entry_for(struct state *state, const char *i
     return supervisor;
 }
 
-void touch_topology(struct state *state, const struct topology_entry *entry)
+void state_mark_topology(struct state *state, const struct topology_entry *entry)
 {
     worklist_add(&state->dirty_topologies, entry->id);
     worklist_add(&state->changed_topologies, entry->id);
 }
 
-void touch_supervisor(struct state *state, const struct supervisor_entry *supervisor)
+void state_mark_supervisor(struct state *state, const struct supervisor_entry *supervisor)
 {
     worklist_add(&state->dirty_supervisors, supervisor->id);
     worklist_add(&state->changed_supervisors, supervisor->id);
 }
 
-void touch_involved(struct state *state, const struct supervisor_entry *supervisor)
+void state_mark_involved(struct state *state, const struct supervisor_entry *supervisor)
 {
-    touch_supervisor(state, supervisor);
+    state_mark_supervisor(state, supervisor);
     EACH_VALUE (const struct topology_entry, entry, supervisor->involved)
-        touch_topology(state, entry);
-}
-
-const struct spec *state_spec(const struct topology_entry *entry, const struct version *version)
-{
-    EACH (const struct stored_spec, stored, entry->specs) {
-        if (version && stored->source == version->source)
-            return stored->spec;
-    }
-    return NULL;
-}
-
-const struct spec *entry_rules(const struct topology_entry *entry)
-{
-    static const struct spec cautious = { .message_timeout = 30 * SECOND, .max_unavailable = 1 };
-    const struct spec *spec = state_spec(entry, topology_current(entry->record));
-    return spec ? spec : &cautious;
-}
-
-msec entry_drain_wait(const struct topology_entry *entry, const struct supervisor_entry *draining)
-{
-    bool given = draining->record && draining->record->drain_wait != UNKNOWN;
-    return given ? draining->record->drain_wait : entry_rules(entry)->message_timeout;
-}
-
-bool supervisor_is_lost(const struct supervisor_entry *supervisor)
-{
-    return supervisor->record ? supervisor->record->lost : supervisor->silent;
-}
-
-/* A drained host is meant to be away. */
-enum supervisor_status supervisor_status_of(const struct supervisor *record, bool lost)
-{
-    return lost && record->drain != SUPERVISOR_DRAINED ? SUPERVISOR_LOST : record->drain;
-}
-
-bool supervisor_is_draining(const struct supervisor_entry *supervisor)
-{
-    return supervisor->record && supervisor->record->drain != SUPERVISOR_UP;
-}
-
-bool supervisor_is_holding(const struct supervisor_entry *supervisor)
-{
-    return supervisor->report && supervisor->report->hold != HOLD_NONE;
-}
-
-bool supervisor_takes_workers(const struct supervisor_entry *supervisor)
-{
-    return supervisor->record && supervisor->present && !supervisor->silent &&
-           !supervisor_is_lost(supervisor) && !supervisor_is_draining(supervisor) &&
-           !supervisor_is_holding(supervisor);
-}
-
-bool supervisor_offers_port(const struct supervisor_entry *supervisor, int port)
-{
-    const struct report *report = supervisor->report;
-    return report && slots_contain(report->slots, port) && !slots_contain(report->blocked, port);
-}
-
-bool supervisor_is_avoided(const struct supervisor *record)
-{
-    return record->avoided->len >= AVOIDED_SLOTS_TO_AVOID_HOST;
-}
-
-bool supervisor_avoids_port(const struct supervisor *record, int port)
-{
-    for (guint i = 0; i < record->avoided->len; i++) {
-        if (g_array_index(record->avoided, struct avoidance, i).port == port)
-            return true;
-    }
-    return false;
-}
-
-/* The index of the first tenant whose port is not below `port`. */
-static guint assigned_slot_position(const GArray *assigned_slots, int port)
-{
-    guint low = 0;
-    guint high = assigned_slots->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        if (g_array_index(assigned_slots, struct assigned_slot, middle).port < port)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-const struct assigned_slot *assigned_slot_at(const struct supervisor_entry *supervisor, int port)
-{
-    guint at = assigned_slot_position(supervisor->assigned_slots, port);
-    if (at == supervisor->assigned_slots->len)
-        return NULL;
-    const struct assigned_slot *assigned =
-        &g_array_index(supervisor->assigned_slots, struct assigned_slot, at);
-    return assigned->port == port ? assigned : NULL;
+        state_mark_topology(state, entry);
 }
 
 static void add_free_slots(struct state *state, struct supervisor_entry *supervisor, int count)
@@ -250,14 +139,14 @@ static void add_free_slots(struct state *state, struct supervisor_entry *supervi
     state->free_slots += count;
 }
 
-void recount_slots(struct state *state, struct supervisor_entry *supervisor)
+void state_recount_slots(struct state *state, struct supervisor_entry *supervisor)
 {
     add_free_slots(state, supervisor, -supervisor->free_slots);
     if (!supervisor_takes_workers(supervisor))
         return;
     for (guint i = 0; i < supervisor->report->slots->len; i++) {
         int port = g_array_index(supervisor->report->slots, int, i);
-        if (supervisor_offers_port(supervisor, port) && !assigned_slot_at(supervisor, port))
+        if (supervisor_offers_port(supervisor, port) && !supervisor_assigned_slot(supervisor, port))
             add_free_slots(state, supervisor, 1);
     }
 }
@@ -265,7 +154,7 @@ void recount_slots(struct state *state, struct supervisor_entry *supervisor)
 static void remove_assigned_slot(struct state *state, struct supervisor_entry *supervisor, int port)
 {
     g_array_remove_index(supervisor->assigned_slots,
-                         assigned_slot_position(supervisor->assigned_slots, port));
+                         supervisor_slot_position(supervisor->assigned_slots, port));
     if (supervisor_takes_workers(supervisor) && supervisor_offers_port(supervisor, port))
         add_free_slots(state, supervisor, 1);
 }
@@ -274,12 +163,13 @@ static void remove_assigned_slot(struct state *state, struct supervisor_entry *s
 static void move_in(struct state *state, const struct topology_entry *entry,
                     const struct placement *placement)
 {
-    struct supervisor_entry *supervisor = supervisor_entry_for(state, placement->supervisor);
+    struct supervisor_entry *supervisor = state_ensure_supervisor(state, placement->supervisor);
     struct assigned_slot assigned = { placement->port, entry, placement };
-    if (assigned_slot_at(supervisor, assigned.port))
+    if (supervisor_assigned_slot(supervisor, assigned.port))
         remove_assigned_slot(state, supervisor, assigned.port);
     g_array_insert_val(supervisor->assigned_slots,
-                       assigned_slot_position(supervisor->assigned_slots, assigned.port), assigned);
+                       supervisor_slot_position(supervisor->assigned_slots, assigned.port),
+                       assigned);
     if (supervisor_takes_workers(supervisor) && supervisor_offers_port(supervisor, assigned.port))
         add_free_slots(state, supervisor, -1);
 }
@@ -287,19 +177,19 @@ static void move_in(struct state *state, const struct topology_entry *entry,
 static void move_out(struct state *state, const struct placement *placement)
 {
     struct supervisor_entry *supervisor = state_supervisor(state, placement->supervisor);
-    const struct assigned_slot *assigned = assigned_slot_at(supervisor, placement->port);
+    const struct assigned_slot *assigned = supervisor_assigned_slot(supervisor, placement->port);
     if (assigned && assigned->placement == placement)
         remove_assigned_slot(state, supervisor, placement->port);
 }
 
 static void involve(struct state *state, struct topology_entry *entry, const char *id, bool is)
 {
-    struct supervisor_entry *supervisor = supervisor_entry_for(state, id);
+    struct supervisor_entry *supervisor = state_ensure_supervisor(state, id);
     if (is)
         g_hash_table_insert(supervisor->involved, entry->id, entry);
     else
         g_hash_table_remove(supervisor->involved, entry->id);
-    touch_supervisor(state, supervisor);
+    state_mark_supervisor(state, supervisor);
 }
 
 static void involve_all(struct state *state, struct topology_entry *entry, bool is)
@@ -338,7 +228,7 @@ static void outdate_changed_orders(struct state *state, const struct assignment 
 struct assignment *state_swap_assignment(struct state *state, const char *id,
                                          struct assignment *assignment)
 {
-    struct topology_entry *entry = topology_entry_for(state, id);
+    struct topology_entry *entry = ensure_topology(state, id);
     struct assignment *old = entry->assignment;
     EACH (const struct placement, placement, old->placements)
         move_out(state, placement);
@@ -350,13 +240,13 @@ struct assignment *state_swap_assignment(struct state *state, const char *id,
     involve_all(state, entry, true);
 
     outdate_changed_orders(state, old, entry->assignment);
-    touch_topology(state, entry);
+    state_mark_topology(state, entry);
     return old;
 }
 
 struct topology *state_swap_topology(struct state *state, const char *id, struct topology *record)
 {
-    struct topology_entry *entry = topology_entry_for(state, id);
+    struct topology_entry *entry = ensure_topology(state, id);
     struct topology *old = entry->record;
     entry->record = record;
     if (record)
@@ -366,33 +256,33 @@ struct topology *state_swap_topology(struct state *state, const char *id, struct
 
     if (!old || !record || old->status != record->status)
         outdate_orders(state, entry->assignment);
-    touch_topology(state, entry);
+    state_mark_topology(state, entry);
     return old;
 }
 
 struct errors *state_swap_errors(struct state *state, const char *id, struct errors *errors)
 {
-    struct topology_entry *entry = topology_entry_for(state, id);
+    struct topology_entry *entry = ensure_topology(state, id);
     struct errors *old = entry->errors;
     entry->errors = errors ? errors : errors_new();
-    touch_topology(state, entry);
+    state_mark_topology(state, entry);
     return old;
 }
 
 void state_put_spec(struct state *state, const char *id, int source, struct spec *spec)
 {
-    struct topology_entry *entry = topology_entry_for(state, id);
+    struct topology_entry *entry = ensure_topology(state, id);
     struct stored_spec *stored = g_new(struct stored_spec, 1);
     *stored = (struct stored_spec){ source, spec };
     /* First, so that it hides one of the same number from a change that was swapped back. */
     g_ptr_array_insert(entry->specs, 0, stored);
-    touch_topology(state, entry);
+    state_mark_topology(state, entry);
 }
 
 struct supervisor *state_swap_supervisor(struct state *state, const char *id,
                                          struct supervisor *record)
 {
-    struct supervisor_entry *supervisor = supervisor_entry_for(state, id);
+    struct supervisor_entry *supervisor = state_ensure_supervisor(state, id);
     struct supervisor *old = supervisor->record;
     supervisor->record = record;
     /* The leader's word on silence outranks what this host has heard so far. */
@@ -401,8 +291,8 @@ struct supervisor *state_swap_supervisor(struct state *state, const char *id,
 
     if (record && (!old || old->lost != record->lost || old->resume_seq != record->resume_seq))
         worklist_add(&state->stale_orders, id);
-    recount_slots(state, supervisor);
-    touch_involved(state, supervisor);
+    state_recount_slots(state, supervisor);
+    state_mark_involved(state, supervisor);
     return old;
 }
 

@@ -1,4 +1,7 @@
+/* Builds a change through a step, and swaps a change into the state. */
 #include "step.h"
+
+#include "state_edit.h"
 
 void change_free(struct change *change)
 {
@@ -32,7 +35,7 @@ void change_swap(struct change *change, struct state *state)
     if (change->rearms) {
         struct topology_entry *entry = state_topology(state, id);
         entry->pending.armed = entry->leave.armed = false;
-        touch_topology(state, entry);
+        state_mark_topology(state, entry);
     }
     int64_t seq = state->seq;
     state->seq = change->seq;
@@ -60,40 +63,40 @@ struct change *step_end(struct step *step, bool done)
     return step->change;
 }
 
-void replace_topology(struct step *step, struct topology *topology)
+void step_replace_topology(struct step *step, struct topology *topology)
 {
     g_clear_pointer(&step->change->topology, topology_free);
     step->change->parts |= PART_TOPOLOGY;
     step->topology = step->change->topology = topology;
 }
 
-void replace_assignment(struct step *step, struct assignment *assignment)
+void step_replace_assignment(struct step *step, struct assignment *assignment)
 {
     g_clear_pointer(&step->change->assignment, assignment_free);
     step->change->parts |= PART_ASSIGNMENT;
     step->assignment = step->change->assignment = assignment;
 }
 
-struct topology *edit_topology(struct step *step)
+struct topology *step_edit_topology(struct step *step)
 {
     if (!step->change->topology)
-        replace_topology(step, topology_copy(step->topology));
+        step_replace_topology(step, topology_copy(step->topology));
     return step->change->topology;
 }
 
-struct assignment *edit_assignment(struct step *step)
+struct assignment *step_edit_assignment(struct step *step)
 {
     if (!step->change->assignment)
-        replace_assignment(step, assignment_copy(step->assignment));
+        step_replace_assignment(step, assignment_copy(step->assignment));
     return step->change->assignment;
 }
 
-struct placement *edit_placement(struct step *step, int worker)
+struct placement *step_edit_placement(struct step *step, int worker)
 {
-    return assignment_find(edit_assignment(step), worker);
+    return assignment_find(step_edit_assignment(step), worker);
 }
 
-struct errors *edit_errors(struct step *step)
+struct errors *step_edit_errors(struct step *step)
 {
     step->change->parts |= PART_ERRORS;
     if (!step->change->errors)
@@ -101,7 +104,8 @@ struct errors *edit_errors(struct step *step)
     return step->change->errors;
 }
 
-struct supervisor *edit_supervisor(struct step *step, const struct supervisor_entry *supervisor)
+struct supervisor *step_edit_supervisor(struct step *step,
+                                        const struct supervisor_entry *supervisor)
 {
     struct change *change = step->change;
     if (!change->supervisor_id) {
@@ -120,6 +124,17 @@ struct event *step_event(struct step *step, const char *kind)
                                     topology ? topology->name : NULL, step->change->topology_id);
     g_ptr_array_add(step->change->events, event);
     return event;
+}
+
+void step_add_statuses(struct step *step, enum statuses_position position, const char *from,
+                       const char *to)
+{
+    g_assert(step->change->events->len > 0);
+    struct event *event = step->change->events->pdata[0];
+    const char *const fields[] = { "from", from, "to", to };
+    int at = position == STATUSES_FIRST ? 0 : (int)event->fields->len;
+    for (int i = 0; i < (int)G_N_ELEMENTS(fields); i++)
+        g_ptr_array_insert(event->fields, at + i, g_strdup(fields[i]));
 }
 
 bool step_answer(struct step *step, const char *format, ...)

@@ -1,7 +1,11 @@
-/* A supervisor's record: its comings and goings, and the verbs of its control file. */
-#include "step.h"
+/*
+ * Keeps a supervisor's record: it runs the verbs of the supervisor's control file, and notes when
+ * the supervisor joins, is lost or has drained.
+ */
+#include "supervisors.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/text.h"
 
 static struct event *supervisor_event(struct step *step, const char *kind, const char *id)
 {
@@ -15,16 +19,6 @@ static const char *status_name(const struct supervisor *record)
     if (!record || record->forgotten)
         return NULL;
     return supervisor_status_names[supervisor_status_of(record, record->lost)];
-}
-
-/* To the event of a step that has made its change. Waits go by them. */
-static bool add_statuses(struct step *step, const struct supervisor_entry *supervisor)
-{
-    const struct supervisor *edited = step->change->supervisor;
-    struct event *event = step->change->events->pdata[0];
-    event_add(event, "from", status_name(supervisor->record));
-    event_add(event, "to", status_name(edited ? edited : supervisor->record));
-    return true;
 }
 
 /* The free slots elsewhere that no other drain is going to need. */
@@ -62,7 +56,7 @@ static bool drain(struct step *step, const struct supervisor_entry *supervisor)
                     "--force to squeeze",
                     supervisor->id, needed, plural(needed), spare, plural(spare));
 
-    struct supervisor *record = edit_supervisor(step, supervisor);
+    struct supervisor *record = step_edit_supervisor(step, supervisor);
     record->drain = SUPERVISOR_DRAINING;
     record->drain_wait = command->wait;
     record->drain_forced = command->force;
@@ -75,7 +69,7 @@ static bool drain(struct step *step, const struct supervisor_entry *supervisor)
 
 static bool resume(struct step *step, const struct supervisor_entry *supervisor)
 {
-    struct supervisor *record = edit_supervisor(step, supervisor);
+    struct supervisor *record = step_edit_supervisor(step, supervisor);
     record->drain = SUPERVISOR_UP;
     record->resume_seq = step->event->seq;
     g_array_set_size(record->avoided, 0);
@@ -88,14 +82,14 @@ static bool forget(struct step *step, const struct supervisor_entry *supervisor)
     if (supervisor->present && !supervisor->record->lost)
         return fail(step->error, FAULT_BUSY, "%s is still reporting: stop its supervisor first",
                     supervisor->id);
-    struct supervisor *record = edit_supervisor(step, supervisor);
+    struct supervisor *record = step_edit_supervisor(step, supervisor);
     record->lost = true;
     record->forgotten = true;
     record->drain = SUPERVISOR_UP;
     return step_answer(step, "forgotten");
 }
 
-bool command_supervisor(struct step *step)
+bool supervisors_command(struct step *step)
 {
     static bool (*const verbs[VERB_COUNT])(struct step *, const struct supervisor_entry *) = {
         [VERB_DRAIN] = drain,
@@ -108,7 +102,12 @@ bool command_supervisor(struct step *step)
         return fail(step->error, FAULT_NOT_FOUND, "no supervisor is named %s: see supervisors/",
                     command->name);
     step->event = supervisor_event(step, verb_name(command->verb), supervisor->id);
-    return verbs[command->verb](step, supervisor) && add_statuses(step, supervisor);
+    if (!verbs[command->verb](step, supervisor))
+        return false;
+    const struct supervisor *edited = step->change->supervisor;
+    step_add_statuses(step, STATUSES_LAST, status_name(supervisor->record),
+                      status_name(edited ? edited : supervisor->record));
+    return true;
 }
 
 static bool welcome(struct step *step, const struct supervisor_entry *supervisor)
@@ -120,7 +119,7 @@ static bool welcome(struct step *step, const struct supervisor_entry *supervisor
          slots_equal(known->slots, report->slots)))
         return false;
 
-    struct supervisor *record = edit_supervisor(step, supervisor);
+    struct supervisor *record = step_edit_supervisor(step, supervisor);
     record->lost = false;
     record->forgotten = false;
     g_free(record->host);
@@ -138,7 +137,7 @@ static bool declare_lost(struct step *step, const struct supervisor_entry *super
 {
     if (!supervisor->silent || supervisor->record->lost)
         return false;
-    edit_supervisor(step, supervisor)->lost = true;
+    step_edit_supervisor(step, supervisor)->lost = true;
     struct event *event = supervisor_event(step, "supervisor-lost", supervisor->id);
     event_add(event, "host", supervisor->record->host);
     event_add_number(event, "workers", supervisor->assigned_slots->len);
@@ -153,7 +152,7 @@ static bool finish_drain(struct step *step, const struct supervisor_entry *super
     if (record->drain != SUPERVISOR_DRAINING || g_hash_table_size(supervisor->involved) > 0 ||
         !idle)
         return false;
-    edit_supervisor(step, supervisor)->drain = SUPERVISOR_DRAINED;
+    step_edit_supervisor(step, supervisor)->drain = SUPERVISOR_DRAINED;
     supervisor_event(step, "supervisor-drained", supervisor->id);
     return true;
 }
@@ -174,7 +173,7 @@ static bool expire_avoidances(struct step *step, const struct supervisor_entry *
     const GArray *avoided = supervisor->record->avoided;
     for (guint i = avoided->len; i-- > 0;) {
         if (is_expired(step, supervisor, g_array_index(avoided, struct avoidance, i).seq))
-            g_array_remove_index(edit_supervisor(step, supervisor)->avoided, i);
+            g_array_remove_index(step_edit_supervisor(step, supervisor)->avoided, i);
     }
     return step->change->supervisor != NULL;
 }
@@ -183,29 +182,19 @@ static bool delete_forgotten(struct step *step, const struct supervisor_entry *s
 {
     if (!supervisor->record->forgotten || g_hash_table_size(supervisor->involved) > 0)
         return false;
-    edit_supervisor(step, supervisor);
+    step_edit_supervisor(step, supervisor);
     g_clear_pointer(&step->change->supervisor, supervisor_free);
     return true;
 }
 
-bool repair_supervisor(struct step *step, const struct supervisor_entry *supervisor,
-                       const char *reason)
+bool supervisors_reconcile(struct step *step, const struct supervisor_entry *supervisor)
 {
-    if (!supervisor || !supervisor->record)
-        return false;
-    event_add(supervisor_event(step, "repair", supervisor->id), "reason", reason);
-    edit_supervisor(step, supervisor);
-    step->change->audited = true;
-    return true;
-}
-
-bool review_supervisor(struct step *step, const struct supervisor_entry *supervisor)
-{
-    if (welcome(step, supervisor))
-        return add_statuses(step, supervisor);
-    if (!supervisor->record)
-        return false;
-    if (declare_lost(step, supervisor) || finish_drain(step, supervisor))
-        return add_statuses(step, supervisor);
-    return expire_avoidances(step, supervisor) || delete_forgotten(step, supervisor);
+    const struct supervisor *record = supervisor->record;
+    if (welcome(step, supervisor) ||
+        (record && (declare_lost(step, supervisor) || finish_drain(step, supervisor)))) {
+        step_add_statuses(step, STATUSES_LAST, status_name(record),
+                          status_name(step->change->supervisor));
+        return true;
+    }
+    return record && (expire_avoidances(step, supervisor) || delete_forgotten(step, supervisor));
 }

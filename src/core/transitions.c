@@ -1,5 +1,8 @@
-/* The state machine, and the ways into it. */
-#include "step.h"
+/* A topology's state machine. Every command and every internal event enters the core here. */
+#include "deploy.h"
+#include "lifecycle.h"
+#include "monitor.h"
+#include "supervisors.h"
 
 #include <inttypes.h>
 
@@ -7,40 +10,40 @@
 static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
     /* clang-format off */
     [STATUS_ACTIVE] = {
-        [VERB_ACTIVATE]   = change_nothing,
-        [VERB_DEACTIVATE] = deactivate_topology,
-        [VERB_REBALANCE]  = begin_rebalance,
-        [VERB_KILL]       = begin_kill,
-        [VERB_APPLY]      = apply_version,
-        [VERB_ROLLBACK]   = roll_back,
-        [VERB_SCALE]      = scale_topology,
-        [VERB_RESTART]    = restart_workers,
+        [VERB_ACTIVATE]   = lifecycle_keep_status,
+        [VERB_DEACTIVATE] = lifecycle_deactivate,
+        [VERB_REBALANCE]  = lifecycle_begin_rebalance,
+        [VERB_KILL]       = lifecycle_begin_kill,
+        [VERB_APPLY]      = deploy_apply,
+        [VERB_ROLLBACK]   = deploy_rollback,
+        [VERB_SCALE]      = lifecycle_scale,
+        [VERB_RESTART]    = deploy_restart,
         [ON_MONITOR]      = monitor_and_reassign,
-        [ON_STARTUP]      = arm_waits,
+        [ON_STARTUP]      = lifecycle_arm_waits,
     },
     [STATUS_INACTIVE] = {
-        [VERB_ACTIVATE]   = activate_topology,
-        [VERB_DEACTIVATE] = change_nothing,
-        [VERB_REBALANCE]  = begin_rebalance,
-        [VERB_KILL]       = begin_kill,
-        [VERB_APPLY]      = apply_version,
-        [VERB_ROLLBACK]   = roll_back,
-        [VERB_SCALE]      = scale_topology,
-        [VERB_RESTART]    = restart_workers,
+        [VERB_ACTIVATE]   = lifecycle_activate,
+        [VERB_DEACTIVATE] = lifecycle_keep_status,
+        [VERB_REBALANCE]  = lifecycle_begin_rebalance,
+        [VERB_KILL]       = lifecycle_begin_kill,
+        [VERB_APPLY]      = deploy_apply,
+        [VERB_ROLLBACK]   = deploy_rollback,
+        [VERB_SCALE]      = lifecycle_scale,
+        [VERB_RESTART]    = deploy_restart,
         [ON_MONITOR]      = monitor_and_reassign,
-        [ON_STARTUP]      = arm_waits,
+        [ON_STARTUP]      = lifecycle_arm_waits,
     },
     [STATUS_REBALANCING] = {
-        [VERB_KILL]       = begin_kill,
+        [VERB_KILL]       = lifecycle_begin_kill,
         [ON_MONITOR]      = monitor_only,
-        [ON_DO_REBALANCE] = do_rebalance,
-        [ON_STARTUP]      = arm_waits,
+        [ON_DO_REBALANCE] = lifecycle_do_rebalance,
+        [ON_STARTUP]      = lifecycle_arm_waits,
     },
     [STATUS_KILLED] = {
-        [VERB_KILL]       = hasten_kill,
+        [VERB_KILL]       = lifecycle_shorten_kill,
         [ON_MONITOR]      = monitor_only,
-        [ON_REMOVE]       = remove_topology,
-        [ON_STARTUP]      = arm_waits,
+        [ON_REMOVE]       = lifecycle_remove,
+        [ON_STARTUP]      = lifecycle_arm_waits,
     },
     /* clang-format on */
 };
@@ -62,14 +65,7 @@ static bool refuse_busy(const struct step *step)
     return fail(step->error, FAULT_BUSY, "%s is %s (%s in %s): only \"kill\" is accepted now",
                 topology->name, status_names[topology->status],
                 topology->status == STATUS_KILLED ? "removal" : "placement",
-                wait_left_text(step).text);
-}
-
-static void add_statuses(struct event *event, const char *from, const char *to)
-{
-    const char *const fields[] = { "from", from, "to", to };
-    for (int i = 0; i < (int)G_N_ELEMENTS(fields); i++)
-        g_ptr_array_insert(event->fields, i, g_strdup(fields[i]));
+                lifecycle_wait_left(step).text);
 }
 
 static bool command_new_topology(struct step *step)
@@ -79,13 +75,13 @@ static bool command_new_topology(struct step *step)
     topology->id = g_strdup_printf("%s-%" PRId64 "-%" PRId64, topology->name, step->state->seq + 1,
                                    step->now.wall / SECOND);
     step->change->topology_id = g_strdup(topology->id);
-    replace_topology(step, topology);
-    replace_assignment(step, assignment_new());
+    step_replace_topology(step, topology);
+    step_replace_assignment(step, assignment_new());
 
     step->event = step_event(step, verb_name(step->command->verb));
-    if (!topology_name_check(topology->name, step->error) || !submit_topology(step))
+    if (!topology_name_check(topology->name, step->error) || !lifecycle_submit(step))
         return false;
-    add_statuses(step->event, NULL, status_names[topology->status]);
+    step_add_statuses(step, STATUSES_FIRST, NULL, status_names[topology->status]);
     return true;
 }
 
@@ -114,7 +110,8 @@ static bool command_topology(struct step *step)
     step->event = step_event(step, verb_name(command->verb));
     if (!transition(step))
         return false;
-    add_statuses(step->event, status_names[from], status_names[step->topology->status]);
+    step_add_statuses(step, STATUSES_FIRST, status_names[from],
+                      status_names[step->topology->status]);
     return true;
 }
 
@@ -126,7 +123,7 @@ struct change *core_command(const struct state *state, const struct command *com
         step_begin(state, for_supervisor ? NULL : state_named(state, command->name), now);
     step.command = command;
     step.error = error;
-    if (!(for_supervisor ? command_supervisor(&step) : command_topology(&step)))
+    if (!(for_supervisor ? supervisors_command(&step) : command_topology(&step)))
         return step_end(&step, false);
 
     event_add(step.event, "user", command->user);
@@ -149,46 +146,6 @@ struct change *core_fire(const struct state *state, const char *topology_id, enu
     return step_end(&step, transition(&step));
 }
 
-bool core_has_work(const struct state *state)
-{
-    return !worklist_is_empty(&state->dirty_supervisors) ||
-           !worklist_is_empty(&state->dirty_topologies) ||
-           (state->free_slots > 0 && !worklist_is_empty(&state->waiting_for_slots)) ||
-           !worklist_is_empty(&state->tick_reviews);
-}
-
-static struct change *next_supervisor(struct state *state, struct moment now)
-{
-    g_autofree char *id = worklist_take(&state->dirty_supervisors);
-    const struct supervisor_entry *supervisor = state_supervisor(state, id);
-    struct step step = step_begin(state, NULL, now);
-    return step_end(&step, supervisor && review_supervisor(&step, supervisor));
-}
-
-static bool lacks_slots(const struct topology_entry *entry)
-{
-    return entry && entry->record &&
-           (int)entry->assignment->placements->len <
-               parallelism_workers(&entry->record->parallelism);
-}
-
-struct change *core_next(struct state *state, struct moment now)
-{
-    if (!worklist_is_empty(&state->dirty_supervisors))
-        return next_supervisor(state, now);
-
-    g_autofree char *id = worklist_take(&state->dirty_topologies);
-    if (!id && state->free_slots > 0)
-        id = worklist_take(&state->waiting_for_slots);
-    if (!id)
-        id = worklist_take(&state->tick_reviews);
-    if (!id)
-        return NULL;
-    if (state->free_slots == 0 && lacks_slots(state_topology(state, id)))
-        worklist_add(&state->waiting_for_slots, id);
-    return core_fire(state, id, ON_MONITOR, now);
-}
-
 struct change *core_announce_leader(const struct state *state, const char *host, int64_t term,
                                     struct moment now)
 {
@@ -197,50 +154,4 @@ struct change *core_announce_leader(const struct state *state, const char *host,
     event_add(event, "host", host);
     event_add_number(event, "term", term);
     return step_end(&step, true);
-}
-
-struct change *core_repair(const struct state *state, const char *id, struct record_damage damage,
-                           struct moment now)
-{
-    const char *reason = damage.deleted
-                             ? "a record was deleted from ZooKeeper, and is written again"
-                             : "a record was overwritten in ZooKeeper, and is written again";
-    if ((damage.deleted | damage.overwritten) == PART_SUPERVISOR) {
-        struct step step = step_begin(state, NULL, now);
-        return step_end(&step, repair_supervisor(&step, state_supervisor(state, id), reason));
-    }
-    const struct topology_entry *entry = state_topology(state, id);
-    if (!entry || !entry->record)
-        return NULL;
-    struct step step = step_begin(state, entry, now);
-    bool whole = damage.deleted == (PART_TOPOLOGY | PART_ASSIGNMENT);
-    struct event *event = step_event(&step, whole ? "remove" : "repair");
-    step.change->audited = true;
-    if (whole) {
-        add_statuses(event, status_names[step.topology->status], NULL);
-        event_add(event, "reason", "its records were deleted from ZooKeeper");
-        replace_topology(&step, NULL);
-        replace_assignment(&step, NULL);
-    } else {
-        event_add(event, "reason", reason);
-        edit_topology(&step);
-        edit_assignment(&step);
-        if (damage.overwritten & PART_ERRORS)
-            edit_errors(&step);
-    }
-    return step_end(&step, true);
-}
-
-struct topology *core_placeholder(const char *id, const char *damage)
-{
-    char *name = topology_name_of(id);
-    if (!name)
-        return NULL;
-    struct topology *topology = topology_new();
-    topology->id = g_strdup(id);
-    topology->name = name;
-    topology->status = STATUS_INACTIVE;
-    topology->rollout = ROLLOUT_NONE;
-    topology->damage = g_strdup(damage);
-    return topology;
 }

@@ -1,11 +1,12 @@
-/* The commands that begin a rollout, and the versions that they leave. */
-#include "liveness.h"
-#include "schedule.h"
+/* Adds versions to a topology, forgets old ones, and knows which ones have worked. */
+#include "versions.h"
+
+#include "health.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/limits.h"
 
-/* The newest version below `limit` that was rolled out whole, or NULL. */
-static const struct version *last_done(const struct topology *topology, int limit)
+const struct version *versions_last_done(const struct topology *topology, int limit)
 {
     const struct version *found = NULL;
     EACH (const struct version, version, topology->versions) {
@@ -23,19 +24,20 @@ static int workers_on(const struct assignment *assignment, int version)
     return count;
 }
 
-bool finish_first_version(struct step *step)
+bool versions_finish_first(struct step *step)
 {
     const GPtrArray *versions = step->topology->versions;
-    if (!version_has_become_done(step->state, step->entry, versions->pdata[0]))
+    if (!health_first_version_is_done(step->state, step->entry, versions->pdata[0]))
         return false;
-    ((struct version *)edit_topology(step)->versions->pdata[0])->rollout = ROLLOUT_DONE;
+    ((struct version *)step_edit_topology(step)->versions->pdata[0])->rollout = ROLLOUT_DONE;
     return true;
 }
 
-int version_for_new_workers(const struct topology *topology, const struct assignment *assignment)
+int versions_pick_for_new_worker(const struct topology *topology,
+                                 const struct assignment *assignment)
 {
     const struct version *current = topology_current(topology);
-    const struct version *proven = last_done(topology, INT_MAX);
+    const struct version *proven = versions_last_done(topology, INT_MAX);
     /* A first version that is still on trial is safer than a later one that is not done either. */
     const struct version *first = topology->versions->pdata[0];
     if (!proven && first->rollout == ROLLOUT_NONE)
@@ -48,7 +50,7 @@ int version_for_new_workers(const struct topology *topology, const struct assign
 /* Beyond the newest few, only what a worker runs or a rollback would return to is kept. */
 static void forget_old_versions(struct topology *topology, const struct assignment *assignment)
 {
-    const struct version *proven = last_done(topology, INT_MAX);
+    const struct version *proven = versions_last_done(topology, INT_MAX);
     for (int i = (int)topology->versions->len - LIMIT_VERSIONS; i-- > 0;) {
         const struct version *version = topology->versions->pdata[i];
         if (version != proven && workers_on(assignment, version->number) == 0)
@@ -56,10 +58,9 @@ static void forget_old_versions(struct topology *topology, const struct assignme
     }
 }
 
-/* Takes `digest`. A `source` of 0 means its own. */
-static struct version *add_version(struct step *step, int source, char *digest)
+struct version *versions_add(struct step *step, int source, char *digest)
 {
-    struct topology *topology = edit_topology(step);
+    struct topology *topology = step_edit_topology(step);
     const struct version *current = topology_current(topology);
     int number = current ? current->number + 1 : 1;
     struct version *version = topology_add_version(topology);
@@ -76,173 +77,15 @@ static struct version *add_version(struct step *step, int source, char *digest)
     return version;
 }
 
-/* Takes the spec. */
-static void store_files(struct step *step, const struct version *version, struct spec *spec)
+void versions_store_files(struct step *step, const struct version *version, struct spec *spec)
 {
     step->change->source = version->source;
     step->change->spec = spec;
 }
 
-struct version *store_version(struct step *step, struct spec *spec)
+struct version *versions_add_submitted(struct step *step, struct spec *spec)
 {
-    struct version *version = add_version(step, 0, g_strdup(step->command->digest));
-    store_files(step, version, spec);
+    struct version *version = versions_add(step, 0, g_strdup(step->command->digest));
+    versions_store_files(step, version, spec);
     return version;
-}
-
-static void begin_rollout(struct step *step)
-{
-    struct topology *topology = edit_topology(step);
-    topology->rollout = ROLLOUT_RUNNING;
-    topology->rollout_seq = step->event->seq;
-}
-
-static bool check_same_tasks(const struct step *step, const GPtrArray *components)
-{
-    const GPtrArray *fixed = step->topology->parallelism.components;
-    const char *mend = "tasks are fixed at submit, so kill it and submit it again";
-    EACH (const struct component, old, fixed) {
-        const struct component *new = components_find(components, old->name);
-        if (!new || strcmp(new->name, old->name) != 0)
-            return fail(step->error, FAULT_INVALID, "component %s is gone: %s", old->name, mend);
-        if (new->tasks != old->tasks)
-            return fail(step->error, FAULT_INVALID,
-                        "component %s would go from %d task%s to %d: %s, or keep %d under [tasks]",
-                        old->name, old->tasks, plural(old->tasks), new->tasks, mend, old->tasks);
-    }
-    EACH (const struct component, new, components) {
-        if (!components_find(fixed, new->name))
-            return fail(step->error, FAULT_INVALID, "component %s is new: %s", new->name, mend);
-    }
-    return true;
-}
-
-static bool answer_identical(struct step *step, const struct version *current)
-{
-    event_add_number(step->event, "version", current->number);
-    if (current->rollout == ROLLOUT_FAILED)
-        return step_answer(step,
-                           "the same as version %d, whose rollout failed: nothing restarts, but "
-                           "\"rollback %d\" would try it again",
-                           current->number, current->number);
-    return step_answer(step, "the same as version %d: nothing restarts", current->number);
-}
-
-bool apply_version(struct step *step)
-{
-    const struct command *command = step->command;
-    const struct version *current = topology_current(step->topology);
-    SCOPED(spec) *spec =
-        spec_parse(command->name, command->spec, strlen(command->spec), step->error);
-    if (!spec || !check_same_tasks(step, spec->components))
-        return false;
-    if (g_strcmp0(command->digest, current->digest) == 0) {
-        /* Only a supervisor would know if the stored copy was damaged. */
-        store_files(step, current, g_steal_pointer(&spec));
-        return answer_identical(step, current);
-    }
-    finish_first_version(step);
-    fail_rollout(step, "a newer version superseded it");
-    begin_rollout(step);
-    return step_answer(step, "rolling out version %d",
-                       store_version(step, g_steal_pointer(&spec))->number);
-}
-
-static const struct version *rollback_target(const struct step *step)
-{
-    const struct topology *topology = step->entry->record;
-    int asked = step->command->number;
-    const struct version *target = asked < 0
-                                       ? last_done(topology, topology_current(topology)->number)
-                                       : topology_version(topology, asked);
-    if (target && state_spec(step->entry, target))
-        return target;
-    if (target)
-        fail(step->error, FAULT_INVALID, "the stored copy of version %d is damaged: apply it again",
-             target->number);
-    else if (asked < 0)
-        fail(step->error, FAULT_INVALID,
-             "%s has no earlier version that was done: pick one in versions, and name it, or apply "
-             "a fixed one",
-             topology->name);
-    else
-        fail(step->error, FAULT_INVALID, "version %d of %s is not kept: see versions", asked,
-             topology->name);
-    return NULL;
-}
-
-/* A rollback undoes the counts of a file, and never those that an operator set instead. */
-static void keep_operators_counts(struct step *step, const struct spec *restored)
-{
-    struct topology *topology = edit_topology(step);
-    if (topology->parallelism.workers != topology->file_parallelism.workers)
-        topology->file_parallelism.workers = restored->workers;
-    EACH (const struct component, filed, restored->components) {
-        const struct component *in_force =
-            components_find(topology->parallelism.components, filed->name);
-        struct component *followed =
-            components_find(topology->file_parallelism.components, filed->name);
-        if (in_force && followed && in_force->executors != followed->executors)
-            followed->executors = filed->executors;
-    }
-}
-
-/* The rollback that took these files out of service, or NULL if none did. */
-static const struct version *rollback_away_from(const struct topology *topology,
-                                                const struct version *target)
-{
-    const struct version *next = topology_version(topology, target->number + 1);
-    return next && next->source != next->number && next->source != target->source ? next : NULL;
-}
-
-static void warn_of_return(struct step *step, const struct version *target)
-{
-    const struct version *undone = rollback_away_from(step->entry->record, target);
-    if (undone && step->command->number < 0)
-        step->change->warning = g_strdup_printf(
-            "version %d is the one that an earlier rollback replaced: if it is bad, "
-            "\"rollback %d\" undoes this",
-            target->number, undone->number);
-}
-
-bool roll_back(struct step *step)
-{
-    const struct version *target = rollback_target(step);
-    if (!target)
-        return false;
-    warn_of_return(step, target);
-    fail_rollout(step, "a rollback superseded it");
-    keep_operators_counts(step, state_spec(step->entry, target));
-    begin_rollout(step);
-    const struct version *version = add_version(step, target->source, g_strdup(target->digest));
-    event_add_number(step->event, "restores", target->number);
-    return step_answer(step, "rolling out version %d again, as version %d", target->number,
-                       version->number);
-}
-
-static bool restart_one(struct step *step, int worker)
-{
-    if (!assignment_find(step->assignment, worker))
-        return fail(step->error, FAULT_INVALID, "%s has no worker %d: see assignment",
-                    step->topology->name, worker);
-    event_add_number(step->event, "worker", worker);
-    struct plan plan = { .cause = "restart" };
-    plan.fates[worker] = FATE_RESTART;
-    schedule_workers(step, &plan);
-    return step_answer(step, "restarting worker %d", worker);
-}
-
-bool restart_workers(struct step *step)
-{
-    if (step->command->number >= 0)
-        return restart_one(step, step->command->number);
-    int count = (int)step->assignment->placements->len;
-    if (count == 0)
-        return step_answer(step, "no worker has a slot: nothing restarts");
-
-    EACH (struct placement, placement, edit_assignment(step)->placements)
-        placement->restart_due = true;
-    begin_rollout(step);
-    return step_answer(step, "restarting %d worker%s, %d at a time", count, plural(count),
-                       MIN(count, entry_rules(step->entry)->max_unavailable));
 }

@@ -1,0 +1,161 @@
+/*
+ * Checks and records apply, rollback and restart. rollout.c then replaces the workers, except that
+ * the restart of a single worker happens here, at once.
+ */
+#include "deploy.h"
+
+#include "rollout.h"
+#include "schedule.h"
+#include "versions.h"
+
+#include "topofs/base/each.h"
+
+static bool check_same_tasks(const struct step *step, const GPtrArray *components)
+{
+    const GPtrArray *fixed = step->topology->parallelism.components;
+    const char *mend = "tasks are fixed at submit, so kill it and submit it again";
+    EACH (const struct component, old, fixed) {
+        const struct component *new = components_find(components, old->name);
+        if (!new || strcmp(new->name, old->name) != 0)
+            return fail(step->error, FAULT_INVALID, "component %s is gone: %s", old->name, mend);
+        if (new->tasks != old->tasks)
+            return fail(step->error, FAULT_INVALID,
+                        "component %s would go from %d task%s to %d: %s, or keep %d under [tasks]",
+                        old->name, old->tasks, plural(old->tasks), new->tasks, mend, old->tasks);
+    }
+    EACH (const struct component, new, components) {
+        if (!components_find(fixed, new->name))
+            return fail(step->error, FAULT_INVALID, "component %s is new: %s", new->name, mend);
+    }
+    return true;
+}
+
+static bool answer_identical(struct step *step, const struct version *current)
+{
+    event_add_number(step->event, "version", current->number);
+    if (current->rollout == ROLLOUT_FAILED)
+        return step_answer(step,
+                           "the same as version %d, whose rollout failed: nothing restarts, but "
+                           "\"rollback %d\" would try it again",
+                           current->number, current->number);
+    return step_answer(step, "the same as version %d: nothing restarts", current->number);
+}
+
+bool deploy_apply(struct step *step)
+{
+    const struct command *command = step->command;
+    const struct version *current = topology_current(step->topology);
+    SCOPED(spec) *spec =
+        spec_parse(command->name, command->spec, strlen(command->spec), step->error);
+    if (!spec || !check_same_tasks(step, spec->components))
+        return false;
+    if (g_strcmp0(command->digest, current->digest) == 0) {
+        /* Only a supervisor would know if the stored copy was damaged. */
+        versions_store_files(step, current, g_steal_pointer(&spec));
+        return answer_identical(step, current);
+    }
+    versions_finish_first(step);
+    rollout_fail(step, "a newer version superseded it");
+    rollout_begin(step);
+    return step_answer(step, "rolling out version %d",
+                       versions_add_submitted(step, g_steal_pointer(&spec))->number);
+}
+
+static const struct version *rollback_target(const struct step *step)
+{
+    const struct topology *topology = step->entry->record;
+    int asked = step->command->number;
+    const struct version *target =
+        asked < 0 ? versions_last_done(topology, topology_current(topology)->number)
+                  : topology_version(topology, asked);
+    if (target && state_spec(step->entry, target))
+        return target;
+    if (target)
+        fail(step->error, FAULT_INVALID, "the stored copy of version %d is damaged: apply it again",
+             target->number);
+    else if (asked < 0)
+        fail(step->error, FAULT_INVALID,
+             "%s has no earlier version that was done: pick one in versions, and name it, or apply "
+             "a fixed one",
+             topology->name);
+    else
+        fail(step->error, FAULT_INVALID, "version %d of %s is not kept: see versions", asked,
+             topology->name);
+    return NULL;
+}
+
+/* A rollback undoes the counts of a file, and never those that an operator set instead. */
+static void keep_operators_counts(struct step *step, const struct spec *restored)
+{
+    struct topology *topology = step_edit_topology(step);
+    if (topology->parallelism.workers != topology->file_parallelism.workers)
+        topology->file_parallelism.workers = restored->workers;
+    EACH (const struct component, filed, restored->components) {
+        const struct component *in_force =
+            components_find(topology->parallelism.components, filed->name);
+        struct component *followed =
+            components_find(topology->file_parallelism.components, filed->name);
+        if (in_force && followed && in_force->executors != followed->executors)
+            followed->executors = filed->executors;
+    }
+}
+
+/* The rollback that took these files out of service, or NULL if none did. */
+static const struct version *rollback_away_from(const struct topology *topology,
+                                                const struct version *target)
+{
+    const struct version *next = topology_version(topology, target->number + 1);
+    return next && next->source != next->number && next->source != target->source ? next : NULL;
+}
+
+static void warn_of_return(struct step *step, const struct version *target)
+{
+    const struct version *undone = rollback_away_from(step->entry->record, target);
+    if (undone && step->command->number < 0)
+        step->change->warning = g_strdup_printf(
+            "version %d is the one that an earlier rollback replaced: if it is bad, "
+            "\"rollback %d\" undoes this",
+            target->number, undone->number);
+}
+
+bool deploy_rollback(struct step *step)
+{
+    const struct version *target = rollback_target(step);
+    if (!target)
+        return false;
+    warn_of_return(step, target);
+    rollout_fail(step, "a rollback superseded it");
+    keep_operators_counts(step, state_spec(step->entry, target));
+    rollout_begin(step);
+    const struct version *version = versions_add(step, target->source, g_strdup(target->digest));
+    event_add_number(step->event, "restores", target->number);
+    return step_answer(step, "rolling out version %d again, as version %d", target->number,
+                       version->number);
+}
+
+static bool restart_one(struct step *step, int worker)
+{
+    if (!assignment_find(step->assignment, worker))
+        return fail(step->error, FAULT_INVALID, "%s has no worker %d: see assignment",
+                    step->topology->name, worker);
+    event_add_number(step->event, "worker", worker);
+    struct plan plan = { .cause = "restart" };
+    plan.fates[worker] = FATE_RESTART;
+    schedule_workers(step, &plan);
+    return step_answer(step, "restarting worker %d", worker);
+}
+
+bool deploy_restart(struct step *step)
+{
+    if (step->command->number >= 0)
+        return restart_one(step, step->command->number);
+    int count = (int)step->assignment->placements->len;
+    if (count == 0)
+        return step_answer(step, "no worker has a slot: nothing restarts");
+
+    EACH (struct placement, placement, step_edit_assignment(step)->placements)
+        placement->restart_due = true;
+    rollout_begin(step);
+    return step_answer(step, "restarting %d worker%s, %d at a time", count, plural(count),
+                       MIN(count, entry_current_spec(step->entry)->max_unavailable));
+}

@@ -1,0 +1,123 @@
+/* Looks up the state's entries, and answers questions about them. It changes nothing. */
+#include "entries.h"
+
+#include "topofs/base/each.h"
+
+enum {
+    AVOIDED_SLOTS_TO_AVOID_HOST = 2
+};
+
+struct topology_entry *state_topology(const struct state *state, const char *id)
+{
+    return g_hash_table_lookup(state->topologies, id);
+}
+
+struct topology_entry *state_named(const struct state *state, const char *name)
+{
+    return g_hash_table_lookup(state->names, name);
+}
+
+struct supervisor_entry *state_supervisor(const struct state *state, const char *id)
+{
+    return g_hash_table_lookup(state->supervisors, id);
+}
+
+const struct spec *state_spec(const struct topology_entry *entry, const struct version *version)
+{
+    EACH (const struct stored_spec, stored, entry->specs) {
+        if (version && stored->source == version->source)
+            return stored->spec;
+    }
+    return NULL;
+}
+
+bool state_has_waited(const struct state *state, msec since, msec timeout, msec now)
+{
+    return now - MAX(since, state->trusted_since) > timeout;
+}
+
+const struct spec *entry_current_spec(const struct topology_entry *entry)
+{
+    static const struct spec cautious = { .message_timeout = 30 * SECOND, .max_unavailable = 1 };
+    const struct spec *spec = state_spec(entry, topology_current(entry->record));
+    return spec ? spec : &cautious;
+}
+
+msec entry_drain_wait(const struct topology_entry *entry, const struct supervisor_entry *draining)
+{
+    bool given = draining->record && draining->record->drain_wait != UNKNOWN;
+    return given ? draining->record->drain_wait : entry_current_spec(entry)->message_timeout;
+}
+
+bool supervisor_is_lost(const struct supervisor_entry *supervisor)
+{
+    return supervisor->record ? supervisor->record->lost : supervisor->silent;
+}
+
+/* A drained host is meant to be away. */
+enum supervisor_status supervisor_status_of(const struct supervisor *record, bool lost)
+{
+    return lost && record->drain != SUPERVISOR_DRAINED ? SUPERVISOR_LOST : record->drain;
+}
+
+bool supervisor_is_draining(const struct supervisor_entry *supervisor)
+{
+    return supervisor->record && supervisor->record->drain != SUPERVISOR_UP;
+}
+
+bool supervisor_is_holding(const struct supervisor_entry *supervisor)
+{
+    return supervisor->report && supervisor->report->hold != HOLD_NONE;
+}
+
+bool supervisor_takes_workers(const struct supervisor_entry *supervisor)
+{
+    return supervisor->record && supervisor->present && !supervisor->silent &&
+           !supervisor_is_lost(supervisor) && !supervisor_is_draining(supervisor) &&
+           !supervisor_is_holding(supervisor);
+}
+
+bool supervisor_offers_port(const struct supervisor_entry *supervisor, int port)
+{
+    const struct report *report = supervisor->report;
+    return report && slots_contain(report->slots, port) && !slots_contain(report->blocked, port);
+}
+
+bool supervisor_is_avoided(const struct supervisor *record)
+{
+    return record->avoided->len >= AVOIDED_SLOTS_TO_AVOID_HOST;
+}
+
+bool supervisor_avoids_port(const struct supervisor *record, int port)
+{
+    for (guint i = 0; i < record->avoided->len; i++) {
+        if (g_array_index(record->avoided, struct avoidance, i).port == port)
+            return true;
+    }
+    return false;
+}
+
+guint supervisor_slot_position(const GArray *assigned_slots, int port)
+{
+    guint low = 0;
+    guint high = assigned_slots->len;
+    while (low < high) {
+        guint middle = low + (high - low) / 2;
+        if (g_array_index(assigned_slots, struct assigned_slot, middle).port < port)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct assigned_slot *supervisor_assigned_slot(const struct supervisor_entry *supervisor,
+                                                     int port)
+{
+    guint at = supervisor_slot_position(supervisor->assigned_slots, port);
+    if (at == supervisor->assigned_slots->len)
+        return NULL;
+    const struct assigned_slot *assigned =
+        &g_array_index(supervisor->assigned_slots, struct assigned_slot, at);
+    return assigned->port == port ? assigned : NULL;
+}

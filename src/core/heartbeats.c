@@ -1,0 +1,144 @@
+/*
+ * Takes in the supervisors' reports, and times their silence. It uses only this mount's clock, and
+ * counts only the time in which this mount could have heard them.
+ */
+#include "state_edit.h"
+
+#include "topofs/base/each.h"
+
+static bool same_news(const struct worker_report *a, const struct worker_report *b)
+{
+    return b && a->generation == b->generation && a->state == b->state && a->pid == b->pid &&
+           a->restarts == b->restarts && a->failures == b->failures && a->stable == b->stable &&
+           a->exits->len == b->exits->len && g_strcmp0(a->message, b->message) == 0 &&
+           g_strcmp0(a->trouble, b->trouble) == 0 && strcmp(a->topology_id, b->topology_id) == 0;
+}
+
+static void touch_news(struct state *state, const struct report *one, const struct report *other)
+{
+    EACH (const struct worker_report, worker, one->workers) {
+        if (same_news(worker, report_find(other, worker->port)))
+            continue;
+        const struct topology_entry *entry = state_topology(state, worker->topology_id);
+        if (entry)
+            state_mark_topology(state, entry);
+    }
+}
+
+/* A supervisor has many topologies, and a report mostly has news of one. */
+static void touch_affected(struct state *state, const struct supervisor_entry *supervisor,
+                           const struct report *old)
+{
+    const struct report *report = supervisor->report;
+    if (!old || old->hold != report->hold || !slots_equal(old->slots, report->slots) ||
+        !slots_equal(old->blocked, report->blocked)) {
+        state_mark_involved(state, supervisor);
+        return;
+    }
+    state_mark_supervisor(state, supervisor);
+    touch_news(state, report, old);
+    touch_news(state, old, report);
+}
+
+/* It may have lost its orders, or may now have read those that retire a worker. */
+static void note_orders_seq(struct state *state, const struct supervisor_entry *supervisor)
+{
+    const struct report *report = supervisor->report;
+    if (report->hold == HOLD_NO_ORDERS || (report->hold == HOLD_NONE && report->orders_seq == 0))
+        worklist_add(&state->stale_orders, supervisor->id);
+    EACH_VALUE (const struct topology_entry, entry, supervisor->involved) {
+        if (entry->assignment->stopping->len > 0)
+            worklist_add(&state->dirty_topologies, entry->id);
+    }
+}
+
+static void hear(struct state *state, struct supervisor_entry *supervisor, msec now)
+{
+    supervisor->heard = now;
+    if (supervisor->present && !supervisor->silent)
+        return;
+    supervisor->present = true;
+    supervisor->silent = false;
+    state_recount_slots(state, supervisor);
+    state_mark_involved(state, supervisor);
+}
+
+void state_put_report(struct state *state, const char *id, struct report *report, msec now)
+{
+    struct supervisor_entry *supervisor = state_ensure_supervisor(state, id);
+    SCOPED(report) *old = supervisor->report;
+    supervisor->report = report;
+    supervisor->clock_offset = now - report->clock;
+    note_orders_seq(state, supervisor);
+    hear(state, supervisor, now);
+    state_recount_slots(state, supervisor);
+    touch_affected(state, supervisor, old);
+}
+
+void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, msec now)
+{
+    struct supervisor_entry *supervisor = state_supervisor(state, id);
+    if (supervisor->report->orders_seq != orders_seq) {
+        supervisor->report->orders_seq = orders_seq;
+        note_orders_seq(state, supervisor);
+    }
+    hear(state, supervisor, now);
+}
+
+/* Its last report stands: a supervisor that is being upgraded leaves its workers running. */
+void state_end_session(struct state *state, const char *id)
+{
+    struct supervisor_entry *supervisor = state_supervisor(state, id);
+    if (!supervisor || !supervisor->present)
+        return;
+    supervisor->present = false;
+    state_recount_slots(state, supervisor);
+    state_mark_supervisor(state, supervisor);
+}
+
+void state_tick(struct state *state, msec now)
+{
+    EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
+        if (!supervisor->silent &&
+            state_has_waited(state, supervisor->heard, state->policy.heartbeat_timeout, now)) {
+            supervisor->silent = true;
+            state_recount_slots(state, supervisor);
+            state_mark_involved(state, supervisor);
+        }
+        if (supervisor->avoid_until->len > 0)
+            worklist_add(&state->dirty_supervisors, supervisor->id);
+        /* What it waits for depends on the other supervisors too. */
+        if (supervisor->record && supervisor->record->drain == SUPERVISOR_DRAINING)
+            state_mark_supervisor(state, supervisor);
+    }
+    EACH_VALUE (const struct topology_entry, entry, state->due_at_next_tick)
+        worklist_add(&state->tick_reviews, entry->id);
+}
+
+void state_stand_by(struct state *state)
+{
+    worklist_clear(&state->dirty_supervisors);
+    worklist_clear(&state->dirty_topologies);
+    worklist_clear(&state->waiting_for_slots);
+    worklist_clear(&state->tick_reviews);
+    worklist_clear(&state->stale_orders);
+    g_ptr_array_set_size(state->delayed_events, 0);
+}
+
+void state_take_over(struct state *state, msec now)
+{
+    state->trusted_since = now;
+    EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
+        if (supervisor->silent && supervisor->record && !supervisor->record->lost) {
+            supervisor->silent = false;
+            state_recount_slots(state, supervisor);
+            state_mark_involved(state, supervisor);
+        }
+        worklist_add(&state->dirty_supervisors, supervisor->id);
+        worklist_add(&state->stale_orders, supervisor->id);
+    }
+    /* The sweep yields to news. */
+    worklist_clear(&state->dirty_topologies);
+    EACH_VALUE (const struct topology_entry, entry, state->topologies)
+        worklist_add(&state->tick_reviews, entry->id);
+}

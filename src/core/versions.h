@@ -1,0 +1,26 @@
+/* A topology's list of versions. */
+#pragma once
+
+#include "step.h"
+
+/*
+ * Adds a version for the step's command, and makes it current. It runs the stored files of version
+ * `source`, or its own if that is 0. The version takes ownership of `digest`.
+ */
+struct version *versions_add(struct step *step, int source, char *digest);
+/* Has the command's files stored as those of `version`. The change takes ownership of `spec`. */
+void versions_store_files(struct step *step, const struct version *version, struct spec *spec);
+/* Does both, for the files that came with a submit or an apply. */
+struct version *versions_add_submitted(struct step *step, struct spec *spec);
+
+/* Marks the first version as done once its workers are stable. Returns whether it did. */
+bool versions_finish_first(struct step *step);
+
+/* The newest version with a number below `limit` whose rollout is done, or NULL. */
+const struct version *versions_last_done(const struct topology *topology, int limit);
+/*
+ * The number of the version for a worker that has no placement yet. That is the current version if
+ * every worker runs it and it has not failed, and otherwise the last one that is known to work.
+ */
+int versions_pick_for_new_worker(const struct topology *topology,
+                                 const struct assignment *assignment);
