@@ -35,7 +35,7 @@ static void arm(struct state *state, const struct topology_entry *entry, struct 
     g_ptr_array_add(state->delayed_events, delayed_event);
 }
 
-static void keep_deadlines(struct state *state, struct topology_entry *entry, msec now)
+static void update_deadlines(struct state *state, struct topology_entry *entry, msec now)
 {
     const struct topology *topology = entry->record;
     int64_t wait_seq = status_pending_event(topology->status) ? topology->wait_seq : 0;
@@ -47,11 +47,11 @@ static void keep_deadlines(struct state *state, struct topology_entry *entry, ms
         if (!placement->leaving_seq)
             continue;
         msec wait = entry_drain_wait(entry, state_supervisor(state, placement->supervisor));
-        note_deadline(&entry->leave, placement->leaving_seq, wait, now);
-        arm(state, entry, &entry->leave, ON_MONITOR);
+        note_deadline(&entry->drain_pause, placement->leaving_seq, wait, now);
+        arm(state, entry, &entry->drain_pause, ON_MONITOR);
         return;
     }
-    entry->leave = (struct deadline){ 0 };
+    entry->drain_pause = (struct deadline){ 0 };
 }
 
 static void drop_unused_specs(struct topology_entry *entry)
@@ -75,10 +75,10 @@ static void drop_topology(struct state *state, struct topology_entry *entry, str
     g_hash_table_remove(state->topologies, entry->id);
 }
 
-static void finish_topology(struct state *state, struct topology_entry *entry, msec now,
-                            struct update *update)
+static void refresh_topology(struct state *state, struct topology_entry *entry, msec now,
+                             struct update *update)
 {
-    keep_deadlines(state, entry, now);
+    update_deadlines(state, entry, now);
     liveness_observe(state, entry, now);
     drop_unused_specs(entry);
 
@@ -92,8 +92,8 @@ static void finish_topology(struct state *state, struct topology_entry *entry, m
     g_ptr_array_add(update->topologies, publish_topology(state, entry, &assessment));
 }
 
-static void keep_avoidances(const struct state *state, struct supervisor_entry *supervisor,
-                            msec now)
+static void update_avoid_deadlines(const struct state *state, struct supervisor_entry *supervisor,
+                                   msec now)
 {
     g_autoptr(GArray) known = supervisor->avoid_until;
     supervisor->avoid_until = g_array_new(false, false, sizeof(struct deadline));
@@ -109,10 +109,10 @@ static void keep_avoidances(const struct state *state, struct supervisor_entry *
     }
 }
 
-static void finish_supervisor(struct state *state, struct supervisor_entry *supervisor, msec now,
-                              struct update *update)
+static void refresh_supervisor(struct state *state, struct supervisor_entry *supervisor, msec now,
+                               struct update *update)
 {
-    keep_avoidances(state, supervisor, now);
+    update_avoid_deadlines(state, supervisor, now);
     bool shown = supervisor->record && !supervisor->record->forgotten;
     if (shown)
         g_ptr_array_add(update->supervisors, publish_supervisor(state, supervisor));
@@ -129,14 +129,14 @@ void state_after_commit(struct state *state, msec now, struct update *update)
     for (char *id; (id = worklist_take(&state->changed_topologies)); g_free(id)) {
         struct topology_entry *entry = state_topology(state, id);
         if (entry && entry->record)
-            finish_topology(state, entry, now, update);
+            refresh_topology(state, entry, now, update);
         else if (entry)
             drop_topology(state, entry, update);
     }
     for (char *id; (id = worklist_take(&state->changed_supervisors)); g_free(id)) {
         struct supervisor_entry *supervisor = state_supervisor(state, id);
         if (supervisor)
-            finish_supervisor(state, supervisor, now, update);
+            refresh_supervisor(state, supervisor, now, update);
     }
     update->seq = state->seq;
 }

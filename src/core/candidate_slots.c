@@ -1,110 +1,121 @@
+/* Chooses a host and a port for each worker that needs a slot. */
 #include "candidate_slots.h"
 
 #include "topofs/base/each.h"
 
-struct offer {
+struct candidate_host {
     const struct supervisor_entry *supervisor;
-    int free;
-    int taken;    /* by this topology */
-    int previous; /* this topology's workers there so far */
+    int free;     /* open slots, which include those that this topology uses now */
+    int taken;    /* slots that this placement has taken so far */
+    int previous; /* this topology's workers there before this placement */
 };
 
-struct pool {
+struct candidate_slots {
     const struct state *state;
     const struct topology_entry *entry;
-    GArray *offers;
-    GHashTable *taken; /* of slot_key */
+    GArray *hosts;     /* of struct candidate_host */
+    GHashTable *taken; /* a set of slot_key() values */
 };
 
-static struct offer *offer_of(const struct pool *pool, const char *id)
+static struct candidate_host *find_host(const struct candidate_slots *candidates, const char *id)
 {
-    const struct supervisor_entry *supervisor = state_supervisor(pool->state, id);
-    for (guint i = 0; i < pool->offers->len; i++) {
-        struct offer *offer = &g_array_index(pool->offers, struct offer, i);
-        if (offer->supervisor == supervisor)
-            return offer;
+    const struct supervisor_entry *supervisor = state_supervisor(candidates->state, id);
+    for (guint i = 0; i < candidates->hosts->len; i++) {
+        struct candidate_host *host = &g_array_index(candidates->hosts, struct candidate_host, i);
+        if (host->supervisor == supervisor)
+            return host;
     }
     return NULL;
 }
 
-static void *slot_key(const struct pool *pool, const struct offer *offer, int port)
+static void *slot_key(const struct candidate_slots *candidates, const struct candidate_host *host,
+                      int port)
 {
-    gsize index = (gsize)(offer - &g_array_index(pool->offers, struct offer, 0));
+    gsize index = (gsize)(host - &g_array_index(candidates->hosts, struct candidate_host, 0));
     return GSIZE_TO_POINTER(index << 16 | (gsize)port);
 }
 
-static bool is_open(const struct pool *pool, const struct offer *offer, int port)
+/* Whether this topology may still take the port. */
+static bool is_open(const struct candidate_slots *candidates, const struct candidate_host *host,
+                    int port)
 {
-    const struct assigned_slot *assigned = supervisor_assigned_slot(offer->supervisor, port);
-    return (!assigned || assigned->topology == pool->entry) &&
-           supervisor_offers_port(offer->supervisor, port) &&
-           !g_hash_table_contains(pool->taken, slot_key(pool, offer, port));
+    const struct assigned_slot *assigned = supervisor_assigned_slot(host->supervisor, port);
+    return (!assigned || assigned->topology == candidates->entry) &&
+           supervisor_offers_port(host->supervisor, port) &&
+           !g_hash_table_contains(candidates->taken, slot_key(candidates, host, port));
 }
 
-struct pool *pool_new(const struct state *state, const struct topology_entry *entry)
+struct candidate_slots *candidate_slots_new(const struct state *state,
+                                            const struct topology_entry *entry)
 {
-    struct pool *pool = g_new(struct pool, 1);
-    *pool = (struct pool){
+    struct candidate_slots *candidates = g_new(struct candidate_slots, 1);
+    *candidates = (struct candidate_slots){
         .state = state,
         .entry = entry,
-        .offers = g_array_new(false, false, sizeof(struct offer)),
+        .hosts = g_array_new(false, false, sizeof(struct candidate_host)),
         .taken = g_hash_table_new(NULL, NULL),
     };
     EACH_VALUE (const struct supervisor_entry, supervisor, state->supervisors) {
-        struct offer offer = { .supervisor = supervisor, .free = supervisor->free_slots };
-        if (offer.free > 0 || supervisor_takes_workers(supervisor))
-            g_array_append_val(pool->offers, offer);
+        struct candidate_host host = { .supervisor = supervisor, .free = supervisor->free_slots };
+        if (host.free > 0 || supervisor_takes_workers(supervisor))
+            g_array_append_val(candidates->hosts, host);
     }
     if (!entry)
-        return pool;
+        return candidates;
     EACH (const struct placement, placement, entry->assignment->placements) {
-        struct offer *offer = offer_of(pool, placement->supervisor);
-        if (offer && supervisor_assigned_slot(offer->supervisor, placement->port) &&
-            is_open(pool, offer, placement->port)) {
-            offer->free++;
-            offer->previous++;
+        struct candidate_host *host = find_host(candidates, placement->supervisor);
+        if (host && supervisor_assigned_slot(host->supervisor, placement->port) &&
+            is_open(candidates, host, placement->port)) {
+            host->free++;
+            host->previous++;
         }
     }
-    return pool;
+    return candidates;
 }
 
-void pool_free(struct pool *pool)
+void candidate_slots_free(struct candidate_slots *candidates)
 {
-    g_array_unref(pool->offers);
-    g_hash_table_unref(pool->taken);
-    g_free(pool);
+    g_array_unref(candidates->hosts);
+    g_hash_table_unref(candidates->taken);
+    g_free(candidates);
 }
 
-static void take_port(struct pool *pool, struct offer *offer, int port)
+static void take_port(struct candidate_slots *candidates, struct candidate_host *host, int port)
 {
-    offer->free -= is_open(pool, offer, port);
-    offer->taken++;
-    g_hash_table_add(pool->taken, slot_key(pool, offer, port));
+    host->free -= is_open(candidates, host, port);
+    host->taken++;
+    g_hash_table_add(candidates->taken, slot_key(candidates, host, port));
 }
 
-void pool_keep(struct pool *pool, const struct placement *placement)
+void candidate_slots_keep(struct candidate_slots *candidates, const struct placement *placement)
 {
-    struct offer *offer = offer_of(pool, placement->supervisor);
-    if (offer)
-        take_port(pool, offer, placement->port);
+    struct candidate_host *host = find_host(candidates, placement->supervisor);
+    if (host)
+        take_port(candidates, host, placement->port);
 }
 
-static int reluctance(const struct pool *pool, const struct offer *offer,
-                      const struct supervisor_entry *shunned)
+/*
+ * 0 for a good host, 1 if only avoided slots are left, and 2 for the host where the worker failed.
+ */
+static int penalty_of(const struct candidate_slots *candidates, const struct candidate_host *host,
+                      const struct supervisor_entry *failed_on)
 {
-    const struct supervisor_entry *supervisor = offer->supervisor;
-    if (supervisor == shunned)
+    const struct supervisor_entry *supervisor = host->supervisor;
+    if (supervisor == failed_on)
         return 2;
     const GArray *avoided = supervisor->record->avoided;
     if (avoided->len == 0)
         return 0;
     return supervisor_is_avoided(supervisor->record) ||
-           (offer->free == 1 &&
-            is_open(pool, offer, g_array_index(avoided, struct avoidance, 0).port));
+           (host->free == 1 &&
+            is_open(candidates, host, g_array_index(avoided, struct avoidance, 0).port));
 }
 
-/* Past the rule, a tie goes to where a worker need not move, and then by name. */
-static bool is_better(const struct offer *a, const struct offer *b)
+/*
+ * The fewest workers win, and then the most free slots. A tie goes to the host where a worker need
+ * not move, and then to the first id.
+ */
+static bool is_better(const struct candidate_host *a, const struct candidate_host *b)
 {
     if (a->taken != b->taken)
         return a->taken < b->taken;
@@ -115,60 +126,62 @@ static bool is_better(const struct offer *a, const struct offer *b)
     return strcmp(a->supervisor->id, b->supervisor->id) < 0;
 }
 
-static struct offer *best_offer(const struct pool *pool, const struct supervisor_entry *shunned)
+static struct candidate_host *best_host(const struct candidate_slots *candidates,
+                                        const struct supervisor_entry *failed_on)
 {
-    struct offer *best = NULL;
+    struct candidate_host *best = NULL;
     int least = INT_MAX;
-    for (guint i = 0; i < pool->offers->len; i++) {
-        struct offer *offer = &g_array_index(pool->offers, struct offer, i);
-        if (offer->free == 0 || (best && least == 0 && !is_better(offer, best)))
+    for (guint i = 0; i < candidates->hosts->len; i++) {
+        struct candidate_host *host = &g_array_index(candidates->hosts, struct candidate_host, i);
+        if (host->free == 0 || (best && least == 0 && !is_better(host, best)))
             continue;
-        int level = reluctance(pool, offer, shunned);
-        if (!best || level < least || (level == least && is_better(offer, best))) {
-            best = offer;
-            least = level;
+        int penalty = penalty_of(candidates, host, failed_on);
+        if (!best || penalty < least || (penalty == least && is_better(host, best))) {
+            best = host;
+            least = penalty;
         }
     }
     return best;
 }
 
-/* A port whose last worker is still stopping would make the new one wait. */
-static int best_port(const struct pool *pool, const struct offer *offer)
+/* Prefers an idle port: on one whose last worker is still stopping, the new one would wait. */
+static int best_port(const struct candidate_slots *candidates, const struct candidate_host *host)
 {
-    const struct supervisor_entry *supervisor = offer->supervisor;
+    const struct supervisor_entry *supervisor = host->supervisor;
     const GArray *slots = supervisor->report->slots;
     int best = 0;
     int least = INT_MAX;
     for (guint i = 0; i < slots->len && least > 0; i++) {
         int port = g_array_index(slots, int, i);
-        if (!is_open(pool, offer, port))
+        if (!is_open(candidates, host, port))
             continue;
         bool busy =
             supervisor_assigned_slot(supervisor, port) || report_find(supervisor->report, port);
-        int level = supervisor_avoids_port(supervisor->record, port) ? 2 : busy;
-        if (level < least) {
+        int penalty = supervisor_avoids_port(supervisor->record, port) ? 2 : busy;
+        if (penalty < least) {
             best = port;
-            least = level;
+            least = penalty;
         }
     }
     return best;
 }
 
-struct slot pool_take(struct pool *pool, const char *shunned)
+struct chosen_slot candidate_slots_take(struct candidate_slots *candidates, const char *failed_on)
 {
-    struct offer *offer = best_offer(pool, shunned ? state_supervisor(pool->state, shunned) : NULL);
-    if (!offer)
-        return (struct slot){ 0 };
-    struct slot slot = { offer->supervisor, best_port(pool, offer) };
-    take_port(pool, offer, slot.port);
+    struct candidate_host *host =
+        best_host(candidates, failed_on ? state_supervisor(candidates->state, failed_on) : NULL);
+    if (!host)
+        return (struct chosen_slot){ 0 };
+    struct chosen_slot slot = { host->supervisor, best_port(candidates, host) };
+    take_port(candidates, host, slot.port);
     return slot;
 }
 
-bool pool_redeem(struct pool *pool, const struct placement *placement)
+bool candidate_slots_match(struct candidate_slots *candidates, const struct placement *placement)
 {
-    struct offer *offer = offer_of(pool, placement->supervisor);
-    if (!offer || offer->taken == 0 || !supervisor_offers_port(offer->supervisor, placement->port))
+    struct candidate_host *host = find_host(candidates, placement->supervisor);
+    if (!host || host->taken == 0 || !supervisor_offers_port(host->supervisor, placement->port))
         return false;
-    offer->taken--;
+    host->taken--;
     return true;
 }

@@ -1,27 +1,32 @@
-/* The slots that one topology may choose from: the free ones, and those that it holds now. */
+/* The slots that one topology may choose from: the free ones, and those that it uses now. */
 #pragma once
 
 #include "entries.h"
 
-struct slot {
-    const struct supervisor_entry *supervisor; /* NULL for no slot */
+struct chosen_slot {
+    const struct supervisor_entry *supervisor; /* NULL if there was no slot to take */
     int port;
 };
 
-struct pool;
+struct candidate_slots;
 
 /* `entry` is NULL for a topology that is being submitted. */
-struct pool *pool_new(const struct state *state, const struct topology_entry *entry);
-void pool_free(struct pool *pool);
-DEFINE_SCOPED(pool)
+struct candidate_slots *candidate_slots_new(const struct state *state,
+                                            const struct topology_entry *entry);
+void candidate_slots_free(struct candidate_slots *candidates);
+DEFINE_SCOPED(candidate_slots)
 
 /* Takes the slot that a worker already has. */
-void pool_keep(struct pool *pool, const struct placement *placement);
+void candidate_slots_keep(struct candidate_slots *candidates, const struct placement *placement);
 /*
- * Takes a slot on the supervisor with the fewest of this topology's workers, and then the most
- * free slots. Avoided slots, and after them the supervisor `shunned`, are last resorts.
+ * Takes a slot on the supervisor with the fewest of this topology's workers, and then with the most
+ * free slots. An avoided slot is a last resort. The very last is the supervisor `failed_on`, which
+ * may be NULL.
  */
-struct slot pool_take(struct pool *pool, const char *shunned);
+struct chosen_slot candidate_slots_take(struct candidate_slots *candidates, const char *failed_on);
 
-/* Gives up one slot that pool_take gave on the placement's supervisor, if it could stand there. */
-bool pool_redeem(struct pool *pool, const struct placement *placement);
+/*
+ * Whether a worker may stay where it is, given the slots that candidate_slots_take has chosen. If
+ * so, it uses up one of those chosen on its supervisor.
+ */
+bool candidate_slots_match(struct candidate_slots *candidates, const struct placement *placement);

@@ -13,19 +13,19 @@
 static bool check_same_tasks(const struct step *step, const GPtrArray *components)
 {
     const GPtrArray *fixed = step->topology->parallelism.components;
-    const char *mend = "tasks are fixed at submit, so kill it and submit it again";
+    const char *advice = "tasks are fixed at submit, so kill it and submit it again";
     EACH (const struct component, old, fixed) {
         const struct component *new = components_find(components, old->name);
         if (!new || strcmp(new->name, old->name) != 0)
-            return fail(step->error, FAULT_INVALID, "component %s is gone: %s", old->name, mend);
+            return fail(step->error, FAULT_INVALID, "component %s is gone: %s", old->name, advice);
         if (new->tasks != old->tasks)
             return fail(step->error, FAULT_INVALID,
                         "component %s would go from %d task%s to %d: %s, or keep %d under [tasks]",
-                        old->name, old->tasks, plural(old->tasks), new->tasks, mend, old->tasks);
+                        old->name, old->tasks, plural(old->tasks), new->tasks, advice, old->tasks);
     }
     EACH (const struct component, new, components) {
         if (!components_find(fixed, new->name))
-            return fail(step->error, FAULT_INVALID, "component %s is new: %s", new->name, mend);
+            return fail(step->error, FAULT_INVALID, "component %s is new: %s", new->name, advice);
     }
     return true;
 }
@@ -90,13 +90,13 @@ static void keep_operators_counts(struct step *step, const struct spec *restored
     struct topology *topology = step_edit_topology(step);
     if (topology->parallelism.workers != topology->file_parallelism.workers)
         topology->file_parallelism.workers = restored->workers;
-    EACH (const struct component, filed, restored->components) {
+    EACH (const struct component, in_file, restored->components) {
         const struct component *in_force =
-            components_find(topology->parallelism.components, filed->name);
-        struct component *followed =
-            components_find(topology->file_parallelism.components, filed->name);
-        if (in_force && followed && in_force->executors != followed->executors)
-            followed->executors = filed->executors;
+            components_find(topology->parallelism.components, in_file->name);
+        struct component *applied =
+            components_find(topology->file_parallelism.components, in_file->name);
+        if (in_force && applied && in_force->executors != applied->executors)
+            applied->executors = in_file->executors;
     }
 }
 
@@ -140,7 +140,7 @@ static bool restart_one(struct step *step, int worker)
                     step->topology->name, worker);
     event_add_number(step->event, "worker", worker);
     struct plan plan = { .cause = "restart" };
-    plan.fates[worker] = FATE_RESTART;
+    plan.actions[worker] = PLACE_RESTART;
     schedule_workers(step, &plan);
     return step_answer(step, "restarting worker %d", worker);
 }

@@ -42,11 +42,11 @@ static bool move_when_due(struct step *step, const struct placement *leaving)
         step_edit_placement(step, leaving->worker)->leaving_seq = 0;
         return true;
     }
-    const struct deadline *deadline = &step->entry->leave;
+    const struct deadline *deadline = &step->entry->drain_pause;
     if (deadline->seq != leaving->leaving_seq || step->now.steady < deadline->due)
         return false;
     struct plan plan = { .cause = "drain" };
-    plan.fates[leaving->worker] = FATE_MOVE;
+    plan.actions[leaving->worker] = PLACE_MOVE;
     return schedule_workers(step, &plan);
 }
 

@@ -10,14 +10,14 @@
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 
-static void note_trouble(struct assessment *sum, const struct placement *placement,
-                         const struct liveness *liveness)
+static void note_problems(struct assessment *sum, const struct placement *placement,
+                          const struct liveness *liveness)
 {
     int failures = liveness->report ? liveness->report->failures : 0;
-    bool fled = placement->failed_on && !liveness->stable;
+    bool was_moved = placement->failed_on && !liveness->stable;
     if (placement->overdue && liveness->state != WORKER_RUNNING) {
         sum->overdue = placement;
-    } else if ((failures > 0 || fled) && (!sum->failing || failures > sum->failures)) {
+    } else if ((failures > 0 || was_moved) && (!sum->failing || failures > sum->failures)) {
         sum->failing = placement;
         sum->failures = failures;
     }
@@ -35,11 +35,11 @@ static void note_trouble(struct assessment *sum, const struct placement *placeme
 
 static enum health health_of(const struct assessment *sum)
 {
-    bool whole = sum->placed > 0 && sum->placed >= sum->wanted && !sum->failing && !sum->overdue &&
-                 !sum->host_fault;
-    if (whole && sum->running == sum->placed)
+    bool complete = sum->placed > 0 && sum->placed >= sum->wanted && !sum->failing &&
+                    !sum->overdue && !sum->host_fault;
+    if (complete && sum->running == sum->placed)
         return HEALTH_HEALTHY;
-    if (whole && sum->running + sum->starting == sum->placed)
+    if (complete && sum->running + sum->starting == sum->placed)
         return HEALTH_STARTING;
     return sum->running == 0 ? HEALTH_DOWN : HEALTH_DEGRADED;
 }
@@ -57,14 +57,14 @@ struct assessment health_assess(const struct state *state, const struct topology
         sum.starting += liveness.state == WORKER_STARTING;
         sum.stable += liveness.stable;
         sum.updated += current && placement->version == current->number && !placement->restart_due;
-        note_trouble(&sum, placement, &liveness);
+        note_problems(&sum, placement, &liveness);
     }
     sum.health = health_of(&sum);
     return sum;
 }
 
 /* What the shell means by it. */
-static const char *gloss(const char *exit)
+static const char *explain_exit(const char *exit)
 {
     if (strcmp(exit, "127") == 0)
         return ", command not found";
@@ -88,7 +88,8 @@ static char *explain_failures(const struct placement *placement, const struct li
         g_string_append_printf(reason, "%d times in a row", report->failures);
     if (report->exits->len > 0) {
         const struct worker_exit *last = report->exits->pdata[report->exits->len - 1];
-        g_string_append_printf(reason, " (exit %s%s): see errors", last->how, gloss(last->how));
+        g_string_append_printf(reason, " (exit %s%s): see errors", last->how,
+                               explain_exit(last->how));
     }
     return g_string_free(reason, false);
 }
@@ -185,7 +186,7 @@ enum deployment health_deployment(const struct topology *topology, const struct 
     if (sum->placed >= sum->wanted && sum->updated == sum->placed && sum->stable == sum->placed)
         return DEPLOYMENT_DONE;
     /* A first version has no rollout to fail, and whoever waits for it must still learn. */
-    bool fled = sum->failing && sum->failing->failed_on;
-    bool failed = sum->failures >= FAILURES_TO_HALT_ROLLOUT || fled || sum->overdue;
+    bool was_moved = sum->failing && sum->failing->failed_on;
+    bool failed = sum->failures >= FAILURES_TO_HALT_ROLLOUT || was_moved || sum->overdue;
     return failed ? DEPLOYMENT_FAILED : DEPLOYMENT_PENDING;
 }

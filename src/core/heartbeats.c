@@ -6,7 +6,7 @@
 
 #include "topofs/base/each.h"
 
-static bool same_news(const struct worker_report *a, const struct worker_report *b)
+static bool is_unchanged(const struct worker_report *a, const struct worker_report *b)
 {
     return b && a->generation == b->generation && a->state == b->state && a->pid == b->pid &&
            a->restarts == b->restarts && a->failures == b->failures && a->stable == b->stable &&
@@ -14,10 +14,11 @@ static bool same_news(const struct worker_report *a, const struct worker_report 
            g_strcmp0(a->trouble, b->trouble) == 0 && strcmp(a->topology_id, b->topology_id) == 0;
 }
 
-static void touch_news(struct state *state, const struct report *one, const struct report *other)
+static void mark_changed_workers(struct state *state, const struct report *one,
+                                 const struct report *other)
 {
     EACH (const struct worker_report, worker, one->workers) {
-        if (same_news(worker, report_find(other, worker->port)))
+        if (is_unchanged(worker, report_find(other, worker->port)))
             continue;
         const struct topology_entry *entry = state_topology(state, worker->topology_id);
         if (entry)
@@ -26,8 +27,8 @@ static void touch_news(struct state *state, const struct report *one, const stru
 }
 
 /* A supervisor has many topologies, and a report mostly has news of one. */
-static void touch_affected(struct state *state, const struct supervisor_entry *supervisor,
-                           const struct report *old)
+static void mark_affected(struct state *state, const struct supervisor_entry *supervisor,
+                          const struct report *old)
 {
     const struct report *report = supervisor->report;
     if (!old || old->hold != report->hold || !slots_equal(old->slots, report->slots) ||
@@ -36,8 +37,8 @@ static void touch_affected(struct state *state, const struct supervisor_entry *s
         return;
     }
     state_mark_supervisor(state, supervisor);
-    touch_news(state, report, old);
-    touch_news(state, old, report);
+    mark_changed_workers(state, report, old);
+    mark_changed_workers(state, old, report);
 }
 
 /* It may have lost its orders, or may now have read those that retire a worker. */
@@ -52,7 +53,7 @@ static void note_orders_seq(struct state *state, const struct supervisor_entry *
     }
 }
 
-static void hear(struct state *state, struct supervisor_entry *supervisor, msec now)
+static void note_heartbeat(struct state *state, struct supervisor_entry *supervisor, msec now)
 {
     supervisor->heard = now;
     if (supervisor->present && !supervisor->silent)
@@ -70,9 +71,9 @@ void state_put_report(struct state *state, const char *id, struct report *report
     supervisor->report = report;
     supervisor->clock_offset = now - report->clock;
     note_orders_seq(state, supervisor);
-    hear(state, supervisor, now);
+    note_heartbeat(state, supervisor, now);
     state_recount_slots(state, supervisor);
-    touch_affected(state, supervisor, old);
+    mark_affected(state, supervisor, old);
 }
 
 void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, msec now)
@@ -82,7 +83,7 @@ void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, m
         supervisor->report->orders_seq = orders_seq;
         note_orders_seq(state, supervisor);
     }
-    hear(state, supervisor, now);
+    note_heartbeat(state, supervisor, now);
 }
 
 /* Its last report stands: a supervisor that is being upgraded leaves its workers running. */
@@ -112,7 +113,7 @@ void state_tick(struct state *state, msec now)
             state_mark_supervisor(state, supervisor);
     }
     EACH_VALUE (const struct topology_entry, entry, state->due_at_next_tick)
-        worklist_add(&state->tick_reviews, entry->id);
+        worklist_add(&state->tick_topologies, entry->id);
 }
 
 void state_stand_by(struct state *state)
@@ -120,7 +121,7 @@ void state_stand_by(struct state *state)
     worklist_clear(&state->dirty_supervisors);
     worklist_clear(&state->dirty_topologies);
     worklist_clear(&state->waiting_for_slots);
-    worklist_clear(&state->tick_reviews);
+    worklist_clear(&state->tick_topologies);
     worklist_clear(&state->stale_orders);
     g_ptr_array_set_size(state->delayed_events, 0);
 }
@@ -140,5 +141,5 @@ void state_take_over(struct state *state, msec now)
     /* The sweep yields to news. */
     worklist_clear(&state->dirty_topologies);
     EACH_VALUE (const struct topology_entry, entry, state->topologies)
-        worklist_add(&state->tick_reviews, entry->id);
+        worklist_add(&state->tick_topologies, entry->id);
 }

@@ -10,14 +10,14 @@
 
 #include "topofs/base/each.h"
 
-static bool answer_with_placement(struct step *step, const char *lead)
+static bool answer_with_placement(struct step *step, const char *prefix)
 {
     int wanted = parallelism_workers(&step->topology->parallelism);
     int placed = (int)step->assignment->placements->len;
     if (placed < wanted)
-        return step_answer(step, "%s, with slots for only %d of %d worker%s", lead, placed, wanted,
-                           plural(wanted));
-    return step_answer(step, "%s, with %d worker%s%s", lead, wanted, plural(wanted),
+        return step_answer(step, "%s, with slots for only %d of %d worker%s", prefix, placed,
+                           wanted, plural(wanted));
+    return step_answer(step, "%s, with %d worker%s%s", prefix, wanted, plural(wanted),
                        wanted < step->topology->parallelism.workers ? ": one for each executor"
                                                                     : "");
 }
@@ -120,7 +120,7 @@ static bool wait_is_over(const struct step *step)
 
 bool lifecycle_arm_waits(struct step *step)
 {
-    step->change->rearms = step->entry->pending.seq || step->entry->leave.seq;
+    step->change->rearms = step->entry->pending.seq || step->entry->drain_pause.seq;
     return step->change->rearms;
 }
 
@@ -168,7 +168,7 @@ static bool refuse_component(const struct step *step, const char *name)
  * An operator's count is newer than the file of a rollout in progress, so that file's count is
  * marked as followed already.
  */
-static const struct spec *file_to_overrule(const struct step *step)
+static const struct spec *spec_being_rolled_out(const struct step *step)
 {
     const struct version *current = topology_current(step->topology);
     return current->rollout == ROLLOUT_RUNNING ? state_spec(step->entry, current) : NULL;
@@ -176,7 +176,7 @@ static const struct spec *file_to_overrule(const struct step *step)
 
 static void set_workers(struct step *step, struct parallelism *parallelism, int workers)
 {
-    const struct spec *spec = file_to_overrule(step);
+    const struct spec *spec = spec_being_rolled_out(step);
     parallelism->workers = workers;
     if (spec)
         step_edit_topology(step)->file_parallelism.workers = spec->workers;
@@ -185,7 +185,7 @@ static void set_workers(struct step *step, struct parallelism *parallelism, int 
 
 static bool set_executors(struct step *step, struct parallelism *parallelism)
 {
-    const struct spec *spec = file_to_overrule(step);
+    const struct spec *spec = spec_being_rolled_out(step);
     g_autoptr(GString) summary = g_string_new(NULL);
     EACH (const struct executor_count, asked, step->command->executors) {
         struct component *component = components_find(parallelism->components, asked->component);
@@ -195,12 +195,12 @@ static bool set_executors(struct step *step, struct parallelism *parallelism)
         g_string_append_printf(summary, "%s%s:%d", summary->len ? "," : "", component->name,
                                component->executors);
 
-        const struct component *filed =
+        const struct component *in_file =
             spec ? components_find(spec->components, component->name) : NULL;
-        struct component *followed =
+        struct component *applied =
             components_find(step_edit_topology(step)->file_parallelism.components, component->name);
-        if (filed && followed)
-            followed->executors = filed->executors;
+        if (in_file && applied)
+            applied->executors = in_file->executors;
     }
     if (summary->len)
         event_add(step->event, "executors", summary->str);

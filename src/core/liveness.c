@@ -55,10 +55,10 @@ void liveness_observe(const struct state *state, struct topology_entry *entry, m
                 (struct observation){ .generation = placement->generation, .since = now };
 
         const struct worker_report *report = liveness_of(state, entry, placement).report;
-        if (observation->deferred || (observation->ran && observation->named))
+        if (observation->deferred || (observation->ran && observation->reported))
             observation->since = now;
         observation->deferred = assignment_defers(entry->assignment, placement);
-        observation->named = report != NULL;
+        observation->reported = report != NULL;
         observation->ran = observation->ran || (report && report->state != WORKER_STARTING);
         if (report && report->state == WORKER_RUNNING)
             observation->ready_pid = report->pid;
@@ -69,7 +69,7 @@ void liveness_observe(const struct state *state, struct topology_entry *entry, m
 }
 
 /* The silence of a supervisor is judged for all its workers at once, and a hold stops no worker. */
-static bool can_be_judged(const struct liveness *liveness, const struct observation *observation)
+static bool can_be_timed(const struct liveness *liveness, const struct observation *observation)
 {
     return observation && !observation->deferred && liveness->supervisor->present &&
            !supervisor_is_holding(liveness->supervisor) && liveness->state != WORKER_UNKNOWN;
@@ -80,7 +80,7 @@ bool liveness_is_overdue(const struct state *state, const struct topology_entry 
 {
     const struct observation *observation = observation_of(entry, placement);
     struct liveness liveness = liveness_of(state, entry, placement);
-    if (!can_be_judged(&liveness, observation) || liveness.state == WORKER_LOST)
+    if (!can_be_timed(&liveness, observation) || liveness.state == WORKER_LOST)
         return false;
     if (liveness.report && liveness.report->extended_until &&
         now < liveness.report->extended_until + liveness.supervisor->clock_offset)
@@ -105,7 +105,7 @@ bool liveness_is_dead(const struct state *state, const struct topology_entry *en
 {
     const struct observation *observation = observation_of(entry, placement);
     struct liveness liveness = liveness_of(state, entry, placement);
-    return can_be_judged(&liveness, observation) && observation->ran && !observation->named &&
+    return can_be_timed(&liveness, observation) && observation->ran && !observation->reported &&
            !liveness.report &&
            state_has_waited(state, observation->since, state->policy.heartbeat_timeout, now);
 }

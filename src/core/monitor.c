@@ -15,7 +15,7 @@
 
 #include "topofs/base/each.h"
 
-static bool report_lost_assignment(struct step *step)
+static bool replace_placeholder(struct step *step)
 {
     if (!step->assignment->is_placeholder)
         return false;
@@ -26,7 +26,7 @@ static bool report_lost_assignment(struct step *step)
     return true;
 }
 
-static int64_t recorded_until(const struct errors *errors, const struct placement *placement)
+static int64_t last_recorded_exit(const struct errors *errors, const struct placement *placement)
 {
     for (guint i = 0; i < errors->marks->len; i++) {
         const struct exit_mark *mark = &g_array_index(errors->marks, struct exit_mark, i);
@@ -75,7 +75,7 @@ static bool record_exits(struct step *step)
             liveness_of(step->state, step->entry, placement).report;
         if (!report || report->exits->len == 0)
             continue;
-        int64_t recorded = recorded_until(step->entry->errors, placement);
+        int64_t recorded = last_recorded_exit(step->entry->errors, placement);
         EACH (const struct worker_exit, exit, report->exits) {
             if (exit->stamp > recorded)
                 record_exit(step, placement, exit);
@@ -109,22 +109,22 @@ static bool release_stopped_workers(struct step *step)
     return step->change->assignment != NULL;
 }
 
-static const char *first_lost_supervisor(const struct step *step, struct plan *plan)
+static const char *plan_moves_from_lost(const struct step *step, struct plan *plan)
 {
     const char *lost = NULL;
     EACH (const struct placement, placement, step->entry->assignment->placements) {
         if (supervisor_is_lost(state_supervisor(step->state, placement->supervisor))) {
-            plan->fates[placement->worker] = FATE_MOVE;
+            plan->actions[placement->worker] = PLACE_MOVE;
             lost = lost ? lost : placement->supervisor;
         }
     }
     return lost;
 }
 
-static bool leave_lost(struct step *step, bool (*place)(struct step *, const struct plan *))
+static bool vacate_lost(struct step *step, bool (*place)(struct step *, const struct plan *))
 {
     struct plan plan = { .cause = "supervisor-lost" };
-    const char *lost = first_lost_supervisor(step, &plan);
+    const char *lost = plan_moves_from_lost(step, &plan);
     if (!lost || !place(step, &plan))
         return false;
     struct assignment *assignment = step_edit_assignment(step);
@@ -135,12 +135,12 @@ static bool leave_lost(struct step *step, bool (*place)(struct step *, const str
 
 static bool move_from_lost(struct step *step)
 {
-    return leave_lost(step, schedule_workers);
+    return vacate_lost(step, schedule_workers);
 }
 
-static bool clear_from_lost(struct step *step)
+static bool remove_from_lost(struct step *step)
 {
-    return leave_lost(step, schedule_remove_workers);
+    return vacate_lost(step, schedule_remove_workers);
 }
 
 static bool slot_is_unusable(const struct liveness *liveness, const struct placement *placement)
@@ -154,8 +154,8 @@ static bool slot_is_unusable(const struct liveness *liveness, const struct place
 }
 
 /* Only once: if it fails there too, the code is the likelier cause. */
-static bool should_flee(const struct step *step, const struct liveness *liveness,
-                        const struct placement *placement)
+static bool should_move_failing(const struct step *step, const struct liveness *liveness,
+                                const struct placement *placement)
 {
     if (!liveness->report || liveness->report->failures < FAILURES_TO_MOVE ||
         placement->failed_on || liveness->state == WORKER_LOST ||
@@ -165,39 +165,39 @@ static bool should_flee(const struct step *step, const struct liveness *liveness
            step->state->free_slots > liveness->supervisor->free_slots;
 }
 
-struct verdict {
+struct move_decision {
     const char *cause;
-    enum fate fate;
+    enum placement_action action;
 };
 
-static struct verdict judge(const struct step *step, const struct placement *placement)
+static struct move_decision decide_move(const struct step *step, const struct placement *placement)
 {
     struct liveness liveness = liveness_of(step->state, step->entry, placement);
     if (slot_is_unusable(&liveness, placement))
-        return (struct verdict){ "port-blocked", FATE_MOVE };
+        return (struct move_decision){ "port-blocked", PLACE_MOVE };
     if (liveness_is_overdue(step->state, step->entry, placement, step->now.steady))
-        return (struct verdict){ "launch-timeout", FATE_OVERDUE };
+        return (struct move_decision){ "launch-timeout", PLACE_MOVE_OVERDUE };
     if (liveness_is_dead(step->state, step->entry, placement, step->now.steady))
-        return (struct verdict){ "heartbeat-timeout", FATE_MOVE };
-    if (should_flee(step, &liveness, placement))
-        return (struct verdict){ "crash-loop", FATE_FLEE };
-    return (struct verdict){ NULL, FATE_STAY };
+        return (struct move_decision){ "heartbeat-timeout", PLACE_MOVE };
+    if (should_move_failing(step, &liveness, placement))
+        return (struct move_decision){ "crash-loop", PLACE_MOVE_FAILING };
+    return (struct move_decision){ NULL, PLACE_KEEP };
 }
 
-static bool move_dead(struct step *step)
+static bool move_broken_worker(struct step *step)
 {
     EACH (const struct placement, placement, step->assignment->placements) {
-        struct verdict verdict = judge(step, placement);
-        if (verdict.fate == FATE_STAY)
+        struct move_decision decision = decide_move(step, placement);
+        if (decision.action == PLACE_KEEP)
             continue;
-        struct plan plan = { .cause = verdict.cause };
-        plan.fates[placement->worker] = verdict.fate;
+        struct plan plan = { .cause = decision.cause };
+        plan.actions[placement->worker] = decision.action;
         return schedule_workers(step, &plan);
     }
     return false;
 }
 
-static bool spread(struct step *step)
+static bool place_missing_workers(struct step *step)
 {
     return step->state->free_slots > 0 &&
            (int)step->assignment->placements->len <
@@ -243,7 +243,7 @@ static void avoid_slot(struct step *step, const char *id, int port)
 }
 
 /* A worker that fled and now runs well shows that its old slot was at fault. */
-static bool note_recoveries(struct step *step)
+static bool record_recovery(struct step *step)
 {
     EACH (const struct placement, placement, step->assignment->placements) {
         if (!placement->overdue && !placement->failed_on)
@@ -292,14 +292,14 @@ static bool record_health(struct step *step)
 bool monitor_and_reassign(struct step *step)
 {
     /* A rollout sees a failure before a move hides it. */
-    return report_lost_assignment(step) || record_exits(step) || release_stopped_workers(step) ||
+    return replace_placeholder(step) || record_exits(step) || release_stopped_workers(step) ||
            versions_finish_first(step) || move_from_lost(step) || rollout_advance(step) ||
-           move_dead(step) || spread(step) || drain_advance(step) || follow_addresses(step) ||
-           note_recoveries(step) || record_health(step);
+           move_broken_worker(step) || place_missing_workers(step) || drain_advance(step) ||
+           follow_addresses(step) || record_recovery(step) || record_health(step);
 }
 
 bool monitor_only(struct step *step)
 {
-    return record_exits(step) || release_stopped_workers(step) || clear_from_lost(step) ||
+    return record_exits(step) || release_stopped_workers(step) || remove_from_lost(step) ||
            record_health(step);
 }

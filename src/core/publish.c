@@ -85,7 +85,7 @@ struct model_topology *publish_topology(const struct state *state,
     return model;
 }
 
-static int compare_occupants(const void *a, const void *b)
+static int compare_ports(const void *a, const void *b)
 {
     return (int)((*(struct model_slot *const *)a)->port - (*(struct model_slot *const *)b)->port);
 }
@@ -119,7 +119,7 @@ static void add_used_slots(struct model_supervisor *model, const struct state *s
             .pid = worker->pid ? worker->pid : UNKNOWN,
         };
     }
-    g_ptr_array_sort(model->used_slots, compare_occupants);
+    g_ptr_array_sort(model->used_slots, compare_ports);
 }
 
 static char *describe_avoided(const struct supervisor *record)

@@ -6,7 +6,7 @@ bool core_has_work(const struct state *state)
     return !worklist_is_empty(&state->dirty_supervisors) ||
            !worklist_is_empty(&state->dirty_topologies) ||
            (state->free_slots > 0 && !worklist_is_empty(&state->waiting_for_slots)) ||
-           !worklist_is_empty(&state->tick_reviews);
+           !worklist_is_empty(&state->tick_topologies);
 }
 
 static struct change *next_supervisor(struct state *state, struct moment now)
@@ -33,7 +33,7 @@ struct change *core_next(struct state *state, struct moment now)
     if (!id && state->free_slots > 0)
         id = worklist_take(&state->waiting_for_slots);
     if (!id)
-        id = worklist_take(&state->tick_reviews);
+        id = worklist_take(&state->tick_topologies);
     if (!id)
         return NULL;
     if (state->free_slots == 0 && lacks_slots(state_topology(state, id)))

@@ -42,30 +42,30 @@ void rollout_fail(struct step *step, const char *reason)
 }
 
 /* What the rollout has yet to do to this worker. */
-static enum fate fate_due(const struct step *step, const struct placement *placement)
+static enum placement_action action_due(const struct step *step, const struct placement *placement)
 {
     const struct version *current = topology_current(step->topology);
     if (current->rollout == ROLLOUT_RUNNING && placement->version != current->number)
-        return FATE_UPGRADE;
-    return placement->restart_due ? FATE_RESTART : FATE_STAY;
+        return PLACE_UPGRADE;
+    return placement->restart_due ? PLACE_RESTART : PLACE_KEEP;
 }
 
 static bool halt_on_failure(struct step *step)
 {
     EACH (const struct placement, placement, step->entry->assignment->placements) {
-        if (fate_due(step, placement) != FATE_STAY)
+        if (action_due(step, placement) != PLACE_KEEP)
             continue;
         const struct worker_report *report =
             liveness_of(step->state, step->entry, placement).report;
-        const char *trouble = NULL;
+        const char *problem = NULL;
         if (report && report->restarts >= FAILURES_TO_HALT_ROLLOUT)
-            trouble = "exited twice: see errors";
+            problem = "exited twice: see errors";
         else if (liveness_is_overdue(step->state, step->entry, placement, step->now.steady))
-            trouble = "missed launch-timeout";
-        if (!trouble)
+            problem = "missed launch-timeout";
+        if (!problem)
             continue;
         g_autofree char *reason = g_strdup_printf("worker %d on %s %s", placement->worker,
-                                                  placement->supervisor, trouble);
+                                                  placement->supervisor, problem);
         rollout_fail(step, reason);
         return true;
     }
@@ -79,10 +79,10 @@ static bool is_serving(const struct step *step, const struct placement *placemen
 }
 
 /* A new worker that has failed once holds the rollout until it is stable, or fails again. */
-static bool is_suspect(const struct step *step, const struct placement *placement)
+static bool has_failed_since_replaced(const struct step *step, const struct placement *placement)
 {
     const struct worker_report *report = liveness_of(step->state, step->entry, placement).report;
-    return fate_due(step, placement) == FATE_STAY && report && report->failures > 0;
+    return action_due(step, placement) == PLACE_KEEP && report && report->failures > 0;
 }
 
 /* Replacing a worker that is down costs nothing, and may be the mend. An unheard one may be up. */
@@ -98,25 +98,25 @@ static bool replace_next(struct step *step)
     const GPtrArray *placements = step->assignment->placements;
     int allowed = entry_current_spec(step->entry)->max_unavailable;
     int down = 0;
-    int on_trial = 0;
+    int new_and_down = 0;
     EACH (const struct placement, placement, placements) {
-        bool serving = is_serving(step, placement) && !is_suspect(step, placement);
+        bool serving = is_serving(step, placement) && !has_failed_since_replaced(step, placement);
         down += !serving;
-        on_trial += !serving && fate_due(step, placement) == FATE_STAY;
+        new_and_down += !serving && action_due(step, placement) == PLACE_KEEP;
     }
 
     struct plan plan = { .cause = "rollout" };
     EACH (const struct placement, placement, placements) {
-        enum fate fate = fate_due(step, placement);
-        if (fate != FATE_STAY && on_trial < allowed && is_known_down(step, placement)) {
-            plan.fates[placement->worker] = fate;
+        enum placement_action action = action_due(step, placement);
+        if (action != PLACE_KEEP && new_and_down < allowed && is_known_down(step, placement)) {
+            plan.actions[placement->worker] = action;
             return schedule_workers(step, &plan);
         }
     }
     EACH (const struct placement, placement, placements) {
-        enum fate fate = fate_due(step, placement);
-        if (fate != FATE_STAY && down < allowed && is_serving(step, placement)) {
-            plan.fates[placement->worker] = fate;
+        enum placement_action action = action_due(step, placement);
+        if (action != PLACE_KEEP && down < allowed && is_serving(step, placement)) {
+            plan.actions[placement->worker] = action;
             return schedule_workers(step, &plan);
         }
     }
@@ -125,16 +125,16 @@ static bool replace_next(struct step *step)
 
 /* Only counts that the file itself has changed: an operator's scale or rebalance outlasts others.
  */
-static bool follow_file(struct step *step, const struct spec *spec)
+static bool apply_file_counts(struct step *step, const struct spec *spec)
 {
-    const struct parallelism *followed = &step->entry->record->file_parallelism;
-    if (spec->workers != followed->workers)
+    const struct parallelism *applied = &step->entry->record->file_parallelism;
+    if (spec->workers != applied->workers)
         step_edit_topology(step)->parallelism.workers = spec->workers;
-    EACH (const struct component, filed, spec->components) {
-        const struct component *old = components_find(followed->components, filed->name);
-        if (old && old->executors != filed->executors)
-            components_find(step_edit_topology(step)->parallelism.components, filed->name)
-                ->executors = filed->executors;
+    EACH (const struct component, in_file, spec->components) {
+        const struct component *old = components_find(applied->components, in_file->name);
+        if (old && old->executors != in_file->executors)
+            components_find(step_edit_topology(step)->parallelism.components, in_file->name)
+                ->executors = in_file->executors;
     }
     if (!step->change->topology)
         return false;
@@ -143,16 +143,16 @@ static bool follow_file(struct step *step, const struct spec *spec)
     return true;
 }
 
-static bool finish(struct step *step)
+static bool finish_if_stable(struct step *step)
 {
     EACH (const struct placement, placement, step->assignment->placements) {
-        if (fate_due(step, placement) != FATE_STAY || !is_serving(step, placement))
+        if (action_due(step, placement) != PLACE_KEEP || !is_serving(step, placement))
             return false;
     }
     /* A new shape waits for the new code, so that a version that fails has reshaped nothing. */
     const struct version *current = topology_current(step->topology);
     const struct spec *spec = state_spec(step->entry, current);
-    if (spec && current->rollout == ROLLOUT_RUNNING && follow_file(step, spec))
+    if (spec && current->rollout == ROLLOUT_RUNNING && apply_file_counts(step, spec))
         return true;
 
     struct assessment assessment = health_assess(step->state, step->entry);
@@ -169,5 +169,5 @@ static bool finish(struct step *step)
 bool rollout_advance(struct step *step)
 {
     return step->topology->rollout == ROLLOUT_RUNNING &&
-           (halt_on_failure(step) || replace_next(step) || finish(step));
+           (halt_on_failure(step) || replace_next(step) || finish_if_stable(step));
 }

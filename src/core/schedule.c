@@ -15,136 +15,152 @@ enum {
     WORKERS_NAMED_IN_EVENT = 8
 };
 
-struct seat {
+struct planned_worker {
     int worker;
-    const struct placement *old; /* of the same worker, or NULL */
-    enum fate fate;
-    struct slot slot;
+    const struct placement *old; /* this worker's present placement, or NULL */
+    enum placement_action action;
+    struct chosen_slot slot;
 };
 
-static bool keeps_slot(const struct seat *seat)
+static bool keeps_slot(const struct planned_worker *planned)
 {
-    return seat->old && seat->fate < FATE_MOVE;
+    return planned->old && (planned->action == PLACE_KEEP || planned->action == PLACE_RESTART ||
+                            planned->action == PLACE_UPGRADE);
 }
 
-/* Moves the workers that stand where a placement from nothing would put none. */
-static void move_surplus(const struct step *step, struct seat *seats, int count)
+/* The supervisor that the worker is leaving because it failed there, or NULL. */
+static const char *failed_on(const struct planned_worker *planned)
 {
-    SCOPED(pool) *ideal = pool_new(step->state, step->entry);
+    bool failed = planned->action == PLACE_MOVE_FAILING || planned->action == PLACE_MOVE_OVERDUE;
+    return failed ? planned->old->supervisor : NULL;
+}
+
+/* For a rebalance: moves each worker that is on a host where a fresh placement would not put it. */
+static void move_surplus(const struct step *step, struct planned_worker *workers, int count)
+{
+    SCOPED(candidate_slots) *ideal = candidate_slots_new(step->state, step->entry);
     for (int i = 0; i < count; i++)
-        pool_take(ideal, NULL);
+        candidate_slots_take(ideal, NULL);
     for (int i = 0; i < count; i++) {
-        if (seats[i].old && !pool_redeem(ideal, seats[i].old))
-            seats[i].fate = FATE_MOVE;
+        if (workers[i].old && !candidate_slots_match(ideal, workers[i].old))
+            workers[i].action = PLACE_MOVE;
     }
 }
 
-/* Workers that were placed come before new ones, so that their numbers and executors live on. */
-static void find_slots(const struct step *step, struct seat *seats, int count)
+/* Workers that had a placement get slots before new ones, so their numbers and executors last. */
+static void find_slots(const struct step *step, struct planned_worker *workers, int count)
 {
-    SCOPED(pool) *pool = pool_new(step->state, step->entry);
-    for (struct seat *seat = seats; seat < seats + count; seat++) {
-        if (!keeps_slot(seat))
+    SCOPED(candidate_slots) *candidates = candidate_slots_new(step->state, step->entry);
+    for (struct planned_worker *planned = workers; planned < workers + count; planned++) {
+        if (!keeps_slot(planned))
             continue;
-        pool_keep(pool, seat->old);
-        seat->slot.supervisor = state_supervisor(step->state, seat->old->supervisor);
-        seat->slot.port = seat->old->port;
+        candidate_slots_keep(candidates, planned->old);
+        planned->slot.supervisor = state_supervisor(step->state, planned->old->supervisor);
+        planned->slot.port = planned->old->port;
     }
-    for (struct seat *seat = seats; seat < seats + count; seat++) {
-        if (seat->old && !keeps_slot(seat))
-            seat->slot = pool_take(pool, seat->fate == FATE_MOVE ? NULL : seat->old->supervisor);
+    for (struct planned_worker *planned = workers; planned < workers + count; planned++) {
+        if (planned->old && !keeps_slot(planned))
+            planned->slot = candidate_slots_take(candidates, failed_on(planned));
     }
-    for (struct seat *seat = seats; seat < seats + count; seat++) {
-        if (!seat->old)
-            seat->slot = pool_take(pool, NULL);
+    for (struct planned_worker *planned = workers; planned < workers + count; planned++) {
+        if (!planned->old)
+            planned->slot = candidate_slots_take(candidates, NULL);
     }
 }
 
-/* Of struct seat: the wanted workers that have a slot. */
-static GArray *seat_workers(const struct step *step, const struct plan *plan)
+/* Returns the wanted workers for which there is a slot, as an array of struct planned_worker. */
+static GArray *plan_workers(const struct step *step, const struct plan *plan)
 {
     int wanted = parallelism_workers(&step->topology->parallelism);
-    g_autofree struct seat *all = g_new0(struct seat, (gsize)wanted);
+    g_autofree struct planned_worker *all = g_new0(struct planned_worker, (gsize)wanted);
     for (int i = 0; i < wanted; i++) {
         all[i].worker = i;
         all[i].old = assignment_find(step->assignment, i);
-        all[i].fate = plan->fates[i];
+        all[i].action = plan->actions[i];
     }
     if (plan->from_scratch)
         move_surplus(step, all, wanted);
     find_slots(step, all, wanted);
 
-    GArray *seats = g_array_new(false, false, sizeof(struct seat));
+    GArray *workers = g_array_new(false, false, sizeof(struct planned_worker));
     for (int i = 0; i < wanted; i++) {
         if (all[i].slot.supervisor)
-            g_array_append_val(seats, all[i]);
+            g_array_append_val(workers, all[i]);
     }
-    return seats;
+    return workers;
 }
 
-static struct hand *deal_seats(const struct step *step, const GArray *seats, bool from_scratch)
+static struct executor_share *share_executors(const struct step *step, const GArray *workers,
+                                              bool from_scratch)
 {
-    struct hand *hands = g_new0(struct hand, seats->len + 1);
-    for (guint i = 0; i < seats->len; i++) {
-        const struct seat *seat = &g_array_index(seats, struct seat, i);
-        hands[i].restarting = from_scratch || !seat->old || seat->fate != FATE_STAY;
-        hands[i].executors = seat->old && !from_scratch
-                                 ? g_array_copy(seat->old->executors)
-                                 : g_array_new(false, false, sizeof(struct executor));
+    struct executor_share *shares = g_new0(struct executor_share, workers->len + 1);
+    for (guint i = 0; i < workers->len; i++) {
+        const struct planned_worker *planned = &g_array_index(workers, struct planned_worker, i);
+        shares[i].restarting = from_scratch || !planned->old || planned->action != PLACE_KEEP;
+        shares[i].executors = planned->old && !from_scratch
+                                  ? g_array_copy(planned->old->executors)
+                                  : g_array_new(false, false, sizeof(struct executor));
     }
-    deal_executors(step->topology->parallelism.components, hands, seats->len);
-    return hands;
+    split_executors(step->topology->parallelism.components, shares, workers->len);
+    return shares;
 }
 
-/* A drain ends when what it moved runs again; one that was not running is not waited for. */
-static const char *drain_awaiting(const struct step *step, const struct seat *seat)
+/*
+ * The supervisor whose drain must wait for the worker's new placement to run, or NULL. A drain does
+ * not wait for a worker that was not running when it was moved.
+ */
+static const char *waiting_drain(const struct step *step, const struct planned_worker *planned)
 {
-    if (seat->old->drained_from || keeps_slot(seat))
-        return seat->old->drained_from;
-    struct liveness liveness = liveness_of(step->state, step->entry, seat->old);
+    if (planned->old->drained_from || keeps_slot(planned))
+        return planned->old->drained_from;
+    struct liveness liveness = liveness_of(step->state, step->entry, planned->old);
     bool awaited = supervisor_is_draining(liveness.supervisor) && liveness.state == WORKER_RUNNING;
-    return awaited ? seat->old->supervisor : NULL;
+    return awaited ? planned->old->supervisor : NULL;
 }
 
-static void inherit(const struct step *step, const struct seat *seat, struct placement *placement)
+static void copy_from_old(const struct step *step, const struct planned_worker *planned,
+                          struct placement *placement)
 {
-    const struct placement *old = seat->old;
-    bool upgrades = seat->fate == FATE_UPGRADE;
+    const struct placement *old = planned->old;
+    bool upgrades = planned->action == PLACE_UPGRADE;
     placement->version = upgrades ? topology_current(step->topology)->number : old->version;
-    placement->overdue = seat->fate == FATE_OVERDUE;
-    placement->drained_from = g_strdup(drain_awaiting(step, seat));
-    if (seat->fate >= FATE_FLEE && strcmp(placement->supervisor, old->supervisor) != 0) {
+    placement->overdue = planned->action == PLACE_MOVE_OVERDUE;
+    placement->drained_from = g_strdup(waiting_drain(step, planned));
+    if (failed_on(planned) && strcmp(placement->supervisor, old->supervisor) != 0) {
         placement->failed_on = g_strdup(old->supervisor);
         placement->failed_port = old->port;
     }
 }
 
-static void place(const struct step *step, struct assignment *next, const struct seat *seat,
-                  const GArray *executors)
+static void add_placement(const struct step *step, struct assignment *next,
+                          const struct planned_worker *planned, const GArray *executors)
 {
-    const struct supervisor_entry *supervisor = seat->slot.supervisor;
+    const struct supervisor_entry *supervisor = planned->slot.supervisor;
     struct placement *placement = assignment_add_placement(next);
-    placement->worker = seat->worker;
+    placement->worker = planned->worker;
     placement->supervisor = g_strdup(supervisor->id);
-    placement->host = g_strdup(keeps_slot(seat) ? seat->old->host : supervisor->record->host);
-    placement->port = seat->slot.port;
+    placement->host = g_strdup(keeps_slot(planned) ? planned->old->host : supervisor->record->host);
+    placement->port = planned->slot.port;
     placement->generation = step->change->seq + 1;
     g_clear_pointer(&placement->executors, g_array_unref);
     placement->executors = g_array_copy((GArray *)executors);
-    if (seat->old)
-        inherit(step, seat, placement);
+    if (planned->old)
+        copy_from_old(step, planned, placement);
     else
         placement->version = versions_pick_for_new_worker(step->topology, step->assignment);
 }
 
-/* Takes out the placements that do not stay. Until their processes end, they hold back the new. */
-static void retire_others(const struct step *step, struct assignment *next, const bool *stays)
+/*
+ * Removes the placements that do not stay, and lists them as stopping workers. The new placements
+ * are deferred until those have stopped.
+ */
+static void stop_others(const struct step *step, struct assignment *next, const bool *stays)
 {
     for (guint i = next->placements->len; i-- > 0;) {
         const struct placement *placement = next->placements->pdata[i];
         if (stays[placement->worker])
             continue;
-        /* One that is still held never started, and what held it holds its successor too. */
+        /* A deferred worker never started, and whatever defers it also defers its successor. */
         if (!assignment_defers(step->assignment, placement) &&
             !supervisor_is_lost(state_supervisor(step->state, placement->supervisor))) {
             *assignment_add_stopping_worker(next) = (struct stopping_worker){
@@ -159,14 +175,14 @@ static void retire_others(const struct step *step, struct assignment *next, cons
     }
 }
 
-/* "0@node1:7700,1@node2:7700" for the placements that `other` lacks, or NULL for none. */
+/* Lists the placements that `other` lacks, as in "0@node1:7700,1@node2:7700". NULL if none. */
 static char *describe_difference(const struct assignment *one, const struct assignment *other)
 {
     GString *text = g_string_new(NULL);
     int count = 0;
     EACH (const struct placement, placement, one->placements) {
-        const struct placement *twin = assignment_find(other, placement->worker);
-        if ((!twin || twin->generation != placement->generation) &&
+        const struct placement *same_worker = assignment_find(other, placement->worker);
+        if ((!same_worker || same_worker->generation != placement->generation) &&
             ++count <= WORKERS_NAMED_IN_EVENT)
             g_string_append_printf(text, "%s%d@%s:%d", text->len ? "," : "", placement->worker,
                                    placement->supervisor, placement->port);
@@ -185,8 +201,8 @@ struct event *schedule_add_event(struct step *step, const char *cause)
     return event;
 }
 
-/* Takes `next`, and makes it the step's assignment if any placement differs. */
-static bool adopt(struct step *step, struct assignment *next, const char *cause)
+/* Takes ownership of `next`, and makes it the step's assignment if any placement differs. */
+static bool replace_if_changed(struct step *step, struct assignment *next, const char *cause)
 {
     g_autofree char *started = describe_difference(next, step->assignment);
     g_autofree char *stopped = describe_difference(step->assignment, next);
@@ -208,35 +224,35 @@ static int compare_placements(const void *a, const void *b)
 
 bool schedule_workers(struct step *step, const struct plan *plan)
 {
-    g_autoptr(GArray) seats = seat_workers(step, plan);
-    g_autofree struct hand *hands = deal_seats(step, seats, plan->from_scratch);
+    g_autoptr(GArray) workers = plan_workers(step, plan);
+    g_autofree struct executor_share *shares = share_executors(step, workers, plan->from_scratch);
     bool stays[LIMIT_WORKERS] = { false };
-    for (guint i = 0; i < seats->len; i++) {
-        const struct seat *seat = &g_array_index(seats, struct seat, i);
-        stays[seat->worker] = seat->old && seat->fate == FATE_STAY &&
-                              executors_equal(seat->old->executors, hands[i].executors);
+    for (guint i = 0; i < workers->len; i++) {
+        const struct planned_worker *planned = &g_array_index(workers, struct planned_worker, i);
+        stays[planned->worker] = planned->old && planned->action == PLACE_KEEP &&
+                                 executors_equal(planned->old->executors, shares[i].executors);
     }
 
     struct assignment *next = assignment_copy(step->assignment);
     g_ptr_array_unref(next->components);
     next->components = components_copy(step->topology->parallelism.components);
-    retire_others(step, next, stays);
-    for (guint i = 0; i < seats->len; i++) {
-        const struct seat *seat = &g_array_index(seats, struct seat, i);
-        if (!stays[seat->worker])
-            place(step, next, seat, hands[i].executors);
-        g_array_unref(hands[i].executors);
+    stop_others(step, next, stays);
+    for (guint i = 0; i < workers->len; i++) {
+        const struct planned_worker *planned = &g_array_index(workers, struct planned_worker, i);
+        if (!stays[planned->worker])
+            add_placement(step, next, planned, shares[i].executors);
+        g_array_unref(shares[i].executors);
     }
     g_ptr_array_sort(next->placements, compare_placements);
-    return adopt(step, next, plan->cause);
+    return replace_if_changed(step, next, plan->cause);
 }
 
 bool schedule_remove_workers(struct step *step, const struct plan *plan)
 {
     bool stays[LIMIT_WORKERS];
     for (int i = 0; i < LIMIT_WORKERS; i++)
-        stays[i] = plan->fates[i] == FATE_STAY;
+        stays[i] = plan->actions[i] == PLACE_KEEP;
     struct assignment *next = assignment_copy(step->assignment);
-    retire_others(step, next, stays);
-    return adopt(step, next, plan->cause);
+    stop_others(step, next, stays);
+    return replace_if_changed(step, next, plan->cause);
 }

@@ -1,15 +1,19 @@
-/* Cutting tasks into executors, and dealing those over workers. */
+/* Groups each component's tasks into executors, and splits those among the workers. */
 #pragma once
 
 #include "topofs/records/records.h"
 
-struct hand {
-    GArray *executors; /* what the worker would like to keep; afterwards, what it has. Sorted */
-    bool restarting;   /* whatever it is dealt */
-    guint quota;
+/* One worker's executors. */
+struct executor_share {
+    GArray *executors; /* sorted: first those that it has now, and afterwards those that it gets */
+    bool restarting;   /* it restarts anyway, so changing its executors costs nothing */
+    guint quota;       /* how many it gets; split_executors sets this */
 };
 
-/* Each executor goes to one hand. Hands differ in size by one at most, and the fewest change. */
-void deal_executors(const GPtrArray *components, struct hand *hands, guint count);
+/*
+ * Puts each executor in exactly one share. The shares then differ in size by at most one, and as
+ * few of them as possible have changed.
+ */
+void split_executors(const GPtrArray *components, struct executor_share *shares, guint count);
 
 bool executors_equal(const GArray *a, const GArray *b);

@@ -45,7 +45,7 @@ static void for_each_worklist(struct state *state, void (*action)(struct worklis
     action(&state->dirty_supervisors);
     action(&state->dirty_topologies);
     action(&state->waiting_for_slots);
-    action(&state->tick_reviews);
+    action(&state->tick_topologies);
     action(&state->stale_orders);
     action(&state->changed_topologies);
     action(&state->changed_supervisors);
@@ -160,8 +160,8 @@ static void remove_assigned_slot(struct state *state, struct supervisor_entry *s
 }
 
 /* A follower may meet a slot's new tenant before the record in which the old one leaves. */
-static void move_in(struct state *state, const struct topology_entry *entry,
-                    const struct placement *placement)
+static void occupy_slot(struct state *state, const struct topology_entry *entry,
+                        const struct placement *placement)
 {
     struct supervisor_entry *supervisor = state_ensure_supervisor(state, placement->supervisor);
     struct assigned_slot assigned = { placement->port, entry, placement };
@@ -174,7 +174,7 @@ static void move_in(struct state *state, const struct topology_entry *entry,
         add_free_slots(state, supervisor, -1);
 }
 
-static void move_out(struct state *state, const struct placement *placement)
+static void release_slot(struct state *state, const struct placement *placement)
 {
     struct supervisor_entry *supervisor = state_supervisor(state, placement->supervisor);
     const struct assigned_slot *assigned = supervisor_assigned_slot(supervisor, placement->port);
@@ -182,39 +182,40 @@ static void move_out(struct state *state, const struct placement *placement)
         remove_assigned_slot(state, supervisor, placement->port);
 }
 
-static void involve(struct state *state, struct topology_entry *entry, const char *id, bool is)
+static void set_involved(struct state *state, struct topology_entry *entry, const char *id,
+                         bool involved)
 {
     struct supervisor_entry *supervisor = state_ensure_supervisor(state, id);
-    if (is)
+    if (involved)
         g_hash_table_insert(supervisor->involved, entry->id, entry);
     else
         g_hash_table_remove(supervisor->involved, entry->id);
     state_mark_supervisor(state, supervisor);
 }
 
-static void involve_all(struct state *state, struct topology_entry *entry, bool is)
+static void set_all_involved(struct state *state, struct topology_entry *entry, bool involved)
 {
     EACH (const struct placement, placement, entry->assignment->placements) {
-        involve(state, entry, placement->supervisor, is);
+        set_involved(state, entry, placement->supervisor, involved);
         if (placement->drained_from)
-            involve(state, entry, placement->drained_from, is);
+            set_involved(state, entry, placement->drained_from, involved);
     }
     EACH (const struct stopping_worker, stopping, entry->assignment->stopping)
-        involve(state, entry, stopping->supervisor, is);
+        set_involved(state, entry, stopping->supervisor, involved);
 }
 
-static void outdate_orders(struct state *state, const struct assignment *assignment)
+static void mark_orders_stale(struct state *state, const struct assignment *assignment)
 {
     EACH (const struct placement, placement, assignment->placements)
         worklist_add(&state->stale_orders, placement->supervisor);
 }
 
-static void outdate_changed_orders(struct state *state, const struct assignment *before,
-                                   const struct assignment *after)
+static void mark_changed_orders_stale(struct state *state, const struct assignment *before,
+                                      const struct assignment *after)
 {
     if (before->seq != after->seq) {
-        outdate_orders(state, before);
-        outdate_orders(state, after);
+        mark_orders_stale(state, before);
+        mark_orders_stale(state, after);
         return;
     }
     EACH (const struct placement, is, after->placements) {
@@ -231,15 +232,15 @@ struct assignment *state_swap_assignment(struct state *state, const char *id,
     struct topology_entry *entry = ensure_topology(state, id);
     struct assignment *old = entry->assignment;
     EACH (const struct placement, placement, old->placements)
-        move_out(state, placement);
-    involve_all(state, entry, false);
+        release_slot(state, placement);
+    set_all_involved(state, entry, false);
 
     entry->assignment = assignment ? assignment : assignment_new();
     EACH (const struct placement, placement, entry->assignment->placements)
-        move_in(state, entry, placement);
-    involve_all(state, entry, true);
+        occupy_slot(state, entry, placement);
+    set_all_involved(state, entry, true);
 
-    outdate_changed_orders(state, old, entry->assignment);
+    mark_changed_orders_stale(state, old, entry->assignment);
     state_mark_topology(state, entry);
     return old;
 }
@@ -255,7 +256,7 @@ struct topology *state_swap_topology(struct state *state, const char *id, struct
         g_hash_table_remove(state->names, old->name);
 
     if (!old || !record || old->status != record->status)
-        outdate_orders(state, entry->assignment);
+        mark_orders_stale(state, entry->assignment);
     state_mark_topology(state, entry);
     return old;
 }

@@ -34,7 +34,7 @@ void change_swap(struct change *change, struct state *state)
             state_swap_supervisor(state, change->supervisor_id, change->supervisor);
     if (change->rearms) {
         struct topology_entry *entry = state_topology(state, id);
-        entry->pending.armed = entry->leave.armed = false;
+        entry->pending.armed = entry->drain_pause.armed = false;
         state_mark_topology(state, entry);
     }
     int64_t seq = state->seq;

@@ -110,7 +110,7 @@ bool supervisors_command(struct step *step)
     return true;
 }
 
-static bool welcome(struct step *step, const struct supervisor_entry *supervisor)
+static bool record_arrival(struct step *step, const struct supervisor_entry *supervisor)
 {
     const struct supervisor *known = supervisor->record;
     const struct report *report = supervisor->report;
@@ -190,7 +190,7 @@ static bool delete_forgotten(struct step *step, const struct supervisor_entry *s
 bool supervisors_reconcile(struct step *step, const struct supervisor_entry *supervisor)
 {
     const struct supervisor *record = supervisor->record;
-    if (welcome(step, supervisor) ||
+    if (record_arrival(step, supervisor) ||
         (record && (declare_lost(step, supervisor) || finish_drain(step, supervisor)))) {
         step_add_statuses(step, STATUSES_LAST, status_name(record),
                           status_name(step->change->supervisor));

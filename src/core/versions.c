@@ -37,23 +37,23 @@ int versions_pick_for_new_worker(const struct topology *topology,
                                  const struct assignment *assignment)
 {
     const struct version *current = topology_current(topology);
-    const struct version *proven = versions_last_done(topology, INT_MAX);
+    const struct version *known_good = versions_last_done(topology, INT_MAX);
     /* A first version that is still on trial is safer than a later one that is not done either. */
     const struct version *first = topology->versions->pdata[0];
-    if (!proven && first->rollout == ROLLOUT_NONE)
-        proven = first;
+    if (!known_good && first->rollout == ROLLOUT_NONE)
+        known_good = first;
     bool everywhere = workers_on(assignment, current->number) == (int)assignment->placements->len;
-    return !proven || (everywhere && current->rollout != ROLLOUT_FAILED) ? current->number
-                                                                         : proven->number;
+    return !known_good || (everywhere && current->rollout != ROLLOUT_FAILED) ? current->number
+                                                                             : known_good->number;
 }
 
 /* Beyond the newest few, only what a worker runs or a rollback would return to is kept. */
 static void forget_old_versions(struct topology *topology, const struct assignment *assignment)
 {
-    const struct version *proven = versions_last_done(topology, INT_MAX);
+    const struct version *known_good = versions_last_done(topology, INT_MAX);
     for (int i = (int)topology->versions->len - LIMIT_VERSIONS; i-- > 0;) {
         const struct version *version = topology->versions->pdata[i];
-        if (version != proven && workers_on(assignment, version->number) == 0)
+        if (version != known_good && workers_on(assignment, version->number) == 0)
             g_ptr_array_remove_index(topology->versions, (guint)i);
     }
 }

@@ -64,7 +64,7 @@ static void test_a_standby_keeps_nothing_of_a_removed_topology(void)
     const struct state *state = engine_replica(standby->engine)->state;
     g_assert_cmpuint(g_hash_table_size(state->topologies), ==, 0);
     g_assert_true(worklist_is_empty(&state->dirty_topologies));
-    g_assert_true(worklist_is_empty(&state->tick_reviews));
+    g_assert_true(worklist_is_empty(&state->tick_topologies));
     world_stop();
 }
 

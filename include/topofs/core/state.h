@@ -44,9 +44,9 @@ void delayed_event_free(struct delayed_event *delayed_event);
 struct observation {
     int64_t generation;
     bool deferred;
-    bool named; /* by its supervisor's last report */
-    bool ran;   /* it has been past its first start */
-    msec since; /* its release, or the report that stopped naming it */
+    bool reported; /* by its supervisor's last report */
+    bool ran;      /* it has been past its first start */
+    msec since;    /* its release, or the report that stopped naming it */
 
     int ready_pid;   /* of the last process that was seen running */
     int unready_pid; /* of a process that is not running yet, or 0 */
@@ -60,9 +60,9 @@ struct topology_entry {
     struct errors *errors;
     GPtrArray *specs;
 
-    struct deadline pending; /* of remove or do-rebalance */
-    struct deadline leave;   /* of the worker that a drain has paused */
-    GArray *observations;    /* by worker */
+    struct deadline pending;     /* of remove or do-rebalance */
+    struct deadline drain_pause; /* of the worker that a drain has paused */
+    GArray *observations;        /* by worker */
     bool published;
 };
 
@@ -102,7 +102,7 @@ struct state {
     struct worklist dirty_supervisors;
     struct worklist dirty_topologies;
     struct worklist waiting_for_slots; /* topologies that would take any free slot */
-    struct worklist tick_reviews;      /* the monitor tick's, which yields to the others */
+    struct worklist tick_topologies;   /* the monitor tick's, which yields to the others */
     GHashTable *due_at_next_tick;      /* what the next tick will sweep */
     struct worklist stale_orders;
     GPtrArray *delayed_events;
