@@ -57,7 +57,7 @@ struct candidate_slots *candidate_slots_new(const struct state *state,
     };
     EACH_VALUE (const struct supervisor_entry, supervisor, state->supervisors) {
         struct candidate_host host = { .supervisor = supervisor, .free = supervisor->free_slots };
-        if (host.free > 0 || supervisor_takes_workers(supervisor))
+        if (host_fit_check(supervisor, NULL) == FIT_OK)
             g_array_append_val(candidates->hosts, host);
     }
     if (!entry)
@@ -127,6 +127,7 @@ static bool is_better(const struct candidate_host *a, const struct candidate_hos
 }
 
 static struct candidate_host *best_host(const struct candidate_slots *candidates,
+                                        const struct worker_needs *needs,
                                         const struct supervisor_entry *failed_on)
 {
     struct candidate_host *best = NULL;
@@ -134,6 +135,8 @@ static struct candidate_host *best_host(const struct candidate_slots *candidates
     for (guint i = 0; i < candidates->hosts->len; i++) {
         struct candidate_host *host = &g_array_index(candidates->hosts, struct candidate_host, i);
         if (host->free == 0 || (best && least == 0 && !is_better(host, best)))
+            continue;
+        if (host_fit_check(host->supervisor, needs) != FIT_OK)
             continue;
         int penalty = penalty_of(candidates, host, failed_on);
         if (!best || penalty < least || (penalty == least && is_better(host, best))) {
@@ -166,10 +169,11 @@ static int best_port(const struct candidate_slots *candidates, const struct cand
     return best;
 }
 
-struct chosen_slot candidate_slots_take(struct candidate_slots *candidates, const char *failed_on)
+struct chosen_slot candidate_slots_take(struct candidate_slots *candidates,
+                                        const struct worker_needs *needs, const char *failed_on)
 {
-    struct candidate_host *host =
-        best_host(candidates, failed_on ? state_supervisor(candidates->state, failed_on) : NULL);
+    struct candidate_host *host = best_host(
+        candidates, needs, failed_on ? state_supervisor(candidates->state, failed_on) : NULL);
     if (!host)
         return (struct chosen_slot){ 0 };
     struct chosen_slot slot = { host->supervisor, best_port(candidates, host) };

@@ -1,7 +1,7 @@
 /* The slots that one topology may choose from: the free ones, and those that it uses now. */
 #pragma once
 
-#include "entries.h"
+#include "host_fit.h"
 
 struct chosen_slot {
     const struct supervisor_entry *supervisor; /* NULL if there was no slot to take */
@@ -19,11 +19,12 @@ DEFINE_SCOPED(candidate_slots)
 /* Takes the slot that a worker already has. */
 void candidate_slots_keep(struct candidate_slots *candidates, const struct placement *placement);
 /*
- * Takes a slot on the supervisor with the fewest of this topology's workers, and then with the most
- * free slots. An avoided slot is a last resort. The very last is the supervisor `failed_on`, which
- * may be NULL.
+ * Takes a slot on a host that fits: the one with the fewest of this topology's workers, and then
+ * with the most free slots. An avoided slot is a last resort. The very last is the supervisor
+ * `failed_on`, which may be NULL.
  */
-struct chosen_slot candidate_slots_take(struct candidate_slots *candidates, const char *failed_on);
+struct chosen_slot candidate_slots_take(struct candidate_slots *candidates,
+                                        const struct worker_needs *needs, const char *failed_on);
 
 /*
  * Whether a worker may stay where it is, given the slots that candidate_slots_take has chosen. If

@@ -19,8 +19,10 @@ static const struct supervisor_entry *host_of(const struct step *step,
 static bool may_leave(const struct step *step, const struct placement *placement)
 {
     const struct supervisor_entry *host = host_of(step, placement);
-    return supervisor_is_draining(host) &&
-           (step->state->free_slots > 0 || host->record->drain_forced);
+    if (!supervisor_is_draining(host))
+        return false;
+    struct worker_needs needs = step_worker_needs(step, placement->version);
+    return host->record->drain_forced || host_fit_has_free_slot(step->state, &needs, host);
 }
 
 /* A forced drain too spares a topology's other workers while it can, but waits for no failure. */

@@ -70,13 +70,6 @@ bool supervisor_is_holding(const struct supervisor_entry *supervisor)
     return supervisor->report && supervisor->report->hold != HOLD_NONE;
 }
 
-bool supervisor_takes_workers(const struct supervisor_entry *supervisor)
-{
-    return supervisor->record && supervisor->present && !supervisor->silent &&
-           !supervisor_is_lost(supervisor) && !supervisor_is_draining(supervisor) &&
-           !supervisor_is_holding(supervisor);
-}
-
 bool supervisor_offers_port(const struct supervisor_entry *supervisor, int port)
 {
     const struct report *report = supervisor->report;

@@ -26,7 +26,6 @@ bool supervisor_is_draining(const struct supervisor_entry *supervisor);
 /* Whether it follows no orders: see enum hold. */
 bool supervisor_is_holding(const struct supervisor_entry *supervisor);
 enum supervisor_status supervisor_status_of(const struct supervisor *record, bool lost);
-bool supervisor_takes_workers(const struct supervisor_entry *supervisor);
 
 /* Whether its report lists the port as a slot that no other program blocks. */
 bool supervisor_offers_port(const struct supervisor_entry *supervisor, int port);

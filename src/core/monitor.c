@@ -161,8 +161,9 @@ static bool should_move_failing(const struct step *step, const struct liveness *
         placement->failed_on || liveness->state == WORKER_LOST ||
         supervisor_is_holding(liveness->supervisor))
         return false;
+    struct worker_needs needs = step_worker_needs(step, placement->version);
     return step->topology->rollout != ROLLOUT_RUNNING &&
-           step->state->free_slots > liveness->supervisor->free_slots;
+           host_fit_has_free_slot(step->state, &needs, liveness->supervisor);
 }
 
 struct move_decision {
@@ -199,9 +200,11 @@ static bool move_broken_worker(struct step *step)
 
 static bool place_missing_workers(struct step *step)
 {
-    return step->state->free_slots > 0 &&
-           (int)step->assignment->placements->len <
-               parallelism_workers(&step->topology->parallelism) &&
+    if ((int)step->assignment->placements->len >= parallelism_workers(&step->topology->parallelism))
+        return false;
+    struct worker_needs needs =
+        step_worker_needs(step, versions_pick_for_new_worker(step->topology, step->assignment));
+    return host_fit_has_free_slot(step->state, &needs, NULL) &&
            schedule_workers(step, &(struct plan){ .cause = "free-slots" });
 }
 

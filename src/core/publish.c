@@ -1,6 +1,7 @@
 /* Turns the state's entries into the records of model.h, which a mount shows. */
 #include "publish.h"
 
+#include "host_fit.h"
 #include "liveness.h"
 
 #include "topofs/base/each.h"
@@ -131,26 +132,28 @@ static char *describe_avoided(const struct supervisor *record)
     return g_strdup_printf("%d", g_array_index(record->avoided, struct avoidance, 0).port);
 }
 
-static const char *supervisor_reason(const struct supervisor_entry *supervisor)
+static const char *const hold_reasons[HOLD_COUNT] = {
+    [HOLD_NO_ORDERS] = "holding: its orders are missing or damaged, so its workers run on",
+    [HOLD_OLDER_ORDERS] = "holding: ZooKeeper has gone back in time, so its workers run on "
+                          "until \"resume\" makes it follow today's orders",
+    [HOLD_OTHER_CLUSTER] = "holding: its workers are another cluster's, and run on until "
+                           "\"resume\" stops them",
+    [HOLD_UNKNOWN] = "holding: its workers run on, for a cause that its own log names",
+};
+
+static char *explain_no_free_slot(const struct state *state,
+                                  const struct supervisor_entry *supervisor)
 {
-    static const char *const holds[HOLD_COUNT] = {
-        [HOLD_NO_ORDERS] = "holding: its orders are missing or damaged, so its workers run on",
-        [HOLD_OLDER_ORDERS] = "holding: ZooKeeper has gone back in time, so its workers run on "
-                              "until \"resume\" makes it follow today's orders",
-        [HOLD_OTHER_CLUSTER] = "holding: its workers are another cluster's, and run on until "
-                               "\"resume\" stops them",
-        [HOLD_UNKNOWN] = "holding: its workers run on, for a cause that its own log names",
-    };
-    if (supervisor->silent || supervisor_is_lost(supervisor))
-        return "silent: it has sent no report for heartbeat-timeout";
-    if (!supervisor->present)
-        return "away: it has no ZooKeeper session, and takes no new workers";
-    if (supervisor_is_holding(supervisor))
-        return holds[supervisor->report->hold];
-    if (supervisor->report->warning)
-        return supervisor->report->warning;
-    if (supervisor->record->avoided->len > 0)
-        return "avoided: workers that failed here run well elsewhere";
+    for (guint i = 0; i < supervisor->assigned_slots->len && !supervisor->record->drain_forced;
+         i++) {
+        const struct assigned_slot *assigned =
+            &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
+        struct worker_needs needs =
+            host_fit_needs(assigned->topology, assigned->placement->version);
+        if (!host_fit_has_free_slot(state, &needs, supervisor))
+            return g_strdup(
+                "draining: no other supervisor has a free slot: add one, or use --force");
+    }
     return NULL;
 }
 
@@ -170,15 +173,8 @@ static char *explain_failing_replacement(const struct state *state,
     return NULL;
 }
 
-static char *explain_drain(const struct state *state, const struct supervisor_entry *supervisor)
+static char *explain_remaining_topologies(const struct supervisor_entry *supervisor)
 {
-    if (supervisor->assigned_slots->len > 0 && state->free_slots == 0 &&
-        !supervisor->record->drain_forced)
-        return g_strdup("draining: no other supervisor has a free slot: add one, or use --force");
-    char *failure = explain_failing_replacement(state, supervisor);
-    if (failure)
-        return failure;
-
     const char *first = NULL;
     EACH_VALUE (const struct topology_entry, entry, supervisor->involved) {
         if (!first || strcmp(entry->record->name, first) < 0)
@@ -193,6 +189,30 @@ static char *explain_drain(const struct state *state, const struct supervisor_en
                            first);
 }
 
+/* A supervisor's `reason`: the most urgent thing that an operator should know, or NULL. */
+static char *supervisor_reason(const struct state *state, const struct supervisor_entry *supervisor)
+{
+    enum host_fit fit = host_fit_check(supervisor, NULL);
+    g_assert(fit != FIT_UNREGISTERED);
+    if (fit == FIT_SILENT)
+        return g_strdup("silent: it has sent no report for heartbeat-timeout");
+    if (fit == FIT_AWAY)
+        return g_strdup("away: it has no ZooKeeper session, and takes no new workers");
+    if (fit == FIT_HOLDING)
+        return g_strdup(hold_reasons[supervisor->report->hold]);
+    if (supervisor->report->warning)
+        return g_strdup(supervisor->report->warning);
+    if (supervisor->record->avoided->len > 0)
+        return g_strdup("avoided: workers that failed here run well elsewhere");
+    if (supervisor->record->drain != SUPERVISOR_DRAINING)
+        return NULL;
+
+    char *reason = explain_no_free_slot(state, supervisor);
+    if (!reason)
+        reason = explain_failing_replacement(state, supervisor);
+    return reason ? reason : explain_remaining_topologies(supervisor);
+}
+
 struct model_supervisor *publish_supervisor(const struct state *state,
                                             const struct supervisor_entry *supervisor)
 {
@@ -204,9 +224,7 @@ struct model_supervisor *publish_supervisor(const struct state *state,
     model->slots_free = supervisor->free_slots;
     model->ports = slots_format(record->slots);
     model->avoided = describe_avoided(record);
-    model->reason = g_strdup(supervisor_reason(supervisor));
-    if (!model->reason && model->status == SUPERVISOR_DRAINING)
-        model->reason = explain_drain(state, supervisor);
+    model->reason = supervisor_reason(state, supervisor);
     model->heard = supervisor->heard;
     if (supervisor->report) {
         const GArray *blocked = supervisor->report->blocked;

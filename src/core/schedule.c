@@ -19,6 +19,7 @@ struct planned_worker {
     int worker;
     const struct placement *old; /* this worker's present placement, or NULL */
     enum placement_action action;
+    struct worker_needs needs;
     struct chosen_slot slot;
 };
 
@@ -40,7 +41,7 @@ static void move_surplus(const struct step *step, struct planned_worker *workers
 {
     SCOPED(candidate_slots) *ideal = candidate_slots_new(step->state, step->entry);
     for (int i = 0; i < count; i++)
-        candidate_slots_take(ideal, NULL);
+        candidate_slots_take(ideal, &workers[i].needs, NULL);
     for (int i = 0; i < count; i++) {
         if (workers[i].old && !candidate_slots_match(ideal, workers[i].old))
             workers[i].action = PLACE_MOVE;
@@ -60,23 +61,34 @@ static void find_slots(const struct step *step, struct planned_worker *workers, 
     }
     for (struct planned_worker *planned = workers; planned < workers + count; planned++) {
         if (planned->old && !keeps_slot(planned))
-            planned->slot = candidate_slots_take(candidates, failed_on(planned));
+            planned->slot = candidate_slots_take(candidates, &planned->needs, failed_on(planned));
     }
     for (struct planned_worker *planned = workers; planned < workers + count; planned++) {
         if (!planned->old)
-            planned->slot = candidate_slots_take(candidates, NULL);
+            planned->slot = candidate_slots_take(candidates, &planned->needs, NULL);
     }
+}
+
+static int version_to_run(const struct step *step, const struct planned_worker *planned,
+                          int for_new)
+{
+    if (!planned->old)
+        return for_new;
+    return planned->action == PLACE_UPGRADE ? topology_current(step->topology)->number
+                                            : planned->old->version;
 }
 
 /* Returns the wanted workers for which there is a slot, as an array of struct planned_worker. */
 static GArray *plan_workers(const struct step *step, const struct plan *plan)
 {
     int wanted = parallelism_workers(&step->topology->parallelism);
+    int for_new = versions_pick_for_new_worker(step->topology, step->assignment);
     g_autofree struct planned_worker *all = g_new0(struct planned_worker, (gsize)wanted);
     for (int i = 0; i < wanted; i++) {
         all[i].worker = i;
         all[i].old = assignment_find(step->assignment, i);
         all[i].action = plan->actions[i];
+        all[i].needs = step_worker_needs(step, version_to_run(step, &all[i], for_new));
     }
     if (plan->from_scratch)
         move_surplus(step, all, wanted);
@@ -122,8 +134,6 @@ static void copy_from_old(const struct step *step, const struct planned_worker *
                           struct placement *placement)
 {
     const struct placement *old = planned->old;
-    bool upgrades = planned->action == PLACE_UPGRADE;
-    placement->version = upgrades ? topology_current(step->topology)->number : old->version;
     placement->overdue = planned->action == PLACE_MOVE_OVERDUE;
     placement->drained_from = g_strdup(waiting_drain(step, planned));
     if (failed_on(planned) && strcmp(placement->supervisor, old->supervisor) != 0) {
@@ -136,18 +146,18 @@ static void add_placement(const struct step *step, struct assignment *next,
                           const struct planned_worker *planned, const GArray *executors)
 {
     const struct supervisor_entry *supervisor = planned->slot.supervisor;
+    g_assert(keeps_slot(planned) || host_fit_check(supervisor, &planned->needs) == FIT_OK);
     struct placement *placement = assignment_add_placement(next);
     placement->worker = planned->worker;
     placement->supervisor = g_strdup(supervisor->id);
     placement->host = g_strdup(keeps_slot(planned) ? planned->old->host : supervisor->record->host);
     placement->port = planned->slot.port;
-    placement->generation = step->change->seq + 1;
+    placement->generation = step->change->seq + 1; /* of the `assign` event that follows */
+    placement->version = planned->needs.version;
     g_clear_pointer(&placement->executors, g_array_unref);
     placement->executors = g_array_copy((GArray *)executors);
     if (planned->old)
         copy_from_old(step, planned, placement);
-    else
-        placement->version = versions_pick_for_new_worker(step->topology, step->assignment);
 }
 
 /*

@@ -2,6 +2,7 @@
  * Owns the state's entries. When a record is swapped, it updates what is derived from that record:
  * the indexes, the counts of free slots, the work lists and the supervisors' orders.
  */
+#include "host_fit.h"
 #include "state_edit.h"
 
 #include "topofs/base/each.h"
@@ -133,6 +134,11 @@ void state_mark_involved(struct state *state, const struct supervisor_entry *sup
         state_mark_topology(state, entry);
 }
 
+static bool takes_workers(const struct supervisor_entry *supervisor)
+{
+    return host_fit_check(supervisor, NULL) == FIT_OK;
+}
+
 static void add_free_slots(struct state *state, struct supervisor_entry *supervisor, int count)
 {
     supervisor->free_slots += count;
@@ -142,7 +148,7 @@ static void add_free_slots(struct state *state, struct supervisor_entry *supervi
 void state_recount_slots(struct state *state, struct supervisor_entry *supervisor)
 {
     add_free_slots(state, supervisor, -supervisor->free_slots);
-    if (!supervisor_takes_workers(supervisor))
+    if (!takes_workers(supervisor))
         return;
     for (guint i = 0; i < supervisor->report->slots->len; i++) {
         int port = g_array_index(supervisor->report->slots, int, i);
@@ -155,7 +161,7 @@ static void remove_assigned_slot(struct state *state, struct supervisor_entry *s
 {
     g_array_remove_index(supervisor->assigned_slots,
                          supervisor_slot_position(supervisor->assigned_slots, port));
-    if (supervisor_takes_workers(supervisor) && supervisor_offers_port(supervisor, port))
+    if (takes_workers(supervisor) && supervisor_offers_port(supervisor, port))
         add_free_slots(state, supervisor, 1);
 }
 
@@ -170,7 +176,7 @@ static void occupy_slot(struct state *state, const struct topology_entry *entry,
     g_array_insert_val(supervisor->assigned_slots,
                        supervisor_slot_position(supervisor->assigned_slots, assigned.port),
                        assigned);
-    if (supervisor_takes_workers(supervisor) && supervisor_offers_port(supervisor, assigned.port))
+    if (takes_workers(supervisor) && supervisor_offers_port(supervisor, assigned.port))
         add_free_slots(state, supervisor, -1);
 }
 

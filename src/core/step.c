@@ -117,6 +117,19 @@ struct supervisor *step_edit_supervisor(struct step *step,
     return change->supervisor;
 }
 
+struct worker_needs step_worker_needs(const struct step *step, int version)
+{
+    const struct change *change = step->change;
+    const struct version *record = topology_version(step->topology, version);
+    bool is_new = change->spec && record && record->source == change->source;
+    g_assert(is_new || step->entry);
+    return (struct worker_needs){
+        .topology = step->topology,
+        .version = version,
+        .spec = is_new ? change->spec : state_spec(step->entry, record),
+    };
+}
+
 struct event *step_event(struct step *step, const char *kind)
 {
     const struct topology *topology = step->topology;

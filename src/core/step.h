@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "entries.h"
+#include "host_fit.h"
 
 #include "topofs/core/core.h"
 
@@ -49,6 +49,9 @@ struct supervisor *step_edit_supervisor(struct step *step,
 /* The change takes ownership of the new record. NULL deletes the stored one. */
 void step_replace_topology(struct step *step, struct topology *topology);
 void step_replace_assignment(struct step *step, struct assignment *assignment);
+
+/* Like host_fit_needs, but it also knows the version that this very step adds. */
+struct worker_needs step_worker_needs(const struct step *step, int version);
 
 /* Adds an event with the next seq. It belongs to the step's topology, if the step has one. */
 struct event *step_event(struct step *step, const char *kind);

@@ -21,26 +21,46 @@ static const char *status_name(const struct supervisor *record)
     return supervisor_status_names[supervisor_status_of(record, record->lost)];
 }
 
-/* The free slots elsewhere that no other drain is going to need. */
-static int spare_slots(const struct state *state, const struct supervisor_entry *leaving)
+/* The struct worker_needs of each worker that a drain must move. A killed topology's stay. */
+static GArray *workers_to_move(const struct supervisor_entry *supervisor)
 {
-    int spare = state->free_slots - leaving->free_slots;
-    EACH_VALUE (const struct supervisor_entry, other, state->supervisors) {
-        if (other != leaving && supervisor_is_draining(other))
-            spare -= (int)other->assigned_slots->len;
-    }
-    return MAX(spare, 0);
-}
-
-static int workers_to_move(const struct supervisor_entry *supervisor)
-{
-    int count = 0;
+    GArray *workers = g_array_new(false, false, sizeof(struct worker_needs));
     for (guint i = 0; i < supervisor->assigned_slots->len; i++) {
         const struct assigned_slot *assigned =
             &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
-        count += assigned->topology->record->status != STATUS_KILLED;
+        if (assigned->topology->record->status == STATUS_KILLED)
+            continue;
+        struct worker_needs needs =
+            host_fit_needs(assigned->topology, assigned->placement->version);
+        g_array_append_val(workers, needs);
     }
-    return count;
+    return workers;
+}
+
+static bool fits_any(const struct supervisor_entry *host, const GArray *workers)
+{
+    for (guint i = 0; i < workers->len; i++) {
+        if (host_fit_check(host, &g_array_index(workers, struct worker_needs, i)) == FIT_OK)
+            return true;
+    }
+    return false;
+}
+
+/* The free slots elsewhere that one of the workers could take, less those that other drains need.
+ */
+static int spare_slots(const struct state *state, const struct supervisor_entry *leaving,
+                       const GArray *workers)
+{
+    int spare = 0;
+    EACH_VALUE (const struct supervisor_entry, other, state->supervisors) {
+        if (other == leaving)
+            continue;
+        if (supervisor_is_draining(other))
+            spare -= (int)other->assigned_slots->len;
+        else if (other->free_slots > 0 && fits_any(other, workers))
+            spare += other->free_slots;
+    }
+    return MAX(spare, 0);
 }
 
 static bool drain(struct step *step, const struct supervisor_entry *supervisor)
@@ -48,8 +68,9 @@ static bool drain(struct step *step, const struct supervisor_entry *supervisor)
     const struct command *command = step->command;
     if (supervisor->record->drain == SUPERVISOR_DRAINED)
         return step_answer(step, "already drained");
-    int needed = workers_to_move(supervisor);
-    int spare = spare_slots(step->state, supervisor);
+    g_autoptr(GArray) workers = workers_to_move(supervisor);
+    int needed = (int)workers->len;
+    int spare = spare_slots(step->state, supervisor, workers);
     if (needed > spare && !command->force)
         return fail(step->error, FAULT_NO_ROOM,
                     "%s has %d worker%s, and the others have %d spare slot%s: add slots, or use "

@@ -1,0 +1,135 @@
+/* Which hosts can take a worker, and the cause that each of the others is given. */
+#include "../../src/core/host_fit.h"
+
+/* How a host differs from one that is up and has one free slot. */
+enum {
+    NO_RECORD = 1 << 0,
+    SILENT = 1 << 1,
+    LOST = 1 << 2,
+    AWAY = 1 << 3,
+    HOLDING = 1 << 4,
+    DRAINING = 1 << 5,
+    DRAINED = 1 << 6,
+    AVOIDED = 1 << 7,
+    BLOCKED = 1 << 8,
+};
+
+enum {
+    PORT = 7700
+};
+
+static const struct policy policy = { .heartbeat_timeout = MINUTE };
+
+static struct supervisor *make_record(const char *id, unsigned flags)
+{
+    struct supervisor *record = supervisor_new(id);
+    record->lost = flags & LOST;
+    if (flags & (DRAINING | DRAINED))
+        record->drain = flags & DRAINED ? SUPERVISOR_DRAINED : SUPERVISOR_DRAINING;
+    if (flags & AVOIDED)
+        g_array_append_vals(record->avoided, &(struct avoidance){ PORT, 1 }, 1);
+    return record;
+}
+
+static const struct supervisor_entry *add_host(struct state *state, const char *id, unsigned flags)
+{
+    int port = PORT;
+    struct report *report = report_new();
+    g_array_append_val(report->slots, port);
+    if (flags & BLOCKED)
+        g_array_append_val(report->blocked, port);
+    report->hold = flags & HOLDING ? HOLD_NO_ORDERS : HOLD_NONE;
+    state_put_report(state, id, report, 0);
+
+    if (!(flags & NO_RECORD))
+        state_swap_supervisor(state, id, make_record(id, flags));
+    if (flags & AWAY)
+        state_end_session(state, id);
+    if (flags & SILENT)
+        state_tick(state, policy.heartbeat_timeout + 1);
+    return state_supervisor(state, id);
+}
+
+/* Stores a topology whose version 1 has this file, and whose version 2 has lost its own. */
+static const struct topology_entry *add_topology(struct state *state, const char *text)
+{
+    struct topology *topology = topology_new();
+    topology->id = g_strdup("web-1-1");
+    topology->name = g_strdup("web");
+    for (int number = 1; number <= 2; number++)
+        *topology_add_version(topology) = (struct version){ .number = number, .source = number };
+    state_swap_topology(state, topology->id, topology);
+    state_put_spec(state, topology->id, 1, spec_parse("web", text, strlen(text), NULL));
+    return state_named(state, "web");
+}
+
+static const struct {
+    unsigned host;
+    enum host_fit fit;
+    bool has_free_slot;
+} cases[] = {
+    /* clang-format off */
+    { 0,                         FIT_OK,           true },
+    { AVOIDED,                   FIT_OK,           true },
+    { BLOCKED,                   FIT_OK,           false },
+    { NO_RECORD,                 FIT_UNREGISTERED, false },
+    { SILENT,                    FIT_SILENT,       false },
+    { LOST,                      FIT_SILENT,       false },
+    { AWAY,                      FIT_AWAY,         false },
+    { HOLDING,                   FIT_HOLDING,      false },
+    { DRAINING,                  FIT_DRAINING,     false },
+    { DRAINED,                   FIT_DRAINING,     false },
+    /* Of several causes, the first counts. */
+    { NO_RECORD | SILENT,        FIT_UNREGISTERED, false },
+    { SILENT | AWAY | DRAINING,  FIT_SILENT,       false },
+    { AWAY | HOLDING | DRAINING, FIT_AWAY,         false },
+    { HOLDING | DRAINING,        FIT_HOLDING,      false },
+    /* clang-format on */
+};
+
+static void test_causes(void)
+{
+    for (size_t row = 0; row < G_N_ELEMENTS(cases); row++) {
+        g_test_message("row %zu", row);
+        SCOPED(state) *state = state_new(&policy, 0);
+        const struct supervisor_entry *host = add_host(state, "node1", cases[row].host);
+        struct worker_needs needs = host_fit_needs(add_topology(state, "command = run"), 1);
+        g_assert_cmpint(host_fit_check(host, &needs), ==, cases[row].fit);
+        g_assert_cmpint(host_fit_check(host, NULL), ==, cases[row].fit);
+        g_assert_cmpint(host_fit_has_free_slot(state, &needs, NULL), ==, cases[row].has_free_slot);
+    }
+}
+
+static void test_the_excepted_host_does_not_count(void)
+{
+    SCOPED(state) *state = state_new(&policy, 0);
+    struct worker_needs needs = host_fit_needs(add_topology(state, "command = run"), 1);
+    const struct supervisor_entry *host = add_host(state, "node1", 0);
+    add_host(state, "node2", DRAINING);
+    g_assert_false(host_fit_has_free_slot(state, &needs, host));
+    add_host(state, "node3", 0);
+    g_assert_true(host_fit_has_free_slot(state, &needs, host));
+}
+
+static void test_a_damaged_version_still_fits(void)
+{
+    SCOPED(state) *state = state_new(&policy, 0);
+    const struct supervisor_entry *host = add_host(state, "node1", 0);
+    const struct topology_entry *entry = add_topology(state, "command = run");
+    g_assert_cmpstr(host_fit_needs(entry, 1).spec->command, ==, "run");
+    /* Version 2 has no topology file, and version 3 is not in the record at all. */
+    for (int version = 2; version <= 3; version++) {
+        struct worker_needs needs = host_fit_needs(entry, version);
+        g_assert_null(needs.spec);
+        g_assert_cmpint(host_fit_check(host, &needs), ==, FIT_OK);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/host-fit/causes", test_causes);
+    g_test_add_func("/host-fit/excepted-host", test_the_excepted_host_does_not_count);
+    g_test_add_func("/host-fit/damaged-version", test_a_damaged_version_still_fits);
+    return g_test_run();
+}
