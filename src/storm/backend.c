@@ -1,5 +1,5 @@
 /* The back end for an Apache Storm cluster: one thread that follows ZooKeeper and sends errands. */
-#include "desk.h"
+#include "command_queue.h"
 
 #include <poll.h>
 

@@ -1,7 +1,7 @@
 /* Keeps a mirror up with Storm's ZooKeeper, to which it never writes. One thread owns it. */
 #pragma once
 
-#include "mirror.h"
+#include "mirror/mirror.h"
 #include "topofs/base/worklist.h"
 
 struct storm_follower {

@@ -1,8 +1,8 @@
 /* Every input is tried as each of Storm's nodes, and as Nimbus's reply. */
 #include "fuzz.h"
 
-#include "../../src/storm/mirror.h"
-#include "../../src/storm/names.h"
+#include "../../src/storm/mirror/mirror.h"
+#include "../../src/storm/wire/names.h"
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"

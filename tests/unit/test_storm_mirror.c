@@ -1,5 +1,5 @@
 /* What a mount makes of Storm's nodes, on a fake clock, with Storm's real periods. */
-#include "../../src/storm/mirror.h"
+#include "../../src/storm/mirror/mirror.h"
 #include "topofs/base/each.h"
 
 #define ID "web-1-1700000000"

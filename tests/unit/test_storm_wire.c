@@ -1,10 +1,10 @@
 /* Storm's nodes, calls and replies, against bytes that `make record-storm` took from Storm. */
 #include "expect.h"
 
-#include "../../src/storm/calls.h"
-#include "../../src/storm/envelope.h"
-#include "../../src/storm/leader.h"
-#include "../../src/storm/names.h"
+#include "../../src/storm/wire/envelope.h"
+#include "../../src/storm/wire/leader.h"
+#include "../../src/storm/wire/names.h"
+#include "../../src/storm/wire/rpc.h"
 #include "topofs/base/each.h"
 
 #include <limits.h>

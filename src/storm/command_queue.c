@@ -1,4 +1,4 @@
-#include "desk.h"
+#include "command_queue.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"

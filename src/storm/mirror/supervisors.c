@@ -1,7 +1,7 @@
 /* Supervisors: those that are in ZooKeeper, and those that only an assignment still names. */
 #include "mirror.h"
 
-#include "names.h"
+#include "../wire/names.h"
 #include "topofs/base/each.h"
 
 /* A supervisor rewrites its node every 5 s, and a dead one's is gone after 20. */

@@ -1,8 +1,8 @@
 /* Commands from when the mount hands them over until they are answered. One thread owns it. */
 #pragma once
 
-#include "errand.h"
 #include "follower.h"
+#include "nimbus_call.h"
 
 struct storm_desk {
     struct storm_follower *follower;

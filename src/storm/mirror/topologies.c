@@ -1,7 +1,7 @@
 /* A topology's status and assignment, and the events of their changes. */
 #include "mirror.h"
 
-#include "names.h"
+#include "../wire/names.h"
 #include "topofs/base/each.h"
 #include "topofs/base/text.h"
 

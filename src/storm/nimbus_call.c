@@ -1,6 +1,6 @@
-#include "errand.h"
+#include "nimbus_call.h"
 
-#include "nimbus.h"
+#include "nimbus_socket.h"
 
 #define RETRY_PAUSE (SECOND / 4)
 #define TRY_ALLOWANCE (2 * SECOND)

@@ -1,7 +1,7 @@
 /* A topology's newest errors. Storm's go with their worker, so the mount keeps what it has seen. */
 #include "mirror.h"
 
-#include "names.h"
+#include "../wire/names.h"
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"

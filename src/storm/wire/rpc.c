@@ -1,4 +1,4 @@
-#include "calls.h"
+#include "rpc.h"
 
 #include "names.h"
 #include "topofs/base/each.h"

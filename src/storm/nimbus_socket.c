@@ -1,4 +1,4 @@
-#include "nimbus.h"
+#include "nimbus_socket.h"
 
 #include "topofs/base/limits.h"
 

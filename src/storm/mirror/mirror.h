@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "calls.h"
-#include "leader.h"
+#include "../wire/leader.h"
+#include "../wire/rpc.h"
 #include "topofs/model/backend.h"
 
 #include <stdatomic.h>

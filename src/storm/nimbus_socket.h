@@ -1,7 +1,7 @@
 /* A connection to Nimbus, on which no wait lacks a deadline. One thread uses each. */
 #pragma once
 
-#include "calls.h"
+#include "wire/rpc.h"
 
 struct nimbus;
 

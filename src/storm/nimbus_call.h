@@ -1,7 +1,7 @@
 /* One exchange with the leading Nimbus, on a thread of its own so that it delays nothing else. */
 #pragma once
 
-#include "mirror.h"
+#include "mirror/mirror.h"
 
 #include <pthread.h>
 
