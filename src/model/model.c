@@ -151,19 +151,19 @@ void model_topology_free(struct model_topology *topology)
     g_free(topology);
 }
 
-static void free_occupant(void *item)
+static void free_slot(void *item)
 {
-    struct model_slot *occupant = item;
-    g_free(occupant->topology);
-    g_free(occupant);
+    struct model_slot *slot = item;
+    g_free(slot->topology);
+    g_free(slot);
 }
 
 struct model_slot *model_add_slot(struct model_supervisor *supervisor)
 {
-    struct model_slot *occupant = g_new(struct model_slot, 1);
-    *occupant = (struct model_slot){ .port = UNKNOWN, .worker = UNKNOWN, .pid = UNKNOWN };
-    g_ptr_array_add(supervisor->used_slots, occupant);
-    return occupant;
+    struct model_slot *slot = g_new(struct model_slot, 1);
+    *slot = (struct model_slot){ .port = UNKNOWN, .worker = UNKNOWN, .pid = UNKNOWN };
+    g_ptr_array_add(supervisor->used_slots, slot);
+    return slot;
 }
 
 struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_status status)
@@ -175,7 +175,7 @@ struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_st
         .slots = UNKNOWN,
         .slots_free = UNKNOWN,
         .heard = UNKNOWN,
-        .used_slots = g_ptr_array_new_with_free_func(free_occupant),
+        .used_slots = g_ptr_array_new_with_free_func(free_slot),
     };
     return supervisor;
 }

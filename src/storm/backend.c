@@ -1,25 +1,26 @@
 /* The back end for an Apache Storm cluster: one thread that follows ZooKeeper and sends errands. */
 #include "command_queue.h"
+#include "component_lookup.h"
 
 #include <poll.h>
 
-enum message_kind {
+enum storm_message_kind {
     MESSAGE_NOTICE,
     MESSAGE_COMMAND,
     MESSAGE_CANCEL,
     MESSAGE_STOP,
 };
 
-struct message {
-    enum message_kind kind;
+struct storm_message {
+    enum storm_message_kind kind;
     enum zk_notice notice;
     char *path; /* of a notice: NULL if the connection has come or gone */
-    uint64_t ticket;
+    uint64_t call_id;
     struct command *command;
     msec deadline;
 };
 
-struct backend {
+struct storm_backend {
     struct mailbox *messages;
     struct mailbox *updates;
     struct zk *zk;
@@ -28,79 +29,82 @@ struct backend {
     /* The rest is the thread's. */
     struct storm_mirror *mirror;
     struct storm_follower follower;
-    struct storm_desk desk;
+    struct command_queue queue;
+    struct component_lookup lookup;
     bool stopping;
-    bool connected;    /* by the last notice, which the session runs ahead of */
-    char *trouble;     /* why the mirror is not current, or NULL */
-    msec next_load;    /* while there is trouble */
-    char *told_leader; /* in the last link */
-    char *told_trouble;
-    bool told_loading;
+    bool connected;      /* by the last notice, which the session runs ahead of */
+    char *stale_reason;  /* why the mirror is not current, or NULL */
+    msec next_load;      /* while there is trouble */
+    char *posted_leader; /* in the last link */
+    char *posted_stale_reason;
+    bool posted_loading;
 };
 
 static void message_free(void *posted)
 {
-    struct message *message = posted;
+    struct storm_message *message = posted;
     g_free(message->path);
     g_clear_pointer(&message->command, command_free);
     g_free(message);
 }
 
-static void post(struct backend *backend, struct message message)
+static void post(struct storm_backend *backend, struct storm_message message)
 {
     mailbox_post(backend->messages, g_memdup2(&message, sizeof message));
 }
 
 static void on_notice(void *backend, enum zk_notice notice, const char *path)
 {
-    post(backend,
-         (struct message){ .kind = MESSAGE_NOTICE, .notice = notice, .path = g_strdup(path) });
+    post(backend, (struct storm_message){
+                      .kind = MESSAGE_NOTICE, .notice = notice, .path = g_strdup(path) });
 }
 
-static void lose_zookeeper(struct backend *backend)
+static void mark_disconnected(struct storm_backend *backend)
 {
-    g_free(backend->trouble);
-    backend->trouble = g_strdup_printf("ZooKeeper at %s does not answer", zk_source(backend->zk));
+    g_free(backend->stale_reason);
+    backend->stale_reason =
+        g_strdup_printf("ZooKeeper at %s does not answer", zk_source(backend->zk));
 }
 
-static void take_notice(struct backend *backend, const struct message *message)
+static void take_notice(struct storm_backend *backend, const struct storm_message *message)
 {
     if (message->path) {
         storm_follower_notice(&backend->follower, message->path);
     } else {
         backend->connected = message->notice == ZK_CONNECTED;
-        lose_zookeeper(backend); /* even a new connection is of no use until it has been loaded */
+        mark_disconnected(
+            backend); /* even a new connection is of no use until it has been loaded */
     }
     backend->next_load = 0;
 }
 
-static void take_messages(struct backend *backend)
+static void take_messages(struct storm_backend *backend)
 {
-    for (struct message *message; (message = mailbox_take(backend->messages));) {
+    for (struct storm_message *message; (message = mailbox_take(backend->messages));) {
         if (message->kind == MESSAGE_NOTICE)
             take_notice(backend, message);
         else if (message->kind == MESSAGE_COMMAND)
-            storm_desk_add(&backend->desk, message->ticket, g_steal_pointer(&message->command),
-                           message->deadline);
+            command_queue_add(&backend->queue, message->call_id, g_steal_pointer(&message->command),
+                              message->deadline);
         else if (message->kind == MESSAGE_CANCEL)
-            storm_desk_cancel(&backend->desk, message->ticket);
+            command_queue_cancel(&backend->queue, message->call_id);
         else
             backend->stopping = true;
         message_free(message);
     }
 }
 
-static void note_failure(struct backend *backend, const GError *error)
+static void note_failure(struct storm_backend *backend, const GError *error)
 {
     backend->next_load = clock_steady() + backend->mirror->settings->monitor_interval;
-    bool may_pass = fault_of(error) == FAULT_UNAVAILABLE;
-    if (may_pass && (!backend->connected || zk_session(backend->zk) == 0)) {
-        lose_zookeeper(backend);
+    bool transient = fault_of(error) == FAULT_UNAVAILABLE;
+    if (transient && (!backend->connected || zk_session(backend->zk) == 0)) {
+        mark_disconnected(backend);
         return;
     }
-    g_free(backend->trouble);
-    backend->trouble = g_strdup(error->message);
-    if (!backend->mirror->shown && !may_pass) {
+    g_free(backend->stale_reason);
+    backend->stale_reason = g_strdup(error->message);
+    if (!backend->mirror->published && !transient) {
         struct update *fatal = update_new(UPDATE_FATAL);
         fatal->fault = fault_of(error);
         fatal->message = g_strdup(error->message);
@@ -109,91 +113,100 @@ static void note_failure(struct backend *backend, const GError *error)
     }
 }
 
-static void tell_link(struct backend *backend, bool loading)
+static void post_link(struct storm_backend *backend, bool loading)
 {
     const char *leader = backend->mirror->leader ? backend->mirror->leader->host : NULL;
-    if (loading == backend->told_loading && g_strcmp0(leader, backend->told_leader) == 0 &&
-        g_strcmp0(backend->trouble, backend->told_trouble) == 0)
+    if (loading == backend->posted_loading && g_strcmp0(leader, backend->posted_leader) == 0 &&
+        g_strcmp0(backend->stale_reason, backend->posted_stale_reason) == 0)
         return;
-    backend->told_loading = loading;
-    g_free(backend->told_leader);
-    g_free(backend->told_trouble);
-    backend->told_leader = g_strdup(leader);
-    backend->told_trouble = g_strdup(backend->trouble);
+    backend->posted_loading = loading;
+    g_free(backend->posted_leader);
+    g_free(backend->posted_stale_reason);
+    backend->posted_leader = g_strdup(leader);
+    backend->posted_stale_reason = g_strdup(backend->stale_reason);
 
     struct update *update = update_new(UPDATE_LINK);
-    update->link = (struct link){ .connected = !backend->trouble,
+    update->link = (struct link){ .connected = !backend->stale_reason,
                                   .role = ROLE_OBSERVER,
                                   .leader = g_strdup(leader),
                                   .loading = loading };
-    update->message = g_strdup(backend->trouble);
+    update->message = g_strdup(backend->stale_reason);
     mailbox_post(backend->updates, update);
 }
 
-static bool load(struct backend *backend, GError **error)
+static bool load(struct storm_backend *backend, GError **error)
 {
     /* A load ahead of its connection's notice would be followed by a resync of nothing. */
     if (!backend->connected || zk_session(backend->zk) == 0)
         return fail(error, FAULT_UNAVAILABLE, "%s", zk_result_text(ZK_AWAY));
-    if (backend->mirror->shown)
+    if (backend->mirror->published)
         storm_mirror_resync(backend->mirror);
     else
-        tell_link(backend, true);
+        post_link(backend, true);
     if (!storm_follower_load(&backend->follower, error))
         return false;
-    g_clear_pointer(&backend->trouble, g_free);
-    storm_desk_publish(&backend->desk);
+    g_clear_pointer(&backend->stale_reason, g_free);
+    storm_follower_publish(&backend->follower, backend->updates);
     return true;
 }
 
-static const char *outage_of(const struct backend *backend)
+static const char *outage_of(const struct storm_backend *backend)
 {
-    if (backend->trouble)
-        return backend->trouble;
+    if (backend->stale_reason)
+        return backend->stale_reason;
     return backend->mirror->leader ? NULL : "no Nimbus leads";
 }
 
 /* Does what is due, and gives the time by which to come back. */
-static msec turn(struct backend *backend)
+static msec do_due_work(struct storm_backend *backend)
 {
     msec due = zk_maintain(backend->zk);
     backend->mirror->now = clock_moment();
-    storm_desk_collect(&backend->desk);
+    command_queue_collect(&backend->queue);
+    component_lookup_collect(&backend->lookup);
 
     g_autoptr(GError) error = NULL;
-    if (!backend->trouble)
+    if (!backend->stale_reason)
         storm_follower_step(&backend->follower, &error);
     else if (clock_steady() >= backend->next_load)
         load(backend, &error);
-    if (!error && !backend->trouble)
-        storm_desk_serve(&backend->desk, &error);
+    if (!error && !backend->stale_reason && command_queue_advance(&backend->queue, &error))
+        component_lookup_start_next(&backend->lookup);
     if (error)
         note_failure(backend, error);
-    else if (!backend->trouble)
-        storm_desk_publish(&backend->desk);
-    tell_link(backend, false);
+    else if (!backend->stale_reason)
+        storm_follower_publish(&backend->follower, backend->updates);
+    post_link(backend, false);
 
-    msec next_deadline = storm_desk_expire(&backend->desk, outage_of(backend));
+    msec next_deadline = command_queue_expire(&backend->queue, outage_of(backend));
     due = MIN(due, next_deadline);
-    return MIN(due, backend->trouble ? backend->next_load : storm_follower_due(&backend->follower));
+    return MIN(due,
+               backend->stale_reason ? backend->next_load : storm_follower_due(&backend->follower));
 }
 
 static void *run(void *argument)
 {
-    struct backend *backend = argument;
-    struct pollfd doorbells[] = { { mailbox_fd(backend->messages), POLLIN, 0 },
-                                  { mailbox_fd(backend->desk.returns), POLLIN, 0 } };
+    struct storm_backend *backend = argument;
+    struct pollfd mailboxes[] = { { mailbox_fd(backend->messages), POLLIN, 0 },
+                                  { mailbox_fd(backend->queue.finished_calls), POLLIN, 0 },
+                                  { mailbox_fd(backend->lookup.finished_calls), POLLIN, 0 } };
     while (!backend->stopping) {
-        msec due = turn(backend);
-        poll(doorbells, G_N_ELEMENTS(doorbells), clock_poll_timeout(due));
+        msec due = do_due_work(backend);
+        poll(mailboxes, G_N_ELEMENTS(mailboxes), clock_poll_timeout(due));
         take_messages(backend);
     }
     return NULL;
 }
 
+/* The mount knows a back end of either kind only as an opaque `struct backend`. */
+static struct storm_backend *backend_of(struct backend *handle)
+{
+    return (struct storm_backend *)handle;
+}
+
 static struct backend *start(const struct backend_config *config, GError **error)
 {
-    struct backend *backend = g_new0(struct backend, 1);
+    struct storm_backend *backend = g_new0(struct storm_backend, 1);
     backend->messages = mailbox_new(message_free);
     backend->zk = zk_open(config->source, storm_backend.default_root, config->settings, on_notice,
                           backend, error);
@@ -205,39 +218,43 @@ static struct backend *start(const struct backend_config *config, GError **error
     backend->updates = config->updates;
     backend->mirror = storm_mirror_new(config->settings, zk_source(backend->zk));
     storm_follower_init(&backend->follower, backend->zk, backend->mirror);
-    storm_desk_init(&backend->desk, &backend->follower, config->updates);
-    lose_zookeeper(backend);
+    command_queue_init(&backend->queue, &backend->follower, config->updates);
+    component_lookup_init(&backend->lookup, &backend->follower);
+    mark_disconnected(backend);
     if (pthread_create(&backend->thread, NULL, run, backend) != 0)
         g_error("cannot start a thread");
-    return backend;
+    return (struct backend *)backend;
 }
 
-static void stop(struct backend *backend)
+static void stop(struct backend *handle)
 {
-    post(backend, (struct message){ .kind = MESSAGE_STOP });
+    struct storm_backend *backend = backend_of(handle);
+    post(backend, (struct storm_message){ .kind = MESSAGE_STOP });
     pthread_join(backend->thread, NULL);
-    storm_desk_clear(&backend->desk);
+    command_queue_clear(&backend->queue);
+    component_lookup_clear(&backend->lookup);
     storm_follower_clear(&backend->follower);
     storm_mirror_free(backend->mirror);
     zk_close(backend->zk);
     mailbox_free(backend->messages);
-    g_free(backend->trouble);
-    g_free(backend->told_leader);
-    g_free(backend->told_trouble);
+    g_free(backend->stale_reason);
+    g_free(backend->posted_leader);
+    g_free(backend->posted_stale_reason);
     g_free(backend);
 }
 
-static void take_command(struct backend *backend, uint64_t ticket, struct command *command,
+static void post_command(struct backend *handle, uint64_t call_id, struct command *command,
                          msec deadline)
 {
-    post(backend,
-         (struct message){
-             .kind = MESSAGE_COMMAND, .ticket = ticket, .command = command, .deadline = deadline });
+    post(backend_of(handle), (struct storm_message){ .kind = MESSAGE_COMMAND,
+                                                     .call_id = call_id,
+                                                     .command = command,
+                                                     .deadline = deadline });
 }
 
-static void cancel(struct backend *backend, uint64_t ticket)
+static void post_cancel(struct backend *handle, uint64_t call_id)
 {
-    post(backend, (struct message){ .kind = MESSAGE_CANCEL, .ticket = ticket });
+    post(backend_of(handle), (struct storm_message){ .kind = MESSAGE_CANCEL, .call_id = call_id });
 }
 
 /* Workers report once a minute, and a new Nimbus takes 20 s to lead. */
@@ -250,6 +267,6 @@ const struct backend_kind storm_backend = {
              VERB_BIT(VERB_KILL),
     .start = start,
     .stop = stop,
-    .command = take_command,
-    .cancel = cancel,
+    .command = post_command,
+    .cancel = post_cancel,
 };

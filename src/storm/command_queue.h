@@ -1,39 +1,41 @@
-/* Commands from when the mount hands them over until they are answered. One thread owns it. */
+/*
+ * Keeps each command from when the mount hands it over until it is answered. The commands for one
+ * topology go to Nimbus one at a time, in order. Only the back end's thread calls these functions.
+ */
 #pragma once
 
 #include "follower.h"
 #include "nimbus_call.h"
 
-struct storm_desk {
+struct command_queue {
     struct storm_follower *follower;
     struct mailbox *updates;
-    struct mailbox *returns;      /* of errands that have ended */
-    GQueue jobs;                  /* oldest first */
-    int errands;                  /* of commands, under way */
-    struct storm_errand *inquiry; /* after a topology's components, or NULL */
-    char *inquiry_failure;        /* the last that was logged */
-    msec hopeless; /* when an outage will have lasted so long that no command waits, or NEVER */
+    struct mailbox *finished_calls; /* of struct nimbus_call */
+    GQueue commands;                /* oldest first */
+    int running_calls;
+    /* When an outage will have lasted command-timeout, and commands stop waiting. Else NEVER. */
+    msec outage_deadline;
 };
 
-void storm_desk_init(struct storm_desk *desk, struct storm_follower *follower,
-                     struct mailbox *updates);
-/* Waits for its errands, and answers nothing more. */
-void storm_desk_clear(struct storm_desk *desk);
+void command_queue_init(struct command_queue *queue, struct storm_follower *follower,
+                        struct mailbox *updates);
+/* Cancels the running calls, and waits for their threads. Queued commands get no answer. */
+void command_queue_clear(struct command_queue *queue);
 
-/* Takes the command. */
-void storm_desk_add(struct storm_desk *desk, uint64_t ticket, struct command *command,
-                    msec deadline);
-void storm_desk_cancel(struct storm_desk *desk, uint64_t ticket);
+/* The queue takes ownership of `command`. */
+void command_queue_add(struct command_queue *queue, uint64_t call_id, struct command *command,
+                       msec deadline);
+void command_queue_cancel(struct command_queue *queue, uint64_t call_id);
 
-/* Takes in the errands that `returns` holds. */
-void storm_desk_collect(struct storm_desk *desk);
-/* Starts what can start, and reads results back. Fails as the follower does. */
-bool storm_desk_serve(struct storm_desk *desk, GError **error);
+/* Joins the threads of the calls that have finished. */
+void command_queue_collect(struct command_queue *queue);
 /*
- * Answers the commands that can wait no longer, and gives the next deadline. `outage` is why none
- * can be sent, or NULL.
+ * Starts a call for each command that may go now. For each finished call, it reads the topology
+ * again and answers the command. It fails as storm_follower_catch_up does.
  */
-msec storm_desk_expire(struct storm_desk *desk, const char *outage);
-
-/* Posts what has changed in the mirror. */
-void storm_desk_publish(struct storm_desk *desk);
+bool command_queue_advance(struct command_queue *queue, GError **error);
+/*
+ * Answers the commands that can wait no longer, and returns the next deadline. `outage` says why no
+ * command can be sent now, or is NULL.
+ */
+msec command_queue_expire(struct command_queue *queue, const char *outage);

@@ -1,5 +1,12 @@
 #include "follower.h"
 
+#include "leader_lock.h"
+#include "mirror/errors.h"
+#include "mirror/health.h"
+#include "mirror/publish.h"
+#include "mirror/supervisors.h"
+#include "mirror/topologies.h"
+#include "mirror/workers.h"
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/log.h"
@@ -14,10 +21,10 @@ enum {
     WATCH_BYTES = 768 * KIB,
     WATCH_OVERHEAD = sizeof "/" ASSIGNMENTS "/" + 4,
     /* Topologies polled in one step: few, so that a notice never waits long. */
-    POLL_SHARE = 8,
+    POLL_BATCH = 8,
 };
 
-enum folder {
+enum storm_folder {
     FOLDER_LEADER,
     FOLDER_SUPERVISORS,
     FOLDER_BASES,
@@ -37,14 +44,14 @@ void storm_follower_init(struct storm_follower *follower, struct zk *zk,
     };
     worklist_init(&follower->stale);
     worklist_init(&follower->unpolled);
-    worklist_init(&follower->unnamed);
+    worklist_init(&follower->lacking_components);
 }
 
 void storm_follower_clear(struct storm_follower *follower)
 {
     worklist_destroy(&follower->stale);
     worklist_destroy(&follower->unpolled);
-    worklist_destroy(&follower->unnamed);
+    worklist_destroy(&follower->lacking_components);
     g_hash_table_unref(follower->watched);
 }
 
@@ -52,7 +59,7 @@ static bool check(const struct storm_follower *follower, enum zk_result result, 
                   GError **error)
 {
     follower->mirror->now = clock_moment();
-    if (storm_read_may_pass(result))
+    if (storm_node_failure_is_transient(result))
         return fail(error, FAULT_UNAVAILABLE, "%s", zk_result_text(result));
     if (storm_node_check(&(struct zk_node){ .result = result }, error))
         return true;
@@ -94,7 +101,7 @@ static size_t watch_cost(const struct storm_follower *follower, const char *id)
 }
 
 /* Whether this topology has watches, or can be given them. If not, it is polled. */
-static bool claim_watch(struct storm_follower *follower, const char *id)
+static bool reserve_watch(struct storm_follower *follower, const char *id)
 {
     if (g_hash_table_contains(follower->watched, id))
         return true;
@@ -130,13 +137,13 @@ static bool read_topologies(struct storm_follower *follower, const GPtrArray *id
 
     for (guint i = 0; i < ids->len; i++) {
         const char *id = ids->pdata[i];
-        storm_put_topology(follower->mirror, id, node_at(nodes, 2 * i), node_at(nodes, 2 * i + 1));
+        storm_topology_put(follower->mirror, id, node_at(nodes, 2 * i), node_at(nodes, 2 * i + 1));
         const struct storm_topology *topology =
             g_hash_table_lookup(follower->mirror->topologies, id);
         if (!topology)
             release_watch(follower, id);
-        else if (storm_lacks_components(topology))
-            worklist_add(&follower->unnamed, id);
+        else if (storm_topology_lacks_components(topology))
+            worklist_add(&follower->lacking_components, id);
     }
     return true;
 }
@@ -146,21 +153,21 @@ static bool read_stale_topologies(struct storm_follower *follower, GError **erro
     g_autoptr(GPtrArray) watched = texts_new();
     g_autoptr(GPtrArray) unwatched = texts_new();
     for (char *id; (id = worklist_take(&follower->stale));)
-        g_ptr_array_add(claim_watch(follower, id) ? watched : unwatched, id);
+        g_ptr_array_add(reserve_watch(follower, id) ? watched : unwatched, id);
     return read_topologies(follower, watched, true, error) &&
            read_topologies(follower, unwatched, false, error);
 }
 
-static bool take_leader(struct storm_follower *follower, G_GNUC_UNUSED const GPtrArray *claims,
+static bool take_leader(struct storm_follower *follower, G_GNUC_UNUSED const GPtrArray *lock_nodes,
                         GError **error)
 {
     struct storm_leader *leader;
     g_autoptr(GError) damage = NULL;
-    enum zk_result result = storm_leader_read(follower->zk, &leader, &damage);
+    enum zk_result result = storm_leader_lock_read(follower->zk, &leader, &damage);
     if (!check(follower, result, STORM_LEADER_LOCK, error))
         return false;
     if (damage)
-        g_ptr_array_add(follower->mirror->complaints, g_strdup(damage->message));
+        g_ptr_array_add(follower->mirror->warnings, g_strdup(damage->message));
     if (storm_mirror_set_leader(follower->mirror, leader))
         follower->next_poll = 0; /* it may tell the components that the last one did not */
     return true;
@@ -173,7 +180,7 @@ static bool take_supervisors(struct storm_follower *follower, const GPtrArray *i
     g_autoptr(GArray) nodes = NULL;
     if (!get_all(follower, paths, false, &nodes, error))
         return false;
-    storm_put_supervisors(follower->mirror, ids, nodes);
+    storm_supervisors_put(follower->mirror, ids, nodes);
     return true;
 }
 
@@ -191,7 +198,7 @@ static bool take_bases(struct storm_follower *follower, const GPtrArray *ids,
     }
     EACH_VALUE (struct storm_topology, topology, gone) {
         release_watch(follower, topology->id);
-        storm_remove_topology(mirror, topology);
+        storm_topology_remove(mirror, topology);
     }
     return true;
 }
@@ -272,19 +279,20 @@ void storm_follower_notice(struct storm_follower *follower, const char *path)
 
 /* ---- What is polled ---- */
 
-static bool read_reports(struct storm_follower *follower, struct storm_topology *topology,
-                         GError **error)
+static bool read_heartbeats(struct storm_follower *follower, struct storm_topology *topology,
+                            GError **error)
 {
     g_autoptr(GPtrArray) paths = texts_new();
     EACH (const struct storm_worker, worker, topology->workers)
-        g_ptr_array_add(paths, storm_report_path(worker));
+        g_ptr_array_add(paths, storm_worker_heartbeat_path(worker));
     g_autoptr(GArray) nodes = NULL;
     if (!get_all(follower, paths, false, &nodes, error))
         return false;
     for (guint i = 0; i < paths->len; i++)
-        storm_put_report(follower->mirror, topology->workers->pdata[i], node_at(nodes, i));
+        storm_worker_put_heartbeat(follower->mirror, topology->workers->pdata[i],
+                                   node_at(nodes, i));
     topology->polled = follower->mirror->now.steady;
-    storm_assess(follower->mirror, topology);
+    storm_health_update(follower->mirror, topology);
     return true;
 }
 
@@ -296,8 +304,9 @@ static GPtrArray *list_errors(const struct storm_follower *follower, const char 
     enum zk_result result = zk_list(follower->zk, folder, false, &names);
     if (result == ZK_OK)
         return paths_under(folder, names);
-    return !storm_read_may_pass(result) || check(follower, result, folder, error) ? texts_new()
-                                                                                  : NULL;
+    return !storm_node_failure_is_transient(result) || check(follower, result, folder, error)
+               ? texts_new()
+               : NULL;
 }
 
 static bool read_component_errors(struct storm_follower *follower, struct storm_topology *topology,
@@ -312,8 +321,8 @@ static bool read_component_errors(struct storm_follower *follower, struct storm_
     }
     const char *component = strrchr(folder, '/') + 1;
     for (guint i = 0; i < paths->len; i++)
-        storm_put_error(follower->mirror, topology, component, paths->pdata[i], node_at(nodes, i));
-    storm_put_error(follower->mirror, topology, component, last_path, last);
+        storm_error_put(follower->mirror, topology, component, paths->pdata[i], node_at(nodes, i));
+    storm_error_put(follower->mirror, topology, component, last_path, last);
     return true;
 }
 
@@ -334,7 +343,7 @@ static bool read_errors(struct storm_follower *follower, struct storm_topology *
     for (guint i = 0; i < paths->len; i++) {
         const char *path = paths->pdata[i];
         const struct zk_node *node = node_at(nodes, i);
-        if (is_last_error(path, node) && storm_error_is_news(topology, path, node) &&
+        if (is_last_error(path, node) && storm_error_is_new(topology, path, node) &&
             !read_component_errors(follower, topology, path, node, error))
             return false;
     }
@@ -348,14 +357,14 @@ static bool poll_topology(struct storm_follower *follower, const char *id, GErro
         return true;
     if (!g_hash_table_contains(follower->watched, id))
         worklist_add(&follower->stale, id);
-    if (storm_lacks_components(topology))
-        worklist_add(&follower->unnamed, id);
-    return read_reports(follower, topology, error) && read_errors(follower, topology, error);
+    if (storm_topology_lacks_components(topology))
+        worklist_add(&follower->lacking_components, id);
+    return read_heartbeats(follower, topology, error) && read_errors(follower, topology, error);
 }
 
-static bool poll_some(struct storm_follower *follower, size_t share, GError **error)
+static bool poll_some(struct storm_follower *follower, size_t count, GError **error)
 {
-    for (; share > 0 && !worklist_is_empty(&follower->unpolled); share--) {
+    for (; count > 0 && !worklist_is_empty(&follower->unpolled); count--) {
         g_autofree char *id = worklist_take(&follower->unpolled);
         if (!poll_topology(follower, id, error))
             return false;
@@ -367,7 +376,7 @@ static void begin_poll(struct storm_follower *follower)
 {
     EACH_VALUE (const struct storm_topology, topology, follower->mirror->topologies)
         worklist_add(&follower->unpolled, topology->id);
-    follower->naming_paused = false;
+    follower->lookups_paused = false;
     follower->next_poll = clock_steady() + follower->mirror->settings->monitor_interval;
 }
 
@@ -386,8 +395,8 @@ bool storm_follower_load(struct storm_follower *follower, GError **error)
         worklist_add(&follower->stale, topology->id);
     if (!sync_ensemble(follower, error) || !read_stale(follower, error))
         return false;
-    if (mirror->foreign && !mirror->decoded_any)
-        return fail(error, FAULT_UNSUPPORTED, "%s", mirror->foreign);
+    if (mirror->unreadable && !mirror->decoded_any)
+        return fail(error, FAULT_UNSUPPORTED, "%s", mirror->unreadable);
     begin_poll(follower);
     return poll_some(follower, SIZE_MAX, error);
 }
@@ -398,7 +407,7 @@ bool storm_follower_step(struct storm_follower *follower, GError **error)
         follower->stale_folders |= 1U << FOLDER_SUPERVISORS;
         begin_poll(follower);
     }
-    return read_stale(follower, error) && poll_some(follower, POLL_SHARE, error);
+    return read_stale(follower, error) && poll_some(follower, POLL_BATCH, error);
 }
 
 bool storm_follower_catch_up(struct storm_follower *follower, const char *id, GError **error)
@@ -414,4 +423,16 @@ msec storm_follower_due(const struct storm_follower *follower)
 {
     bool idle = worklist_is_empty(&follower->stale) && worklist_is_empty(&follower->unpolled);
     return idle ? follower->next_poll : 0;
+}
+
+void storm_follower_publish(struct storm_follower *follower, struct mailbox *updates)
+{
+    struct storm_mirror *mirror = follower->mirror;
+    EACH (const char, warning, mirror->warnings)
+        log_warning("%s", warning);
+    g_ptr_array_set_size(mirror->warnings, 0);
+
+    struct update *update = storm_publish_changes(mirror);
+    if (update)
+        mailbox_post(updates, update);
 }

@@ -8,11 +8,11 @@ struct storm_follower {
     struct zk *zk;
     struct storm_mirror *mirror;
 
-    unsigned stale_folders;   /* a bit for each */
-    struct worklist stale;    /* topologies whose two nodes must be read again */
-    struct worklist unpolled; /* topologies whose reports and errors are due */
-    struct worklist unnamed;  /* topologies whose components Nimbus must tell */
-    bool naming_paused;       /* until the next poll, since Nimbus has failed to */
+    unsigned stale_folders;             /* a bit for each */
+    struct worklist stale;              /* topologies whose two nodes must be read again */
+    struct worklist unpolled;           /* topologies whose reports and errors are due */
+    struct worklist lacking_components; /* topologies whose components Nimbus must tell */
+    bool lookups_paused;                /* until the next poll, since Nimbus has failed to */
     msec next_poll;
 
     GHashTable *watched; /* ids of the topologies whose nodes have watches */
@@ -41,3 +41,6 @@ bool storm_follower_catch_up(struct storm_follower *follower, const char *id, GE
 
 /* When the next step has work, unless a notice comes first. */
 msec storm_follower_due(const struct storm_follower *follower);
+
+/* Logs the mirror's warnings, and posts its changes to the mount. */
+void storm_follower_publish(struct storm_follower *follower, struct mailbox *updates);

@@ -5,28 +5,29 @@
 
 #include <pthread.h>
 
-struct storm_errand {
-    char *id;                    /* of the topology */
-    struct storm_sender *sender; /* borrowed; NULL to ask for the topology's components */
+struct nimbus_call {
+    char *id;                              /* of the topology */
+    struct storm_own_command *own_command; /* borrowed; NULL to ask for the topology's components */
     msec deadline;
 
     /* Valid once storm_errand_join has returned. */
     GError *error;
-    enum status from;  /* that the command met */
-    GArray *task_runs; /* what Nimbus told, or NULL */
+    enum status from;    /* that the command met */
+    GArray *task_ranges; /* what Nimbus told, or NULL */
 
     struct zk *zk;
-    struct mailbox *returns;
-    struct mailbox *recall;
-    atomic_bool recalled;
+    struct mailbox *finished_calls;
+    struct mailbox *cancel;
+    atomic_bool canceled;
     pthread_t thread;
 };
 
 /* The errand posts itself to `returns` as its last act. */
-struct storm_errand *storm_errand_start(struct zk *zk, const char *id, struct storm_sender *sender,
-                                        msec deadline, struct mailbox *returns);
+struct nimbus_call *nimbus_call_start(struct zk *zk, const char *id,
+                                      struct storm_own_command *own_command, msec deadline,
+                                      struct mailbox *finished_calls);
 /* Asks it to return early. */
-void storm_errand_recall(struct storm_errand *errand);
-void storm_errand_join(struct storm_errand *errand);
-void storm_errand_free(struct storm_errand *errand);
-DEFINE_SCOPED(storm_errand)
+void nimbus_call_cancel(struct nimbus_call *call);
+void nimbus_call_join(struct nimbus_call *call);
+void nimbus_call_free(struct nimbus_call *call);
+DEFINE_SCOPED(nimbus_call)

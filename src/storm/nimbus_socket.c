@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define CONNECT_PATIENCE (3 * SECOND)
+#define CONNECT_TIMEOUT (3 * SECOND)
 
 enum {
     REPLY_BYTES = 32 * MIB
@@ -18,21 +18,21 @@ enum {
 static const struct {
     uint8_t first_byte;
     const char *name;
-} securities[] = {
+} security_protocols[] = {
     { 0x03, "SASL" },
     { 0x04, "SASL" },
     { 0x15, "TLS" },
 };
 
-struct nimbus {
+struct nimbus_socket {
     int socket;
-    int recall_fd;
+    int cancel_fd;
 };
 
 /* Sets errno to ETIMEDOUT if the socket is not ready, even on a recall. */
-static bool await(const struct nimbus *nimbus, short events, msec deadline)
+static bool await(const struct nimbus_socket *nimbus, short events, msec deadline)
 {
-    struct pollfd watched[] = { { nimbus->socket, events, 0 }, { nimbus->recall_fd, POLLIN, 0 } };
+    struct pollfd watched[] = { { nimbus->socket, events, 0 }, { nimbus->cancel_fd, POLLIN, 0 } };
     while (poll(watched, G_N_ELEMENTS(watched), clock_poll_timeout(deadline)) < 0 && errno == EINTR)
         continue;
     errno = ETIMEDOUT;
@@ -46,7 +46,8 @@ static bool fail_socket(GError **error)
     return fail(error, FAULT_UNAVAILABLE, "does not answer (%s)", g_strerror(errno));
 }
 
-static bool connect_socket(struct nimbus *nimbus, const struct addrinfo *address, msec deadline)
+static bool connect_socket(struct nimbus_socket *nimbus, const struct addrinfo *address,
+                           msec deadline)
 {
     if (nimbus->socket >= 0)
         close(nimbus->socket);
@@ -55,7 +56,7 @@ static bool connect_socket(struct nimbus *nimbus, const struct addrinfo *address
         return false;
     if (connect(nimbus->socket, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS)
         return false;
-    if (!await(nimbus, POLLOUT, MIN(deadline, clock_steady() + CONNECT_PATIENCE)))
+    if (!await(nimbus, POLLOUT, MIN(deadline, clock_steady() + CONNECT_TIMEOUT)))
         return false;
 
     int failure = 0;
@@ -66,8 +67,8 @@ static bool connect_socket(struct nimbus *nimbus, const struct addrinfo *address
     return failure == 0;
 }
 
-struct nimbus *nimbus_connect(const char *host, int port, int recall_fd, msec deadline,
-                              GError **error)
+struct nimbus_socket *nimbus_socket_connect(const char *host, int port, int cancel_fd,
+                                            msec deadline, GError **error)
 {
     g_autofree char *service = g_strdup_printf("%d", port);
     struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
@@ -79,8 +80,8 @@ struct nimbus *nimbus_connect(const char *host, int port, int recall_fd, msec de
         return NULL;
     }
 
-    SCOPED(nimbus) *nimbus = g_new(struct nimbus, 1);
-    *nimbus = (struct nimbus){ .socket = -1, .recall_fd = recall_fd };
+    SCOPED(nimbus_socket) *nimbus = g_new(struct nimbus_socket, 1);
+    *nimbus = (struct nimbus_socket){ .socket = -1, .cancel_fd = cancel_fd };
     const struct addrinfo *address = addresses;
     while (address && !connect_socket(nimbus, address, deadline))
         address = address->ai_next;
@@ -89,24 +90,24 @@ struct nimbus *nimbus_connect(const char *host, int port, int recall_fd, msec de
     return connected ? g_steal_pointer(&nimbus) : NULL;
 }
 
-void nimbus_free(struct nimbus *nimbus)
+void nimbus_socket_free(struct nimbus_socket *nimbus)
 {
     if (nimbus->socket >= 0)
         close(nimbus->socket);
     g_free(nimbus);
 }
 
-bool nimbus_fail_secured(const char *security, GError **error)
+bool nimbus_socket_fail_secured(const char *security, GError **error)
 {
     return fail(error, FAULT_DENIED,
                 "is secured with %s, which topofs does not speak: use the storm command", security);
 }
 
-bool nimbus_send(struct nimbus *nimbus, const struct nimbus_call *call, msec deadline,
-                 GError **error)
+bool nimbus_socket_send(struct nimbus_socket *nimbus, const struct nimbus_request *request,
+                        msec deadline, GError **error)
 {
     size_t size;
-    const uint8_t *bytes = g_bytes_get_data(call->frame, &size);
+    const uint8_t *bytes = g_bytes_get_data(request->frame, &size);
     for (size_t done = 0; done < size;) {
         ssize_t sent = send(nimbus->socket, bytes + done, size - done, MSG_NOSIGNAL);
         if (sent >= 0)
@@ -117,18 +118,18 @@ bool nimbus_send(struct nimbus *nimbus, const struct nimbus_call *call, msec dea
     return true;
 }
 
-void nimbus_end_sending(struct nimbus *nimbus)
+void nimbus_socket_shutdown(struct nimbus_socket *nimbus)
 {
     shutdown(nimbus->socket, SHUT_WR);
 }
 
-bool nimbus_is_answering(struct nimbus *nimbus, msec deadline)
+bool nimbus_socket_wait_readable(struct nimbus_socket *nimbus, msec deadline)
 {
     return await(nimbus, POLLIN, deadline);
 }
 
-static bool receive_exactly(struct nimbus *nimbus, uint8_t *bytes, size_t size, msec deadline,
-                            GError **error)
+static bool receive_exactly(struct nimbus_socket *nimbus, uint8_t *bytes, size_t size,
+                            msec deadline, GError **error)
 {
     for (size_t done = 0; done < size;) {
         ssize_t received = recv(nimbus->socket, bytes + done, size - done, 0);
@@ -142,22 +143,24 @@ static bool receive_exactly(struct nimbus *nimbus, uint8_t *bytes, size_t size, 
     return true;
 }
 
-static bool receive_length(struct nimbus *nimbus, size_t *length, msec deadline, GError **error)
+static bool receive_length(struct nimbus_socket *nimbus, size_t *length, msec deadline,
+                           GError **error)
 {
     uint32_t header;
     if (!receive_exactly(nimbus, (uint8_t *)&header, sizeof header, deadline, error))
         return false;
     *length = GUINT32_FROM_BE(header);
-    for (size_t i = 0; i < G_N_ELEMENTS(securities); i++) {
-        if (*length >> 24 == securities[i].first_byte)
-            return nimbus_fail_secured(securities[i].name, error);
+    for (size_t i = 0; i < G_N_ELEMENTS(security_protocols); i++) {
+        if (*length >> 24 == security_protocols[i].first_byte)
+            return nimbus_socket_fail_secured(security_protocols[i].name, error);
     }
     return *length <= REPLY_BYTES ||
            fail(error, FAULT_UNAVAILABLE, "sent a reply of over %d MiB", REPLY_BYTES / MIB);
 }
 
-struct nimbus_reply *nimbus_receive(struct nimbus *nimbus, const struct nimbus_call *call,
-                                    msec deadline, GError **error)
+struct nimbus_reply *nimbus_socket_receive(struct nimbus_socket *nimbus,
+                                           const struct nimbus_request *request, msec deadline,
+                                           GError **error)
 {
     size_t length;
     if (!receive_length(nimbus, &length, deadline, error))
@@ -166,5 +169,5 @@ struct nimbus_reply *nimbus_receive(struct nimbus *nimbus, const struct nimbus_c
     g_autoptr(GBytes) frame = g_bytes_new_take(bytes, length);
     if (!receive_exactly(nimbus, bytes, length, deadline, error))
         return NULL;
-    return nimbus_reply_decode(call->method, frame, error);
+    return nimbus_reply_decode(request->method, frame, error);
 }

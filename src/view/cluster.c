@@ -4,28 +4,28 @@
 #include "topofs/base/each.h"
 #include "topofs/base/text.h"
 
-static void clear_held(void *held)
+static void clear_shared(void *shared)
 {
-    model_topology_free(((struct shared_topology *)held)->model);
+    model_topology_free(((struct shared_topology *)shared)->model);
 }
 
 struct shared_topology *shared_topology_new(struct model_topology *topology)
 {
     static const struct view_cluster any_cluster;
     const struct view view = { .cluster = &any_cluster, .topology = topology };
-    struct shared_topology *held = g_rc_box_new(struct shared_topology);
-    *held = (struct shared_topology){
+    struct shared_topology *shared = g_rc_box_new(struct shared_topology);
+    *shared = (struct shared_topology){
         .model = topology,
         .json_length =
             (uint32_t)(topology_json_length(&view) - topology_json_varying_length(&view)),
         .metrics_length = (uint32_t)topology_metrics_length(&view),
     };
-    return held;
+    return shared;
 }
 
-void shared_topology_unref(void *held)
+void shared_topology_unref(void *shared)
 {
-    g_rc_box_release_full(held, clear_held);
+    g_rc_box_release_full(shared, clear_shared);
 }
 
 static int compare_names(const void *a, const void *b, G_GNUC_UNUSED void *context)
@@ -93,7 +93,7 @@ void view_cluster_info(GString *out, const struct view *view)
     msec stale = connected ? 0 : MAX(elapsed(cluster->stale_since, view->now.steady), 0);
     int64_t present =
         g_hash_table_size(cluster->supervisors) - totals->supervisors[SUPERVISOR_LOST];
-    const struct field fields[] = {
+    const struct view_field fields[] = {
         WORD("connection", connected ? "connected" : "stale"),
         NUMBER("stale-secs", stale / SECOND),
         WORD("role", role_names[cluster->link.role]),
@@ -111,7 +111,7 @@ void view_cluster_info(GString *out, const struct view *view)
 void view_event(GString *out, const struct event *event)
 {
     static const char *const prose_keys[] = { "reason", "message", "output" };
-    const struct field head[] = {
+    const struct view_field head[] = {
         TIME("time", event->time),
         NUMBER("seq", event->seq),
         WORD("topology", event->topology),
@@ -119,7 +119,7 @@ void view_event(GString *out, const struct event *event)
     };
     fields_append(out, head, G_N_ELEMENTS(head));
     for (unsigned i = 0; i + 1 < event->fields->len; i += 2) {
-        struct field field = WORD(event->fields->pdata[i], event->fields->pdata[i + 1]);
+        struct view_field field = WORD(event->fields->pdata[i], event->fields->pdata[i + 1]);
         if (text_find(field.key, TEXT_TABLE(prose_keys)) >= 0)
             field.kind = FIELD_PROSE;
         fields_append(out, &field, 1);
@@ -136,7 +136,7 @@ void view_supervisor_status(GString *out, const struct view *view)
 void view_supervisor_info(GString *out, const struct view *view)
 {
     const struct model_supervisor *supervisor = view->supervisor;
-    const struct field fields[] = {
+    const struct view_field fields[] = {
         WORD("id", supervisor->id),
         WORD("status", supervisor_status_names[supervisor->status]),
         WORD("host", supervisor->host),
@@ -155,11 +155,11 @@ void view_supervisor_info(GString *out, const struct view *view)
 
 void view_supervisor_workers(GString *out, const struct view *view)
 {
-    EACH (const struct model_slot, occupant, view->supervisor->used_slots) {
-        const struct field fields[] = {
-            NUMBER("port", occupant->port),     WORD("topology", occupant->topology),
-            NUMBER("worker", occupant->worker), WORD("state", worker_state_names[occupant->state]),
-            NUMBER("pid", occupant->pid),
+    EACH (const struct model_slot, slot, view->supervisor->used_slots) {
+        const struct view_field fields[] = {
+            NUMBER("port", slot->port),     WORD("topology", slot->topology),
+            NUMBER("worker", slot->worker), WORD("state", worker_state_names[slot->state]),
+            NUMBER("pid", slot->pid),
         };
         fields_logfmt(out, fields, G_N_ELEMENTS(fields));
     }

@@ -32,12 +32,12 @@ msec elapsed(msec then, msec now)
     return then == UNKNOWN ? UNKNOWN : MAX(now - then, 0);
 }
 
-static bool is_text(const struct field *field)
+static bool is_text(const struct view_field *field)
 {
     return field->kind == FIELD_WORD || field->kind == FIELD_PROSE;
 }
 
-static bool is_absent(const struct field *field)
+static bool is_absent(const struct view_field *field)
 {
     return is_text(field) ? !field->text || !field->text[0] : field->number == UNKNOWN;
 }
@@ -51,7 +51,7 @@ static bool needs_no_quotes(const char *text)
     return true;
 }
 
-static void append_value(GString *out, const struct field *field)
+static void append_value(GString *out, const struct view_field *field)
 {
     if (is_absent(field)) {
         g_string_append_c(out, '-');
@@ -70,7 +70,7 @@ static void append_value(GString *out, const struct field *field)
     }
 }
 
-void fields_append(GString *out, const struct field *fields, size_t count)
+void fields_append(GString *out, const struct view_field *fields, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (out->len > 0 && out->str[out->len - 1] != '\n')
@@ -81,13 +81,13 @@ void fields_append(GString *out, const struct field *fields, size_t count)
     }
 }
 
-void fields_logfmt(GString *out, const struct field *fields, size_t count)
+void fields_logfmt(GString *out, const struct view_field *fields, size_t count)
 {
     fields_append(out, fields, count);
     g_string_append_c(out, '\n');
 }
 
-void fields_lines(GString *out, const struct field *fields, size_t count)
+void fields_lines(GString *out, const struct view_field *fields, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         g_string_append(out, fields[i].key);
@@ -101,7 +101,7 @@ void fields_lines(GString *out, const struct field *fields, size_t count)
     }
 }
 
-static json_t *json_value(const struct field *field)
+static json_t *json_value(const struct view_field *field)
 {
     if (is_absent(field))
         return json_null();
@@ -114,13 +114,13 @@ static json_t *json_value(const struct field *field)
     return json_string(valid);
 }
 
-void fields_json(json_t *object, const struct field *fields, size_t count)
+void fields_json(json_t *object, const struct view_field *fields, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         json_object_set_new_nocheck(object, fields[i].key, json_value(&fields[i]));
 }
 
-static size_t json_value_length(const struct field *field)
+static size_t json_value_length(const struct view_field *field)
 {
     if (is_absent(field))
         return strlen("null");
@@ -132,7 +132,7 @@ static size_t json_value_length(const struct field *field)
     return json_dumpb(value, NULL, 0, JSON_STYLE | JSON_ENCODE_ANY);
 }
 
-size_t fields_json_length(const struct field *fields, size_t count)
+size_t fields_json_length(const struct view_field *fields, size_t count)
 {
     size_t length = 0;
     for (size_t i = 0; i < count; i++)

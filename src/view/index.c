@@ -82,7 +82,7 @@ static void index_row(GString *out, const struct listing_row *row)
     g_string_append_c(out, '\n');
 }
 
-static size_t index_length(G_GNUC_UNUSED const struct shared_topology *held,
+static size_t index_length(G_GNUC_UNUSED const struct shared_topology *shared,
                            const struct listing_row *row)
 {
     size_t length = strlen(uptime_cell(&row->view).text) + strlen("\n");
@@ -112,9 +112,9 @@ static void json_row(GString *out, const struct listing_row *row)
     append_topology_json(out, &row->view);
 }
 
-static size_t json_length(const struct shared_topology *held, const struct listing_row *row)
+static size_t json_length(const struct shared_topology *shared, const struct listing_row *row)
 {
-    return (row->number > 0 ? strlen(",\n") : 0) + held->json_length +
+    return (row->number > 0 ? strlen(",\n") : 0) + shared->json_length +
            topology_json_varying_length(&row->view);
 }
 

@@ -5,13 +5,13 @@
 struct listing {
     const struct listing_format *format;
     struct view_cluster cluster; /* no more than rows need: whether it was connected */
-    GPtrArray *topologies;       /* of struct held_topology, by name */
+    GPtrArray *topologies;       /* of struct shared_topology, by name */
     struct listing_row row;
 };
 
-static gboolean hold_topology(G_GNUC_UNUSED void *name, void *held, void *topologies)
+static gboolean add_reference(G_GNUC_UNUSED void *name, void *shared, void *topologies)
 {
-    g_ptr_array_add(topologies, g_rc_box_acquire(held));
+    g_ptr_array_add(topologies, g_rc_box_acquire(shared));
     return false;
 }
 
@@ -21,13 +21,13 @@ struct listing *listing_open(GString *out, const struct listing_format *format,
     struct listing *listing = g_new0(struct listing, 1);
     listing->format = format;
     listing->topologies = g_ptr_array_new_with_free_func(shared_topology_unref);
-    g_tree_foreach(view->cluster->topologies, hold_topology, listing->topologies);
+    g_tree_foreach(view->cluster->topologies, add_reference, listing->topologies);
 
     listing->row.view = *view;
     if (format->measure) {
         format->measure(&listing->row);
-        EACH (const struct shared_topology, held, listing->topologies) {
-            listing->row.view.topology = held->model;
+        EACH (const struct shared_topology, shared, listing->topologies) {
+            listing->row.view.topology = shared->model;
             format->measure(&listing->row);
         }
     }
@@ -43,9 +43,9 @@ size_t listing_length_after_head(const struct listing *listing)
     struct listing_row row = listing->row;
     size_t length = strlen(listing->format->tail);
     for (row.number = 0; row.number < listing->topologies->len; row.number++) {
-        const struct shared_topology *held = listing->topologies->pdata[row.number];
-        row.view.topology = held->model;
-        length += listing->format->length(held, &row);
+        const struct shared_topology *shared = listing->topologies->pdata[row.number];
+        row.view.topology = shared->model;
+        length += listing->format->length(shared, &row);
     }
     return length;
 }
@@ -57,8 +57,8 @@ bool listing_continue(struct listing *listing, GString *out, size_t length)
         for (; row->number < listing->topologies->len; row->number++) {
             if (out->len >= length)
                 return true;
-            const struct shared_topology *held = listing->topologies->pdata[row->number];
-            row->view.topology = held->model;
+            const struct shared_topology *shared = listing->topologies->pdata[row->number];
+            row->view.topology = shared->model;
             listing->format->row(out, row);
         }
     }

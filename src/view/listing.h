@@ -30,13 +30,13 @@ struct listing_format {
     void (*head)(GString *out, const struct listing_row *row);
     void (*row)(GString *out, const struct listing_row *row);
     /* Of what `row` writes for that topology in all the passes. */
-    size_t (*length)(const struct shared_topology *held, const struct listing_row *row);
+    size_t (*length)(const struct shared_topology *shared, const struct listing_row *row);
     const char *tail;
 };
 
 /* Takes the record. */
 struct shared_topology *shared_topology_new(struct model_topology *topology);
-void shared_topology_unref(void *held);
+void shared_topology_unref(void *shared);
 
 /* The topology's own, or unknown while the mount is stale. */
 enum health shown_health(const struct view *view);

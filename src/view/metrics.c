@@ -24,7 +24,7 @@ void view_count_commit(struct view_cluster *cluster, int64_t micros)
         cluster->counters.commits_within[i] += micros <= buckets[i].micros;
 }
 
-struct family {
+struct metric_family {
     const char *name;
     const char *type;
     const char *help;
@@ -32,7 +32,7 @@ struct family {
 
 #define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-static void describe(GString *out, const struct family *family)
+static void describe(GString *out, const struct metric_family *family)
 {
     g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", family->name, family->help,
                            family->name, family->type);
@@ -58,13 +58,14 @@ static void sample(GString *out, const char *name, const char *const *labels, in
 
 static void gauge(GString *out, const char *name, const char *help, int64_t value)
 {
-    describe(out, &(struct family){ name, "gauge", help });
+    describe(out, &(struct metric_family){ name, "gauge", help });
     sample(out, name, NULL, value);
 }
 
 static void append_supervisors(GString *out, const struct view_totals *totals)
 {
-    static const struct family family = { "topofs_supervisors", "gauge", "Supervisors by status." };
+    static const struct metric_family family = { "topofs_supervisors", "gauge",
+                                                 "Supervisors by status." };
     describe(out, &family);
     for (int status = 0; status < SUPERVISOR_STATUS_COUNT; status++)
         sample(out, family.name, LABELS("status", supervisor_status_names[status]),
@@ -75,8 +76,8 @@ static void append_supervisors(GString *out, const struct view_totals *totals)
 
 static void append_commands(GString *out, const struct view_counters *counters)
 {
-    static const struct family family = { "topofs_commands_total", "counter",
-                                          "Commands written to this mount." };
+    static const struct metric_family family = { "topofs_commands_total", "counter",
+                                                 "Commands written to this mount." };
     describe(out, &family);
     for (int verb = 0; verb <= VERB_COUNT; verb++) {
         const char *name = verb < VERB_COUNT ? verb_name((enum verb)verb) : "unparsed";
@@ -91,8 +92,9 @@ static void append_commands(GString *out, const struct view_counters *counters)
 
 static void append_commits(GString *out, const struct view_counters *counters)
 {
-    describe(out, &(struct family){ "topofs_commit_seconds", "histogram",
-                                    "Time that this mount took to commit a change as leader." });
+    describe(out,
+             &(struct metric_family){ "topofs_commit_seconds", "histogram",
+                                      "Time that this mount took to commit a change as leader." });
     for (size_t i = 0; i < G_N_ELEMENTS(buckets); i++)
         sample(out, "topofs_commit_seconds_bucket", LABELS("le", buckets[i].label),
                counters->commits_within[i]);
@@ -149,7 +151,7 @@ static void restarts_sample(GString *out, const char *name, const struct view *v
 }
 
 static const struct topology_family {
-    struct family family;
+    struct metric_family family;
     void (*samples)(GString *out, const char *name, const struct view *view);
 } topology_families[] = {
     { { "topofs_topology_status", "gauge", "1 for the status that it has." }, status_samples },
@@ -176,14 +178,14 @@ size_t topology_metrics_length(const struct view *view)
     return samples->len;
 }
 
-static size_t metrics_length(const struct shared_topology *held, const struct listing_row *row)
+static size_t metrics_length(const struct shared_topology *shared, const struct listing_row *row)
 {
     if (row->number > 0)
-        return held->metrics_length;
+        return shared->metrics_length;
     g_autoptr(GString) descriptions = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(topology_families); i++)
         describe(descriptions, &topology_families[i].family);
-    return descriptions->len + held->metrics_length;
+    return descriptions->len + shared->metrics_length;
 }
 
 const struct listing_format metrics_listing = {

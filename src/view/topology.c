@@ -33,7 +33,7 @@ void view_spec(GString *out, const struct view *view)
 }
 
 struct placement_fields {
-    struct field at[PLACEMENT_FIELDS];
+    struct view_field at[PLACEMENT_FIELDS];
 };
 
 static struct placement_fields placement_fields(const struct model_worker *worker)
@@ -77,7 +77,7 @@ static msec last_heard(const struct model_worker *worker, const struct view *vie
 void view_heartbeat(GString *out, const struct view *view)
 {
     EACH (const struct model_worker, worker, view->topology->workers) {
-        const struct field fields[] = {
+        const struct view_field fields[] = {
             NUMBER("worker", worker->number),
             WORD("state", worker_state_names[worker->state]),
             TENTHS("age", elapsed(last_heard(worker, view), view->now.steady)),
@@ -103,7 +103,7 @@ static int64_t pending_seconds(const struct view *view)
 }
 
 struct info_fields {
-    struct field at[INFO_FIELDS];
+    struct view_field at[INFO_FIELDS];
 };
 
 static struct info_fields info_fields(const struct view *view)
@@ -132,7 +132,7 @@ void view_info(GString *out, const struct view *view)
 }
 
 struct process_fields {
-    struct field at[PROCESS_FIELDS];
+    struct view_field at[PROCESS_FIELDS];
 };
 
 static struct process_fields process_fields(const struct model_worker *worker,
@@ -187,8 +187,8 @@ void append_topology_json(GString *out, const struct view *view)
 
 size_t topology_json_varying_length(const struct view *view)
 {
-    const struct field own[] = { WORD("", health_names[shown_health(view)]),
-                                 NUMBER("", pending_seconds(view)) };
+    const struct view_field own[] = { WORD("", health_names[shown_health(view)]),
+                                      NUMBER("", pending_seconds(view)) };
     size_t length = fields_json_length(own, G_N_ELEMENTS(own));
     EACH (const struct model_worker, worker, view->topology->workers) {
         int64_t uptime = uptime_seconds(worker, view);
@@ -219,7 +219,7 @@ void view_info_json(GString *out, const struct view *view)
 void view_errors(GString *out, const struct view *view)
 {
     EACH (const struct model_error, error, view->topology->errors) {
-        const struct field fields[] = {
+        const struct view_field fields[] = {
             TIME("time", error->time),
             NUMBER("worker", error->worker),
             WORD("supervisor", error->supervisor),
@@ -239,7 +239,7 @@ void view_errors(GString *out, const struct view *view)
 void view_versions(GString *out, const struct view *view)
 {
     EACH (const struct model_version, version, view->topology->versions) {
-        const struct field fields[] = {
+        const struct view_field fields[] = {
             NUMBER("version", version->number),
             TIME("time", version->time),
             WORD("user", version->user),

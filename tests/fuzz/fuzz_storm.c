@@ -1,7 +1,12 @@
 /* Every input is tried as each of Storm's nodes, and as Nimbus's reply. */
 #include "fuzz.h"
 
-#include "../../src/storm/mirror/mirror.h"
+#include "../../src/storm/mirror/errors.h"
+#include "../../src/storm/mirror/health.h"
+#include "../../src/storm/mirror/publish.h"
+#include "../../src/storm/mirror/supervisors.h"
+#include "../../src/storm/mirror/topologies.h"
+#include "../../src/storm/mirror/workers.h"
 #include "../../src/storm/wire/names.h"
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
@@ -59,16 +64,16 @@ static void try_mirror(GBytes *bytes)
     g_autoptr(GArray) nodes = g_array_new(false, false, sizeof node);
     g_ptr_array_add(ids, "node");
     g_array_append_val(nodes, node);
-    storm_put_supervisors(mirror, ids, nodes);
+    storm_supervisors_put(mirror, ids, nodes);
 
     for (; node.version < 2; node.version++) {
-        storm_put_topology(mirror, "name-1-1", &node, &node);
+        storm_topology_put(mirror, "name-1-1", &node, &node);
         struct storm_topology *topology = g_hash_table_lookup(mirror->topologies, "name-1-1");
         EACH (struct storm_worker, worker, topology->workers)
-            storm_put_report(mirror, worker, &node);
-        storm_put_error(mirror, topology, "bolt", "errors", &node);
-        storm_assess(mirror, topology);
-        SCOPED(update) *update = storm_take_update(mirror);
+            storm_worker_put_heartbeat(mirror, worker, &node);
+        storm_error_put(mirror, topology, "bolt", "errors", &node);
+        storm_health_update(mirror, topology);
+        SCOPED(update) *update = storm_publish_changes(mirror);
         g_assert_cmpuint(update->topologies->len, ==, 1);
     }
 }
@@ -79,8 +84,8 @@ static void try_bytes(GBytes *bytes)
     try_assignment(bytes);
     try_replies(bytes);
     try_mirror(bytes);
-    SCOPED(storm_report) *report = storm_report_decode(bytes, NULL);
-    g_assert_true(!report || report->uptime >= 0);
+    SCOPED(storm_heartbeat) *heartbeat = storm_heartbeat_decode(bytes, NULL);
+    g_assert_true(!heartbeat || heartbeat->uptime >= 0);
     SCOPED(storm_leader) *leader = storm_leader_parse("claim", bytes);
     g_assert_true(!leader || (*leader->host && leader->port <= LIMIT_PORT));
 }

@@ -1,5 +1,11 @@
 /* What a mount makes of Storm's nodes, on a fake clock, with Storm's real periods. */
-#include "../../src/storm/mirror/mirror.h"
+#include "../../src/storm/mirror/errors.h"
+#include "../../src/storm/mirror/health.h"
+#include "../../src/storm/mirror/publish.h"
+#include "../../src/storm/mirror/status.h"
+#include "../../src/storm/mirror/supervisors.h"
+#include "../../src/storm/mirror/topologies.h"
+#include "../../src/storm/mirror/workers.h"
 #include "topofs/base/each.h"
 
 #define ID "web-1-1700000000"
@@ -61,7 +67,7 @@ static struct storm_topology *topology(void)
 
 static void show(void)
 {
-    SCOPED(update) *update = storm_take_update(world.mirror);
+    SCOPED(update) *update = storm_publish_changes(world.mirror);
     if (!update)
         return;
     if (update->topologies->len > 0) {
@@ -80,7 +86,7 @@ static void show(void)
 static void poll_now(void)
 {
     topology()->polled = world.mirror->now.steady;
-    storm_assess(world.mirror, topology());
+    storm_health_update(world.mirror, topology());
     show();
 }
 
@@ -120,7 +126,7 @@ static void write_assignment(int port_of_first, int port_of_second)
 
 static void follow(void)
 {
-    storm_put_topology(world.mirror, ID, &world.base, &world.assignment);
+    storm_topology_put(world.mirror, ID, &world.base, &world.assignment);
     show();
 }
 
@@ -148,11 +154,11 @@ static void set_supervisor(bool present)
     g_autoptr(GArray) nodes = g_array_new(false, false, sizeof node);
     g_ptr_array_add(ids, "node");
     g_array_append_val(nodes, node);
-    storm_put_supervisors(world.mirror, ids, nodes);
+    storm_supervisors_put(world.mirror, ids, nodes);
 }
 
 /* Of a process that runs tasks 1 to `tasks`, on a host whose clock is years out. */
-static void write_report(struct zk_node *node, int uptime, int tasks)
+static void write_heartbeat(struct zk_node *node, int uptime, int tasks)
 {
     GByteArray *out = g_byte_array_new();
     thrift_put_field(out, FIELD(2, MAP));
@@ -168,18 +174,18 @@ static void write_report(struct zk_node *node, int uptime, int tasks)
     write_node(node, out);
 }
 
-static void take_report(const struct zk_node *node)
+static void take_heartbeat(const struct zk_node *node)
 {
-    storm_put_report(world.mirror, topology()->workers->pdata[0], node);
+    storm_worker_put_heartbeat(world.mirror, topology()->workers->pdata[0], node);
     poll_now();
 }
 
-static void report_after(int seconds, int uptime)
+static void heartbeat_after(int seconds, int uptime)
 {
     pass(seconds * SECOND);
     ZK_NODE node = { 0 };
-    write_report(&node, uptime, 2);
-    take_report(&node);
+    write_heartbeat(&node, uptime, 2);
+    take_heartbeat(&node);
 }
 
 static const struct model_worker *worker(void)
@@ -226,9 +232,9 @@ static void begin_placed(void)
 static void begin_healthy(void)
 {
     begin_placed();
-    report_after(5, 1);
+    heartbeat_after(5, 1);
     expect_health(HEALTH_STARTING, WORKER_STARTING, NULL);
-    report_after(60, 61);
+    heartbeat_after(60, 61);
     expect_health(HEALTH_HEALTHY, WORKER_RUNNING, NULL);
     expect_events("health>healthy");
 }
@@ -251,7 +257,7 @@ static void test_a_minute_of_silence_is_healthy(void)
     for (int uptime = 121; uptime < 1000; uptime += 60) {
         pass(59 * SECOND);
         poll_now();
-        report_after(1, uptime + uptime / 60 % 2 * 2); /* its start wavers */
+        heartbeat_after(1, uptime + uptime / 60 % 2 * 2); /* its start wavers */
     }
     expect_events("");
     g_assert_cmpint(worker()->restarts, ==, 0);
@@ -260,7 +266,7 @@ static void test_a_minute_of_silence_is_healthy(void)
 static void test_uptime_is_never_extrapolated(void)
 {
     begin_placed();
-    report_after(5, 1);
+    heartbeat_after(5, 1);
     pass(59 * SECOND);
     poll_now();
     expect_health(HEALTH_STARTING, WORKER_STARTING, NULL);
@@ -277,7 +283,7 @@ static void test_three_minutes_of_silence_are_not(void)
     pass(SECOND);
     poll_now();
     expect_health(HEALTH_DOWN, WORKER_LOST, "launch-timeout");
-    report_after(0, 242);
+    heartbeat_after(0, 242);
     expect_health(HEALTH_HEALTHY, WORKER_RUNNING, NULL);
 }
 
@@ -300,7 +306,7 @@ static void test_a_skewed_clock_loses_no_worker(void)
     world.server_ahead = -HOUR;
     pass(2 * HOUR);
     set_supervisor(true);
-    report_after(0, 61 + 7200);
+    heartbeat_after(0, 61 + 7200);
     expect_health(HEALTH_HEALTHY, WORKER_RUNNING, NULL);
     g_assert_cmpint(worker()->heard, ==, world.mirror->now.steady);
 }
@@ -310,25 +316,25 @@ static void test_no_crash_loop_looks_healthy(void)
     static const int lifetimes[] = { 5, 20, 90, 170 };
     begin_healthy();
     for (size_t i = 0; i < G_N_ELEMENTS(lifetimes); i++) {
-        report_after(3, 1);
+        heartbeat_after(3, 1);
         int uptime = 1;
         for (; uptime + 60 < lifetimes[i]; uptime += 60)
-            report_after(60, uptime + 60);
+            heartbeat_after(60, uptime + 60);
         pass((lifetimes[i] - uptime) * SECOND);
         expect_health(HEALTH_DOWN, WORKER_RESTARTING, "crash-loop");
     }
     expect_events("worker-exit health>down worker-exit worker-exit worker-exit");
-    report_after(11, 181);
+    heartbeat_after(11, 181);
     expect_health(HEALTH_HEALTHY, WORKER_RUNNING, NULL);
     g_assert_cmpint(worker()->restarts, ==, 4);
 }
 
-static void test_a_report_before_the_executors_start_counts(void)
+static void test_a_heartbeat_before_the_executors_start_counts(void)
 {
     begin_healthy();
     ZK_NODE node = { 0 };
-    write_report(&node, 0, 0);
-    take_report(&node);
+    write_heartbeat(&node, 0, 0);
+    take_heartbeat(&node);
     expect_health(HEALTH_DOWN, WORKER_RESTARTING, "crash-loop");
 }
 
@@ -337,12 +343,12 @@ static void test_new_executors_in_a_slot_are_no_failure(void)
     begin_healthy();
     write_base(STATUS_ACTIVE, 2, 0);
     assign(6700, 6701);
-    report_after(1, 62); /* the old process, which has not been stopped yet */
+    heartbeat_after(1, 62); /* the old process, which has not been stopped yet */
     g_assert_cmpint(worker()->heard, ==, UNKNOWN);
     ZK_NODE node = { 0 };
     pass(5 * SECOND);
-    write_report(&node, 1, 1);
-    take_report(&node);
+    write_heartbeat(&node, 1, 1);
+    take_heartbeat(&node);
     expect_health(HEALTH_STARTING, WORKER_STARTING, NULL);
     g_assert_cmpint(worker()->uptime, ==, SECOND);
     expect_events("assign health>starting");
@@ -357,8 +363,8 @@ static void test_new_executors_during_a_launch_are_no_failure(void)
     for (int start = 0; start < 3; start++) {
         ZK_NODE node = { 0 };
         pass(5 * SECOND);
-        write_report(&node, 1, 0);
-        take_report(&node);
+        write_heartbeat(&node, 1, 0);
+        take_heartbeat(&node);
         g_assert_cmpint(worker()->restarts, ==, start / 2);
     }
 }
@@ -371,28 +377,28 @@ static void test_the_same_assignment_restarts_nothing(void)
     expect_events("");
 }
 
-static void test_a_lingering_report_is_ignored(void)
+static void test_a_lingering_heartbeat_is_ignored(void)
 {
     begin_healthy();
     ZK_NODE old = { 0 };
-    write_report(&old, 61, 2);
+    write_heartbeat(&old, 61, 2);
     pass(SECOND);
     assign(6701, 6701);
     assign(6700, 6700);
-    take_report(&old);
+    take_heartbeat(&old);
     expect_health(HEALTH_STARTING, WORKER_STARTING, NULL);
 }
 
-static void test_a_fresh_mount_trusts_a_report_older_than_the_assignment(void)
+static void test_a_fresh_mount_trusts_a_heartbeat_older_than_the_assignment(void)
 {
     begin_unmounted();
-    ZK_NODE report = { 0 };
-    write_report(&report, 600, 2);
+    ZK_NODE heartbeat = { 0 };
+    write_heartbeat(&heartbeat, 600, 2);
     pass(50 * SECOND);
     write_base(STATUS_ACTIVE, 1, 0);
     write_assignment(6700, 6700);
-    storm_put_topology(world.mirror, ID, &world.base, &world.assignment);
-    take_report(&report);
+    storm_topology_put(world.mirror, ID, &world.base, &world.assignment);
+    take_heartbeat(&heartbeat);
     expect_health(HEALTH_HEALTHY, WORKER_RUNNING, NULL);
     expect_events("");
     g_assert_cmpint(world.mirror->seq, ==, 0);
@@ -408,7 +414,7 @@ static void test_silence_outlasts_being_placed_again(void)
     expect_health(HEALTH_DOWN, WORKER_STARTING, "launch-timeout");
     assign(6700, 6700);
     expect_health(HEALTH_DOWN, WORKER_STARTING, "launch-timeout");
-    report_after(5, 1);
+    heartbeat_after(5, 1);
     expect_health(HEALTH_STARTING, WORKER_STARTING, NULL);
 }
 
@@ -448,7 +454,7 @@ static void test_a_vanished_supervisor_stays_while_it_is_named(void)
 {
     begin_healthy();
     set_supervisor(false);
-    SCOPED(update) *update = storm_take_update(world.mirror);
+    SCOPED(update) *update = storm_publish_changes(world.mirror);
     g_assert_cmpint(((struct model_supervisor *)update->supervisors->pdata[0])->status, ==,
                     SUPERVISOR_LOST);
     g_assert_cmpint(topology()->health, ==, HEALTH_HEALTHY);
@@ -456,8 +462,8 @@ static void test_a_vanished_supervisor_stays_while_it_is_named(void)
     poll_now();
     expect_health(HEALTH_DOWN, WORKER_LOST, "supervisor-lost");
 
-    storm_remove_topology(world.mirror, topology());
-    SCOPED(update) *last = storm_take_update(world.mirror);
+    storm_topology_remove(world.mirror, topology());
+    SCOPED(update) *last = storm_publish_changes(world.mirror);
     g_assert_cmpstr(last->gone_supervisors->pdata[0], ==, "node");
 }
 
@@ -487,13 +493,13 @@ static void during(const char *line, void (*work)(void))
         command_parse(line, strlen(line), CONTROL_TOPOLOGY, "web", ALL_VERBS, NULL);
     command->id = g_strdup(ID);
     command->user = g_strdup("alice");
-    struct storm_sender sender = { .command = command, .sent = true };
+    struct storm_own_command own_command = { .command = command, .sent = true };
     enum status from = topology()->status;
-    topology()->sender = &sender;
+    topology()->own_command = &own_command;
     work();
-    storm_record_command(world.mirror, &sender, from);
+    storm_status_record_command(world.mirror, &own_command, from);
     if (topology())
-        topology()->sender = NULL;
+        topology()->own_command = NULL;
     show();
 }
 
@@ -504,7 +510,7 @@ static void deactivate_it(void)
 
 static void remove_it(void)
 {
-    storm_remove_topology(world.mirror, topology());
+    storm_topology_remove(world.mirror, topology());
 }
 
 static void test_each_own_command_is_one_event(void)
@@ -531,7 +537,7 @@ static void report_error(int time, int port, const char *trace)
     put_number(out, 4, port);
     ZK_NODE node = { 0 };
     write_node(&node, out);
-    storm_put_error(world.mirror, topology(), "my+bolt", "errors/" ID, &node);
+    storm_error_put(world.mirror, topology(), "my+bolt", "errors/" ID, &node);
     poll_now();
 }
 
@@ -562,6 +568,22 @@ static void test_two_workers_that_fail_alike_give_two_errors(void)
     g_assert_cmpint(((struct model_error *)world.shown->errors->pdata[1])->worker, ==, UNKNOWN);
 }
 
+static void test_namesakes_are_counted_as_they_come_and_go(void)
+{
+    begin_healthy();
+    g_assert_false(storm_topology_has_namesake(world.mirror, topology()));
+    storm_topology_put(world.mirror, "web-2-1700000001", &world.base, &world.assignment);
+    const struct storm_topology *second =
+        g_hash_table_lookup(world.mirror->topologies, "web-2-1700000001");
+    g_assert_true(storm_topology_has_namesake(world.mirror, topology()));
+    g_assert_true(storm_topology_has_namesake(world.mirror, second));
+
+    remove_it();
+    g_assert_false(storm_topology_has_namesake(world.mirror, second));
+    follow();
+    g_assert_true(storm_topology_has_namesake(world.mirror, topology()));
+}
+
 static void add(const char *path, void (*test)(void))
 {
     g_test_add_data_func(path, (const void *)test, run_and_clear);
@@ -576,17 +598,17 @@ int main(int argc, char **argv)
     add("/storm/mirror/an-outage-loses-no-worker", test_an_outage_loses_no_worker);
     add("/storm/mirror/a-skewed-clock-loses-no-worker", test_a_skewed_clock_loses_no_worker);
     add("/storm/mirror/no-crash-loop-looks-healthy", test_no_crash_loop_looks_healthy);
-    add("/storm/mirror/a-report-before-the-executors-start-counts",
-        test_a_report_before_the_executors_start_counts);
+    add("/storm/mirror/a-heartbeat-before-the-executors-start-counts",
+        test_a_heartbeat_before_the_executors_start_counts);
     add("/storm/mirror/new-executors-in-a-slot-are-no-failure",
         test_new_executors_in_a_slot_are_no_failure);
     add("/storm/mirror/new-executors-during-a-launch-are-no-failure",
         test_new_executors_during_a_launch_are_no_failure);
     add("/storm/mirror/the-same-assignment-restarts-nothing",
         test_the_same_assignment_restarts_nothing);
-    add("/storm/mirror/a-lingering-report-is-ignored", test_a_lingering_report_is_ignored);
-    add("/storm/mirror/a-fresh-mount-trusts-a-report-older-than-the-assignment",
-        test_a_fresh_mount_trusts_a_report_older_than_the_assignment);
+    add("/storm/mirror/a-lingering-heartbeat-is-ignored", test_a_lingering_heartbeat_is_ignored);
+    add("/storm/mirror/a-fresh-mount-trusts-a-heartbeat-older-than-the-assignment",
+        test_a_fresh_mount_trusts_a_heartbeat_older_than_the_assignment);
     add("/storm/mirror/silence-outlasts-being-placed-again",
         test_silence_outlasts_being_placed_again);
     add("/storm/mirror/too-few-slots", test_too_few_slots);
@@ -602,5 +624,7 @@ int main(int argc, char **argv)
         test_the_newest_errors_are_kept_once_each);
     add("/storm/mirror/two-workers-that-fail-alike-give-two-errors",
         test_two_workers_that_fail_alike_give_two_errors);
+    add("/storm/mirror/namesakes-are-counted-as-they-come-and-go",
+        test_namesakes_are_counted_as_they_come_and_go);
     return g_test_run();
 }

@@ -6,6 +6,7 @@
 #include "../../src/storm/wire/names.h"
 #include "../../src/storm/wire/rpc.h"
 #include "topofs/base/each.h"
+#include "topofs/base/settings.h"
 
 #include <limits.h>
 #include <zlib.h>
@@ -75,12 +76,12 @@ static char *describe_assignment(const char *file)
             struct storm_executor run =
                 g_array_index(placement->executors, struct storm_executor, i);
             g_string_append_printf(text, " %s:%d-%d",
-                                   storm_component_of(info->task_runs, run.first), run.first,
+                                   storm_component_of(info->task_ranges, run.first), run.first,
                                    run.last);
         }
         g_string_append_c(text, ']');
     }
-    g_assert_null(storm_component_of(info->task_runs, 8));
+    g_assert_null(storm_component_of(info->task_ranges, 8));
     return g_string_free(text, false);
 }
 
@@ -100,38 +101,38 @@ static void test_assignments(void)
 static void test_supervisor(void)
 {
     g_autoptr(GBytes) node = recorded("node.supervisor");
-    SCOPED(storm_machine) *machine = storm_machine_decode(node, NULL);
-    g_autofree char *ports = slots_format(machine->ports);
-    g_assert_cmpstr(machine->host, ==, "127.0.0.1");
-    g_assert_true(g_str_has_prefix(machine->release, "2."));
+    SCOPED(storm_supervisor_info) *info = storm_supervisor_info_decode(node, NULL);
+    g_autofree char *ports = slots_format(info->ports);
+    g_assert_cmpstr(info->host, ==, "127.0.0.1");
+    g_assert_true(g_str_has_prefix(info->release, "2."));
     g_assert_cmpstr(ports, ==, "6700-6703");
 }
 
-static void test_report(void)
+static void test_heartbeat(void)
 {
     g_autoptr(GBytes) node = recorded("words.report");
-    SCOPED(storm_report) *report = storm_report_decode(node, NULL);
+    SCOPED(storm_heartbeat) *heartbeat = storm_heartbeat_decode(node, NULL);
     SCOPED(storm_base) *base = recorded_base("active.base");
-    g_assert_cmpint(report->uptime, >, 0);
-    g_assert_cmpint(report->time - report->uptime, >=, base->launched);
-    g_assert_cmpint(report->time, <, base->launched + 10 * MINUTE);
+    g_assert_cmpint(heartbeat->uptime, >, 0);
+    g_assert_cmpint(heartbeat->time - heartbeat->uptime, >=, base->launched);
+    g_assert_cmpint(heartbeat->time, <, base->launched + 10 * MINUTE);
 
     g_autoptr(GBytes) assignment = recorded("words.assignment");
     g_autoptr(GPtrArray) placements = storm_assignment_decode(assignment, NULL);
     int owners = 0;
     EACH (const struct storm_placement, placement, placements)
-        owners += storm_executors_equal(placement->executors, report->executors);
+        owners += storm_executors_equal(placement->executors, heartbeat->executors);
     g_assert_cmpint(owners, ==, 1);
 }
 
 static void test_error(void)
 {
     g_autoptr(GBytes) node = recorded("words.error");
-    SCOPED(storm_error) *reported = storm_error_decode(node, NULL);
+    SCOPED(storm_error_info) *info = storm_error_info_decode(node, NULL);
     g_assert_true(
-        g_str_has_prefix(reported->trace, "java.lang.IllegalStateException: cannot prepare\n"));
-    g_assert_cmpstr(reported->host, ==, "127.0.0.1");
-    g_assert_true(reported->port == 6700 || reported->port == 6701);
+        g_str_has_prefix(info->trace, "java.lang.IllegalStateException: cannot prepare\n"));
+    g_assert_cmpstr(info->host, ==, "127.0.0.1");
+    g_assert_true(info->port == 6700 || info->port == 6701);
 }
 
 static void test_leader(void)
@@ -161,35 +162,35 @@ static void test_leader(void)
     }
 }
 
-static struct nimbus_call *call_for(const char *line, GError **error)
+static struct nimbus_request *request_for(const char *line, GError **error)
 {
     SCOPED(storm_base) *base = recorded_base("active.base");
     SCOPED(command) *command =
         command_parse(line, strlen(line), CONTROL_TOPOLOGY, "words", ALL_VERBS, NULL);
-    return nimbus_call_command(command, base, error);
+    return nimbus_request_command(command, base, error);
 }
 
-static void expect_frame(struct nimbus_call *call, const char *file)
+static void expect_frame(struct nimbus_request *request, const char *file)
 {
     g_autoptr(GBytes) frame = recorded(file);
     g_test_message("%s", file);
-    g_assert_true(g_bytes_equal(call->frame, frame));
-    nimbus_call_free(call);
+    g_assert_true(g_bytes_equal(request->frame, frame));
+    nimbus_request_free(request);
 }
 
 static void test_calls_are_those_of_storms_client(void)
 {
-    expect_frame(call_for("activate", NULL), "activate.call");
-    expect_frame(call_for("deactivate", NULL), "deactivate.call");
-    expect_frame(call_for("kill 30", NULL), "kill.call");
-    expect_frame(call_for("kill 29.001", NULL), "kill.call");
-    expect_frame(call_for("rebalance -w 5 -n 1 -e my%20bolt=4", NULL), "rebalance.call");
-    expect_frame(nimbus_call_probe(), "leader.call");
+    expect_frame(request_for("activate", NULL), "activate.call");
+    expect_frame(request_for("deactivate", NULL), "deactivate.call");
+    expect_frame(request_for("kill 30", NULL), "kill.call");
+    expect_frame(request_for("kill 29.001", NULL), "kill.call");
+    expect_frame(request_for("rebalance -w 5 -n 1 -e my%20bolt=4", NULL), "rebalance.call");
+    expect_frame(nimbus_request_probe(), "leader.call");
 
     g_autoptr(GBytes) info = recorded("info.call");
     const char *start = memmem(g_bytes_get_data(info, NULL), g_bytes_get_size(info), "words-", 6);
     g_autofree char *id = g_strndup(start, (size_t)start[-1]);
-    expect_frame(nimbus_call_topology_info(id), "info.call");
+    expect_frame(nimbus_request_topology_info(id), "info.call");
 }
 
 static void test_calls_that_are_refused(void)
@@ -206,10 +207,10 @@ static void test_calls_that_are_refused(void)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GError) error = NULL;
-        g_assert_null(call_for(cases[i].line, &error));
+        g_assert_null(request_for(cases[i].line, &error));
         expect_failure(cases[i].line, error, cases[i].fault, cases[i].words);
     }
-    SCOPED(nimbus_call) *longest = call_for("kill 24d", NULL);
+    SCOPED(nimbus_request) *longest = request_for("kill 24d", NULL);
     g_assert_nonnull(longest);
 }
 
@@ -248,11 +249,11 @@ static bool is_any_struct(GBytes *bytes)
 {
     SCOPED(storm_base) *base = storm_base_decode(bytes, NULL);
     g_autoptr(GPtrArray) placements = storm_assignment_decode(bytes, NULL);
-    SCOPED(storm_machine) *machine = storm_machine_decode(bytes, NULL);
-    SCOPED(storm_report) *report = storm_report_decode(bytes, NULL);
-    SCOPED(storm_error) *reported = storm_error_decode(bytes, NULL);
+    SCOPED(storm_supervisor_info) *info = storm_supervisor_info_decode(bytes, NULL);
+    SCOPED(storm_heartbeat) *heartbeat = storm_heartbeat_decode(bytes, NULL);
+    SCOPED(storm_error_info) *error_info = storm_error_info_decode(bytes, NULL);
     SCOPED(nimbus_reply) *reply = nimbus_reply_decode(NIMBUS_GET_TOPOLOGY_INFO, bytes, NULL);
-    return base || placements || machine || report || reported || reply;
+    return base || placements || info || heartbeat || error_info || reply;
 }
 
 static void expect_only_the_whole(GBytes *bytes)
@@ -270,7 +271,7 @@ static void test_every_truncation_is_refused(void)
                                          "words.report", "words.error" };
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
         g_autoptr(GBytes) node = recorded(files[i]);
-        g_autoptr(GBytes) plain = storm_unwrap(node, NULL);
+        g_autoptr(GBytes) plain = storm_envelope_unwrap(node, NULL);
         expect_only_the_whole(node);
         expect_only_the_whole(plain);
     }
@@ -383,7 +384,7 @@ int main(int argc, char **argv)
     g_test_add_func("/storm/wire/bases", test_bases);
     g_test_add_func("/storm/wire/assignments", test_assignments);
     g_test_add_func("/storm/wire/supervisor", test_supervisor);
-    g_test_add_func("/storm/wire/report", test_report);
+    g_test_add_func("/storm/wire/heartbeat", test_heartbeat);
     g_test_add_func("/storm/wire/error", test_error);
     g_test_add_func("/storm/wire/leader", test_leader);
     g_test_add_func("/storm/wire/calls-are-those-of-storms-client",

@@ -1,5 +1,4 @@
-/* Whether workers stay up, judged from reports that are a minute apart. */
-#include "mirror.h"
+#include "health.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/text.h"
@@ -41,14 +40,14 @@ static void update_state(struct storm_mirror *mirror, struct storm_worker *worke
         return;
     worker->state = state;
     g_hash_table_add(mirror->changed_topologies, worker->topology);
-    g_hash_table_add(mirror->changed_supervisors, storm_supervisor_of(mirror, worker));
+    g_hash_table_add(mirror->changed_supervisors, storm_mirror_supervisor_of(mirror, worker));
 }
 
 /* NULL for a worker that runs, or is on its first start and in good time. */
-static char *describe_trouble(const struct storm_mirror *mirror, const struct storm_worker *worker)
+static char *describe_problem(const struct storm_mirror *mirror, const struct storm_worker *worker)
 {
     const struct settings *settings = mirror->settings;
-    const struct storm_supervisor *supervisor = storm_supervisor_of(mirror, worker);
+    const struct storm_supervisor *supervisor = storm_mirror_supervisor_of(mirror, worker);
     if (worker->state == WORKER_RUNNING)
         return NULL;
     if (!supervisor->present)
@@ -85,7 +84,7 @@ static bool awaits_first_tick(const struct storm_topology *topology)
            topology->polled - topology->appeared < PLACED_WITHIN;
 }
 
-int64_t storm_workers_running(const struct storm_topology *topology)
+int64_t storm_health_count_running(const struct storm_topology *topology)
 {
     int64_t running = 0;
     EACH (const struct storm_worker, worker, topology->workers)
@@ -93,8 +92,8 @@ int64_t storm_workers_running(const struct storm_topology *topology)
     return running;
 }
 
-static enum health judge(const struct storm_mirror *mirror, const struct storm_topology *topology,
-                         char **reason)
+static enum health compute_health(const struct storm_mirror *mirror,
+                                  const struct storm_topology *topology, char **reason)
 {
     if (damage_of(topology)) {
         *reason = g_strconcat("damaged: ", damage_of(topology), NULL);
@@ -105,31 +104,31 @@ static enum health judge(const struct storm_mirror *mirror, const struct storm_t
 
     guint placed = topology->workers->len;
     for (guint i = 0; i < placed && !*reason; i++)
-        *reason = describe_trouble(mirror, topology->workers->pdata[i]);
+        *reason = describe_problem(mirror, topology->workers->pdata[i]);
     if (!*reason && placed < topology->wanted)
         *reason = g_strdup_printf("no-slots: Nimbus has placed %u of %" PRId64 " workers", placed,
                                   topology->wanted);
 
-    int64_t running = storm_workers_running(topology);
+    int64_t running = storm_health_count_running(topology);
     if (*reason)
         return running == 0 ? HEALTH_DOWN : HEALTH_DEGRADED;
     return running == placed ? HEALTH_HEALTHY : HEALTH_STARTING;
 }
 
-void storm_assess(struct storm_mirror *mirror, struct storm_topology *topology)
+void storm_health_update(struct storm_mirror *mirror, struct storm_topology *topology)
 {
     EACH (struct storm_worker, worker, topology->workers)
         update_state(mirror, worker);
 
     g_autofree char *old_reason = g_steal_pointer(&topology->reason);
     enum health old_health = topology->health;
-    topology->health = judge(mirror, topology, &topology->reason);
+    topology->health = compute_health(mirror, topology, &topology->reason);
     if (topology->health != old_health || g_strcmp0(topology->reason, old_reason) != 0)
         g_hash_table_add(mirror->changed_topologies, topology);
     if (topology->health == old_health)
         return;
 
-    struct event *event = storm_mirror_event(mirror, "health", topology);
+    struct event *event = storm_mirror_add_event(mirror, "health", topology);
     event_add(event, "from", health_names[old_health]);
     event_add(event, "to", health_names[topology->health]);
     if (topology->reason)

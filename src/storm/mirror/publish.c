@@ -1,6 +1,6 @@
-/* The mirror's changes as the records that a mount shows. */
-#include "mirror.h"
+#include "publish.h"
 
+#include "health.h"
 #include "topofs/base/each.h"
 
 static char *describe_executors(const struct storm_worker *worker)
@@ -9,7 +9,7 @@ static char *describe_executors(const struct storm_worker *worker)
     const GArray *executors = worker->placement->executors;
     for (guint i = 0; i < executors->len; i++) {
         struct storm_executor executor = g_array_index(executors, struct storm_executor, i);
-        const char *component = storm_component_of(worker->topology->task_runs, executor.first);
+        const char *component = storm_component_of(worker->topology->task_ranges, executor.first);
         g_string_append_printf(text, "%s%s:%d-%d", i ? "," : "", component ? component : "-",
                                executor.first, executor.last);
     }
@@ -20,7 +20,7 @@ static void publish_worker(const struct storm_mirror *mirror, const struct storm
                            struct model_worker *model)
 {
     model->number = worker->number;
-    model->supervisor = g_strdup(storm_supervisor_of(mirror, worker)->name);
+    model->supervisor = g_strdup(storm_mirror_supervisor_of(mirror, worker)->name);
     model->host = g_strdup(worker->placement->host);
     model->port = worker->placement->port;
     model->executors = describe_executors(worker);
@@ -30,7 +30,7 @@ static void publish_worker(const struct storm_mirror *mirror, const struct storm
     model->restarts = worker->restarts;
 }
 
-static void publish_error(const struct storm_kept_error *kept, struct model_error *model)
+static void publish_error(const struct storm_error *kept, struct model_error *model)
 {
     model->time = kept->time;
     model->worker = kept->worker;
@@ -48,7 +48,7 @@ static struct model_topology *publish_topology(const struct storm_mirror *mirror
     model->health = topology->health;
     model->reason = g_strdup(topology->reason);
     model->workers_wanted = topology->wanted;
-    model->workers_running = storm_workers_running(topology);
+    model->workers_running = storm_health_count_running(topology);
     model->pending_due = topology->due;
     model->pending_is_estimate = true;
     if (topology->base) {
@@ -57,7 +57,7 @@ static struct model_topology *publish_topology(const struct storm_mirror *mirror
     }
     EACH (const struct storm_worker, worker, topology->workers)
         publish_worker(mirror, worker, model_add_worker(model->workers));
-    EACH (const struct storm_kept_error, kept, topology->errors)
+    EACH (const struct storm_error, kept, topology->errors)
         publish_error(kept, model_add_error(model));
     return model;
 }
@@ -69,17 +69,16 @@ static int compare_ports(const void *a, const void *b)
     return one->placement->port - other->placement->port;
 }
 
-static void publish_machine(const struct storm_supervisor *supervisor,
-                            struct model_supervisor *model)
+static void publish_info(const struct storm_supervisor *supervisor, struct model_supervisor *model)
 {
-    const struct storm_machine *machine = supervisor->machine;
-    model->host = g_strdup(machine->host);
-    model->release = g_strdup(machine->release);
-    model->ports = slots_format(machine->ports);
-    model->slots = machine->ports->len;
+    const struct storm_supervisor_info *info = supervisor->info;
+    model->host = g_strdup(info->host);
+    model->release = g_strdup(info->release);
+    model->ports = slots_format(info->ports);
+    model->slots = info->ports->len;
     int64_t unused = model->slots;
     EACH (const struct storm_worker, worker, supervisor->workers)
-        unused -= slots_contain(machine->ports, worker->placement->port);
+        unused -= slots_contain(info->ports, worker->placement->port);
     model->slots_free = supervisor->present ? MAX(unused, 0) : 0;
 }
 
@@ -89,16 +88,16 @@ static struct model_supervisor *publish_supervisor(struct storm_supervisor *supe
         supervisor->name, supervisor->present ? SUPERVISOR_UP : SUPERVISOR_LOST);
     model->heard = supervisor->heard;
     model->reason = g_strdup(supervisor->stamp.damage);
-    if (supervisor->machine)
-        publish_machine(supervisor, model);
+    if (supervisor->info)
+        publish_info(supervisor, model);
 
     g_ptr_array_sort(supervisor->workers, compare_ports);
     EACH (const struct storm_worker, worker, supervisor->workers) {
-        struct model_slot *occupant = model_add_slot(model);
-        occupant->port = worker->placement->port;
-        occupant->topology = g_strdup(worker->topology->name);
-        occupant->worker = worker->number;
-        occupant->state = worker->state;
+        struct model_slot *slot = model_add_slot(model);
+        slot->port = worker->placement->port;
+        slot->topology = g_strdup(worker->topology->name);
+        slot->worker = worker->number;
+        slot->state = worker->state;
         if (!model->host)
             model->host = g_strdup(worker->placement->host);
     }
@@ -122,19 +121,19 @@ static void gather(struct storm_mirror *mirror, struct update *update)
     g_hash_table_remove_all(mirror->changed_supervisors);
 }
 
-struct update *storm_take_update(struct storm_mirror *mirror)
+struct update *storm_publish_changes(struct storm_mirror *mirror)
 {
     struct update *update = mirror->update;
-    if (mirror->shown && update->events->len == 0 &&
+    if (mirror->published && update->events->len == 0 &&
         g_hash_table_size(mirror->changed_topologies) == 0 &&
         g_hash_table_size(mirror->changed_supervisors) == 0)
         return NULL;
 
-    if (!mirror->shown) {
+    if (!mirror->published) {
         /* What was there before the mount did not happen while it looked. */
         g_ptr_array_set_size(update->events, 0);
         mirror->seq = 0;
-        mirror->shown = true;
+        mirror->published = true;
     }
     gather(mirror, update);
     update->seq = mirror->seq;

@@ -1,7 +1,7 @@
-/* Supervisors: those that are in ZooKeeper, and those that only an assignment still names. */
-#include "mirror.h"
+#include "supervisors.h"
 
 #include "../wire/names.h"
+#include "health.h"
 #include "topofs/base/each.h"
 
 /* A supervisor rewrites its node every 5 s, and a dead one's is gone after 20. */
@@ -21,32 +21,16 @@ static struct storm_supervisor *find_or_add(struct storm_mirror *mirror, const c
     return supervisor;
 }
 
-void storm_supervisor_free(struct storm_supervisor *supervisor)
-{
-    g_free(supervisor->id);
-    g_free(supervisor->name);
-    g_free(supervisor->stamp.damage);
-    g_clear_pointer(&supervisor->machine, storm_machine_free);
-    g_ptr_array_unref(supervisor->workers);
-    g_free(supervisor);
-}
-
-struct storm_supervisor *storm_supervisor_of(const struct storm_mirror *mirror,
-                                             const struct storm_worker *worker)
-{
-    return g_hash_table_lookup(mirror->supervisors, worker->placement->supervisor);
-}
-
-void storm_occupy(struct storm_mirror *mirror, struct storm_worker *worker)
+void storm_supervisor_add_worker(struct storm_mirror *mirror, struct storm_worker *worker)
 {
     struct storm_supervisor *supervisor = find_or_add(mirror, worker->placement->supervisor);
     g_ptr_array_add(supervisor->workers, worker);
     g_hash_table_add(mirror->changed_supervisors, supervisor);
 }
 
-void storm_vacate(struct storm_mirror *mirror, struct storm_worker *worker)
+void storm_supervisor_remove_worker(struct storm_mirror *mirror, struct storm_worker *worker)
 {
-    struct storm_supervisor *supervisor = storm_supervisor_of(mirror, worker);
+    struct storm_supervisor *supervisor = storm_mirror_supervisor_of(mirror, worker);
     g_ptr_array_remove_fast(supervisor->workers, worker);
     g_hash_table_add(mirror->changed_supervisors, supervisor);
 }
@@ -59,28 +43,28 @@ static void set_present(struct storm_mirror *mirror, struct storm_supervisor *su
     supervisor->present = present;
     g_hash_table_add(mirror->changed_supervisors, supervisor);
     struct event *event =
-        storm_mirror_event(mirror, present ? "supervisor-up" : "supervisor-lost", NULL);
+        storm_mirror_add_event(mirror, present ? "supervisor-up" : "supervisor-lost", NULL);
     event_add(event, "supervisor", supervisor->name);
-    event_add(event, "host", supervisor->machine ? supervisor->machine->host : NULL);
+    event_add(event, "host", supervisor->info ? supervisor->info->host : NULL);
     event_add(event, "to", supervisor_status_names[present ? SUPERVISOR_UP : SUPERVISOR_LOST]);
     EACH (struct storm_worker, worker, supervisor->workers)
-        storm_assess(mirror, worker->topology);
+        storm_health_update(mirror, worker->topology);
 }
 
-static void put_machine(struct storm_mirror *mirror, struct storm_supervisor *supervisor,
-                        const struct zk_node *node)
+static void put_info(struct storm_mirror *mirror, struct storm_supervisor *supervisor,
+                     const struct zk_node *node)
 {
     if (!storm_stamp_advance(&supervisor->stamp, node))
         return;
     g_autoptr(GError) error = NULL;
-    struct storm_machine *machine =
-        storm_node_check(node, &error) ? storm_machine_decode(node->data, &error) : NULL;
+    struct storm_supervisor_info *info =
+        storm_node_check(node, &error) ? storm_supervisor_info_decode(node->data, &error) : NULL;
     g_autofree char *path = g_strconcat("supervisors/", supervisor->id, NULL);
-    storm_mirror_judge(mirror, &supervisor->stamp, path, error);
-    if (machine) {
-        g_clear_pointer(&supervisor->machine, storm_machine_free);
-        supervisor->machine = machine;
-        supervisor->heard = storm_mirror_when(mirror, node->modified);
+    storm_mirror_note_decoding(mirror, &supervisor->stamp, path, error);
+    if (info) {
+        g_clear_pointer(&supervisor->info, storm_supervisor_info_free);
+        supervisor->info = info;
+        supervisor->heard = storm_mirror_steady_time(mirror, node->modified);
     }
     g_hash_table_add(mirror->changed_supervisors, supervisor);
 }
@@ -97,7 +81,7 @@ static void compare_clocks(struct storm_mirror *mirror, const GArray *nodes)
     mirror->server_ahead = ahead > 0 || ahead < -LIVE_NODE_AGE ? ahead : 0;
 }
 
-void storm_put_supervisors(struct storm_mirror *mirror, const GPtrArray *ids, const GArray *nodes)
+void storm_supervisors_put(struct storm_mirror *mirror, const GPtrArray *ids, const GArray *nodes)
 {
     compare_clocks(mirror, nodes);
     g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
@@ -107,7 +91,7 @@ void storm_put_supervisors(struct storm_mirror *mirror, const GPtrArray *ids, co
             continue;
         struct storm_supervisor *supervisor = find_or_add(mirror, ids->pdata[i]);
         g_hash_table_add(listed, supervisor);
-        put_machine(mirror, supervisor, node);
+        put_info(mirror, supervisor, node);
     }
     EACH_VALUE (struct storm_supervisor, supervisor, mirror->supervisors)
         set_present(mirror, supervisor, g_hash_table_contains(listed, supervisor));

@@ -1,6 +1,6 @@
-/* A topology's workers: where they are placed, and what their reports tell. */
-#include "mirror.h"
+#include "workers.h"
 
+#include "supervisors.h"
 #include "topofs/base/each.h"
 
 /* A report's time and uptime are each in whole seconds, so the start that they give wavers. */
@@ -26,8 +26,9 @@ static struct storm_worker *worker_new(struct storm_mirror *mirror, struct storm
         .placement = placement,
         .placed = written,
         /* A worker that we did not see placed may be older than its assignment. */
-        .reports_from = mirror->shown ? written : written - mirror->settings->heartbeat_timeout,
-        .silent_since = storm_mirror_when(mirror, written),
+        .heartbeats_from =
+            mirror->published ? written : written - mirror->settings->heartbeat_timeout,
+        .silent_since = storm_mirror_steady_time(mirror, written),
         .heard = UNKNOWN,
         .uptime = UNKNOWN,
         .started = UNKNOWN,
@@ -36,19 +37,12 @@ static struct storm_worker *worker_new(struct storm_mirror *mirror, struct storm
     return worker;
 }
 
-void storm_worker_free(struct storm_worker *worker)
-{
-    storm_placement_free(worker->placement);
-    g_free(worker->stamp.damage);
-    g_free(worker);
-}
-
 /* Nimbus places a worker that cannot start again and again, and that must not hide it. */
-static void inherit(struct storm_worker *heir, const struct storm_worker *former)
+static void inherit(struct storm_worker *successor, const struct storm_worker *former)
 {
-    heir->restarts = former->restarts;
+    successor->restarts = former->restarts;
     if (former->heard == UNKNOWN)
-        heir->silent_since = former->silent_since;
+        successor->silent_since = former->silent_since;
 }
 
 static GHashTable *take_workers_by_task(GPtrArray *workers)
@@ -62,14 +56,14 @@ static GHashTable *take_workers_by_task(GPtrArray *workers)
     return by_task;
 }
 
-bool storm_place_workers(struct storm_mirror *mirror, struct storm_topology *topology,
+bool storm_workers_place(struct storm_mirror *mirror, struct storm_topology *topology,
                          GPtrArray *placements, msec written)
 {
     bool changed = placements->len != topology->workers->len;
     bool launching = false;
     EACH (struct storm_worker, worker, topology->workers) {
         launching |= worker->heard == UNKNOWN;
-        storm_vacate(mirror, worker);
+        storm_supervisor_remove_worker(mirror, worker);
     }
     g_autoptr(GHashTable) former = take_workers_by_task(topology->workers);
 
@@ -80,23 +74,23 @@ bool storm_place_workers(struct storm_mirror *mirror, struct storm_topology *top
             g_hash_table_steal(former, task);
             storm_placement_free(placement);
         } else {
-            struct storm_worker *heir = worker_new(mirror, topology, placement, written);
-            heir->follows_launch = launching;
+            struct storm_worker *successor = worker_new(mirror, topology, placement, written);
+            successor->follows_launch = launching;
             if (worker)
-                inherit(heir, worker);
-            worker = heir;
+                inherit(successor, worker);
+            worker = successor;
             changed = true;
         }
         worker->number = (int)topology->workers->len;
         g_ptr_array_add(topology->workers, worker);
-        storm_occupy(mirror, worker);
+        storm_supervisor_add_worker(mirror, worker);
     }
     g_ptr_array_set_free_func(placements, NULL);
     g_ptr_array_unref(placements);
     return changed;
 }
 
-char *storm_report_path(const struct storm_worker *worker)
+char *storm_worker_heartbeat_path(const struct storm_worker *worker)
 {
     return g_strdup_printf("workerbeats/%s/%s-%d", worker->topology->id,
                            worker->placement->supervisor, worker->placement->port);
@@ -108,9 +102,9 @@ static void note_start(struct storm_mirror *mirror, struct storm_worker *worker,
     if (worker->started != UNKNOWN && ABS(started - worker->started) > START_TOLERANCE) {
         worker->failed = true;
         worker->restarts++;
-        struct event *event = storm_mirror_event(mirror, "worker-exit", worker->topology);
+        struct event *event = storm_mirror_add_event(mirror, "worker-exit", worker->topology);
         event_add_number(event, "worker", worker->number);
-        event_add(event, "supervisor", storm_supervisor_of(mirror, worker)->name);
+        event_add(event, "supervisor", storm_mirror_supervisor_of(mirror, worker)->name);
         event_add(event, "version", NULL);
         event_add(event, "exit", NULL);
     }
@@ -118,32 +112,32 @@ static void note_start(struct storm_mirror *mirror, struct storm_worker *worker,
 }
 
 /* A slot's last report lingers, and its last worker runs on for a while after a change. */
-static bool is_own_report(const struct storm_worker *worker, const struct storm_report *report,
-                          msec written)
+static bool is_own_heartbeat(const struct storm_worker *worker,
+                             const struct storm_heartbeat *heartbeat, msec written)
 {
-    return written >= worker->reports_from &&
-           (report->executors->len == 0 ||
-            storm_executors_equal(report->executors, worker->placement->executors));
+    return written >= worker->heartbeats_from &&
+           (heartbeat->executors->len == 0 ||
+            storm_executors_equal(heartbeat->executors, worker->placement->executors));
 }
 
-void storm_put_report(struct storm_mirror *mirror, struct storm_worker *worker,
-                      const struct zk_node *node)
+void storm_worker_put_heartbeat(struct storm_mirror *mirror, struct storm_worker *worker,
+                                const struct zk_node *node)
 {
     if (!storm_stamp_advance(&worker->stamp, node) || node->result == ZK_NO_NODE)
         return;
     g_autoptr(GError) error = NULL;
-    SCOPED(storm_report) *report =
-        storm_node_check(node, &error) ? storm_report_decode(node->data, &error) : NULL;
-    g_autofree char *path = storm_report_path(worker);
-    storm_mirror_judge(mirror, &worker->stamp, path, error);
+    SCOPED(storm_heartbeat) *heartbeat =
+        storm_node_check(node, &error) ? storm_heartbeat_decode(node->data, &error) : NULL;
+    g_autofree char *path = storm_worker_heartbeat_path(worker);
+    storm_mirror_note_decoding(mirror, &worker->stamp, path, error);
 
-    if (!report || !is_own_report(worker, report, node->modified))
+    if (!heartbeat || !is_own_heartbeat(worker, heartbeat, node->modified))
         return;
     /* A process's first report names no executors, so it may be that of the one being replaced. */
-    if (!worker->follows_launch || report->executors->len > 0)
-        note_start(mirror, worker, report->time - report->uptime);
+    if (!worker->follows_launch || heartbeat->executors->len > 0)
+        note_start(mirror, worker, heartbeat->time - heartbeat->uptime);
     worker->follows_launch = false;
-    worker->uptime = report->uptime;
-    worker->heard = storm_mirror_when(mirror, node->modified);
+    worker->uptime = heartbeat->uptime;
+    worker->heard = storm_mirror_steady_time(mirror, node->modified);
     g_hash_table_add(mirror->changed_topologies, worker->topology);
 }

@@ -11,7 +11,7 @@ enum {
 static const struct {
     const char *magic;
     const char *name;
-} foreign_encodings[] = {
+} unsupported_encodings[] = {
     { "\x28\xb5\x2f\xfd", "zstd, as Storm 3 writes" },
     { "\xac\xed", "Java serialisation, as Storm 0.9 writes" },
 };
@@ -48,14 +48,14 @@ static GBytes *gunzip(GBytes *packed, GError **error)
     return NULL;
 }
 
-GBytes *storm_unwrap(GBytes *node, GError **error)
+GBytes *storm_envelope_unwrap(GBytes *node, GError **error)
 {
     g_autoptr(GBytes) plain =
         starts_with(node, "\x1f\x8b") ? gunzip(node, error) : g_bytes_ref(node);
-    for (size_t i = 0; plain && i < G_N_ELEMENTS(foreign_encodings); i++) {
-        if (starts_with(plain, foreign_encodings[i].magic)) {
+    for (size_t i = 0; plain && i < G_N_ELEMENTS(unsupported_encodings); i++) {
+        if (starts_with(plain, unsupported_encodings[i].magic)) {
             fail(error, FAULT_UNSUPPORTED, "it is in %s, and topofs reads only Storm 2's Thrift",
-                 foreign_encodings[i].name);
+                 unsupported_encodings[i].name);
             return NULL;
         }
     }

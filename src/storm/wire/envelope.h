@@ -10,4 +10,4 @@ enum {
 
 /* The bare struct. An encoding that we do not read is FAULT_UNSUPPORTED, and damage FAULT_SYSTEM.
  */
-GBytes *storm_unwrap(GBytes *node, GError **error);
+GBytes *storm_envelope_unwrap(GBytes *node, GError **error);

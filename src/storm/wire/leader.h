@@ -1,22 +1,20 @@
-/* Which Nimbus leads. The lock is believed over getLeader, which names a dead one for a while. */
+/* The address that the leading Nimbus writes in its node under the leader lock. Pure. */
 #pragma once
 
 #include "topofs/base/scoped.h"
-#include "topofs/zk/zk.h"
 
-#define STORM_LEADER_LOCK "leader-lock"
+#include <glib.h>
+#include <stdbool.h>
 
 struct storm_leader {
-    char *claim; /* its node under the lock, which a restart changes */
+    char *lock_node; /* the node's name, which changes when Nimbus restarts */
     char *host;
     int port;
     int tls_port; /* or 0 */
 };
 
-/* `*leader` becomes NULL if there is none, or if its address is unreadable: that sets `damage`. */
-enum zk_result storm_leader_read(struct zk *zk, struct storm_leader **leader, GError **damage);
-/* From "host:port", or "host:port:tlsPort". NULL if it is neither. */
-struct storm_leader *storm_leader_parse(const char *claim, GBytes *address);
+/* Returns NULL unless `address` is "host:port" or "host:port:tlsPort". */
+struct storm_leader *storm_leader_parse(const char *lock_node, GBytes *address);
 /* Either may be NULL. */
 bool storm_leader_equal(const struct storm_leader *a, const struct storm_leader *b);
 void storm_leader_free(struct storm_leader *leader);

@@ -39,8 +39,8 @@ static const enum nimbus_method verb_methods[VERB_COUNT] = {
 };
 
 /* Its arguments are a topology's name or id, then a struct of these fields. Either may be NULL. */
-static struct nimbus_call *call_new(enum nimbus_method method, const char *topology,
-                                    const GByteArray *options)
+static struct nimbus_request *request_new(enum nimbus_method method, const char *topology,
+                                          const GByteArray *options)
 {
     g_autoptr(GByteArray) body = g_byte_array_new();
     thrift_put_i32(body, CALL);
@@ -60,15 +60,15 @@ static struct nimbus_call *call_new(enum nimbus_method method, const char *topol
     GByteArray *frame = g_byte_array_new();
     thrift_put_i32(frame, (int32_t)body->len);
     g_byte_array_append(frame, body->data, body->len);
-    struct nimbus_call *call = g_new(struct nimbus_call, 1);
-    *call = (struct nimbus_call){ method, g_byte_array_free_to_bytes(frame) };
-    return call;
+    struct nimbus_request *request = g_new(struct nimbus_request, 1);
+    *request = (struct nimbus_request){ method, g_byte_array_free_to_bytes(frame) };
+    return request;
 }
 
-void nimbus_call_free(struct nimbus_call *call)
+void nimbus_request_free(struct nimbus_request *request)
 {
-    g_bytes_unref(call->frame);
-    g_free(call);
+    g_bytes_unref(request->frame);
+    g_free(request);
 }
 
 static void put_number_field(GByteArray *out, int id, int32_t value)
@@ -77,24 +77,25 @@ static void put_number_field(GByteArray *out, int id, int32_t value)
     thrift_put_i32(out, value);
 }
 
-struct nimbus_call *nimbus_call_probe(void)
+struct nimbus_request *nimbus_request_probe(void)
 {
-    return call_new(NIMBUS_GET_LEADER, NULL, NULL);
+    return request_new(NIMBUS_GET_LEADER, NULL, NULL);
 }
 
-struct nimbus_call *nimbus_call_sasl_greeting(void)
+struct nimbus_request *nimbus_request_sasl_greeting(void)
 {
     static const char start[] = "\1\0\0\0\4NONE";
-    struct nimbus_call *call = g_new(struct nimbus_call, 1);
-    *call = (struct nimbus_call){ NIMBUS_GET_LEADER, g_bytes_new_static(start, sizeof start - 1) };
-    return call;
+    struct nimbus_request *request = g_new(struct nimbus_request, 1);
+    *request =
+        (struct nimbus_request){ NIMBUS_GET_LEADER, g_bytes_new_static(start, sizeof start - 1) };
+    return request;
 }
 
-struct nimbus_call *nimbus_call_topology_info(const char *id)
+struct nimbus_request *nimbus_request_topology_info(const char *id)
 {
     g_autoptr(GByteArray) options = g_byte_array_new();
     put_number_field(options, 1, NO_ERRORS);
-    return call_new(NIMBUS_GET_TOPOLOGY_INFO, id, options);
+    return request_new(NIMBUS_GET_TOPOLOGY_INFO, id, options);
 }
 
 msec nimbus_wait_of(const struct command *command)
@@ -132,12 +133,12 @@ static bool put_executors(GByteArray *out, const GPtrArray *counts, const struct
     return true;
 }
 
-struct nimbus_call *nimbus_call_command(const struct command *command,
-                                        const struct storm_base *base, GError **error)
+struct nimbus_request *nimbus_request_command(const struct command *command,
+                                              const struct storm_base *base, GError **error)
 {
     enum nimbus_method method = verb_methods[command->verb];
     if (method == NIMBUS_ACTIVATE || method == NIMBUS_DEACTIVATE)
-        return call_new(method, base->name, NULL);
+        return request_new(method, base->name, NULL);
 
     msec wait = nimbus_wait_of(command);
     if (wait > LONGEST_WAIT) {
@@ -152,38 +153,38 @@ struct nimbus_call *nimbus_call_command(const struct command *command,
         put_number_field(options, 2, command->workers);
     if (command->executors->len > 0 && !put_executors(options, command->executors, base, error))
         return NULL;
-    return call_new(method, base->name, options);
+    return request_new(method, base->name, options);
 }
 
-static void read_executor_summary(struct thrift *in, GArray *task_runs)
+static void read_executor_summary(struct thrift *in, GArray *task_ranges)
 {
-    struct storm_task_run run = { 0 };
+    struct storm_task_range range = { 0 };
     g_autofree char *component = NULL;
     EACH_FIELD (field, in) {
         if (field == FIELD(1, STRUCT))
-            run.tasks = storm_executor_read(in);
+            range.tasks = storm_executor_read(in);
         else if (field == FIELD(2, STRING))
             thrift_string(in, &component);
         else
             thrift_skip(in, field);
     }
     if (component) {
-        run.component = storm_name_escape(component);
-        g_array_append_val(task_runs, run);
+        range.component = storm_name_escape(component);
+        g_array_append_val(task_ranges, range);
     }
 }
 
-static void read_topology_info(struct thrift *in, GArray *task_runs)
+static void read_topology_info(struct thrift *in, GArray *task_ranges)
 {
     EACH_FIELD (field, in) {
         if (field == FIELD(4, LIST)) {
             EACH_ITEM (in, thrift_list(in, THRIFT_STRUCT))
-                read_executor_summary(in, task_runs);
+                read_executor_summary(in, task_ranges);
         } else {
             thrift_skip(in, field);
         }
     }
-    g_array_sort(task_runs, storm_executor_compare);
+    g_array_sort(task_ranges, storm_executor_compare);
 }
 
 /* Thrift's exception and each of Storm's start with a message. */
@@ -211,7 +212,7 @@ static void read_result(struct thrift *in, enum nimbus_method method, struct nim
 {
     EACH_FIELD (field, in) {
         if (field == FIELD(0, STRUCT) && method == NIMBUS_GET_TOPOLOGY_INFO)
-            read_topology_info(in, reply->task_runs);
+            read_topology_info(in, reply->task_ranges);
         else if (field >= FIELD(1, STOP) && (uint8_t)field == THRIFT_STRUCT)
             read_refusal(in, fault_of_exception(&methods[method], field), reply);
         else
@@ -219,16 +220,16 @@ static void read_result(struct thrift *in, enum nimbus_method method, struct nim
     }
 }
 
-static void clear_task_run(void *run)
+static void clear_task_range(void *range)
 {
-    g_free(((struct storm_task_run *)run)->component);
+    g_free(((struct storm_task_range *)range)->component);
 }
 
 struct nimbus_reply *nimbus_reply_decode(enum nimbus_method method, GBytes *frame, GError **error)
 {
     SCOPED(nimbus_reply) *reply = g_new0(struct nimbus_reply, 1);
-    reply->task_runs = g_array_new(false, false, sizeof(struct storm_task_run));
-    g_array_set_clear_func(reply->task_runs, clear_task_run);
+    reply->task_ranges = g_array_new(false, false, sizeof(struct storm_task_range));
+    g_array_set_clear_func(reply->task_ranges, clear_task_range);
 
     struct thrift in = thrift_open(frame);
     int32_t type = thrift_i32(&in);
@@ -252,21 +253,21 @@ struct nimbus_reply *nimbus_reply_decode(enum nimbus_method method, GBytes *fram
 void nimbus_reply_free(struct nimbus_reply *reply)
 {
     g_free(reply->message);
-    g_array_unref(reply->task_runs);
+    g_array_unref(reply->task_ranges);
     g_free(reply);
 }
 
-static int compare_task_to_run(const void *task, const void *run)
+static int compare_task_to_range(const void *task, const void *range)
 {
-    const struct storm_executor *tasks = run;
+    const struct storm_executor *tasks = range;
     return (*(const int32_t *)task > tasks->last) - (*(const int32_t *)task < tasks->first);
 }
 
-const char *storm_component_of(const GArray *task_runs, int32_t task)
+const char *storm_component_of(const GArray *task_ranges, int32_t task)
 {
-    if (!task_runs || task_runs->len == 0)
+    if (!task_ranges || task_ranges->len == 0)
         return NULL;
-    const struct storm_task_run *run =
-        bsearch(&task, task_runs->data, task_runs->len, sizeof *run, compare_task_to_run);
-    return run ? run->component : NULL;
+    const struct storm_task_range *range =
+        bsearch(&task, task_ranges->data, task_ranges->len, sizeof *range, compare_task_to_range);
+    return range ? range->component : NULL;
 }

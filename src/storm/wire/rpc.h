@@ -14,27 +14,27 @@ enum nimbus_method {
     NIMBUS_METHOD_COUNT
 };
 
-struct nimbus_call {
+struct nimbus_request {
     enum nimbus_method method;
     GBytes *frame;
 };
 
-void nimbus_call_free(struct nimbus_call *call);
-DEFINE_SCOPED(nimbus_call)
+void nimbus_request_free(struct nimbus_request *request);
+DEFINE_SCOPED(nimbus_request)
 
 /* A read that costs Nimbus little. */
-struct nimbus_call *nimbus_call_probe(void);
+struct nimbus_request *nimbus_request_probe(void);
 /* No call at all: an offer of a mechanism that no server has, which a SASL server turns down. */
-struct nimbus_call *nimbus_call_sasl_greeting(void);
-struct nimbus_call *nimbus_call_topology_info(const char *id);
+struct nimbus_request *nimbus_request_sasl_greeting(void);
+struct nimbus_request *nimbus_request_topology_info(const char *id);
 /* Fails if the command does not fit the topology, or would harm Nimbus, which checks too little. */
-struct nimbus_call *nimbus_call_command(const struct command *command,
-                                        const struct storm_base *base, GError **error);
+struct nimbus_request *nimbus_request_command(const struct command *command,
+                                              const struct storm_base *base, GError **error);
 
 /* A command's wait as Nimbus gets it: in whole seconds, or UNKNOWN. */
 msec nimbus_wait_of(const struct command *command);
 
-struct storm_task_run {
+struct storm_task_range {
     struct storm_executor tasks; /* first, so that runs sort as executors do */
     char *component;             /* escaped */
 };
@@ -45,8 +45,8 @@ struct nimbus_reply {
      * since Nimbus answers an illegal transition just as it does when it is not the leader.
      */
     enum fault refusal;
-    char *message;     /* of a refusal */
-    GArray *task_runs; /* of struct storm_task_run, rising: from a topology's info */
+    char *message;       /* of a refusal */
+    GArray *task_ranges; /* of struct storm_task_run, rising: from a topology's info */
 };
 
 /* Takes a frame without its length. Fails only if that is no reply to `method`. */
@@ -55,4 +55,4 @@ void nimbus_reply_free(struct nimbus_reply *reply);
 DEFINE_SCOPED(nimbus_reply)
 
 /* The component of a task, or NULL. `task_runs` may be NULL. */
-const char *storm_component_of(const GArray *task_runs, int32_t task);
+const char *storm_component_of(const GArray *task_ranges, int32_t task);

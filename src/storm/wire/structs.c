@@ -11,7 +11,7 @@ static const enum status statuses[] = { STATUS_ACTIVE, STATUS_INACTIVE, STATUS_R
 static bool decode(GBytes *node, const char *type, void (*read)(struct thrift *in, void *result),
                    void *result, GError **error)
 {
-    g_autoptr(GBytes) plain = storm_unwrap(node, error);
+    g_autoptr(GBytes) plain = storm_envelope_unwrap(node, error);
     if (!plain)
         return false;
     struct thrift in = thrift_open(plain);
@@ -159,7 +159,7 @@ static GArray *executors_new(void)
     return g_array_new(false, false, sizeof(struct storm_executor));
 }
 
-struct assignment {
+struct assignment_decoder {
     GPtrArray *placements;
     GHashTable *by_slot;
     GHashTable *hosts; /* by supervisor */
@@ -186,7 +186,7 @@ static struct storm_executor read_task_pair(struct thrift *in)
 }
 
 /* Reads a NodeInfo, and gives the placement in that slot, or NULL after a flaw. */
-static struct storm_placement *read_slot(struct thrift *in, struct assignment *assignment)
+static struct storm_placement *read_slot(struct thrift *in, struct assignment_decoder *decoder)
 {
     g_autofree char *supervisor = NULL;
     int port = -1;
@@ -205,23 +205,23 @@ static struct storm_placement *read_slot(struct thrift *in, struct assignment *a
         return NULL;
 
     g_autofree char *slot = g_strdup_printf("%s-%d", supervisor, port);
-    struct storm_placement *placement = g_hash_table_lookup(assignment->by_slot, slot);
+    struct storm_placement *placement = g_hash_table_lookup(decoder->by_slot, slot);
     if (!placement) {
         placement = g_new(struct storm_placement, 1);
         *placement = (struct storm_placement){ .supervisor = g_steal_pointer(&supervisor),
                                                .port = port,
                                                .executors = executors_new() };
-        g_ptr_array_add(assignment->placements, placement);
-        g_hash_table_insert(assignment->by_slot, g_steal_pointer(&slot), placement);
+        g_ptr_array_add(decoder->placements, placement);
+        g_hash_table_insert(decoder->by_slot, g_steal_pointer(&slot), placement);
     }
     return placement;
 }
 
-static void read_placements(struct thrift *in, struct assignment *assignment)
+static void read_placements(struct thrift *in, struct assignment_decoder *decoder)
 {
     EACH_ITEM (in, thrift_map(in, THRIFT_LIST, THRIFT_STRUCT)) {
         struct storm_executor executor = read_task_pair(in);
-        struct storm_placement *placement = read_slot(in, assignment);
+        struct storm_placement *placement = read_slot(in, decoder);
         if (placement)
             g_array_append_val(placement->executors, executor);
     }
@@ -229,14 +229,14 @@ static void read_placements(struct thrift *in, struct assignment *assignment)
 
 static void read_assignment(struct thrift *in, void *result)
 {
-    struct assignment *assignment = result;
+    struct assignment_decoder *decoder = result;
     bool has_code_folder = false;
     EACH_FIELD (field, in) {
         has_code_folder |= field == FIELD(1, STRING);
         if (field == FIELD(2, MAP))
-            read_hosts(in, assignment->hosts);
+            read_hosts(in, decoder->hosts);
         else if (field == FIELD(3, MAP))
-            read_placements(in, assignment);
+            read_placements(in, decoder);
         else
             thrift_skip(in, field);
     }
@@ -256,8 +256,8 @@ GPtrArray *storm_assignment_decode(GBytes *node, GError **error)
         g_ptr_array_new_with_free_func((GDestroyNotify)storm_placement_free);
     g_autoptr(GHashTable) by_slot = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    struct assignment assignment = { placements, by_slot, hosts };
-    if (!decode(node, "Assignment", read_assignment, &assignment, error))
+    struct assignment_decoder decoder = { placements, by_slot, hosts };
+    if (!decode(node, "Assignment", read_assignment, &decoder, error))
         return NULL;
 
     EACH (struct storm_placement, placement, placements) {
@@ -283,41 +283,41 @@ static int compare_ports(const void *a, const void *b)
     return compare_numbers(*(const int *)a, *(const int *)b);
 }
 
-static void read_machine(struct thrift *in, void *result)
+static void read_supervisor_info(struct thrift *in, void *result)
 {
-    struct storm_machine *machine = result;
+    struct storm_supervisor_info *info = result;
     EACH_FIELD (field, in) {
         if (field == FIELD(2, STRING)) {
-            thrift_string(in, &machine->host);
+            thrift_string(in, &info->host);
         } else if (field == FIELD(5, LIST)) { /* "meta" is all its slots */
             EACH_ITEM (in, thrift_list(in, THRIFT_I64)) {
                 int port = read_port(in);
-                g_array_append_val(machine->ports, port);
+                g_array_append_val(info->ports, port);
             }
         } else if (field == FIELD(8, STRING)) {
-            thrift_string(in, &machine->release);
+            thrift_string(in, &info->release);
         } else {
             thrift_skip(in, field);
         }
     }
-    require(in, machine->host, "it has no host");
-    g_array_sort(machine->ports, compare_ports);
+    require(in, info->host, "it has no host");
+    g_array_sort(info->ports, compare_ports);
 }
 
-struct storm_machine *storm_machine_decode(GBytes *node, GError **error)
+struct storm_supervisor_info *storm_supervisor_info_decode(GBytes *node, GError **error)
 {
-    SCOPED(storm_machine) *machine = g_new0(struct storm_machine, 1);
-    machine->ports = g_array_new(false, false, sizeof(int));
-    bool sound = decode(node, "SupervisorInfo", read_machine, machine, error);
-    return sound ? g_steal_pointer(&machine) : NULL;
+    SCOPED(storm_supervisor_info) *info = g_new0(struct storm_supervisor_info, 1);
+    info->ports = g_array_new(false, false, sizeof(int));
+    bool sound = decode(node, "SupervisorInfo", read_supervisor_info, info, error);
+    return sound ? g_steal_pointer(&info) : NULL;
 }
 
-void storm_machine_free(struct storm_machine *machine)
+void storm_supervisor_info_free(struct storm_supervisor_info *info)
 {
-    g_free(machine->host);
-    g_free(machine->release);
-    g_array_unref(machine->ports);
-    g_free(machine);
+    g_free(info->host);
+    g_free(info->release);
+    g_array_unref(info->ports);
+    g_free(info);
 }
 
 static void read_statistics(struct thrift *in, GArray *executors)
@@ -332,65 +332,66 @@ static void read_statistics(struct thrift *in, GArray *executors)
     g_array_sort(executors, storm_executor_compare);
 }
 
-static void read_report(struct thrift *in, void *result)
+static void read_heartbeat(struct thrift *in, void *result)
 {
-    struct storm_report *report = result;
+    struct storm_heartbeat *heartbeat = result;
     EACH_FIELD (field, in) {
         if (field == FIELD(2, MAP))
-            read_statistics(in, report->executors);
+            read_statistics(in, heartbeat->executors);
         else if (field == FIELD(3, I32))
-            report->time = read_seconds(in);
+            heartbeat->time = read_seconds(in);
         else if (field == FIELD(4, I32))
-            report->uptime = read_seconds(in);
+            heartbeat->uptime = read_seconds(in);
         else
             thrift_skip(in, field);
     }
-    require(in, report->time != UNKNOWN && report->uptime >= 0, "it has no time or no uptime");
+    require(in, heartbeat->time != UNKNOWN && heartbeat->uptime >= 0,
+            "it has no time or no uptime");
 }
 
-struct storm_report *storm_report_decode(GBytes *node, GError **error)
+struct storm_heartbeat *storm_heartbeat_decode(GBytes *node, GError **error)
 {
-    SCOPED(storm_report) *report = g_new(struct storm_report, 1);
-    *report = (struct storm_report){ UNKNOWN, UNKNOWN, executors_new() };
-    bool sound = decode(node, "ClusterWorkerHeartbeat", read_report, report, error);
-    return sound ? g_steal_pointer(&report) : NULL;
+    SCOPED(storm_heartbeat) *heartbeat = g_new(struct storm_heartbeat, 1);
+    *heartbeat = (struct storm_heartbeat){ UNKNOWN, UNKNOWN, executors_new() };
+    bool sound = decode(node, "ClusterWorkerHeartbeat", read_heartbeat, heartbeat, error);
+    return sound ? g_steal_pointer(&heartbeat) : NULL;
 }
 
-void storm_report_free(struct storm_report *report)
+void storm_heartbeat_free(struct storm_heartbeat *heartbeat)
 {
-    g_array_unref(report->executors);
-    g_free(report);
+    g_array_unref(heartbeat->executors);
+    g_free(heartbeat);
 }
 
-static void read_error(struct thrift *in, void *result)
+static void read_error_info(struct thrift *in, void *result)
 {
-    struct storm_error *reported = result;
+    struct storm_error_info *info = result;
     EACH_FIELD (field, in) {
         if (field == FIELD(1, STRING))
-            thrift_string(in, &reported->trace);
+            thrift_string(in, &info->trace);
         else if (field == FIELD(2, I32))
-            reported->time = read_seconds(in);
+            info->time = read_seconds(in);
         else if (field == FIELD(3, STRING))
-            thrift_string(in, &reported->host);
+            thrift_string(in, &info->host);
         else if (field == FIELD(4, I32))
-            reported->port = thrift_i32(in);
+            info->port = thrift_i32(in);
         else
             thrift_skip(in, field);
     }
-    require(in, reported->trace && reported->time != UNKNOWN, "it has no text or no time");
+    require(in, info->trace && info->time != UNKNOWN, "it has no text or no time");
 }
 
-struct storm_error *storm_error_decode(GBytes *node, GError **error)
+struct storm_error_info *storm_error_info_decode(GBytes *node, GError **error)
 {
-    SCOPED(storm_error) *reported = g_new0(struct storm_error, 1);
-    reported->time = UNKNOWN;
-    bool sound = decode(node, "ErrorInfo", read_error, reported, error);
-    return sound ? g_steal_pointer(&reported) : NULL;
+    SCOPED(storm_error_info) *info = g_new0(struct storm_error_info, 1);
+    info->time = UNKNOWN;
+    bool sound = decode(node, "ErrorInfo", read_error_info, info, error);
+    return sound ? g_steal_pointer(&info) : NULL;
 }
 
-void storm_error_free(struct storm_error *reported)
+void storm_error_info_free(struct storm_error_info *info)
 {
-    g_free(reported->trace);
-    g_free(reported->host);
-    g_free(reported);
+    g_free(info->trace);
+    g_free(info->host);
+    g_free(info);
 }

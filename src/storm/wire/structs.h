@@ -47,35 +47,35 @@ GPtrArray *storm_assignment_decode(GBytes *node, GError **error);
 void storm_placement_free(struct storm_placement *placement);
 
 /* supervisors/ID: a SupervisorInfo. */
-struct storm_machine {
+struct storm_supervisor_info {
     char *host;
     char *release; /* or NULL */
     GArray *ports; /* of int, rising */
 };
 
-struct storm_machine *storm_machine_decode(GBytes *node, GError **error);
-void storm_machine_free(struct storm_machine *machine);
-DEFINE_SCOPED(storm_machine)
+struct storm_supervisor_info *storm_supervisor_info_decode(GBytes *node, GError **error);
+void storm_supervisor_info_free(struct storm_supervisor_info *info);
+DEFINE_SCOPED(storm_supervisor_info)
 
 /* workerbeats/ID/SUPERVISOR-PORT: a ClusterWorkerHeartbeat. */
-struct storm_report {
+struct storm_heartbeat {
     msec time; /* on the worker's wall clock */
     msec uptime;
     GArray *executors; /* that the process runs, rising: none while it is starting them */
 };
 
-struct storm_report *storm_report_decode(GBytes *node, GError **error);
-void storm_report_free(struct storm_report *report);
-DEFINE_SCOPED(storm_report)
+struct storm_heartbeat *storm_heartbeat_decode(GBytes *node, GError **error);
+void storm_heartbeat_free(struct storm_heartbeat *heartbeat);
+DEFINE_SCOPED(storm_heartbeat)
 
 /* The nodes under errors/ID: an ErrorInfo. */
-struct storm_error {
+struct storm_error_info {
     char *trace;
     msec time;  /* on the worker's wall clock */
     char *host; /* or NULL */
     int port;
 };
 
-struct storm_error *storm_error_decode(GBytes *node, GError **error);
-void storm_error_free(struct storm_error *reported);
-DEFINE_SCOPED(storm_error)
+struct storm_error_info *storm_error_info_decode(GBytes *node, GError **error);
+void storm_error_info_free(struct storm_error_info *info);
+DEFINE_SCOPED(storm_error_info)
