@@ -3,7 +3,7 @@
 #include "ports.h"
 #include "relay.h"
 #include "server.h"
-#include "service.h"
+#include "subprocess.h"
 
 #include "topofs/base/files.h"
 #include "topofs/base/log.h"

@@ -1,4 +1,4 @@
-#include "service.h"
+#include "subprocess.h"
 
 #include "topofs/base/files.h"
 #include "topofs/base/limits.h"
