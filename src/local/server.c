@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define SERVER_JAR "/usr/share/java/zookeeper.jar"
-#define SERVER_CLASS "org.apache.zookeeper.server.quorum.QuorumPeerMain"
+#define SERVER_CLASS "org.apache.zookeeper.server.ZooKeeperServerMain"
 #define PURGE_CLASS "org.apache.zookeeper.server.PurgeTxnLog"
 #define CONFIGURATION "zoo.cfg"
 #define SERVING "Zookeeper version"
