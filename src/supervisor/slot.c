@@ -1,72 +1,28 @@
 #include "slot.h"
 
-#include "topofs/keeper/failure.h"
-#include "topofs/keeper/keeper.h"
-#include "topofs/keeper/process_tree.h"
+#include "port.h"
 
 #include "topofs/base/files.h"
 #include "topofs/base/log.h"
+#include "topofs/keeper/failure.h"
+#include "topofs/keeper/keeper.h"
+#include "topofs/keeper/process_tree.h"
 #include "topofs/store/layout.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <linux/sockios.h>
-#include <netinet/in.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <unistd.h>
+#define INSPECT_INTERVAL (SECOND / 50)
 
-#define SOCKET_NAME "socket"
-#define LOOK_AGAIN_AFTER (SECOND / 50)
-#define KEEPER_PATIENCE (2 * SECOND)
-
-static bool is_bound(int port, int type)
+static gboolean on_keeper_readable(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition,
+                                   void *slot)
 {
-    struct sockaddr_in6 both = { .sin6_family = AF_INET6, .sin6_port = htons((uint16_t)port) };
-    struct sockaddr_in ipv4 = { .sin_family = AF_INET, .sin_port = both.sin6_port };
-    AUTO_CLOSE int fd = socket(AF_INET6, type | SOCK_CLOEXEC, 0);
-    bool has_ipv6 = fd >= 0;
-    if (has_ipv6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int));
-    else
-        fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
-    /* Or the last worker's closed connections would count. With UDP it would hide the holder. */
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ type == SOCK_STREAM }, sizeof(int));
-    int result = has_ipv6 ? bind(fd, (struct sockaddr *)&both, sizeof both)
-                          : bind(fd, (struct sockaddr *)&ipv4, sizeof ipv4);
-    return result != 0 && errno == EADDRINUSE;
-}
-
-bool port_is_in_use(int port)
-{
-    return is_bound(port, SOCK_STREAM) || is_bound(port, SOCK_DGRAM);
-}
-
-/* Through the folder's descriptor, since a socket's path holds only 108 bytes. */
-static int open_socket(const struct slot *slot, bool as_listener)
-{
-    AUTO_CLOSE int folder = open(slot->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (folder < 0 || fd < 0)
-        return -1;
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-    g_snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" SOCKET_NAME, folder);
-    if (!as_listener)
-        return connect(fd, (struct sockaddr *)&address, sizeof address) == 0 ? g_steal_fd(&fd) : -1;
-
-    unlinkat(folder, SOCKET_NAME, 0);
-    if (bind(fd, (struct sockaddr *)&address, sizeof address) != 0 || listen(fd, SOMAXCONN) != 0)
-        return -1;
-    return g_steal_fd(&fd);
+    slot_read_keeper(slot);
+    return G_SOURCE_CONTINUE;
 }
 
 static bool connect_keeper(struct slot *slot)
 {
-    slot->keeper = open_socket(slot, false);
-    slot->told = NULL;
-    slot->unread_since = NEVER;
-    return slot->keeper >= 0;
+    g_assert(!slot->keeper);
+    slot->keeper = keeper_client_connect(slot->folder, on_keeper_readable, slot);
+    return slot->keeper != NULL;
 }
 
 static int take_lock(const struct slot *slot, GError **error)
@@ -75,63 +31,63 @@ static int take_lock(const struct slot *slot, GError **error)
     return files_make_folder(slot->folder, 0700, error) ? files_lock(path, false, error) : -1;
 }
 
-static void tell(struct slot *slot, const char *word)
+static bool worker_matches_order(const struct slot *slot)
 {
-    if (slot->state == SLOT_KEPT && g_strcmp0(word, slot->told) != 0 &&
-        send(slot->keeper, word, strlen(word), MSG_NOSIGNAL) > 0)
-        slot->told = word;
-}
-
-static bool occupant_is_ordered(const struct slot *slot)
-{
-    return slot->report && !slot->dismissed &&
+    return slot->report && !slot->stopping &&
            g_strcmp0(slot->report->topology_id, slot->order.topology_id) == 0 &&
            slot->report->generation == slot->order.generation;
 }
 
-static void log_occupant(const struct slot *slot, const char *what)
+static void log_worker(const struct slot *slot, const char *what)
 {
     log_info("port %d: worker %d of %s %s", slot->port, slot->report->worker,
              slot->report->topology_id, what);
 }
 
-static void vacate(struct slot *slot)
+static void become_empty(struct slot *slot)
 {
+    g_assert(!slot->keeper);
     if (slot->report) {
-        log_occupant(slot, "is gone");
+        log_worker(slot, "is gone");
+        const struct state_dir *state_dir = slot->context->state_dir;
         g_autofree char *folder =
-            state_dir_worker_folder(slot->state_dir, slot->report->topology_id, slot->port);
-        folder_remover_discard(slot->state_dir->remover, folder);
-        slot->news = NEWS_STATE;
+            state_dir_worker_folder(state_dir, slot->report->topology_id, slot->port);
+        folder_remover_discard(state_dir->remover, folder);
+        slot->change = SLOT_CHANGE_STATE;
     }
     g_clear_pointer(&slot->report, worker_report_free);
     g_clear_pointer(&slot->config, worker_config_free);
-    g_clear_pointer(&slot->supply_trouble, g_free);
+    g_clear_pointer(&slot->file_trouble, g_free);
     slot->state = SLOT_EMPTY;
-    slot->dismissed = false;
-    slot->due = 0;
+    slot->stopping = false;
+    loop_timer_stop(&slot->retry);
 }
 
-static void note_failure(struct slot *slot, const char *how, const char *cause)
+static void become_failed(struct slot *slot, const char *how, const char *cause)
 {
+    g_assert(slot->report && !slot->keeper);
     log_warning("port %d: worker %d of %s failed: %s", slot->port, slot->report->worker,
                 slot->report->topology_id, cause);
-    slot->due = clock_steady() + failure_record(slot->report, clock_wall(), how, cause);
+    loop_timer_start(&slot->retry, failure_record(slot->report, clock_wall(), how, cause));
     slot->report->pid = 0;
     worker_report_set_trouble(slot->report, NULL);
     slot->state = SLOT_FAILED;
-    slot->news = NEWS_STATE;
+    slot->change = SLOT_CHANGE_STATE;
 }
 
-/* The lock says whether a keeper lives, and a charter that is left says that it died. */
-static void settle(struct slot *slot)
+/*
+ * Finds out what runs in the slot. A live keeper has the folder's lock. A keeper removes the
+ * worker's configuration when it exits cleanly, so one that is left means that the keeper died.
+ */
+static void inspect_folder(struct slot *slot)
 {
-    slot->due = clock_steady() + LOOK_AGAIN_AFTER;
+    g_assert(slot->state == SLOT_UNKNOWN);
+    loop_timer_start(&slot->retry, INSPECT_INTERVAL);
     g_autoptr(GError) error = NULL;
     AUTO_CLOSE int lock = take_lock(slot, &error);
     if (fault_of(error) == FAULT_BUSY) {
         if (connect_keeper(slot))
-            slot->state = SLOT_KEPT;
+            slot->state = SLOT_CONNECTED;
         return;
     }
 
@@ -139,178 +95,172 @@ static void settle(struct slot *slot)
     if (died && process_tree_kill_orphans(lock, slot->config ? slot->config->token : ""))
         return;
     worker_config_remove(slot->folder);
-    if (occupant_is_ordered(slot))
-        note_failure(slot, "keeper",
-                     died ? "its keeper died, so it was killed"
-                          : "its keeper got SIGTERM, SIGINT or SIGHUP, and so stopped it");
+    if (worker_matches_order(slot))
+        become_failed(slot, "keeper",
+                      died ? "its keeper died, so it was killed"
+                           : "its keeper got SIGTERM, SIGINT or SIGHUP, and so stopped it");
     else
-        vacate(slot);
+        become_empty(slot);
 }
 
-struct slot *slot_new(const struct state_dir *state_dir, int keeper_program, int port)
+struct slot *slot_new(const struct slot_context *context, int port)
 {
     struct slot *slot = g_new(struct slot, 1);
     *slot = (struct slot){
-        .state_dir = state_dir,
-        .keeper_program = keeper_program,
+        .context = context,
         .port = port,
-        .folder = state_dir_slot_folder(state_dir, port),
-        .state = SLOT_UNSETTLED,
-        .keeper = -1,
+        .folder = state_dir_slot_folder(context->state_dir, port),
+        .state = SLOT_UNKNOWN,
+        .retry = { loop_timer_fire_soon, context->reconcile },
     };
     slot->config = worker_config_read(slot->folder, NULL);
     if (slot->config)
         slot->report = worker_report_copy(slot->config->report);
-    settle(slot);
+    inspect_folder(slot);
     return slot;
 }
 
 void slot_free(struct slot *slot)
 {
-    files_close(&slot->keeper);
+    loop_timer_stop(&slot->retry);
+    g_clear_pointer(&slot->keeper, keeper_client_free);
     g_clear_pointer(&slot->report, worker_report_free);
     g_clear_pointer(&slot->config, worker_config_free);
-    g_free(slot->supply_trouble);
+    g_free(slot->file_trouble);
     g_free(slot->order.topology_id);
     g_free(slot->folder);
     g_free(slot);
 }
 
-void slot_instruct(struct slot *slot, const struct order *order)
+void slot_set_order(struct slot *slot, const struct order *order)
 {
+    g_assert(!order || order->port == slot->port);
     g_free(slot->order.topology_id);
     slot->order = order ? *order : (struct order){ 0 };
     slot->order.topology_id = g_strdup(slot->order.topology_id);
-    slot->instructed = true;
+    slot->order_known = true;
     if (slot->state == SLOT_EMPTY)
-        slot->due = 0;
+        loop_timer_stop(&slot->retry);
 }
 
-static enum news compare_reports(const struct worker_report *was, const struct worker_report *now)
+void slot_reconcile(struct slot *slot)
+{
+    g_assert((slot->state == SLOT_CONNECTED) == (slot->keeper != NULL));
+    if (slot->order_known && slot->report && !slot->stopping && !worker_matches_order(slot)) {
+        slot->stopping = true;
+        slot->report->state = WORKER_STOPPING;
+        slot->change = SLOT_CHANGE_STATE;
+    }
+    if (slot->state == SLOT_UNKNOWN && !loop_timer_is_running(&slot->retry))
+        inspect_folder(slot);
+    if (slot->stopping && slot->state == SLOT_FAILED)
+        become_empty(slot);
+    if (slot->stopping && slot->keeper)
+        keeper_client_send(slot->keeper, KEEPER_STOP);
+}
+
+void slot_send_status(struct slot *slot)
+{
+    if (slot->keeper && worker_matches_order(slot))
+        keeper_client_send(slot->keeper, status_names[slot->order.status]);
+}
+
+static enum slot_change compare_reports(const struct worker_report *was,
+                                        const struct worker_report *now)
 {
     bool same_state = was && was->state == now->state && was->pid == now->pid &&
                       was->restarts == now->restarts && was->stable == now->stable &&
                       g_strcmp0(was->trouble, now->trouble) == 0;
-    return same_state ? NEWS_MESSAGE : NEWS_STATE;
+    return same_state ? SLOT_CHANGE_MESSAGE : SLOT_CHANGE_STATE;
 }
 
-static void take_report(struct slot *slot, const char *packet, size_t length)
+static void take_report(struct slot *slot, GBytes *packet)
 {
-    g_autoptr(GBytes) bytes = g_bytes_new_static(packet, length);
     g_autoptr(GError) error = NULL;
-    struct worker_report *report = worker_report_decode(bytes, &error);
+    struct worker_report *report = worker_report_decode(packet, &error);
     if (!report) {
         log_warning("port %d: cannot read the keeper's report: %s", slot->port, error->message);
         return;
     }
-    /* A later release's keeper. We pass on no state that an older mount would refuse. */
+    /* A later release's keeper may name a new state. An older mount would refuse to read it. */
     if (report->state == WORKER_UNKNOWN)
         report->state = slot->report ? slot->report->state : WORKER_STARTING;
-    /* The keeper wrote this before it heard. */
-    if (slot->dismissed)
+    /* The keeper may have sent this report before it read the command to stop. */
+    if (slot->stopping)
         report->state = WORKER_STOPPING;
-    enum news news = compare_reports(slot->report, report);
-    slot->news = MAX(slot->news, news);
+    enum slot_change change = compare_reports(slot->report, report);
+    slot->change = MAX(slot->change, change);
     g_clear_pointer(&slot->report, worker_report_free);
     slot->report = report;
 }
 
-void slot_hear(struct slot *slot)
+void slot_read_keeper(struct slot *slot)
 {
-    char packet[KEEPER_PACKET_BYTES];
-    ssize_t length = recv(slot->keeper, packet, sizeof packet, 0);
-    /* A keeper that ends with a word unread resets the socket, and its last reports follow that. */
-    if (length < 0 && errno == ECONNRESET)
-        return;
-    if (length > 0) {
-        take_report(slot, packet, (size_t)length);
-    } else if (length == 0 || errno != EAGAIN) {
-        files_close(&slot->keeper);
-        slot->state = SLOT_UNSETTLED;
-        slot->keeper_stalled = false;
-        slot->due = 0;
+    g_assert(slot->state == SLOT_CONNECTED);
+    g_autoptr(GBytes) packet = NULL;
+    if (!keeper_client_receive(slot->keeper, &packet)) {
+        g_clear_pointer(&slot->keeper, keeper_client_free);
+        slot->state = SLOT_UNKNOWN;
+        loop_timer_stop(&slot->retry);
+    } else if (packet) {
+        take_report(slot, packet);
     }
-}
-
-void slot_advance(struct slot *slot)
-{
-    if (slot->instructed && slot->report && !slot->dismissed && !occupant_is_ordered(slot)) {
-        slot->dismissed = true;
-        slot->report->state = WORKER_STOPPING;
-        slot->news = NEWS_STATE;
-    }
-    if (slot->state == SLOT_UNSETTLED && clock_steady() >= slot->due)
-        settle(slot);
-    if (slot->dismissed && slot->state == SLOT_FAILED)
-        vacate(slot);
-    if (slot->dismissed)
-        tell(slot, KEEPER_STOP);
-}
-
-void slot_pass_status(struct slot *slot)
-{
-    if (occupant_is_ordered(slot))
-        tell(slot, status_names[slot->order.status]);
+    loop_timer_fire_soon(slot->context->reconcile);
 }
 
 void slot_check_keeper(struct slot *slot)
 {
-    int unread = 0;
-    if (slot->state != SLOT_KEPT || ioctl(slot->keeper, SIOCOUTQ, &unread) != 0)
+    if (!slot->keeper)
         return;
-    msec now = clock_steady();
-    slot->unread_since = unread > 0 ? MIN(slot->unread_since, now) : NEVER;
-    if (unread == 0)
-        send(slot->keeper, KEEPER_PING, strlen(KEEPER_PING), MSG_NOSIGNAL);
-
-    bool stalled = unread > 0 && now - slot->unread_since >= KEEPER_PATIENCE;
-    if (stalled != slot->keeper_stalled) {
+    bool was_stalled = slot->keeper->stalled;
+    keeper_client_ping(slot->keeper);
+    bool stalled = slot->keeper->stalled;
+    if (stalled != was_stalled) {
         log_warning("port %d: its keeper %s", slot->port, stalled ? "is stalled" : "runs again");
-        slot->news = NEWS_STATE;
+        slot->change = SLOT_CHANGE_STATE;
     }
-    slot->keeper_stalled = stalled;
-    /* Someone may be debugging it, so it is left alone until it holds up a stop. */
-    if (stalled && slot->dismissed)
+    /* Someone may be debugging the keeper, so it gets SIGCONT only when it delays a stop. */
+    if (stalled && slot->stopping)
         process_tree_continue_keeper(slot->folder);
 }
 
-void slot_set_supply_trouble(struct slot *slot, const char *trouble)
+bool slot_lacks_files(const struct slot *slot)
 {
-    if (g_strcmp0(trouble, slot->supply_trouble) == 0)
+    return slot->state == SLOT_CONNECTED && slot->config && worker_matches_order(slot) &&
+           slot->report->pid == 0 && worker_config_lacks_files(slot->config);
+}
+
+void slot_set_file_trouble(struct slot *slot, const char *trouble)
+{
+    if (g_strcmp0(trouble, slot->file_trouble) == 0)
         return;
     if (trouble)
         log_warning("port %d: %s; still trying", slot->port, trouble);
-    g_free(slot->supply_trouble);
-    slot->supply_trouble = g_strdup(trouble);
-    slot->news = NEWS_STATE;
+    g_free(slot->file_trouble);
+    slot->file_trouble = g_strdup(trouble);
+    slot->change = SLOT_CHANGE_STATE;
 }
 
 struct worker_report *slot_describe(const struct slot *slot)
 {
     struct worker_report *report = worker_report_copy(slot->report);
-    if (slot->keeper_stalled)
+    if (slot->keeper && slot->keeper->stalled)
         worker_report_set_trouble(report, "its keeper is stopped or stuck, so nothing reads its "
                                           "output or restarts it: send topofs-keeper SIGCONT");
-    else if (slot->supply_trouble && !report->trouble)
-        worker_report_set_trouble(report, slot->supply_trouble);
+    else if (slot->file_trouble && !report->trouble)
+        worker_report_set_trouble(report, slot->file_trouble);
     return report;
 }
 
-bool slot_lacks_files(const struct slot *slot)
-{
-    return slot->state == SLOT_KEPT && slot->config && occupant_is_ordered(slot) &&
-           slot->report->pid == 0 && worker_config_lacks_files(slot->config);
-}
-
-msec slot_start_due(const struct slot *slot)
+bool slot_should_start(const struct slot *slot)
 {
     bool is_free = slot->state == SLOT_EMPTY || slot->state == SLOT_FAILED;
-    bool is_ours = slots_contain(slot->state_dir->settings->slots, slot->port);
-    return is_free && is_ours && slot->order.topology_id && !slot->order.deferred ? slot->due
-                                                                                  : NEVER;
+    return is_free && slot->order.topology_id && !slot->order.deferred &&
+           slots_contain(slot->context->state_dir->settings->slots, slot->port) &&
+           !loop_timer_is_running(&slot->retry);
 }
 
-static void occupy(struct slot *slot)
+static void ensure_report(struct slot *slot)
 {
     if (slot->report)
         return;
@@ -322,7 +272,7 @@ static void occupy(struct slot *slot)
     slot->report->state = WORKER_STARTING;
 }
 
-/* We connect before the keeper exists, so that there is no moment to wait for. */
+/* The slot listens and connects before the keeper exists, so it need not wait for the keeper. */
 static bool spawn_keeper(struct slot *slot, GError **error)
 {
     if (port_is_in_use(slot->port))
@@ -330,13 +280,14 @@ static bool spawn_keeper(struct slot *slot, GError **error)
     AUTO_CLOSE int lock = take_lock(slot, error);
     if (lock < 0)
         return false;
-    AUTO_CLOSE int listener = open_socket(slot, true);
+    AUTO_CLOSE int listener = keeper_client_make_listener(slot->folder);
     if (listener < 0 || !connect_keeper(slot))
         return fail_errno(error, "cannot make a socket in %s", slot->folder);
 
+    g_assert(slot->context->keeper_program >= 0);
     const struct spawn spawn = {
         .program = KEEPER_PROGRAM,
-        .program_fd = &slot->keeper_program,
+        .program_fd = &slot->context->keeper_program,
         .argv = (char *[]){ KEEPER_PROGRAM, KEEPER_OPTION, slot->folder, NULL },
         .output = -1,
         .passed = { lock, listener },
@@ -348,7 +299,9 @@ static bool spawn_keeper(struct slot *slot, GError **error)
 
 void slot_start(struct slot *slot, struct worker_config *config)
 {
-    occupy(slot);
+    g_assert(slot->state == SLOT_EMPTY || slot->state == SLOT_FAILED);
+    g_assert(config || slot->config);
+    ensure_report(slot);
     if (config) {
         g_clear_pointer(&slot->config, worker_config_free);
         slot->config = config;
@@ -359,24 +312,24 @@ void slot_start(struct slot *slot, struct worker_config *config)
 
     g_autoptr(GError) error = NULL;
     if (!spawn_keeper(slot, &error)) {
-        files_close(&slot->keeper);
+        g_clear_pointer(&slot->keeper, keeper_client_free);
         worker_config_remove(slot->folder);
         slot_fail(slot, error->message);
         return;
     }
-    log_occupant(slot, "starts");
-    slot->state = SLOT_KEPT;
-    slot->due = 0;
-    slot->news = NEWS_STATE;
+    log_worker(slot, "starts");
+    slot->state = SLOT_CONNECTED;
+    loop_timer_stop(&slot->retry);
+    slot->change = SLOT_CHANGE_STATE;
 }
 
 void slot_fail(struct slot *slot, const char *cause)
 {
-    occupy(slot);
-    note_failure(slot, "launch", cause);
+    ensure_report(slot);
+    become_failed(slot, "launch", cause);
 }
 
 void slot_postpone(struct slot *slot)
 {
-    slot->due = clock_steady() + SECOND;
+    loop_timer_start(&slot->retry, SECOND);
 }

@@ -1,70 +1,81 @@
-/* One port: the order for it, and the keeper that occupies it. */
+/* One port of this host: the leader's order for it, and the worker that runs there. */
 #pragma once
 
+#include "keeper_client.h"
 #include "state_dir.h"
+
 #include "topofs/keeper/worker_config.h"
 
 enum slot_state {
     SLOT_EMPTY,
-    SLOT_KEPT,      /* connected to a keeper */
-    SLOT_UNSETTLED, /* a keeper, or what it left, may be running: look again when due */
-    SLOT_FAILED,    /* nothing runs, and its worker is started again when due */
+    SLOT_CONNECTED, /* a keeper runs, and the slot is connected to it */
+    SLOT_UNKNOWN,   /* there is no connection, but a keeper or its worker may be running */
+    SLOT_FAILED,    /* nothing runs, and the worker starts again after its back-off */
 };
 
-enum news {
-    NEWS_NONE,
-    NEWS_MESSAGE, /* only what a worker says of itself */
-    NEWS_STATE,
+/* In rising order of how soon the leader should be told. */
+enum slot_change {
+    SLOT_CHANGE_NONE,
+    SLOT_CHANGE_MESSAGE, /* only the worker's own status text */
+    SLOT_CHANGE_STATE,
+};
+
+/* What all the slots of a supervisor share. It must outlive them. */
+struct slot_context {
+    const struct state_dir *state_dir;
+    int keeper_program;           /* the open executable, or -1 if no worker will be started */
+    struct loop_timer *reconcile; /* a slot fires it when there is something to do */
 };
 
 struct slot {
-    const struct state_dir *state_dir;
-    int keeper_program;
+    const struct slot_context *context;
     int port;
     char *folder;
     enum slot_state state;
-    msec due;       /* while it is kept: before then, its files are not tried again */
-    enum news news; /* for the owner to take */
+    enum slot_change change; /* since the slot table last cleared it */
+    /*
+     * While this runs, the slot puts off its next step: to start a worker (EMPTY and FAILED), to
+     * look for a keeper (UNKNOWN), or to repair the worker's files (CONNECTED).
+     */
+    struct loop_timer retry;
 
-    bool instructed;    /* until then, an adopted worker is left as it is */
-    struct order order; /* its topology_id is NULL if there is none */
+    bool order_known;   /* until it is, an adopted worker is left as it is */
+    struct order order; /* its topology_id is NULL if nothing is to run here */
 
-    struct worker_report *report; /* the occupant, or NULL */
-    struct worker_config *config; /* the occupant's, or NULL */
-    int keeper;                   /* the connection, or -1 */
-    const char *told;             /* the last word sent on it */
-    bool dismissed;
-    msec unread_since; /* when a word was first found waiting on that connection, or NEVER */
-    bool keeper_stalled;
-    char *supply_trouble; /* why the occupant's files are not as they should be, or NULL */
+    struct keeper_client *keeper; /* NULL unless the state is SLOT_CONNECTED */
+    struct worker_report *report; /* of the worker that has the slot, or NULL */
+    struct worker_config *config; /* of that worker, or NULL */
+    bool stopping;                /* the order no longer names that worker */
+    char *file_trouble;           /* why its files are out of date, or NULL */
 };
 
 /* Adopts the keeper that it finds. Freeing a slot leaves its keeper running. */
-struct slot *slot_new(const struct state_dir *state_dir, int keeper_program, int port);
+struct slot *slot_new(const struct slot_context *context, int port);
 void slot_free(struct slot *slot);
 
-/* Copies the order. NULL means that nothing is to run here. */
-void slot_instruct(struct slot *slot, const struct order *order);
-/* When `keeper` is readable. */
-void slot_hear(struct slot *slot);
-/* Stops an occupant that has no order, and clears up after a keeper. */
-void slot_advance(struct slot *slot);
-void slot_pass_status(struct slot *slot);
-/* From time to time: finds out whether the keeper still runs, as one that was stopped does not. */
+/* Copies the order, and does not act on it yet. NULL means that nothing is to run here. */
+void slot_set_order(struct slot *slot, const struct order *order);
+/* Stops a worker that the order does not name, and cleans up after a keeper that has exited. */
+void slot_reconcile(struct slot *slot);
+/* Tells the keeper the topology's status, if that has changed. */
+void slot_send_status(struct slot *slot);
+
+/* Reads one packet from a connected keeper. The main loop calls this by itself. */
+void slot_read_keeper(struct slot *slot);
+/* Call it periodically. It notices a keeper that is stuck, or was stopped by a signal. */
 void slot_check_keeper(struct slot *slot);
 
-void slot_set_supply_trouble(struct slot *slot, const char *trouble);
-/* The occupant's report, with the troubles that only we know of. The caller frees it. */
-struct worker_report *slot_describe(const struct slot *slot);
-/* Whether its keeper is waiting for the working folder to be made again. */
+/* Whether the keeper is waiting for the working folder to be made again. */
 bool slot_lacks_files(const struct slot *slot);
+void slot_set_file_trouble(struct slot *slot, const char *trouble);
+/* The worker's report, with the troubles that only the supervisor knows. The caller frees it. */
+struct worker_report *slot_describe(const struct slot *slot);
 
-/* When its order's worker is to be started; NEVER if it is not. */
-msec slot_start_due(const struct slot *slot);
-/* One of these three answers that. slot_start takes the charter, or uses the last one for NULL. */
+/* Whether the ordered worker should start now. If so, call one of the three functions below. */
+bool slot_should_start(const struct slot *slot);
+/* Takes ownership of `config`. NULL means the configuration of the last start. */
 void slot_start(struct slot *slot, struct worker_config *config);
+/* Counts a failed launch, which the leader will see in the report. */
 void slot_fail(struct slot *slot, const char *cause);
+/* Tries again in a second, and counts no failure. */
 void slot_postpone(struct slot *slot);
-
-/* For TCP or for UDP. */
-bool port_is_in_use(int port);

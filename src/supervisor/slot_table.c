@@ -1,5 +1,6 @@
 #include "slot_table.h"
 
+#include "port.h"
 #include "topology_cache.h"
 
 #include "topofs/base/each.h"
@@ -7,22 +8,21 @@
 #include <poll.h>
 #include <unistd.h>
 
-/* For all adopted keepers to say how their workers are. Only a frozen one takes that long. */
-#define ADOPTION_PATIENCE SECOND
+/* How long all the adopted keepers together have to report. Only a frozen one takes that long. */
+#define ADOPTION_TIMEOUT SECOND
 
 struct slot_table {
-    const struct state_dir *state_dir;
-    int keeper_program;
-    GPtrArray *slots; /* by port: those that have ever had an order */
+    const struct slot_context *context;
+    GPtrArray *slots; /* sorted by port; a port gets a slot with its first order */
     struct topology_cache *cache;
-    GArray *blocked;
+    GArray *blocked; /* of int: the ports that other processes use */
     bool blocked_changed;
-    msec check_due; /* of the keepers and the free ports */
-    bool following; /* so a folder that no order needs is of no more use */
+    struct loop_timer check; /* of the keepers and the ports, once each heartbeat-interval */
+    bool has_orders;         /* so a topology's folder that no order needs can be removed */
 };
 
-/* Finds or adds it, at `*at` or later, and leaves `*at` there. */
-static struct slot *slot_for(struct slot_table *table, int port, guint *at)
+/* Searches from the index `*at` on, and leaves the slot's index there for the next port. */
+static struct slot *find_or_add_slot(struct slot_table *table, int port, guint *at)
 {
     for (; *at < table->slots->len; ++*at) {
         struct slot *slot = table->slots->pdata[*at];
@@ -31,137 +31,120 @@ static struct slot *slot_for(struct slot_table *table, int port, guint *at)
         if (slot->port > port)
             break;
     }
-    struct slot *slot = slot_new(table->state_dir, table->keeper_program, port);
+    struct slot *slot = slot_new(table->context, port);
     g_ptr_array_insert(table->slots, (int)*at, slot);
     return slot;
 }
 
-struct slot_table *slot_table_new(const struct state_dir *state_dir, int keeper_program)
+static void check_slots(void *context)
+{
+    struct slot_table *table = context;
+    loop_timer_start(&table->check, table->context->state_dir->settings->heartbeat_interval);
+    slot_table_find_blocked_ports(table);
+    EACH (struct slot, slot, table->slots)
+        slot_check_keeper(slot);
+    loop_timer_fire_soon(table->context->reconcile);
+}
+
+/* This blocks before the main loop starts, so that the first report is true of every worker. */
+static void wait_for_adopted_keepers(struct slot_table *table)
+{
+    msec deadline = clock_steady() + ADOPTION_TIMEOUT;
+    EACH (struct slot, slot, table->slots) {
+        if (!slot->keeper)
+            continue;
+        struct pollfd keeper = { .fd = slot->keeper->socket, .events = POLLIN };
+        if (poll(&keeper, 1, clock_poll_timeout(deadline)) > 0)
+            slot_read_keeper(slot);
+    }
+}
+
+struct slot_table *slot_table_new(const struct slot_context *context)
 {
     struct slot_table *table = g_new(struct slot_table, 1);
     *table = (struct slot_table){
-        .state_dir = state_dir,
-        .keeper_program = keeper_program,
+        .context = context,
         .slots = g_ptr_array_new_with_free_func((GDestroyNotify)slot_free),
-        .cache = topology_cache_new(state_dir),
+        .cache = topology_cache_new(context->state_dir),
         .blocked = g_array_new(false, false, sizeof(int)),
+        .check = { check_slots, table },
     };
-    g_autoptr(GArray) ports = state_dir_list_slots(state_dir);
+    g_autoptr(GArray) ports = state_dir_list_slots(context->state_dir);
     for (guint i = 0; i < ports->len; i++)
-        slot_for(table, g_array_index(ports, int, i), &(guint){ 0 });
-
-    msec deadline = clock_steady() + ADOPTION_PATIENCE;
-    EACH (struct slot, slot, table->slots) {
-        struct pollfd keeper = { .fd = slot->keeper, .events = POLLIN };
-        if (slot->state == SLOT_KEPT && poll(&keeper, 1, clock_poll_timeout(deadline)) > 0)
-            slot_hear(slot);
-    }
+        find_or_add_slot(table, g_array_index(ports, int, i), &(guint){ 0 });
+    wait_for_adopted_keepers(table);
+    loop_timer_fire_soon(&table->check);
     return table;
 }
 
 void slot_table_free(struct slot_table *table)
 {
+    loop_timer_stop(&table->check);
     g_ptr_array_unref(table->slots);
     topology_cache_free(table->cache);
     g_array_unref(table->blocked);
     g_free(table);
 }
 
-void slot_table_dismiss_all(struct slot_table *table)
+void slot_table_clear_orders(struct slot_table *table)
 {
     EACH (struct slot, slot, table->slots) {
-        slot_instruct(slot, NULL);
+        slot_set_order(slot, NULL);
     }
-    table->following = false;
+    table->has_orders = false;
 }
 
-void slot_table_follow(struct slot_table *table, const struct orders *orders)
+void slot_table_set_orders(struct slot_table *table, const struct orders *orders)
 {
-    /* Nothing acts before roster_advance, so this stops only what is not ordered again below. */
-    slot_table_dismiss_all(table);
+    /* No slot acts before the next reconcile, so a worker that is ordered again runs on. */
+    slot_table_clear_orders(table);
     guint at = 0;
     EACH (const struct order, order, orders->workers) {
-        slot_instruct(slot_for(table, order->port, &at), order);
+        slot_set_order(find_or_add_slot(table, order->port, &at), order);
     }
-    table->following = true;
+    table->has_orders = true;
 }
 
-/* A keeper that died is replaced from what is on the disk, whether ZooKeeper answers or not. */
-static bool can_start_alone(const struct slot *slot)
+/* The supervisor replaces a dead keeper from what is on the disk, even without ZooKeeper. */
+static bool can_start_from_disk(const struct slot *slot)
 {
     return slot->config && access(slot->config->folder, F_OK) == 0;
 }
 
-static msec next_due(const struct slot *slot, bool has_zk)
+void slot_table_reconcile(struct slot_table *table, struct zk *zk)
 {
-    if (slot->state == SLOT_UNSETTLED)
-        return slot->due;
-    msec due = slot_start_due(slot);
-    return due != NEVER && (has_zk || can_start_alone(slot)) ? due : NEVER;
-}
-
-static void check_when_due(struct slot_table *table)
-{
-    if (clock_steady() < table->check_due)
-        return;
-    table->check_due = clock_steady() + table->state_dir->settings->heartbeat_interval;
-    slot_table_probe(table);
-    EACH (struct slot, slot, table->slots)
-        slot_check_keeper(slot);
-}
-
-msec slot_table_advance(struct slot_table *table, struct zk *zk)
-{
-    check_when_due(table);
     EACH (struct slot, slot, table->slots) {
-        slot_advance(slot);
-        if (slot_start_due(slot) <= clock_steady() && can_start_alone(slot))
+        slot_reconcile(slot);
+        if (slot_should_start(slot) && can_start_from_disk(slot))
             slot_start(slot, NULL);
     }
-    msec due = zk ? topology_cache_supply(table->cache, zk, table->slots) : NEVER;
+    if (zk)
+        topology_cache_update_slots(table->cache, zk, table->slots);
 
-    /* After the supplies, so that a worker that resumes finds its new assignment file. */
     EACH (struct slot, slot, table->slots) {
-        slot_pass_status(slot);
-        msec slot_due = next_due(slot, zk != NULL);
-        due = MIN(due, slot_due);
+        /* The status goes after the files, so that a worker that resumes finds its assignment. */
+        slot_send_status(slot);
+        /* One pass starts only so many workers, and leaves the rest to the next. */
+        if (slot_should_start(slot) && (zk || can_start_from_disk(slot)))
+            loop_timer_fire_soon(table->context->reconcile);
     }
-    if (table->following)
-        topology_cache_sweep(table->cache, table->slots);
-    return MIN(due, table->check_due);
-}
-
-void slot_table_wait(struct slot_table *table, int first_fd, int second_fd, msec deadline)
-{
-    guint count = table->slots->len;
-    g_autofree struct pollfd *polled = g_new(struct pollfd, count + 2);
-    for (guint i = 0; i < count; i++) {
-        const struct slot *slot = table->slots->pdata[i];
-        polled[i] = (struct pollfd){ .fd = slot->keeper, .events = POLLIN };
-    }
-    polled[count] = (struct pollfd){ .fd = first_fd, .events = POLLIN };
-    polled[count + 1] = (struct pollfd){ .fd = second_fd, .events = POLLIN };
-
-    poll(polled, count + 2, clock_poll_timeout(deadline));
-    for (guint i = 0; i < count; i++) {
-        if (polled[i].revents)
-            slot_hear(table->slots->pdata[i]);
-    }
+    if (table->has_orders)
+        topology_cache_remove_unused(table->cache, table->slots);
 }
 
 static bool has_processes(const struct slot *slot)
 {
-    return slot->state == SLOT_KEPT || slot->state == SLOT_UNSETTLED;
+    return slot->state == SLOT_CONNECTED || slot->state == SLOT_UNKNOWN;
 }
 
-void slot_table_probe(struct slot_table *table)
+void slot_table_find_blocked_ports(struct slot_table *table)
 {
     g_autoptr(GArray) ours = g_array_new(false, false, sizeof(int));
     EACH (const struct slot, slot, table->slots) {
         if (has_processes(slot))
             g_array_append_val(ours, slot->port);
     }
-    const GArray *ports = table->state_dir->settings->slots;
+    const GArray *ports = table->context->state_dir->settings->slots;
     g_autoptr(GArray) before = table->blocked;
     table->blocked = g_array_new(false, false, sizeof(int));
     for (guint i = 0; i < ports->len; i++) {
@@ -181,22 +164,22 @@ bool slot_table_has_workers(const struct slot_table *table)
     return false;
 }
 
-enum news slot_table_take_news(struct slot_table *table)
+enum slot_change slot_table_take_change(struct slot_table *table)
 {
-    enum news news = NEWS_NONE;
+    enum slot_change change = SLOT_CHANGE_NONE;
     bool any_failed = false;
     EACH (struct slot, slot, table->slots) {
-        any_failed |= slot->news && slot->state == SLOT_FAILED;
-        news = MAX(news, slot->news);
-        slot->news = NEWS_NONE;
+        any_failed |= slot->change && slot->state == SLOT_FAILED;
+        change = MAX(change, slot->change);
+        slot->change = SLOT_CHANGE_NONE;
     }
-    /* Its port may have been taken since the last beat, and the leader should hear that now. */
+    /* The cause may be that another process took the port. The leader should learn that now. */
     if (any_failed)
-        slot_table_probe(table);
+        slot_table_find_blocked_ports(table);
     if (table->blocked_changed)
-        news = NEWS_STATE;
+        change = SLOT_CHANGE_STATE;
     table->blocked_changed = false;
-    return news;
+    return change;
 }
 
 void slot_table_describe(const struct slot_table *table, struct report *report)

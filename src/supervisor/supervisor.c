@@ -1,6 +1,7 @@
 #include "supervisor.h"
 
 #include "log_server.h"
+#include "main_loop.h"
 #include "reporter.h"
 #include "restore_guard.h"
 #include "slot_table.h"
@@ -14,36 +15,45 @@
 #include <fcntl.h>
 #include <signal.h>
 
-/* So that a worker that chatters on its notify socket cannot flood ZooKeeper. */
+/* A worker's new status text waits this long, so that a talkative worker cannot flood ZooKeeper. */
 #define MESSAGE_DELAY (SECOND / 4)
-/* The first change is reported at once, and a burst shares reports: each names every worker. */
+/*
+ * The least time between two reports. Each names every worker, so the first change is reported at
+ * once and a burst of changes shares reports.
+ */
 #define REPORT_GAP (SECOND / 50)
-#define JOIN_AGAIN_AFTER SECOND
-#define SAVE_AGAIN_AFTER SECOND
+#define JOIN_RETRY_DELAY SECOND
+#define SAVE_RETRY_DELAY SECOND
 
 struct supervisor_loop {
+    GMainLoop *main_loop;
+    struct loop_timer reconcile;
     struct state_dir *state_dir;
     struct slot_table *table;
     struct zk_link *link;
     struct reporter *reporter;
-    int signals;
+    bool stopping_workers; /* after SIGUSR1: the supervisor exits once they are gone */
+    GError *fatal;         /* why the loop has ended, or NULL */
 
-    struct restore_guard guard;
-    msec save_due;         /* of the lineage and the id, or NEVER */
-    char *save_trouble;    /* or NULL */
     struct orders *orders; /* the latest, or NULL if they are missing or damaged */
     bool orders_damaged;
+    bool orders_pending; /* they are to be followed, and the slot table does not have them yet */
+    struct restore_guard guard;
     enum hold hold;
-    bool unfollowed; /* the roster has not had these orders */
 
-    bool has_joined;
-    bool said_ready;
-    bool leaving; /* once the workers have stopped */
-    msec join_due;
-    msec report_due;
-    msec reported;
-    msec quiet_until; /* a trouble that passes before then is not worth a line in the log */
-    char *complaint;  /* the last that was logged */
+    bool needs_save; /* of the restore guard and the id */
+    struct loop_timer save_retry;
+    char *save_trouble; /* or NULL */
+
+    bool needs_report;
+    struct loop_timer report_gap;
+    struct loop_timer message_delay;
+
+    bool has_joined; /* at least once */
+    struct loop_timer join_retry;
+    bool notified_ready;
+    msec quiet_until;   /* an outage that ends before then is not worth a line in the log */
+    char *last_trouble; /* that was logged since the last join, or NULL */
 };
 
 static const char *const hold_advice[HOLD_COUNT] = {
@@ -54,13 +64,14 @@ static const char *const hold_advice[HOLD_COUNT] = {
                            "until `resume` in this supervisor's control",
 };
 
-static void report_by(struct supervisor_loop *loop, msec due)
+static void request_save(struct supervisor_loop *loop)
 {
-    due = MAX(due, loop->reported + REPORT_GAP);
-    loop->report_due = MIN(loop->report_due, due);
+    loop->needs_save = true;
+    loop_timer_stop(&loop->save_retry);
 }
 
-static void judge_orders(struct supervisor_loop *loop)
+/* Decides whether to follow the orders or to hold. */
+static void update_hold(struct supervisor_loop *loop)
 {
     bool has_workers = slot_table_has_workers(loop->table);
     enum hold hold = has_workers || loop->orders_damaged ? HOLD_NO_ORDERS : HOLD_NONE;
@@ -72,9 +83,9 @@ static void judge_orders(struct supervisor_loop *loop)
     else if (hold != loop->hold)
         log_info("following orders again");
     loop->hold = hold;
-    loop->unfollowed = hold == HOLD_NONE;
-    loop->save_due = 0;
-    report_by(loop, clock_steady());
+    loop->orders_pending = hold == HOLD_NONE;
+    request_save(loop);
+    loop->needs_report = true;
 }
 
 static bool read_orders(struct supervisor_loop *loop, GError **error)
@@ -90,33 +101,35 @@ static bool read_orders(struct supervisor_loop *loop, GError **error)
     g_clear_pointer(&loop->orders, orders_free);
     loop->orders = orders;
     loop->orders_damaged = failure != NULL;
-    judge_orders(loop);
+    update_hold(loop);
     return true;
 }
 
-static void save_when_due(struct supervisor_loop *loop)
+static void save_if_needed(struct supervisor_loop *loop)
 {
-    if (clock_steady() < loop->save_due)
+    if (!loop->needs_save || loop_timer_is_running(&loop->save_retry))
         return;
     g_autofree char *folder = state_dir_private_path(loop->state_dir, NULL);
     g_autoptr(GError) error = NULL;
-    /* An id that the cluster refuses is not kept, so that a new host name can mend that. */
+    /* The id is saved only once the cluster accepts it, so a new host name can fix a clash. */
     bool saved = restore_guard_save(&loop->guard, folder, &error) &&
                  (!loop->has_joined || state_dir_save_id(loop->state_dir, &error));
-    loop->save_due = saved ? NEVER : clock_steady() + SAVE_AGAIN_AFTER;
+    loop->needs_save = !saved;
+    if (!saved)
+        loop_timer_start(&loop->save_retry, SAVE_RETRY_DELAY);
     if (saved == !loop->save_trouble)
         return;
     if (!saved)
         log_warning("%s; still trying", error->message);
     g_free(loop->save_trouble);
     loop->save_trouble = saved ? NULL : g_strconcat("host-fault: ", error->message, NULL);
-    report_by(loop, clock_steady());
+    loop->needs_report = true;
 }
 
 static bool send_report(struct supervisor_loop *loop, GError **error)
 {
     const struct settings *settings = loop->state_dir->settings;
-    save_when_due(loop);
+    save_if_needed(loop);
 
     struct report *report = report_new();
     report->instance = g_strdup(loop->state_dir->instance);
@@ -130,148 +143,227 @@ static bool send_report(struct supervisor_loop *loop, GError **error)
     if (!report->warning)
         report->warning = g_strdup(loop->state_dir->warning);
 
-    loop->report_due = NEVER;
-    loop->reported = clock_steady();
+    loop->needs_report = false;
+    loop_timer_stop(&loop->message_delay);
+    loop_timer_start(&loop->report_gap, REPORT_GAP);
     return reporter_send(loop->reporter, report, error);
 }
 
-static void say_ready(struct supervisor_loop *loop)
+static void notify_ready_once(struct supervisor_loop *loop)
 {
-    if (!loop->said_ready)
+    if (!loop->notified_ready)
         process_notify_ready();
-    loop->said_ready = true;
+    loop->notified_ready = true;
 }
 
-/* The report comes before any order is followed: another supervisor may have our id. */
+/* The first report claims our id. No order is followed before it, since the id may be taken. */
 static bool join(struct supervisor_loop *loop, GError **error)
 {
-    loop->join_due = clock_steady() + JOIN_AGAIN_AFTER;
+    loop_timer_start(&loop->join_retry, JOIN_RETRY_DELAY);
     if (!zk_link_check_root(loop->link, error) || !read_orders(loop, error))
         return false;
-    slot_table_probe(loop->table);
+    slot_table_find_blocked_ports(loop->table);
     if (!send_report(loop, error))
         return false;
 
-    if (!loop->has_joined || loop->complaint)
+    if (!loop->has_joined || loop->last_trouble)
         log_info("joined %s as %s", zk_source(loop->link->zk), loop->state_dir->id);
-    say_ready(loop);
+    notify_ready_once(loop);
     loop->has_joined = true;
-    loop->save_due = 0;
-    g_clear_pointer(&loop->complaint, g_free);
+    request_save(loop);
+    g_clear_pointer(&loop->last_trouble, g_free);
     return true;
 }
 
 static void follow_orders(struct supervisor_loop *loop)
 {
-    bool is_waiting = loop->hold != HOLD_NONE && !loop->orders_damaged;
-    if (is_waiting && !slot_table_has_workers(loop->table))
-        judge_orders(loop);
-    if (!loop->unfollowed || loop->leaving)
+    /* A hold protects workers, so it ends with the last of them. */
+    bool is_protecting = loop->hold != HOLD_NONE && !loop->orders_damaged;
+    if (is_protecting && !slot_table_has_workers(loop->table))
+        update_hold(loop);
+    if (!loop->orders_pending || loop->stopping_workers)
         return;
-    loop->unfollowed = false;
+    g_assert(loop->hold == HOLD_NONE);
+    loop->orders_pending = false;
     if (loop->orders)
-        slot_table_follow(loop->table, loop->orders);
+        slot_table_set_orders(loop->table, loop->orders);
     else
-        slot_table_dismiss_all(loop->table);
+        slot_table_clear_orders(loop->table);
 }
 
-static bool listen_to_cluster(struct supervisor_loop *loop, GError **error)
+static void read_from_cluster(struct supervisor_loop *loop, GError **error)
 {
     struct zk_link *link = loop->link;
-    if (link->admitted && link->orders_changed && !read_orders(loop, error))
-        return false;
-    if (!link->admitted && clock_steady() >= loop->join_due && !join(loop, error))
-        return false;
-    if (link->admitted)
+    if (link->joined && link->orders_changed && !read_orders(loop, error))
+        return;
+    if (!link->joined && !loop_timer_is_running(&loop->join_retry) && !join(loop, error))
+        return;
+    if (link->joined)
         follow_orders(loop);
-    return true;
 }
 
-static void schedule_report(struct supervisor_loop *loop)
+static void report_to_cluster(struct supervisor_loop *loop, GError **error)
 {
-    msec now = clock_steady();
-    enum news news = slot_table_take_news(loop->table);
-    if (news != NEWS_NONE)
-        report_by(loop, news == NEWS_STATE ? now : now + MESSAGE_DELAY);
-}
+    enum slot_change change = slot_table_take_change(loop->table);
+    if (change == SLOT_CHANGE_STATE)
+        loop->needs_report = true;
+    else if (change == SLOT_CHANGE_MESSAGE)
+        loop_timer_fire_within(&loop->message_delay, MESSAGE_DELAY);
 
-static bool speak_to_cluster(struct supervisor_loop *loop, GError **error)
-{
-    schedule_report(loop);
-    if (clock_steady() >= loop->report_due && !send_report(loop, error))
-        return false;
+    bool is_due = loop->needs_report && !loop_timer_is_running(&loop->report_gap);
+    if (is_due && !send_report(loop, error))
+        return;
     reporter_confirm(loop->reporter);
     loop->quiet_until = clock_steady() + loop->state_dir->settings->session_timeout;
-    return true;
 }
 
-static void complain(struct supervisor_loop *loop, const GError *trouble)
+static void log_trouble(struct supervisor_loop *loop, const GError *trouble)
 {
     bool may_pass = fault_of(trouble) == FAULT_UNAVAILABLE && clock_steady() < loop->quiet_until;
-    if (may_pass || g_strcmp0(trouble->message, loop->complaint) == 0)
+    if (may_pass || g_strcmp0(trouble->message, loop->last_trouble) == 0)
         return;
     log_warning("%s", trouble->message);
-    g_free(loop->complaint);
-    loop->complaint = g_strdup(trouble->message);
-    /* The cluster may stay away for long, and neither a boot nor our keepers should wait for it. */
-    say_ready(loop);
+    g_free(loop->last_trouble);
+    loop->last_trouble = g_strdup(trouble->message);
+    /* The outage may be long, and the host's boot should not wait for its end. */
+    notify_ready_once(loop);
 }
 
-/* Does all that is due, and returns when more will be. */
-static msec take_turn(struct supervisor_loop *loop, GError **trouble)
+/* Orders in, processes changed, report out. A refusal from ZooKeeper stops no worker. */
+static void run_pass(struct supervisor_loop *loop, GError **trouble)
 {
     struct zk_link *link = loop->link;
-    if (zk_link_take_notices(link))
-        loop->join_due = 0;
-    msec due = zk_maintain(link->zk);
-    listen_to_cluster(loop, trouble);
+    msec renewal = zk_maintain(link->zk);
+    read_from_cluster(loop, trouble);
 
-    bool may_fetch = link->admitted && loop->hold == HOLD_NONE;
-    msec slot_table_due = slot_table_advance(loop->table, may_fetch ? link->zk : NULL);
-    due = MIN(due, slot_table_due);
+    bool may_fetch = link->joined && loop->hold == HOLD_NONE;
+    slot_table_reconcile(loop->table, may_fetch ? link->zk : NULL);
 
-    save_when_due(loop);
-    if (link->admitted)
-        speak_to_cluster(loop, trouble);
-    /* Old news is better than a silence, for which the leader would move our workers. */
-    if (link->lacks_room)
+    save_if_needed(loop);
+    if (link->joined)
+        report_to_cluster(loop, trouble);
+    /* An old report is better than none, since the leader moves a silent supervisor's workers. */
+    if (link->over_quota)
         reporter_confirm(loop->reporter);
-    due = MIN(due, loop->save_due);
-    msec cluster_due = link->admitted ? loop->report_due : loop->join_due;
-    return MIN(due, cluster_due);
+
+    if (renewal != NEVER)
+        loop_timer_fire_within(&loop->reconcile, renewal - clock_steady());
+    if (!link->joined && !loop_timer_is_running(&loop->join_retry))
+        loop_timer_fire_soon(&loop->reconcile);
 }
 
-/* False if a signal says to exit now. */
-static bool take_signals(struct supervisor_loop *loop)
+static void on_reconcile(void *context)
 {
-    for (int number; (number = process_take_signal(loop->signals));) {
-        if (number != SIGUSR1) {
-            log_info("exiting on SIG%s; any workers run on", sigabbrev_np(number));
-            return false;
-        }
+    struct supervisor_loop *loop = context;
+    g_autoptr(GError) trouble = NULL;
+    run_pass(loop, &trouble);
+    if (trouble && !loop->has_joined && fault_of(trouble) != FAULT_UNAVAILABLE)
+        loop->fatal = g_steal_pointer(&trouble);
+    else if (trouble)
+        log_trouble(loop, trouble);
+    if (loop->fatal || (loop->stopping_workers && !slot_table_has_workers(loop->table)))
+        g_main_loop_quit(loop->main_loop);
+}
+
+static void on_report_gap_end(void *context)
+{
+    struct supervisor_loop *loop = context;
+    if (loop->needs_report)
+        loop_timer_fire_soon(&loop->reconcile);
+}
+
+static void on_message_delay_end(void *context)
+{
+    struct supervisor_loop *loop = context;
+    loop->needs_report = true;
+    loop_timer_fire_soon(&loop->reconcile);
+}
+
+static gboolean on_zk_notice(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition,
+                             void *context)
+{
+    struct supervisor_loop *loop = context;
+    zk_link_take_notices(loop->link);
+    /* Whatever made the last join fail may have changed. */
+    loop_timer_stop(&loop->join_retry);
+    loop_timer_fire_soon(&loop->reconcile);
+    return G_SOURCE_CONTINUE;
+}
+
+static gboolean on_signal(int fd, G_GNUC_UNUSED GIOCondition condition, void *context)
+{
+    struct supervisor_loop *loop = context;
+    int number = process_take_signal(fd);
+    if (number == SIGUSR1) {
         log_info("stopping the workers");
-        loop->leaving = true;
-        slot_table_dismiss_all(loop->table);
+        loop->stopping_workers = true;
+        slot_table_clear_orders(loop->table);
+        loop_timer_fire_soon(&loop->reconcile);
+    } else if (number != 0) {
+        log_info("exiting on SIG%s; any workers run on", sigabbrev_np(number));
+        g_main_loop_quit(loop->main_loop);
     }
-    return true;
+    return G_SOURCE_CONTINUE;
 }
 
-static bool serve(struct supervisor_loop *loop, GError **error)
+static void init_loop(struct supervisor_loop *loop, struct state_dir *state_dir,
+                      struct zk_link *link)
 {
-    while (take_signals(loop)) {
-        g_autoptr(GError) trouble = NULL;
-        msec due = take_turn(loop, &trouble);
-        if (trouble && !loop->has_joined && fault_of(trouble) != FAULT_UNAVAILABLE) {
-            g_propagate_error(error, g_steal_pointer(&trouble));
-            return false;
-        }
-        if (trouble)
-            complain(loop, trouble);
-        if (loop->leaving && !slot_table_has_workers(loop->table))
-            break;
-        slot_table_wait(loop->table, loop->signals, mailbox_fd(loop->link->notices), due);
-    }
-    return true;
+    *loop = (struct supervisor_loop){
+        .main_loop = g_main_loop_new(NULL, false),
+        .reconcile = { on_reconcile, loop },
+        .state_dir = state_dir,
+        .link = link,
+        .save_retry = { loop_timer_fire_soon, &loop->reconcile },
+        .report_gap = { on_report_gap_end, loop },
+        .message_delay = { on_message_delay_end, loop },
+        .join_retry = { loop_timer_fire_soon, &loop->reconcile },
+        .quiet_until = clock_steady() + state_dir->settings->session_timeout,
+    };
+    g_autofree char *folder = state_dir_private_path(state_dir, NULL);
+    restore_guard_load(&loop->guard, folder);
+}
+
+static void clear_loop(struct supervisor_loop *loop)
+{
+    loop_timer_stop(&loop->reconcile);
+    loop_timer_stop(&loop->save_retry);
+    loop_timer_stop(&loop->report_gap);
+    loop_timer_stop(&loop->message_delay);
+    loop_timer_stop(&loop->join_retry);
+    g_main_loop_unref(loop->main_loop);
+    restore_guard_clear(&loop->guard);
+    g_clear_pointer(&loop->orders, orders_free);
+    g_free(loop->last_trouble);
+    g_free(loop->save_trouble);
+}
+
+static bool serve(struct state_dir *state_dir, struct zk_link *link, int keeper_program,
+                  int signals, GError **error)
+{
+    struct supervisor_loop loop;
+    init_loop(&loop, state_dir, link);
+    /* Signals have priority, so that no worker starts after a request to exit or to stop. */
+    guint signal_watch = main_loop_watch(signals, G_PRIORITY_HIGH, on_signal, &loop);
+    guint notice_watch =
+        main_loop_watch(mailbox_fd(link->notices), G_PRIORITY_DEFAULT, on_zk_notice, &loop);
+    const struct slot_context slots = { state_dir, keeper_program, &loop.reconcile };
+    loop.table = slot_table_new(&slots);
+    loop.reporter = reporter_start(link);
+    struct log_server *log_server = log_server_start(link);
+
+    loop_timer_fire_soon(&loop.reconcile);
+    g_main_loop_run(loop.main_loop);
+
+    log_server_stop(log_server);
+    reporter_stop(loop.reporter);
+    slot_table_free(loop.table);
+    g_source_remove(notice_watch);
+    g_source_remove(signal_watch);
+    clear_loop(&loop);
+    if (loop.fatal)
+        g_propagate_error(error, loop.fatal);
+    return !loop.fatal;
 }
 
 /* The supervisor keeps the file open, so an upgrade that replaces or removes it does no harm. */
@@ -290,7 +382,10 @@ static int open_keeper_program(GError **error)
 
 bool supervisor_run(const char *source, const struct settings *settings, GError **error)
 {
-    /* Before the first thread, which inherits the mask. */
+    /*
+     * This comes before the first thread, which inherits the signal mask. g_unix_signal_add would
+     * install handlers, and so interrupt system calls in the threads of ZooKeeper's client.
+     */
     AUTO_CLOSE int signals = process_signal_fd((int[]){ SIGTERM, SIGINT, SIGHUP, SIGUSR1, 0 });
     AUTO_CLOSE int keeper_program = open_keeper_program(error);
     SCOPED(state_dir) *state_dir = keeper_program >= 0 ? state_dir_open(settings, error) : NULL;
@@ -303,28 +398,8 @@ bool supervisor_run(const char *source, const struct settings *settings, GError 
         log_warning("no secret-file: whoever reaches ZooKeeper can run code here as %s",
                     state_dir->account->name);
 
-    struct supervisor_loop loop = {
-        .state_dir = state_dir,
-        .table = slot_table_new(state_dir, keeper_program),
-        .link = link,
-        .reporter = reporter_start(link),
-        .signals = signals,
-        .save_due = NEVER,
-        .quiet_until = clock_steady() + settings->session_timeout,
-    };
-    g_autofree char *folder = state_dir_private_path(state_dir, NULL);
-    restore_guard_load(&loop.guard, folder);
-    struct log_server *log_server = log_server_start(link);
-    bool ok = serve(&loop, error);
-
-    log_server_stop(log_server);
-    reporter_stop(loop.reporter);
+    bool ok = serve(state_dir, link, keeper_program, signals, error);
     zk_link_close(link);
-    slot_table_free(loop.table);
-    restore_guard_clear(&loop.guard);
-    g_clear_pointer(&loop.orders, orders_free);
-    g_free(loop.complaint);
-    g_free(loop.save_trouble);
     return ok;
 }
 
@@ -340,11 +415,16 @@ bool supervisor_stop_workers(const struct settings *settings, GError **error)
     SCOPED(state_dir) *state_dir = state_dir_open(settings, error);
     if (!state_dir)
         return false;
-    struct slot_table *table = slot_table_new(state_dir, -1);
-    slot_table_dismiss_all(table);
-    for (msec due = slot_table_advance(table, NULL); slot_table_has_workers(table);
-         due = slot_table_advance(table, NULL))
-        slot_table_wait(table, -1, -1, due);
+    struct loop_timer wake_up = { 0 };
+    const struct slot_context slots = { state_dir, -1, &wake_up };
+    struct slot_table *table = slot_table_new(&slots);
+    slot_table_clear_orders(table);
+    slot_table_reconcile(table, NULL);
+    while (slot_table_has_workers(table)) {
+        g_main_context_iteration(NULL, true);
+        slot_table_reconcile(table, NULL);
+    }
     slot_table_free(table);
+    loop_timer_stop(&wake_up);
     return true;
 }

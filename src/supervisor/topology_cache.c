@@ -179,7 +179,7 @@ static void refresh(struct topology_cache *cache, const struct delivery *deliver
         slot_postpone(slot);
     /* A missing record is that of a topology that has just been removed, or soon written again. */
     if (fault_of(error) != FAULT_NOT_FOUND && fault_of(error) != FAULT_UNAVAILABLE)
-        slot_set_supply_trouble(slot, error ? error->message : NULL);
+        slot_set_file_trouble(slot, error ? error->message : NULL);
 }
 
 /* Asks for what a slot with a keeper lacks, and returns whether that is anything. */
@@ -198,17 +198,8 @@ static bool request_refresh(struct topology_cache *cache, struct delivery *deliv
     return true;
 }
 
-static msec next_retry(const GPtrArray *slots, msec since)
-{
-    msec due = NEVER;
-    EACH (const struct slot, slot, slots) {
-        if (slot->state == SLOT_KEPT && slot->due > since)
-            due = MIN(due, slot->due);
-    }
-    return due;
-}
-
-msec topology_cache_supply(struct topology_cache *cache, struct zk *zk, const GPtrArray *slots)
+void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
+                                 const GPtrArray *slots)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) places = g_hash_table_new(g_str_hash, g_str_equal);
@@ -216,33 +207,31 @@ msec topology_cache_supply(struct topology_cache *cache, struct zk *zk, const GP
     g_autoptr(GPtrArray) running = g_ptr_array_new();
     g_autoptr(GPtrArray) starting = g_ptr_array_new();
 
-    msec now = clock_steady();
     EACH (struct slot, slot, slots) {
-        if (slot_start_due(slot) <= now && starting->len < STARTS_A_TURN) {
+        if (slot_should_start(slot) && starting->len < STARTS_A_TURN) {
             g_ptr_array_add(starting, slot);
             request(&delivery, FOLDER_ASSIGNMENTS, &slot->order);
             request(&delivery, FOLDER_SPECS, &slot->order);
             request(&delivery, FOLDER_FILES, &slot->order);
-        } else if (slot->state == SLOT_KEPT && slot->due <= now) {
+        } else if (slot->state == SLOT_CONNECTED && !loop_timer_is_running(&slot->retry)) {
             if (request_refresh(cache, &delivery, slot))
                 g_ptr_array_add(running, slot);
             else
-                slot_set_supply_trouble(slot, NULL);
+                slot_set_file_trouble(slot, NULL);
         }
     }
 
     if (paths->len == 0)
-        return next_retry(slots, now);
+        return;
     zk_get_many(zk, paths, false, &delivery.nodes);
     EACH (struct slot, slot, running)
         refresh(cache, &delivery, slot);
     EACH (struct slot, slot, starting)
         start(cache, &delivery, slot);
     g_clear_pointer(&delivery.nodes, g_array_unref);
-    return next_retry(slots, now);
 }
 
-void topology_cache_sweep(struct topology_cache *cache, const GPtrArray *slots)
+void topology_cache_remove_unused(struct topology_cache *cache, const GPtrArray *slots)
 {
     g_autoptr(GHashTable) in_use = g_hash_table_new(g_str_hash, g_str_equal);
     EACH (const struct slot, slot, slots) {

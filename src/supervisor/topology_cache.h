@@ -13,9 +13,10 @@ void topology_cache_free(struct topology_cache *cache);
 
 /*
  * Brings the files of the running workers up to date, and starts some of the workers that are due,
- * with one round trip to ZooKeeper. Returns when to try again the files that it could not write.
+ * with one round trip to ZooKeeper.
  */
-msec topology_cache_supply(struct topology_cache *cache, struct zk *zk, const GPtrArray *slots);
+void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
+                                 const GPtrArray *slots);
 
 /* Removes the folder of each topology that has neither an order nor an occupant in any slot. */
-void topology_cache_sweep(struct topology_cache *cache, const GPtrArray *slots);
+void topology_cache_remove_unused(struct topology_cache *cache, const GPtrArray *slots);

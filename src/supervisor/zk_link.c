@@ -52,22 +52,20 @@ void zk_link_close(struct zk_link *link)
     g_free(link);
 }
 
-bool zk_link_take_notices(struct zk_link *link)
+void zk_link_take_notices(struct zk_link *link)
 {
-    bool any = false;
-    for (int notice; (notice = GPOINTER_TO_INT(mailbox_take(link->notices))); any = true) {
-        link->admitted &= notice != NOTICE_CONNECTION;
+    for (int notice; (notice = GPOINTER_TO_INT(mailbox_take(link->notices)));) {
+        link->joined &= notice != NOTICE_CONNECTION;
         link->orders_changed |= notice == NOTICE_ORDERS;
     }
-    return any;
 }
 
 /* After any failure we start again from the root, since we cannot know what still holds. */
 static bool refuse(struct zk_link *link, enum zk_result result, GError **error)
 {
     const char *source = zk_source(link->zk);
-    link->admitted = false;
-    link->lacks_room = result == ZK_OVER_QUOTA;
+    link->joined = false;
+    link->over_quota = result == ZK_OVER_QUOTA;
     if (result == ZK_DENIED)
         return fail(error, FAULT_DENIED,
                     "ZooKeeper denies us %s: set secret-file to the secret that the mounts use",
@@ -173,8 +171,8 @@ static bool claim(struct zk_link *link, GBytes *report, GError **error)
     if (result != ZK_OK)
         return refuse(link, result, error);
 
-    link->admitted = true;
-    link->lacks_room = false;
+    link->joined = true;
+    link->over_quota = false;
     mailbox_post(link->fetch_notices, GINT_TO_POINTER(NOTICE_FETCHES));
     return true;
 }
@@ -182,7 +180,7 @@ static bool claim(struct zk_link *link, GBytes *report, GError **error)
 bool zk_link_report(struct zk_link *link, const struct report *report, GError **error)
 {
     g_autoptr(GBytes) bytes = report_encode(report);
-    if (!link->admitted)
+    if (!link->joined)
         return claim(link, bytes, error);
     enum zk_result result = set_report(link, bytes);
     return result == ZK_OK || refuse(link, result, error);

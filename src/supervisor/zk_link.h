@@ -20,8 +20,8 @@ struct zk_link {
     char *report_path;
     char *fetches_path;
 
-    bool admitted;   /* the report is ours, on this connection */
-    bool lacks_room; /* the quota refused a new report, though it may take the old one again */
+    bool joined;     /* the report is ours, on this connection */
+    bool over_quota; /* the quota refused a new report, though it may take the old one again */
     int report_version;
     bool orders_changed;
 };
@@ -31,8 +31,8 @@ struct zk_link *zk_link_open(const char *source, const struct state_dir *state_d
 /* Takes the report with it. */
 void zk_link_close(struct zk_link *link);
 
-/* Sets the flags by what ZooKeeper has said. Returns whether it has said anything. */
-bool zk_link_take_notices(struct zk_link *link);
+/* Empties `notices`, and updates `joined` and `orders_changed` by them. */
+void zk_link_take_notices(struct zk_link *link);
 
 /* Whether the root is there, and one that we can follow. */
 bool zk_link_check_root(struct zk_link *link, GError **error);

@@ -52,9 +52,9 @@ static void obey(struct report *report, const struct orders *orders)
 static void take_turn(struct simulated *self)
 {
     struct zk_link *link = self->link;
-    if (!link->admitted && !zk_link_check_root(link, NULL))
+    if (!link->joined && !zk_link_check_root(link, NULL))
         return;
-    bool has_news = !link->admitted || link->orders_changed;
+    bool has_news = !link->joined || link->orders_changed;
     if (has_news) {
         g_autoptr(GError) error = NULL;
         SCOPED(orders) *orders = zk_link_read_orders(link, &error);
@@ -80,7 +80,7 @@ G_GNUC_NORETURN static void *serve(void *context)
         zk_link_take_notices(link);
         msec renewal = zk_maintain(link->zk);
         take_turn(self);
-        msec due = link->admitted ? self->beat_due : clock_steady() + JOIN_AGAIN_AFTER;
+        msec due = link->joined ? self->beat_due : clock_steady() + JOIN_AGAIN_AFTER;
         mailbox_wait(link->notices, MIN(due, renewal));
     }
 }
