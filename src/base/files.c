@@ -42,6 +42,12 @@ bool files_make_state_dir(const char *path, GError **error)
     return true;
 }
 
+char *files_read_trimmed(const char *path)
+{
+    char *text = NULL;
+    return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : g_strdup("");
+}
+
 bool files_write_all(int fd, const void *bytes, size_t length)
 {
     for (size_t done = 0; done < length;) {
@@ -53,7 +59,10 @@ bool files_write_all(int fd, const void *bytes, size_t length)
     return true;
 }
 
-/* Not g_file_set_contents_full: it syncs whenever it replaces a file, and applies the umask. */
+/*
+ * g_file_set_contents_full will not do: it syncs whenever it replaces a file, and it applies the
+ * umask.
+ */
 bool files_replace(const char *path, const char *text, mode_t mode, bool durable, GError **error)
 {
     g_autofree char *draft = g_strconcat(path, ".new", NULL);
@@ -91,7 +100,7 @@ static bool remove_at(int parent, const char *name)
     if (errno != EISDIR)
         return false;
 
-    /* Programs leave read-only folders, as in a module cache. Root needs no such help. */
+    /* Workers may leave read-only folders, as in a module cache. Root can empty them anyway. */
     if (geteuid() != 0 && fchmodat(parent, name, 0700, 0) != 0 && errno != EPERM)
         return false;
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

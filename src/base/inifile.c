@@ -5,19 +5,22 @@
 
 #include <ini.h>
 
-struct parser {
+struct ini_parser {
     const char *next;
     const char *end;
     int line;
     size_t indent;
-    char *text;     /* of that line, trimmed */
-    bool continued; /* the last line ended as a shell's long line does */
+    char *text;     /* the current line, trimmed */
+    bool continued; /* the previous line ended in a backslash, as in a shell script */
     ini_entry_fn on_entry;
     void *context;
     GError *error;
 };
 
-/* A copy of the same length, with the no-break spaces of text from a web page made plain. */
+/*
+ * A copy in which no-break spaces, as pasted from a web page, are plain spaces. It has the same
+ * length in bytes, so its offsets apply to the original.
+ */
 static char *with_plain_spaces(const char *text)
 {
     GString *copy = g_string_new(text);
@@ -46,8 +49,8 @@ static bool is_blank(const char *text)
     return !text[0] || text[0] == ';' || text[0] == '#';
 }
 
-/* Refuses what inih would misread in silence. */
-static bool check_line(struct parser *parser, const char *line)
+/* Refuses the lines that inih would misread without an error. */
+static bool check_line(struct ini_parser *parser, const char *line)
 {
     if (is_blank(line)) {
         parser->continued = false;
@@ -72,13 +75,14 @@ static size_t key_length(const char *line)
 }
 
 /*
- * Feeds inih a line at a time, since its handler is not told the line's number. By default it cuts
- * a value at " ;" and a line at 199 bytes, and only Debian's build can be told otherwise. So it
- * gets no more of an entry than the start of its key and the separator.
+ * Gives inih one line at a time, because inih does not tell its handler the line's number. By
+ * default inih cuts a value at " ;" and a line at 199 bytes, and only Debian's build can be told
+ * not to. So inih sees only the start of an entry's key and the separator, and take_entry reads the
+ * real line.
  */
 static char *read_line(char *buffer, int size, void *stream)
 {
-    struct parser *parser = stream;
+    struct ini_parser *parser = stream;
     if (parser->error || parser->next == parser->end)
         return NULL;
     parser->line++;
@@ -90,7 +94,7 @@ static char *read_line(char *buffer, int size, void *stream)
     bool crlf = parser->end - stop >= 2 && stop[0] == '\r' && stop[1] == '\n';
     parser->next = stop + (stop < parser->end) + crlf;
 
-    /* On any line, since people join files with cat. */
+    /* A byte order mark may start any line, since people join files with cat. */
     start += text_mark_length(start, (size_t)(stop - start));
     size_t length = (size_t)(stop - start);
     if (!check_encoding(start, length, LIMIT_SPEC_BYTES, &parser->error))
@@ -108,7 +112,7 @@ static char *read_line(char *buffer, int size, void *stream)
 static int take_entry(void *user, const char *section, G_GNUC_UNUSED const char *key,
                       G_GNUC_UNUSED const char *value)
 {
-    struct parser *parser = user;
+    struct ini_parser *parser = user;
     size_t length = key_length(parser->text);
     g_autofree char *whole_key = g_strndup(parser->text, length);
     g_autofree char *bare_section = trimmed(section);
@@ -116,13 +120,14 @@ static int take_entry(void *user, const char *section, G_GNUC_UNUSED const char 
     g_autofree char *bare_value = trimmed(parser->text + length + 1);
     struct ini_entry entry = { bare_section, bare_key, bare_value, parser->line, parser->indent };
     parser->on_entry(parser->context, &entry, &parser->error);
-    return 1; /* so that what inih reports is a syntax error; read_line stops on ours */
+    /* Always a success, so that inih reports only syntax errors. read_line stops at ours. */
+    return 1;
 }
 
 bool inifile_parse(const char *origin, const char *text, size_t length, ini_entry_fn on_entry,
                    void *context, GError **error)
 {
-    struct parser parser = { text, text + length, .on_entry = on_entry, .context = context };
+    struct ini_parser parser = { text, text + length, .on_entry = on_entry, .context = context };
     int bad_line = ini_parse_stream(read_line, &parser, take_entry, &parser);
     g_free(parser.text);
     if (bad_line != 0) {

@@ -31,7 +31,7 @@ static void log_line(int priority, const char *label, const char *format, va_lis
         syslog(priority, "%s", line->str);
         return;
     }
-    /* One write, so that the lines of several threads do not mix. */
+    /* The line goes out in one write, so that the lines of several threads do not mix. */
     g_autofree char *whole = g_strdup_printf("%s: %s\n", program_name, line->str);
     files_write_all(STDERR_FILENO, whole, strlen(whole));
 }

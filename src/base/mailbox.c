@@ -5,12 +5,12 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* Not a GAsyncQueue: poll() cannot wait on one, and ThreadSanitizer cannot see its lock. */
+/* GAsyncQueue will not do: poll() cannot wait on one, and ThreadSanitizer cannot see its lock. */
 struct mailbox {
     pthread_mutex_t lock;
     GQueue messages;
     GDestroyNotify free_message;
-    int doorbell;
+    int event_fd;
 };
 
 struct mailbox *mailbox_new(GDestroyNotify free_message)
@@ -18,8 +18,8 @@ struct mailbox *mailbox_new(GDestroyNotify free_message)
     struct mailbox *mailbox = g_new0(struct mailbox, 1);
     pthread_mutex_init(&mailbox->lock, NULL);
     mailbox->free_message = free_message;
-    mailbox->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (mailbox->doorbell < 0)
+    mailbox->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (mailbox->event_fd < 0)
         g_error("out of file descriptors");
     return mailbox;
 }
@@ -27,17 +27,18 @@ struct mailbox *mailbox_new(GDestroyNotify free_message)
 void mailbox_free(struct mailbox *mailbox)
 {
     g_queue_clear_full(&mailbox->messages, mailbox->free_message);
-    close(mailbox->doorbell);
+    close(mailbox->event_fd);
     pthread_mutex_destroy(&mailbox->lock);
     g_free(mailbox);
 }
 
 void mailbox_post(struct mailbox *mailbox, void *message)
 {
+    g_assert(message);
     pthread_mutex_lock(&mailbox->lock);
     g_queue_push_tail(&mailbox->messages, message);
     if (mailbox->messages.length == 1)
-        eventfd_write(mailbox->doorbell, 1);
+        eventfd_write(mailbox->event_fd, 1);
     pthread_mutex_unlock(&mailbox->lock);
 }
 
@@ -45,20 +46,20 @@ void *mailbox_take(struct mailbox *mailbox)
 {
     pthread_mutex_lock(&mailbox->lock);
     void *message = g_queue_pop_head(&mailbox->messages);
-    eventfd_t rings;
+    eventfd_t count;
     if (message && mailbox->messages.length == 0)
-        eventfd_read(mailbox->doorbell, &rings);
+        eventfd_read(mailbox->event_fd, &count);
     pthread_mutex_unlock(&mailbox->lock);
     return message;
 }
 
 int mailbox_fd(const struct mailbox *mailbox)
 {
-    return mailbox->doorbell;
+    return mailbox->event_fd;
 }
 
 void mailbox_wait(const struct mailbox *mailbox, msec deadline)
 {
-    struct pollfd doorbell = { .fd = mailbox->doorbell, .events = POLLIN };
-    poll(&doorbell, 1, clock_poll_timeout(deadline));
+    struct pollfd event_fd = { .fd = mailbox->event_fd, .events = POLLIN };
+    poll(&event_fd, 1, clock_poll_timeout(deadline));
 }

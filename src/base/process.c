@@ -62,6 +62,7 @@ G_GNUC_NORETURN static void exec_child(const struct spawn *spawn, pid_t parent)
 
 pid_t process_spawn(const struct spawn *spawn, GError **error)
 {
+    g_assert(spawn->passed_count <= PROCESS_MAX_PASSED_FDS);
     pid_t parent = getpid();
     pid_t child = fork();
     if (child == 0)

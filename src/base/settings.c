@@ -42,7 +42,10 @@ static bool parse_text(const char *text, void *field, GError **error)
     return true;
 }
 
-/* Absolute, because the daemon leaves its working folder. No shell expands "~" in these. */
+/*
+ * Makes the path absolute, because the daemon leaves its working folder. It also expands "~/",
+ * which no shell does in a file or after "key=".
+ */
 static bool parse_path(const char *text, void *field, GError **error)
 {
     g_autofree char *path = g_str_has_prefix(text, "~/")
@@ -96,7 +99,7 @@ static const struct setting {
     enum settings_scope scope;
     parse_fn parse;
     size_t field;
-    const char *preset;
+    const char *default_text;
     const char *meaning;
 } table[] = {
     /* clang-format off */
@@ -160,8 +163,8 @@ void settings_init(struct settings *settings)
         .given = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
     };
     for (size_t i = 0; i < G_N_ELEMENTS(table); i++) {
-        if (table[i].preset)
-            table[i].parse(table[i].preset, field_of(settings, &table[i]), NULL);
+        if (table[i].default_text)
+            table[i].parse(table[i].default_text, field_of(settings, &table[i]), NULL);
     }
 }
 
@@ -224,6 +227,7 @@ void settings_preset(struct settings *settings, const char *option)
 {
     g_auto(GStrv) parts = g_strsplit(option, "=", 2);
     const struct setting *setting = find_setting(parts[0], SCOPE_BOTH, NULL);
+    g_assert(setting && parts[1]);
     if (!g_hash_table_contains(settings->given, setting->name))
         setting->parse(parts[1], field_of(settings, setting), NULL);
 }
@@ -318,8 +322,9 @@ void settings_describe(enum settings_scope scope, GString *out)
         const struct setting *setting = &table[i];
         if (!(setting->scope & scope))
             continue;
-        g_autofree char *form = g_strconcat(
-            setting->name, setting->parse == parse_switch ? NULL : "=", setting->preset, NULL);
+        g_autofree char *form =
+            g_strconcat(setting->name, setting->parse == parse_switch ? NULL : "=",
+                        setting->default_text, NULL);
         g_string_append_printf(out, "  %-22s %s\n", form, setting->meaning);
     }
 }

@@ -1,3 +1,4 @@
+/* Lists of ports, as in the `slots` setting. settings.h declares these functions. */
 #include "topofs/base/limits.h"
 #include "topofs/base/settings.h"
 #include "topofs/base/text.h"

@@ -12,7 +12,7 @@ static const struct unit {
     { "d", DAY }, { "h", HOUR }, { "m", MINUTE }, { "s", SECOND }, { "ms", 1 }, { "", SECOND },
 };
 
-/* Adds one number and its unit to `sum`, and moves past them. NULL if they are not there. */
+/* Adds one number with its unit to `sum`, and moves past them. Returns the unit, or NULL. */
 static const struct unit *take_term(const char **text, double *sum)
 {
     size_t length = strspn(*text, DIGITS ".");
@@ -51,7 +51,7 @@ bool text_parse_duration(const char *text, msec limit, msec *duration, GError **
     if (exact > (double)limit)
         return fail(error, FAULT_TOO_BIG, "\"%s\" is over the limit of %s", text,
                     text_duration(limit).text);
-    /* Rounds up, but not for the error that binary fractions put into "1.1". */
+    /* Rounds up, but ignores the tiny error with which a double represents a number like 1.1. */
     *duration = (msec)(exact + 0.9999);
     return true;
 }
@@ -112,8 +112,9 @@ struct short_text text_time(msec wall)
 }
 
 /*
- * Controls, line separators, the marks that reverse the text around them, and the odd spaces that
- * come with pasted text: a message that quotes one must not look right.
+ * These are escaped: control characters, line separators, the marks that reverse the text around
+ * them, and the unusual spaces in pasted text. Otherwise a message that quotes a wrong value could
+ * look as if the value were right.
  */
 static bool is_unsafe(gunichar c)
 {
@@ -187,7 +188,7 @@ bool text_names_variable(const char *text)
     return false;
 }
 
-static bool is_pasted(gunichar c)
+static bool is_typographic(gunichar c)
 {
     GUnicodeType type = g_unichar_type(c);
     return type == G_UNICODE_INITIAL_PUNCTUATION || type == G_UNICODE_FINAL_PUNCTUATION ||
@@ -196,8 +197,8 @@ static bool is_pasted(gunichar c)
 
 bool text_has_pasted_edge(const char *text)
 {
-    return text[0] && (is_pasted(g_utf8_get_char(text)) ||
-                       is_pasted(g_utf8_get_char(g_utf8_prev_char(strchr(text, '\0')))));
+    return text[0] && (is_typographic(g_utf8_get_char(text)) ||
+                       is_typographic(g_utf8_get_char(g_utf8_prev_char(strchr(text, '\0')))));
 }
 
 size_t text_mark_length(const char *text, size_t length)

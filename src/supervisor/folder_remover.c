@@ -3,14 +3,14 @@
 #include "topofs/base/files.h"
 #include "topofs/base/log.h"
 #include "topofs/base/mailbox.h"
+#include "topofs/base/thread.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 
 struct folder_remover {
     char *trash;
-    struct mailbox *paths; /* an empty one ends the thread */
+    struct mailbox *paths; /* to remove; an empty path ends the thread */
     pthread_t thread;
 };
 
@@ -21,7 +21,7 @@ static void remove_tree(const char *path)
         log_warning("%s", error->message);
 }
 
-static void *work(void *context)
+static void *run(void *context)
 {
     struct folder_remover *remover = context;
     for (;;) {
@@ -42,8 +42,7 @@ struct folder_remover *folder_remover_start(const char *trash)
     g_autoptr(GDir) folder = g_dir_open(trash, 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));)
         mailbox_post(remover->paths, g_build_filename(trash, name, NULL));
-    if (pthread_create(&remover->thread, NULL, work, remover) != 0)
-        g_error("cannot start a thread");
+    thread_start(&remover->thread, "remover", run, remover);
     return remover;
 }
 

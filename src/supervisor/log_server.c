@@ -5,13 +5,13 @@
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/log.h"
+#include "topofs/base/thread.h"
 #include "topofs/store/layout.h"
 #include "topofs/store/quota.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
-#define TRY_AGAIN_AFTER SECOND
+#define RETRY_DELAY SECOND
 
 struct log_server {
     const struct zk_link *link;
@@ -33,7 +33,7 @@ static enum zk_result answer(const struct zk_link *link, const char *path,
     return quota_commit(link->zk, QUOTA_LOG, &op, 1, NULL);
 }
 
-/* NULL if they cannot be listed now. */
+/* The requests' paths, or NULL if ZooKeeper cannot list them now. */
 static GPtrArray *list_requests(const struct zk_link *link)
 {
     const char *folder = link->fetches_path;
@@ -50,7 +50,10 @@ static GPtrArray *list_requests(const struct zk_link *link)
     return paths;
 }
 
-/* One log at a time, since a beat shares the connection. False if it should be tried again. */
+/*
+ * Sends one log at a time, since heartbeats share the connection and must not queue behind many.
+ * Returns false if the caller should try again later.
+ */
 static bool serve(const struct log_server *server)
 {
     const struct zk_link *link = server->link;
@@ -62,7 +65,10 @@ static bool serve(const struct log_server *server)
     for (guint i = 0; i < paths->len && !server->stopping; i++) {
         enum zk_result result =
             answer(link, paths->pdata[i], &g_array_index(requests, struct zk_node, i));
-        /* Its reader has given up, as the others may have. Its going gives a notice. */
+        /*
+         * This reader has given up, and others may have too. The deletion of its request fires the
+         * watch, so the thread lists the requests again.
+         */
         if (result == ZK_NO_NODE)
             return true;
         if (result == ZK_OVER_QUOTA)
@@ -83,7 +89,7 @@ static void *run(void *context)
         if (server->stopping)
             return NULL;
         if (clock_steady() >= due)
-            due = serve(server) ? NEVER : clock_steady() + TRY_AGAIN_AFTER;
+            due = serve(server) ? NEVER : clock_steady() + RETRY_DELAY;
     }
 }
 
@@ -91,8 +97,7 @@ struct log_server *log_server_start(const struct zk_link *link)
 {
     struct log_server *server = g_new0(struct log_server, 1);
     server->link = link;
-    if (pthread_create(&server->thread, NULL, run, server) != 0)
-        g_error("cannot start a thread");
+    thread_start(&server->thread, "log-server", run, server);
     return server;
 }
 

@@ -1,4 +1,4 @@
-/* topofs-supervisor: its command line. */
+/* The command line of topofs-supervisor. */
 #include "supervisor.h"
 
 #include "topofs/base/each.h"
@@ -17,7 +17,7 @@ enum {
     SPARE_DESCRIPTORS = 64
 };
 
-enum action {
+enum supervisor_action {
     ACTION_RUN,
     ACTION_STOP_WORKERS,
     ACTION_CHECK,
@@ -25,8 +25,8 @@ enum action {
     ACTION_VERSION,
 };
 
-struct arguments {
-    enum action action;
+struct supervisor_arguments {
+    enum supervisor_action action;
     const char *source;
     const char *file;
     GPtrArray *options;
@@ -48,7 +48,8 @@ static const char usage[] =
     "\n"
     "Settings:\n";
 
-static bool take_option(struct arguments *arguments, int option, const char *word, GError **error)
+static bool take_option(struct supervisor_arguments *arguments, int option, const char *word,
+                        GError **error)
 {
     switch (option) {
     case 'c':
@@ -77,7 +78,8 @@ static bool take_option(struct arguments *arguments, int option, const char *wor
     }
 }
 
-static bool parse_arguments(struct arguments *arguments, int argc, char **argv, GError **error)
+static bool parse_arguments(struct supervisor_arguments *arguments, int argc, char **argv,
+                            GError **error)
 {
     static const struct option long_options[] = {
         { "stop-workers", no_argument, NULL, 's' },
@@ -97,7 +99,7 @@ static bool parse_arguments(struct arguments *arguments, int argc, char **argv, 
            fail(error, FAULT_INVALID, "name the cluster's ZooKeeper, as in zk1:2181");
 }
 
-static bool read_settings(const struct arguments *arguments, struct settings *settings,
+static bool read_settings(const struct supervisor_arguments *arguments, struct settings *settings,
                           GError **error)
 {
     if (arguments->file && !settings_read_file(settings, SCOPE_SUPERVISOR, arguments->file, error))
@@ -109,8 +111,11 @@ static bool read_settings(const struct arguments *arguments, struct settings *se
     return true;
 }
 
-/* Each keeper takes one. No higher than needed, since the workers inherit the limit. */
-static void make_room_for_descriptors(const struct settings *settings)
+/*
+ * The connection to each keeper takes a descriptor. The limit is raised no higher than that needs,
+ * since the workers inherit it.
+ */
+static void raise_descriptor_limit(const struct settings *settings)
 {
     struct rlimit limit;
     rlim_t needed = settings->slots->len + SPARE_DESCRIPTORS;
@@ -120,24 +125,25 @@ static void make_room_for_descriptors(const struct settings *settings)
     }
 }
 
-static bool supervise(const struct arguments *arguments, struct settings *settings, GError **error)
+static bool supervise(const struct supervisor_arguments *arguments, struct settings *settings,
+                      GError **error)
 {
     if (!read_settings(arguments, settings, error))
         return false;
     if (arguments->action == ACTION_CHECK)
         return supervisor_check(settings, error);
-    /* Keepers outlive us, and would hold the folder that we were started in. */
+    /* Keepers outlive the supervisor, and would keep its working folder's filesystem busy. */
     if (chdir("/") != 0)
         return fail_errno(error, "cannot enter /");
     (void)signal(SIGPIPE, SIG_IGN);
-    /* We learn of a keeper's end from its socket, as we must for an adopted one. */
+    /* A keeper's socket tells us when it exits, which also works for an adopted keeper. */
     (void)signal(SIGCHLD, SIG_IGN);
-    make_room_for_descriptors(settings);
+    raise_descriptor_limit(settings);
     return arguments->action == ACTION_RUN ? supervisor_run(arguments->source, settings, error)
                                            : supervisor_stop_workers(settings, error);
 }
 
-static int act(const struct arguments *arguments)
+static int run_action(const struct supervisor_arguments *arguments)
 {
     if (arguments->action == ACTION_VERSION)
         return puts(PROGRAM " " TOPOFS_VERSION) < 0;
@@ -161,10 +167,10 @@ int main(int argc, char **argv)
 {
     log_open(PROGRAM);
     g_autoptr(GPtrArray) options = g_ptr_array_new_with_free_func(g_free);
-    struct arguments arguments = { .options = options };
+    struct supervisor_arguments arguments = { .options = options };
     g_autoptr(GError) error = NULL;
     if (parse_arguments(&arguments, argc, argv, &error))
-        return act(&arguments);
+        return run_action(&arguments);
     log_error("%s (" PROGRAM " -h shows the usage)", error->message);
     return EXIT_USAGE;
 }

@@ -1,12 +1,13 @@
 #include "reporter.h"
 
-#include <pthread.h>
+#include "topofs/base/thread.h"
+
 #include <stdatomic.h>
 
-#define LEAST_PATIENCE (30 * SECOND)
+#define MIN_HANG_TIMEOUT (30 * SECOND)
 
 enum {
-    BEATS_OF_PATIENCE = 10
+    HANG_TIMEOUT_BEATS = 10
 };
 
 struct reporter {
@@ -15,14 +16,14 @@ struct reporter {
     struct mailbox *stop;
     _Atomic msec confirmed;
 
-    pthread_mutex_t lock; /* held while a report is sent, so that they arrive in order */
-    struct report *last;  /* that ZooKeeper took, or NULL once it has refused a beat */
+    pthread_mutex_t lock; /* locked while a report is sent, so that they arrive in order */
+    struct report *last;  /* that ZooKeeper accepted, or NULL after a heartbeat has failed */
 };
 
 static void beat(struct reporter *reporter)
 {
     msec interval = reporter->link->state_dir->settings->heartbeat_interval;
-    if (clock_steady() - reporter->confirmed > MAX(LEAST_PATIENCE, BEATS_OF_PATIENCE * interval))
+    if (clock_steady() - reporter->confirmed > MAX(MIN_HANG_TIMEOUT, HANG_TIMEOUT_BEATS * interval))
         return;
 
     pthread_mutex_lock(&reporter->lock);
@@ -52,8 +53,7 @@ struct reporter *reporter_start(struct zk_link *link)
     reporter->link = link;
     reporter->stop = mailbox_new(NULL);
     pthread_mutex_init(&reporter->lock, NULL);
-    if (pthread_create(&reporter->thread, NULL, run, reporter) != 0)
-        g_error("cannot start a thread");
+    thread_start(&reporter->thread, "heartbeat", run, reporter);
     return reporter;
 }
 

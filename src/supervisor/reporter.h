@@ -1,6 +1,7 @@
 /*
- * Sends the supervisor's reports, and from a thread of its own repeats the last one at each beat.
- * So no work of the supervisor's, and no round trip that it waits for, can make a beat late.
+ * Sends the supervisor's reports, and repeats the last one at each heartbeat from a thread of its
+ * own. So the main loop's work, and the round trips that it waits for, cannot make a heartbeat
+ * late.
  */
 #pragma once
 
@@ -8,11 +9,14 @@
 
 struct reporter;
 
-/* Borrows the uplink. */
+/* Borrows the link. */
 struct reporter *reporter_start(struct zk_link *link);
 void reporter_stop(struct reporter *reporter);
 
-/* As uplink_report. Takes the report, and sets its clock. */
+/* Calls zk_link_report. It takes ownership of the report, and sets its clock. */
 bool reporter_send(struct reporter *reporter, struct report *report, GError **error);
-/* Says that the last report is still true. Without that the beats end, since we may have hung. */
+/*
+ * The main loop calls this to say that the last report is still true. If the calls stop for long,
+ * the reporter assumes that the loop has hung, and stops the heartbeats.
+ */
 void reporter_confirm(struct reporter *reporter);

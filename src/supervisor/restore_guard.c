@@ -8,15 +8,15 @@
 #define FOLLOWED_FILE "followed"
 #define REFUSED_FILE "refused"
 
-static void note(struct orders **noted, const struct orders *orders)
+static void remember(struct orders **copy, const struct orders *orders)
 {
-    g_clear_pointer(noted, orders_free);
-    *noted = orders_new();
-    (*noted)->cluster = g_strdup(orders->cluster);
-    (*noted)->seq = orders->seq;
-    (*noted)->term = orders->term;
-    (*noted)->writer = g_strdup(orders->writer);
-    (*noted)->resume_seq = orders->resume_seq;
+    g_clear_pointer(copy, orders_free);
+    *copy = orders_new();
+    (*copy)->cluster = g_strdup(orders->cluster);
+    (*copy)->seq = orders->seq;
+    (*copy)->term = orders->term;
+    (*copy)->writer = g_strdup(orders->writer);
+    (*copy)->resume_seq = orders->resume_seq;
 }
 
 static bool same_cluster(const struct orders *a, const struct orders *b)
@@ -24,14 +24,17 @@ static bool same_cluster(const struct orders *a, const struct orders *b)
     return strcmp(a->cluster, b->cluster) == 0;
 }
 
-/* A restored ZooKeeper may have caught up with our seq, but its terms are led by other writers. */
+/*
+ * A restored cluster's seq may have caught up with ours. It still shows, because another writer
+ * then leads in a term that we have already seen.
+ */
 static bool goes_back(const struct orders *followed, const struct orders *orders)
 {
     bool diverged = orders->term <= followed->term && strcmp(orders->writer, followed->writer) != 0;
     return orders->seq < followed->seq || diverged;
 }
 
-static enum hold weigh(const struct restore_guard *guard, const struct orders *orders)
+static enum hold find_hold(const struct restore_guard *guard, const struct orders *orders)
 {
     const struct orders *refused = guard->refused;
     bool was_refused = refused && same_cluster(refused, orders);
@@ -45,12 +48,12 @@ static enum hold weigh(const struct restore_guard *guard, const struct orders *o
 enum hold restore_guard_judge(struct restore_guard *guard, const struct orders *orders,
                               bool has_workers)
 {
-    enum hold hold = guard->followed && has_workers ? weigh(guard, orders) : HOLD_NONE;
+    enum hold hold = guard->followed && has_workers ? find_hold(guard, orders) : HOLD_NONE;
     if (hold == HOLD_NONE) {
-        note(&guard->followed, orders);
+        remember(&guard->followed, orders);
         g_clear_pointer(&guard->refused, orders_free);
     } else {
-        note(&guard->refused, orders);
+        remember(&guard->refused, orders);
     }
     return hold;
 }
@@ -72,7 +75,7 @@ void restore_guard_load(struct restore_guard *guard, const char *folder)
     guard->refused = load(folder, REFUSED_FILE);
 }
 
-/* Not durable: after a power cut there are no workers to protect. */
+/* There is no fsync, because after a power cut there are no workers to protect. */
 static bool save(const struct orders *orders, const char *folder, const char *name, GError **error)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);

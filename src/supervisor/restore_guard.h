@@ -1,6 +1,7 @@
 /*
- * Whether orders continue those that the workers were started by. A wiped or restored ZooKeeper
- * gives orders that do not, and to follow them would stop workers that nobody asked to stop.
+ * Decides whether new orders continue the ones that started this host's workers. After ZooKeeper is
+ * wiped or restored they do not, and following them would stop workers that nobody asked to stop.
+ * The supervisor then holds: it follows no orders, and leaves its workers as they are.
  */
 #pragma once
 
@@ -12,11 +13,11 @@ struct restore_guard {
     struct orders *refused;  /* the latest that were not, while the supervisor holds */
 };
 
-/* Says whether to follow the orders, and notes them. Pure. */
+/* Returns HOLD_NONE if the orders are to be followed, and remembers them either way. Pure. */
 enum hold restore_guard_judge(struct restore_guard *guard, const struct orders *orders,
                               bool has_workers);
 
-/* So that a hold outlasts a restart. A file that cannot be read counts as absent. */
+/* The guard is saved so that a hold outlasts a restart. An unreadable file counts as absent. */
 void restore_guard_load(struct restore_guard *guard, const char *folder);
 bool restore_guard_save(const struct restore_guard *guard, const char *folder, GError **error);
 void restore_guard_clear(struct restore_guard *guard);

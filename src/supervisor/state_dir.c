@@ -5,6 +5,7 @@
 #include "topofs/base/text.h"
 #include "topofs/records/records.h"
 
+#define MACHINE_ID_FILE "/etc/machine-id"
 #define PRIVATE_FOLDER "supervisor"
 #define SLOTS_FOLDER "slots"
 #define TOPOLOGIES_FOLDER "topologies"
@@ -56,7 +57,7 @@ GPtrArray *state_dir_list_topologies(const struct state_dir *state_dir)
     g_autofree char *path = state_dir_topology_folder(state_dir, NULL);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
     for (const char *id; folder && (id = g_dir_read_name(folder));) {
-        /* These get removed, so leave out what we did not make. */
+        /* The caller may remove these folders, so leave out any that we did not make. */
         g_autofree char *name = topology_name_of(id);
         if (name)
             g_ptr_array_add(ids, g_strdup(id));
@@ -64,7 +65,7 @@ GPtrArray *state_dir_list_topologies(const struct state_dir *state_dir)
     return ids;
 }
 
-static bool claim_folders(struct state_dir *state_dir, GError **error)
+static bool make_and_lock_folders(struct state_dir *state_dir, GError **error)
 {
     const char *path = state_dir->settings->state_dir;
     g_autofree char *private = state_dir_private_path(state_dir, NULL);
@@ -88,22 +89,18 @@ static bool claim_folders(struct state_dir *state_dir, GError **error)
 static bool load_instance(struct state_dir *state_dir, GError **error)
 {
     g_autofree char *path = state_dir_private_path(state_dir, "instance");
-    if (g_file_get_contents(path, &state_dir->instance, NULL, NULL) &&
-        g_uuid_string_is_valid(g_strstrip(state_dir->instance)))
+    state_dir->instance = files_read_trimmed(path);
+    if (g_uuid_string_is_valid(state_dir->instance))
         return true;
     g_free(state_dir->instance);
     state_dir->instance = g_uuid_string_random();
     return files_replace(path, state_dir->instance, 0600, true, error);
 }
 
-static char *machine_id(void)
-{
-    char *text = NULL;
-    return g_file_get_contents("/etc/machine-id", &text, NULL, NULL) ? g_strstrip(text)
-                                                                     : g_strdup("");
-}
-
-/* A state-dir that came here in a cloned image names another machine, whose id is not ours. */
+/*
+ * The id is saved with the machine id. A state-dir that came here in a cloned image names another
+ * machine, and its id is then not used.
+ */
 static char *read_saved_id(const struct state_dir *state_dir)
 {
     g_autofree char *path = state_dir_private_path(state_dir, "id");
@@ -111,7 +108,7 @@ static char *read_saved_id(const struct state_dir *state_dir)
     if (!g_file_get_contents(path, &text, NULL, NULL))
         return NULL;
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
-    g_autofree char *machine = machine_id();
+    g_autofree char *machine = files_read_trimmed(MACHINE_ID_FILE);
     bool is_ours = lines[0] && g_strcmp0(lines[1], machine) == 0;
     return is_ours && supervisor_id_is_valid(lines[0]) ? g_strdup(lines[0]) : NULL;
 }
@@ -134,7 +131,7 @@ bool state_dir_save_id(struct state_dir *state_dir, GError **error)
     if (!state_dir->id_unsaved)
         return true;
     g_autofree char *path = state_dir_private_path(state_dir, "id");
-    g_autofree char *machine = machine_id();
+    g_autofree char *machine = files_read_trimmed(MACHINE_ID_FILE);
     g_autofree char *text = g_strdup_printf("%s\n%s\n", state_dir->id, machine);
     state_dir->id_unsaved = !files_replace(path, text, 0600, true, error);
     return !state_dir->id_unsaved;
@@ -157,8 +154,11 @@ static char *find_warning(const struct state_dir *state_dir)
     return NULL;
 }
 
-/* One closed folder in it would make the shell call every missing program "Permission denied". */
-static char *workers_path(const struct account *account)
+/*
+ * Our PATH without the folders that the workers' user cannot enter. With one such folder, the shell
+ * would report every missing program as "Permission denied".
+ */
+static char *make_workers_path(const struct account *account)
 {
     const char *ours = g_getenv("PATH");
     g_auto(GStrv) folders = g_strsplit(ours ? ours : "", ":", -1);
@@ -184,14 +184,14 @@ struct state_dir *state_dir_open(const struct settings *settings, GError **error
         .lock = -1,
     };
     g_autofree char *trash = state_dir_private_path(state_dir, "trash");
-    if (!state_dir->account || !claim_folders(state_dir, error) ||
+    if (!state_dir->account || !make_and_lock_folders(state_dir, error) ||
         !load_instance(state_dir, error) || !load_id(state_dir, error) ||
         !files_make_folder(trash, 0700, error))
         return NULL;
 
     g_autofree char *warning = find_warning(state_dir);
     state_dir->warning = warning ? g_utf8_make_valid(warning, -1) : NULL;
-    state_dir->path = workers_path(state_dir->account);
+    state_dir->workers_path = make_workers_path(state_dir->account);
     state_dir->remover = folder_remover_start(trash);
     return g_steal_pointer(&state_dir);
 }
@@ -204,6 +204,6 @@ void state_dir_free(struct state_dir *state_dir)
     g_free(state_dir->id);
     g_free(state_dir->instance);
     g_free(state_dir->warning);
-    g_free(state_dir->path);
+    g_free(state_dir->workers_path);
     g_free(state_dir);
 }

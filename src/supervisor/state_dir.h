@@ -1,4 +1,7 @@
-/* This host's side of a supervisor: its state-dir and the workers' user. */
+/*
+ * The supervisor's state-dir: its layout, its lock and the identity saved in it. The struct also
+ * has what is looked up once at start, such as the workers' user.
+ */
 #pragma once
 
 #include "folder_remover.h"
@@ -6,7 +9,7 @@
 
 #include "topofs/base/settings.h"
 
-/* In a topology's folder. */
+/* The name of the assignment file in a topology's folder. */
 #define TOPOLOGY_ASSIGNMENT "assignment"
 
 struct state_dir {
@@ -15,9 +18,9 @@ struct state_dir {
     struct folder_remover *remover;
     char *id;
     bool id_unsaved;
-    char *instance; /* tells this state-dir's supervisors from another's of the same id */
-    char *warning;  /* about the set-up, or NULL */
-    char *path;     /* the workers' PATH */
+    char *instance;     /* random; tells apart two state-dirs that use the same id */
+    char *warning;      /* about a mistake in the host's set-up, or NULL */
+    char *workers_path; /* their PATH variable */
     int lock;
 };
 
@@ -25,7 +28,7 @@ struct state_dir {
 struct state_dir *state_dir_open(const struct settings *settings, GError **error);
 void state_dir_free(struct state_dir *state_dir);
 DEFINE_SCOPED(state_dir)
-/* Keeps an id that came from the host's name, so that it outlasts that name. */
+/* Saves an id that came from the host's name, so that renaming the host does not change it. */
 bool state_dir_save_id(struct state_dir *state_dir, GError **error);
 
 /* The caller frees these paths. Workers cannot reach the first two. */
@@ -35,6 +38,6 @@ char *state_dir_topology_folder(const struct state_dir *state_dir, const char *t
 char *state_dir_worker_folder(const struct state_dir *state_dir, const char *topology_id, int port);
 char *state_dir_log_path(const struct state_dir *state_dir, const char *topology_id, int worker);
 
-/* The ports (of int) and the topology ids that have folders. */
+/* The ports (an array of int) and the topology ids that have folders. */
 GArray *state_dir_list_slots(const struct state_dir *state_dir);
 GPtrArray *state_dir_list_topologies(const struct state_dir *state_dir);

@@ -1,4 +1,7 @@
-/* The topologies that this host has a share in: their folders, and their records from ZooKeeper. */
+/*
+ * Fetches the records of this host's topologies from ZooKeeper, and keeps their folders on the disk
+ * up to date.
+ */
 #pragma once
 
 #include "slot.h"
@@ -7,16 +10,16 @@
 
 struct topology_cache;
 
-/* Borrows the site. */
+/* Borrows the state-dir. */
 struct topology_cache *topology_cache_new(const struct state_dir *state_dir);
 void topology_cache_free(struct topology_cache *cache);
 
 /*
- * Brings the files of the running workers up to date, and starts some of the workers that are due,
- * with one round trip to ZooKeeper.
+ * Updates the files of the running workers, and starts some of the workers that should start, with
+ * one round trip to ZooKeeper. A slot whose files cannot be fetched or written tries again later.
  */
 void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
                                  const GPtrArray *slots);
 
-/* Removes the folder of each topology that has neither an order nor an occupant in any slot. */
+/* Removes the folder of each topology that has neither an order nor a worker in any slot. */
 void topology_cache_remove_unused(struct topology_cache *cache, const GPtrArray *slots);

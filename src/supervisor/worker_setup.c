@@ -19,8 +19,8 @@ static char *assignment_path(const struct state_dir *state_dir, const char *topo
     return g_build_filename(folder, TOPOLOGY_ASSIGNMENT, NULL);
 }
 
-bool provision_assignment(const struct state_dir *state_dir, const char *topology_id,
-                          const struct assignment *assignment, GError **error)
+bool worker_setup_write_assignment(const struct state_dir *state_dir, const char *topology_id,
+                                   const struct assignment *assignment, GError **error)
 {
     g_autoptr(GPtrArray) workers = assignment_to_model(assignment);
     g_autoptr(GString) text = g_string_new(NULL);
@@ -51,7 +51,7 @@ static bool write_entry(int folder, const struct bundle_entry *entry, const stru
            account_give(owner, fd);
 }
 
-/* The folder is new, and ours until the end: no worker can put a link in our way. */
+/* The folder is new and stays ours until the last step, so no worker can plant a link in it. */
 static bool unpack(const char *path, const GPtrArray *bundle, const struct account *owner,
                    GError **error)
 {
@@ -66,9 +66,9 @@ static bool unpack(const char *path, const GPtrArray *bundle, const struct accou
     return account_give(owner, folder) || fail_errno(error, "cannot give away %s", path);
 }
 
-/* Under another name first, so that no run starts on half of them. */
-bool provision_files(const struct state_dir *state_dir, struct worker_config *config,
-                     GBytes *packed, GError **error)
+/* The files are unpacked under another name first, so that no worker starts with half of them. */
+bool worker_setup_unpack_files(const struct state_dir *state_dir, struct worker_config *config,
+                               GBytes *packed, GError **error)
 {
     g_autoptr(GPtrArray) bundle = bundle_unpack(packed, error);
     if (!bundle) {
@@ -88,7 +88,7 @@ bool provision_files(const struct state_dir *state_dir, struct worker_config *co
 }
 
 /* Takes "KEY=value", and replaces an earlier value. */
-G_GNUC_PRINTF(2, 3) static void set(char ***environment, const char *format, ...)
+G_GNUC_PRINTF(2, 3) static void set_variable(char ***environment, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -111,14 +111,14 @@ static char *list_tasks(const struct placement *placement, int component)
     return g_string_free(tasks, false);
 }
 
-static void set_tasks(char ***environment, const struct supplies *supplies)
+static void set_tasks(char ***environment, const struct worker_records *records)
 {
-    const GPtrArray *components = supplies->assignment->components;
+    const GPtrArray *components = records->assignment->components;
     for (guint i = 0; i < components->len; i++) {
         const struct component *component = components->pdata[i];
-        g_autofree char *tasks = list_tasks(supplies->placement, (int)i);
-        set(environment, "TOPOFS_TASKS_%s=%s", component->name, tasks);
-        set(environment, "TOPOFS_TOTAL_%s=%d", component->name, component->tasks);
+        g_autofree char *tasks = list_tasks(records->placement, (int)i);
+        set_variable(environment, "TOPOFS_TASKS_%s=%s", component->name, tasks);
+        set_variable(environment, "TOPOFS_TOTAL_%s=%d", component->name, component->tasks);
     }
 }
 
@@ -127,40 +127,42 @@ static char **make_environment(const struct state_dir *state_dir, const struct o
 {
     const char *language = g_getenv("LANG");
     char **environment = NULL;
-    set(&environment, "PATH=%s", state_dir->path);
-    set(&environment, "HOME=%s", state_dir->account->home ? state_dir->account->home : files);
-    set(&environment, "USER=%s", state_dir->account->name);
-    set(&environment, "LOGNAME=%s", state_dir->account->name);
-    set(&environment, "SHELL=%s",
-        state_dir->account->shell ? state_dir->account->shell : "/bin/sh");
-    set(&environment, "LANG=%s", language && language[0] ? language : "C.UTF-8");
-    set(&environment, "PYTHONUNBUFFERED=1");
+    set_variable(&environment, "PATH=%s", state_dir->workers_path);
+    set_variable(&environment, "HOME=%s",
+                 state_dir->account->home ? state_dir->account->home : files);
+    set_variable(&environment, "USER=%s", state_dir->account->name);
+    set_variable(&environment, "LOGNAME=%s", state_dir->account->name);
+    set_variable(&environment, "SHELL=%s",
+                 state_dir->account->shell ? state_dir->account->shell : "/bin/sh");
+    set_variable(&environment, "LANG=%s", language && language[0] ? language : "C.UTF-8");
+    set_variable(&environment, "PYTHONUNBUFFERED=1");
     EACH (const char, variable, config->spec->env) {
-        set(&environment, "%s", variable);
+        set_variable(&environment, "%s", variable);
     }
 
     g_autofree char *name = topology_name_of(order->topology_id);
     g_autofree char *assignment = assignment_path(state_dir, order->topology_id);
-    set(&environment, "TOPOFS_TOPOLOGY=%s", name);
-    set(&environment, "TOPOFS_ID=%s", order->topology_id);
-    set(&environment, "TOPOFS_WORKER=%d", order->worker);
-    set(&environment, "TOPOFS_PORT=%d", order->port);
-    set(&environment, "TOPOFS_GENERATION=%" G_GINT64_FORMAT, order->generation);
-    set(&environment, "TOPOFS_STATUS_FILE=%s/%s", config->folder, WORKER_STATUS);
-    set(&environment, "TOPOFS_ASSIGNMENT_FILE=%s", assignment);
-    set(&environment, "%s=%s", PROCESS_TREE_VARIABLE, config->token);
+    set_variable(&environment, "TOPOFS_TOPOLOGY=%s", name);
+    set_variable(&environment, "TOPOFS_ID=%s", order->topology_id);
+    set_variable(&environment, "TOPOFS_WORKER=%d", order->worker);
+    set_variable(&environment, "TOPOFS_PORT=%d", order->port);
+    set_variable(&environment, "TOPOFS_GENERATION=%" G_GINT64_FORMAT, order->generation);
+    set_variable(&environment, "TOPOFS_STATUS_FILE=%s/%s", config->folder, WORKER_STATUS);
+    set_variable(&environment, "TOPOFS_ASSIGNMENT_FILE=%s", assignment);
+    set_variable(&environment, "%s=%s", PROCESS_TREE_VARIABLE, config->token);
     if (config->spec->heartbeat == HEARTBEAT_NOTIFY)
-        set(&environment, "WATCHDOG_USEC=%" G_GINT64_FORMAT,
-            config->spec->watchdog * G_TIME_SPAN_MILLISECOND);
+        set_variable(&environment, "WATCHDOG_USEC=%" G_GINT64_FORMAT,
+                     config->spec->watchdog * G_TIME_SPAN_MILLISECOND);
     return environment;
 }
 
-struct worker_config *provision_worker(const struct state_dir *state_dir, const struct order *order,
-                                       const struct supplies *supplies, GError **error)
+struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
+                                           const struct order *order,
+                                           const struct worker_records *records, GError **error)
 {
     SCOPED(worker_config) *config = g_new(struct worker_config, 1);
     *config = (struct worker_config){
-        .spec = spec_decode(supplies->spec, error),
+        .spec = spec_decode(records->spec, error),
         .version = order->version,
         .account = account_copy(state_dir->account),
         .folder = state_dir_worker_folder(state_dir, order->topology_id, order->port),
@@ -174,9 +176,9 @@ struct worker_config *provision_worker(const struct state_dir *state_dir, const 
 
     g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
     folder_remover_discard(state_dir->remover, config->folder);
-    if (!provision_files(state_dir, config, supplies->files, error))
+    if (!worker_setup_unpack_files(state_dir, config, records->files, error))
         return NULL;
     config->environment = make_environment(state_dir, order, config, files);
-    set_tasks(&config->environment, supplies);
+    set_tasks(&config->environment, records);
     return g_steal_pointer(&config);
 }

@@ -4,10 +4,10 @@
 #include "topofs/store/quota.h"
 
 enum {
-    GRID_LINES_A_BEAT = 30
+    GRID_STEPS_PER_BEAT = 30
 };
 
-enum notice {
+enum link_notice {
     NOTICE_CONNECTION = 1,
     NOTICE_ORDERS,
     NOTICE_FETCHES,
@@ -16,7 +16,7 @@ enum notice {
 static void on_notice(void *context, enum zk_notice kind, const char *path)
 {
     const struct zk_link *link = context;
-    enum notice notice = NOTICE_CONNECTION;
+    enum link_notice notice = NOTICE_CONNECTION;
     if (kind == ZK_CHANGED || kind == ZK_CHILDREN_CHANGED)
         notice = g_str_has_suffix(path, link->fetches_path) ? NOTICE_FETCHES : NOTICE_ORDERS;
     mailbox_post(notice == NOTICE_FETCHES ? link->fetch_notices : link->notices,
@@ -60,8 +60,8 @@ void zk_link_take_notices(struct zk_link *link)
     }
 }
 
-/* After any failure we start again from the root, since we cannot know what still holds. */
-static bool refuse(struct zk_link *link, enum zk_result result, GError **error)
+/* After any failure the supervisor joins again, since its watches and its report may be gone. */
+static bool fail_and_rejoin(struct zk_link *link, enum zk_result result, GError **error)
 {
     const char *source = zk_source(link->zk);
     link->joined = false;
@@ -93,7 +93,7 @@ bool zk_link_check_root(struct zk_link *link, GError **error)
     if (result == ZK_OK && link->state_dir->settings->secret_file)
         result = zk_is_open(link->zk, NODE_ROOT, &is_open);
     if (result != ZK_OK)
-        return refuse(link, result, error);
+        return fail_and_rejoin(link, result, error);
     if (is_open)
         return fail(error, FAULT_DENIED,
                     "%s is open to all, though we have a secret: anyone could give us orders. "
@@ -112,7 +112,7 @@ struct orders *zk_link_read_orders(struct zk_link *link, GError **error)
     ZK_NODE node = { 0 };
     enum zk_result result = zk_get(link->zk, link->orders_path, true, &node);
     if (!zk_result_is_answer(result))
-        refuse(link, result, error);
+        fail_and_rejoin(link, result, error);
     if (result != ZK_OK)
         return NULL;
 
@@ -143,7 +143,7 @@ static enum zk_result set_report(struct zk_link *link, GBytes *report)
     return result;
 }
 
-/* An earlier session's node is about to vanish, so it is replaced and not just written. */
+/* A node of an earlier session will vanish with that session, so it is deleted and made again. */
 static enum zk_result replace_report(struct zk_link *link, const struct zk_node *node,
                                      GBytes *report)
 {
@@ -160,7 +160,7 @@ static enum zk_result replace_report(struct zk_link *link, const struct zk_node 
     return quota_commit(link->zk, QUOTA_UPKEEP, ops + first, G_N_ELEMENTS(ops) - first, NULL);
 }
 
-static bool claim(struct zk_link *link, GBytes *report, GError **error)
+static bool claim_id(struct zk_link *link, GBytes *report, GError **error)
 {
     ZK_NODE node = { 0 };
     enum zk_result result = zk_get(link->zk, link->report_path, false, &node);
@@ -169,7 +169,7 @@ static bool claim(struct zk_link *link, GBytes *report, GError **error)
     if (zk_result_is_answer(result))
         result = replace_report(link, &node, report);
     if (result != ZK_OK)
-        return refuse(link, result, error);
+        return fail_and_rejoin(link, result, error);
 
     link->joined = true;
     link->over_quota = false;
@@ -181,9 +181,9 @@ bool zk_link_report(struct zk_link *link, const struct report *report, GError **
 {
     g_autoptr(GBytes) bytes = report_encode(report);
     if (!link->joined)
-        return claim(link, bytes, error);
+        return claim_id(link, bytes, error);
     enum zk_result result = set_report(link, bytes);
-    return result == ZK_OK || refuse(link, result, error);
+    return result == ZK_OK || fail_and_rejoin(link, result, error);
 }
 
 bool zk_link_repeat(struct zk_link *link, const struct report *report)
@@ -196,13 +196,14 @@ bool zk_link_repeat(struct zk_link *link, const struct report *report)
 }
 
 /*
- * Beats keep to a grid on the wall clock. Where clocks agree, ZooKeeper then stores many with one
- * fsync, and a mount hears of many at one waking. Nothing else depends on their agreeing.
+ * Heartbeats keep to a grid on the wall clock. If the hosts' clocks agree, ZooKeeper then stores
+ * many with one fsync, and a mount reads many each time that it wakes. Nothing else needs the
+ * clocks to agree.
  */
 msec zk_link_next_beat(const struct zk_link *link)
 {
     msec interval = link->state_dir->settings->heartbeat_interval;
-    msec grid = MAX(interval / GRID_LINES_A_BEAT, 1);
+    msec grid = MAX(interval / GRID_STEPS_PER_BEAT, 1);
     struct moment now = clock_moment();
     return now.steady + interval - (now.wall + interval) % grid;
 }

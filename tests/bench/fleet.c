@@ -1,7 +1,7 @@
 /*
  * `fleet SOURCE FIRST COUNT` simulates the supervisors sFIRST and up, until it is killed.
  *
- * Each has a ZooKeeper session of its own, the default settings and the real supervisor's uplink:
+ * Each has a ZooKeeper session of its own, the default settings and the real supervisor's zk_link:
  * it follows its orders and reports as a real one does. But it fetches no files, serves no log and
  * starts no process, and so a worker is running and stable as soon as it is ordered.
  */
@@ -25,7 +25,7 @@ struct simulated {
     msec beat_due;
 };
 
-static void obey(struct report *report, const struct orders *orders)
+static void follow_orders(struct report *report, const struct orders *orders)
 {
     SCOPED(report) *before = report_new();
     g_ptr_array_extend_and_steal(before->workers, g_steal_pointer(&report->workers));
@@ -49,26 +49,26 @@ static void obey(struct report *report, const struct orders *orders)
     }
 }
 
-static void take_turn(struct simulated *self)
+static void run_pass(struct simulated *self)
 {
     struct zk_link *link = self->link;
     if (!link->joined && !zk_link_check_root(link, NULL))
         return;
-    bool has_news = !link->joined || link->orders_changed;
-    if (has_news) {
+    bool has_changed = !link->joined || link->orders_changed;
+    if (has_changed) {
         g_autoptr(GError) error = NULL;
         SCOPED(orders) *orders = zk_link_read_orders(link, &error);
         if (error)
             return;
         if (orders)
-            obey(self->report, orders);
+            follow_orders(self->report, orders);
     }
 
     msec now = self->report->clock = clock_steady();
     bool beats = now >= self->beat_due;
     if (beats)
         self->beat_due = zk_link_next_beat(link);
-    if (has_news || beats)
+    if (has_changed || beats)
         zk_link_report(link, self->report, NULL);
 }
 
@@ -79,7 +79,7 @@ G_GNUC_NORETURN static void *serve(void *context)
     for (;;) {
         zk_link_take_notices(link);
         msec renewal = zk_maintain(link->zk);
-        take_turn(self);
+        run_pass(self);
         msec due = link->joined ? self->beat_due : clock_steady() + JOIN_AGAIN_AFTER;
         mailbox_wait(link->notices, MIN(due, renewal));
     }

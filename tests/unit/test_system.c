@@ -77,11 +77,11 @@ static void test_remove_tree_follows_no_link(void)
 
 static void test_lock_lasts_as_long_as_its_descriptor(void)
 {
-    int held = files_lock("lock", false, NULL);
+    int first = files_lock("lock", false, NULL);
     g_autoptr(GError) error = NULL;
     g_assert_cmpint(files_lock("lock", false, &error), ==, -1);
     expect_failure("lock", error, FAULT_BUSY, "another process holds lock");
-    files_close(&held);
+    files_close(&first);
     AUTO_CLOSE int next = files_lock("lock", false, NULL);
     g_assert_cmpint(next, >=, 0);
 }
@@ -135,7 +135,7 @@ static void test_open_program_runs_and_is_not_inherited(void)
     g_assert_cmpint(wait_for(&spawn), ==, 0);
 }
 
-static void test_service_manager_hears_ready(void)
+static void test_service_manager_is_told_ready(void)
 {
     struct sockaddr_un address = { AF_UNIX, "notify" };
     AUTO_CLOSE int manager = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
@@ -192,7 +192,7 @@ static void test_mailbox_wakes_for_each_message_in_order(void)
     mailbox_free(mailbox);
 }
 
-static void test_worklist_holds_each_key_once(void)
+static void test_worklist_keeps_each_key_once(void)
 {
     struct worklist list;
     worklist_init(&list);
@@ -226,11 +226,11 @@ int main(int argc, char **argv)
     g_test_add_func("/system/missing-program-exits-with-127", test_missing_program_exits_with_127);
     g_test_add_func("/system/open-program-runs-and-is-not-inherited",
                     test_open_program_runs_and_is_not_inherited);
-    g_test_add_func("/system/service-manager-hears-ready", test_service_manager_hears_ready);
+    g_test_add_func("/system/service-manager-is-told-ready", test_service_manager_is_told_ready);
     g_test_add_func("/system/log-message-is-one-line", test_log_message_is_one_line);
     g_test_add_func("/system/mailbox-wakes-for-each-message-in-order",
                     test_mailbox_wakes_for_each_message_in_order);
-    g_test_add_func("/system/worklist-holds-each-key-once", test_worklist_holds_each_key_once);
+    g_test_add_func("/system/worklist-keeps-each-key-once", test_worklist_keeps_each_key_once);
 
     g_autofree char *scratch = g_dir_make_tmp("topofs-XXXXXX", NULL);
     g_assert_no_errno(chdir(scratch));

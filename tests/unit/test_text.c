@@ -68,7 +68,7 @@ static void test_times_are_written(void)
     g_assert_cmpstr(text_time(1700000000999).text, ==, "2023-11-14T22:13:20Z");
 }
 
-static void test_quoting_disarms_text(void)
+static void test_quoting_escapes_unsafe_text(void)
 {
     static const char *const cases[][2] = {
         { "a \"b\" \\", "\"a \\\"b\\\" \\\\\"" },
@@ -136,7 +136,7 @@ int main(int argc, char **argv)
     g_test_add_func("/text/seconds-come-back-exactly", test_seconds_come_back_exactly);
     g_test_add_func("/text/counts-do-not-wrap", test_counts_do_not_wrap);
     g_test_add_func("/text/times-are-written", test_times_are_written);
-    g_test_add_func("/text/quoting-disarms-text", test_quoting_disarms_text);
+    g_test_add_func("/text/quoting-escapes-unsafe-text", test_quoting_escapes_unsafe_text);
     g_test_add_func("/text/any-bytes-become-safe-text", test_any_bytes_become_safe_text);
     g_test_add_func("/text/keywords-and-near-misses", test_keywords_and_near_misses);
     g_test_add_func("/text/each-fault-has-its-own-errno", test_each_fault_has_its_own_errno);

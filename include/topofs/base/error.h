@@ -1,4 +1,4 @@
-/* Failures: a GError whose code is a fault, and whose message names the cause and the mend. */
+/* A failure is a GError whose code is a fault. Its message names the cause and the fix. */
 #pragma once
 
 #include <glib.h>
@@ -32,7 +32,10 @@ static inline bool fault_false(void)
     return false;
 }
 
-/* The same for `return fail(...)`. Macros, so that compilers and analysers see the false. */
+/*
+ * The same, for `return fail(...)`. They are macros so that analysers can see that the value is
+ * false.
+ */
 #define fail(...) (fault_set(__VA_ARGS__), fault_false())
 #define fail_errno(...) (fault_set_errno(__VA_ARGS__), fault_false())
 

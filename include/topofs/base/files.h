@@ -11,14 +11,23 @@ void files_close(int *fd);
 
 /* Makes the folder and its parents, and gives the folder exactly `mode`, whatever the umask. */
 bool files_make_folder(const char *path, mode_t mode, GError **error);
-/* Makes it if it is missing. One that is there keeps its mode, and must be ours alone to write. */
+/*
+ * Makes the state-dir if it is missing. One that exists keeps its mode, but we must own it, and it
+ * must not be writable by all.
+ */
 bool files_make_state_dir(const char *path, GError **error);
+
+/* A small file's text without the spaces around it, or "" on any failure. The caller frees it. */
+char *files_read_trimmed(const char *path);
 
 /* Replaces a file atomically. Only a `durable` one is sure to outlast a power cut. */
 bool files_replace(const char *path, const char *text, mode_t mode, bool durable, GError **error);
 bool files_write_all(int fd, const void *bytes, size_t length);
 
-/* "the disk of PATH has only ...", for the caller to free; or NULL unless it is nearly full. */
+/*
+ * If the disk of `path` is nearly full, a message that says so, which the caller frees. Otherwise
+ * NULL.
+ */
 char *files_describe_full_disk(const char *path);
 
 /* Removes a file or a tree, following no link even if the tree changes meanwhile. */
@@ -26,6 +35,6 @@ bool files_remove_tree(const char *path, GError **error);
 
 /*
  * Takes an exclusive lock that lasts until every copy of the descriptor is closed. Returns the
- * descriptor, or -1; FAULT_BUSY means that another process holds it.
+ * descriptor, or -1. FAULT_BUSY means that another process has the lock.
  */
 int files_lock(const char *path, bool wait, GError **error);

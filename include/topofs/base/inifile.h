@@ -1,4 +1,7 @@
-/* INI text, read by inih, whichever way that was built. Pure: the caller reads the file. */
+/*
+ * Parses INI text with inih, and gives the same result whichever options inih was built with. Pure:
+ * the caller reads the file.
+ */
 #pragma once
 
 #include "topofs/base/error.h"
@@ -17,5 +20,8 @@ typedef bool (*ini_entry_fn)(void *context, const struct ini_entry *entry, GErro
 bool inifile_parse(const char *origin, const char *text, size_t length, ini_entry_fn on_entry,
                    void *context, GError **error);
 
-/* A value that is not free text, without its trailing comment and quotes. The caller frees it. */
+/*
+ * Removes the trailing comment and the quotes from a value that is not free text, such as a number.
+ * The caller frees the result.
+ */
 char *inifile_plain_value(const char *value);

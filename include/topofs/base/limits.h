@@ -1,4 +1,4 @@
-/* The stated limits. They keep each record under ZooKeeper's 1 MB. */
+/* The limits that the manual states. They keep each record under ZooKeeper's 1 MB. */
 #pragma once
 
 #include "topofs/base/clock.h"
@@ -15,7 +15,7 @@ enum {
     LIMIT_BUNDLE_LIST_BYTES = 160 * KIB,
     LIMIT_INBOX_BYTES = 64 * MIB,
 
-    LIMIT_SNAPSHOT_BYTES = 128 * MIB, /* that one user's open files hold */
+    LIMIT_SNAPSHOT_BYTES = 128 * MIB, /* for all of one user's open files */
     LIMIT_LOG_BYTES = 64 * KIB,
     LIMIT_TROUBLE_BYTES = 256,
     LIMIT_ERRORS = 10,

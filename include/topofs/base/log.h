@@ -1,4 +1,7 @@
-/* The process's log: one line a message, escaped, on stderr or in syslog. Any thread may log. */
+/*
+ * The process's log, on stderr or in syslog. Each message is escaped to one line. Any thread may
+ * log.
+ */
 #pragma once
 
 #include <glib.h>

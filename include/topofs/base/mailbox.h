@@ -11,10 +11,11 @@ struct mailbox;
 struct mailbox *mailbox_new(GDestroyNotify free_message);
 void mailbox_free(struct mailbox *mailbox);
 
+/* Any thread may post. The message must not be NULL. */
 void mailbox_post(struct mailbox *mailbox, void *message);
 /* The oldest message, or NULL. Never blocks. */
 void *mailbox_take(struct mailbox *mailbox);
 
-/* Readable exactly while a message waits. */
+/* A descriptor that is readable exactly while the mailbox has a message. */
 int mailbox_fd(const struct mailbox *mailbox);
 void mailbox_wait(const struct mailbox *mailbox, msec deadline);

@@ -1,4 +1,4 @@
-/* Starting other processes, and knowing them again. */
+/* Child processes, signals and the service manager. */
 #pragma once
 
 #include "topofs/base/error.h"
@@ -22,9 +22,10 @@ struct spawn {
 };
 
 /*
- * Starts a program in its own session, with default signals and no descriptor but those named: a
- * child that kept the FUSE descriptor would hang the mount. Safe with threads. Returns -1 on
- * failure. A program that cannot be run exits with 127.
+ * Starts a program in its own session, with default signal actions. The child gets only the
+ * descriptors that `spawn` names, because one that kept the FUSE descriptor would hang the mount.
+ * It is safe to call with threads running. Returns -1 if fork fails; a child that cannot run the
+ * program exits with 127.
  */
 pid_t process_spawn(const struct spawn *spawn, GError **error);
 

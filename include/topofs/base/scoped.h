@@ -1,5 +1,4 @@
-/* Scoped clean-up for our own structs: `SCOPED(spec) *spec = ...` calls spec_free at scope's end.
- */
+/* `SCOPED(spec) *spec = ...` calls spec_free at the end of the scope, as g_autoptr would. */
 #pragma once
 
 #define SCOPED(type) __attribute__((cleanup(type##_scope_end))) struct type

@@ -1,4 +1,7 @@
-/* The settings of both programs. Each is `-o key=value` and an INI key; `-o` wins. */
+/*
+ * The settings of topofs and topofs-supervisor. Each is both `-o key=value` and a key of the INI
+ * file, and `-o` wins.
+ */
 #pragma once
 
 #include "topofs/base/clock.h"
@@ -48,17 +51,20 @@ struct settings {
 void settings_init(struct settings *settings);
 void settings_clear(struct settings *settings);
 
-/* Takes the sections in `scope`. The others are checked too, so that one file serves a cluster. */
+/*
+ * Applies the sections in `scope`. It checks the others too, since one file can serve both
+ * programs.
+ */
 bool settings_read_file(struct settings *settings, enum settings_scope scope, const char *path,
                         GError **error);
-/* One "key=value", or a bare "key" for a switch. */
+/* Applies one "key=value", or a bare "key" for a switch. */
 bool settings_apply(struct settings *settings, enum settings_scope scope, const char *option,
                     GError **error);
 
 /* Changes a default: applies "key=value" unless the user gave that key. */
 void settings_preset(struct settings *settings, const char *option);
 
-/* Cuts "a=1,b" at its commas, which "\," escapes, and adds the pieces to `options`. */
+/* Splits "a=1,b" at its commas and adds the pieces to `options`. "\," is a literal comma. */
 void settings_split(const char *list, GPtrArray *options);
 /* Adds "-o", "key=value" to `argv` for each given setting in `scope`. */
 void settings_to_arguments(const struct settings *settings, enum settings_scope scope,
@@ -67,7 +73,7 @@ void settings_to_arguments(const struct settings *settings, enum settings_scope 
 /* The table of settings for `-h`. */
 void settings_describe(enum settings_scope scope, GString *out);
 
-/* Ports as "7700-7715 7800", both ways. The array holds rising ints. */
+/* A list of slots is an array of rising ints. As text it is like "7700-7715 7800". */
 GArray *slots_parse(const char *text, GError **error);
 char *slots_format(const GArray *slots);
 bool slots_contain(const GArray *slots, int port);

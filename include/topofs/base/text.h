@@ -4,9 +4,12 @@
 #include "topofs/base/clock.h"
 #include "topofs/base/error.h"
 
-/* Seconds, with decimals or a unit (ms, s, m, h, d), rounded up. Over `limit` is FAULT_TOO_BIG. */
+/*
+ * Reads seconds, with decimals or a unit (ms, s, m, h, d), and rounds up to a millisecond. More
+ * than `limit` gives FAULT_TOO_BIG.
+ */
 bool text_parse_duration(const char *text, msec limit, msec *duration, GError **error);
-/* A whole number. Under `least` is FAULT_INVALID, and over `limit` is FAULT_TOO_BIG. */
+/* Reads a whole number. Under `least` gives FAULT_INVALID, and over `limit` FAULT_TOO_BIG. */
 bool text_parse_count(const char *text, int least, int limit, int *count, GError **error);
 
 /* Short text returned by value, for use within one expression: text_duration(d).text */
@@ -31,7 +34,10 @@ char *text_from_last_bytes(const char *bytes, size_t length, size_t limit);
 /* Whether a shell would take part of `text` for a variable, as in "$HOME" or "${A}". */
 bool text_names_variable(const char *text);
 
-/* Whether UTF-8 text starts or ends with what a web page adds: a curly quote or an odd space. */
+/*
+ * Whether UTF-8 text starts or ends with a curly quote or an unusual space, as text pasted from a
+ * web page may.
+ */
 bool text_has_pasted_edge(const char *text);
 
 /* The length of the byte order mark that some editors put before a text, or 0. */
