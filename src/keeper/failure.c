@@ -15,6 +15,14 @@ static msec delay_after(int failures)
     return MIN(delay, LONGEST_DELAY);
 }
 
+void failure_set_output(struct worker_report *report, const char *output)
+{
+    g_assert(report->exits->len > 0);
+    struct worker_exit *newest = report->exits->pdata[report->exits->len - 1];
+    g_free(newest->output);
+    newest->output = text_from_last_bytes(output, strlen(output), FAILURE_OUTPUT_BYTES);
+}
+
 msec failure_record(struct worker_report *report, msec wall, const char *how, const char *output)
 {
     /* The leader knows a new exit by its stamp, so a clock that is set back must not hide one. */
@@ -25,7 +33,7 @@ msec failure_record(struct worker_report *report, msec wall, const char *how, co
     struct worker_exit *added = worker_report_add_exit(report);
     added->stamp = wall;
     added->how = g_strdup(how);
-    added->output = text_from_last_bytes(output, strlen(output), FAILURE_OUTPUT_BYTES);
+    failure_set_output(report, output);
     if (report->exits->len > FAILURES_KEPT)
         g_ptr_array_remove_index(report->exits, 0);
 

@@ -1,7 +1,8 @@
 #include "topofs/keeper/keeper.h"
 
+#include "driver.h"
+#include "notify.h"
 #include "topofs/keeper/worker_log.h"
-#include "worker.h"
 
 #include "topofs/base/files.h"
 #include "topofs/base/text.h"
@@ -18,16 +19,16 @@
 
 enum {
     /* More than the socket's queue holds, and few enough that a flood starves nothing. */
-    NOTIFICATIONS_A_TURN = 1024,
+    MAX_NOTIFICATIONS_PER_POLL = 1024,
 };
 
 struct keeper {
     struct worker_config *config;
-    struct ward *ward;
+    struct driver *driver;
     int signals;
-    int notify;     /* or -1 */
-    int supervisor; /* or -1 */
-    bool unsent;    /* the supervisor has not had the latest report */
+    int notify;         /* or -1 */
+    int supervisor;     /* or -1 */
+    bool report_unsent; /* the supervisor has not had the latest report */
 };
 
 /* An abstract socket that the kernel names, since a path may be too long or out of reach. */
@@ -56,7 +57,30 @@ static bool is_from_worker(const struct keeper *keeper, const struct msghdr *mes
     return sender.uid == keeper->config->account->uid || sender.uid == 0;
 }
 
-static bool take_notification(struct keeper *keeper)
+/* The extension comes last, so that it applies to the timeout that the other lines leave running.
+ */
+static void handle_notification(struct keeper *keeper, const struct notification *notification)
+{
+    const struct {
+        bool is_present;
+        struct worker_event event;
+    } lines[] = {
+        { notification->status != NULL, { .kind = ON_MESSAGE, .text = notification->status } },
+        { notification->sets_watchdog,
+          { .kind = ON_WATCHDOG_SET, .duration = notification->watchdog } },
+        { notification->pings_watchdog, { .kind = ON_WATCHDOG_PING } },
+        { notification->triggers_watchdog, { .kind = ON_WATCHDOG_TRIGGER } },
+        { notification->ready, { .kind = ON_READY } },
+        { notification->extension > 0,
+          { .kind = ON_EXTEND_TIMEOUT, .duration = notification->extension } },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(lines); i++) {
+        if (lines[i].is_present)
+            driver_handle(keeper->driver, lines[i].event);
+    }
+}
+
+static bool read_notification(struct keeper *keeper)
 {
     char bytes[NOTIFY_DATAGRAM_BYTES];
     /* No room for descriptors, so the kernel closes them: systemd-notify waits for that. */
@@ -70,34 +94,34 @@ static bool take_notification(struct keeper *keeper)
     ssize_t length = recvmsg(keeper->notify, &message, 0);
     if (length > 0 && is_from_worker(keeper, &message)) {
         struct notification notification = notify_parse(bytes, (size_t)length);
-        ward_hear(keeper->ward, &notification);
+        handle_notification(keeper, &notification);
         g_free(notification.status);
     }
     return length >= 0;
 }
 
-static void take_notifications(struct keeper *keeper)
+static void read_notifications(struct keeper *keeper)
 {
-    for (int i = 0; i < NOTIFICATIONS_A_TURN && take_notification(keeper); i++)
+    for (int i = 0; i < MAX_NOTIFICATIONS_PER_POLL && read_notification(keeper); i++)
         continue;
 }
 
-static void take_output(struct keeper *keeper)
+static void read_output(struct keeper *keeper)
 {
-    ward_take_output(keeper->ward);
+    driver_read_output(keeper->driver);
 }
 
-static void take_signals(struct keeper *keeper)
+static void read_signals(struct keeper *keeper)
 {
     for (int number; (number = process_take_signal(keeper->signals));) {
         if (number == SIGCHLD)
-            ward_reap(keeper->ward);
+            driver_reap(keeper->driver);
         else
-            ward_dismiss(keeper->ward);
+            driver_handle(keeper->driver, (struct worker_event){ .kind = ON_STOP });
     }
 }
 
-static void take_commands(struct keeper *keeper)
+static void read_commands(struct keeper *keeper)
 {
     char word[64];
     ssize_t length = 0;
@@ -105,49 +129,51 @@ static void take_commands(struct keeper *keeper)
         word[length] = '\0';
         int status = text_find(word, TEXT_TABLE(status_names));
         if (status >= 0)
-            ward_set_status(keeper->ward, (enum status)status);
+            driver_handle(keeper->driver, (struct worker_event){ .kind = ON_STATUS,
+                                                                 .status = (enum status)status });
         else if (strcmp(word, KEEPER_STOP) == 0)
-            ward_dismiss(keeper->ward);
+            driver_handle(keeper->driver, (struct worker_event){ .kind = ON_STOP });
     }
     if (length == 0 || errno != EAGAIN)
         files_close(&keeper->supervisor);
 }
 
-static void take_connection(struct keeper *keeper)
+static void accept_supervisor(struct keeper *keeper)
 {
     int fd = accept4(KEEPER_LISTENER_FD, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0)
         return;
     files_close(&keeper->supervisor);
     keeper->supervisor = fd;
-    keeper->unsent = true;
+    keeper->report_unsent = true;
 }
 
 /* Never waits: a frozen supervisor must not delay a restart. */
 static void send_report(struct keeper *keeper)
 {
-    keeper->unsent |= ward_take_news(keeper->ward);
-    if (!keeper->unsent || keeper->supervisor < 0)
+    keeper->report_unsent |= driver_take_report_changed(keeper->driver);
+    if (!keeper->report_unsent || keeper->supervisor < 0)
         return;
     g_autoptr(GBytes) report = worker_report_encode(keeper->config->report);
     size_t length = 0;
     const void *bytes = g_bytes_get_data(report, &length);
-    keeper->unsent = send(keeper->supervisor, bytes, length, MSG_NOSIGNAL) < 0 && errno == EAGAIN;
+    keeper->report_unsent =
+        send(keeper->supervisor, bytes, length, MSG_NOSIGNAL) < 0 && errno == EAGAIN;
 }
 
-static void wait_and_take(struct keeper *keeper, msec deadline)
+static void poll_once(struct keeper *keeper, msec deadline)
 {
     /* Notifications come before signals, so that a run's last words are not the next one's. */
     const struct {
         int fd;
         short events;
-        void (*take)(struct keeper *keeper);
+        void (*on_ready)(struct keeper *keeper);
     } sources[] = {
-        { keeper->notify, POLLIN, take_notifications },
-        { ward_output_fd(keeper->ward), POLLIN, take_output },
-        { keeper->supervisor, keeper->unsent ? POLLIN | POLLOUT : POLLIN, take_commands },
-        { KEEPER_LISTENER_FD, POLLIN, take_connection },
-        { keeper->signals, POLLIN, take_signals },
+        { keeper->notify, POLLIN, read_notifications },
+        { driver_output_fd(keeper->driver), POLLIN, read_output },
+        { keeper->supervisor, keeper->report_unsent ? POLLIN | POLLOUT : POLLIN, read_commands },
+        { KEEPER_LISTENER_FD, POLLIN, accept_supervisor },
+        { keeper->signals, POLLIN, read_signals },
     };
     struct pollfd polled[G_N_ELEMENTS(sources)];
     for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
@@ -155,11 +181,11 @@ static void wait_and_take(struct keeper *keeper, msec deadline)
     poll(polled, G_N_ELEMENTS(polled), clock_poll_timeout(deadline));
     for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
         if (polled[i].revents)
-            sources[i].take(keeper);
+            sources[i].on_ready(keeper);
     }
 }
 
-static bool keep(struct worker_config *config, GError **error)
+static bool run_worker(struct worker_config *config, GError **error)
 {
     static const int signals[] = { SIGCHLD, SIGTERM, SIGINT, SIGHUP, 0 };
     struct keeper keeper = {
@@ -175,14 +201,14 @@ static bool keep(struct worker_config *config, GError **error)
     if (config->spec->heartbeat == HEARTBEAT_NOTIFY &&
         !open_notify_socket(&keeper, &notify_socket, error))
         return false;
-    keeper.ward = ward_new(config, KEEPER_LOCK_FD, notify_socket);
+    keeper.driver = driver_new(config, KEEPER_LOCK_FD, notify_socket);
 
-    while (!ward_is_gone(keeper.ward)) {
-        msec deadline = ward_advance(keeper.ward);
+    while (!driver_is_done(keeper.driver)) {
+        msec deadline = driver_run_timers(keeper.driver);
         send_report(&keeper);
-        wait_and_take(&keeper, deadline);
+        poll_once(&keeper, deadline);
     }
-    ward_free(keeper.ward);
+    driver_free(keeper.driver);
     return true;
 }
 
@@ -195,7 +221,7 @@ int keeper_main(const char *slot_folder)
         return EXIT_FAILURE;
 
     g_autoptr(GError) error = NULL;
-    if (!keep(config, &error)) {
+    if (!run_worker(config, &error)) {
         struct worker_log *log = worker_log_open(config->log);
         worker_log_mark(log, "%s", error->message);
         worker_log_close(log);

@@ -29,8 +29,8 @@ static void take_line(struct notification *notification, const char *line, size_
     if (length > 0 && line[length - 1] == '\r')
         length--;
     notification->ready |= line_is(line, length, "READY=1");
-    notification->alive |= line_is(line, length, "WATCHDOG=1");
-    notification->give_up |= line_is(line, length, "WATCHDOG=trigger");
+    notification->pings_watchdog |= line_is(line, length, "WATCHDOG=1");
+    notification->triggers_watchdog |= line_is(line, length, "WATCHDOG=trigger");
     notification->sets_watchdog |=
         take_microseconds(line, length, "WATCHDOG_USEC=", &notification->watchdog);
     take_microseconds(line, length, "EXTEND_TIMEOUT_USEC=", &notification->extension);

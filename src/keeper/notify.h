@@ -12,13 +12,13 @@ enum {
 };
 
 struct notification {
-    bool ready;         /* READY=1 */
-    bool alive;         /* WATCHDOG=1 */
-    bool give_up;       /* WATCHDOG=trigger */
-    bool sets_watchdog; /* WATCHDOG_USEC= */
-    msec watchdog;      /* 0 turns it off */
-    msec extension;     /* EXTEND_TIMEOUT_USEC=, or 0 */
-    char *status;       /* the last STATUS=, as UTF-8 that the caller frees; or NULL */
+    bool ready;             /* READY=1 */
+    bool pings_watchdog;    /* WATCHDOG=1 */
+    bool triggers_watchdog; /* WATCHDOG=trigger */
+    bool sets_watchdog;     /* WATCHDOG_USEC= */
+    msec watchdog;          /* 0 turns it off */
+    msec extension;         /* EXTEND_TIMEOUT_USEC=, or 0 */
+    char *status;           /* the last STATUS=, as UTF-8 that the caller frees; or NULL */
 };
 
 /* Takes any bytes, and passes over the lines that it does not know. */

@@ -1,419 +1,517 @@
+/* The transitions of a worker's life. Start reading at the table, near the end. Pure. */
 #include "worker.h"
 
-#include "launch.h"
 #include "topofs/keeper/failure.h"
-#include "topofs/keeper/process_tree.h"
-#include "topofs/keeper/worker_log.h"
 
-#include "topofs/base/files.h"
-#include "topofs/base/limits.h"
-#include "topofs/base/text.h"
-
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-/* A process can fork between our listing and our signal. */
-#define KILL_AGAIN_AFTER (SECOND / 10)
-#define WRITE_AGAIN_AFTER SECOND
-/* For the supervisor to make a working folder again. It may be away, or too old to do that. */
-#define FILES_PATIENCE (2 * SECOND)
-#define LOOK_FOR_FILES_AFTER (SECOND / 50)
-
-enum {
-    OUTPUT_CHUNK = 16 * KIB,
-    /* A pipe holds at most 1 MiB, and a descendant that keeps writing must not hold us. */
-    LAST_CHUNKS = MIB / OUTPUT_CHUNK,
-};
-
-enum phase {
-    PHASE_VACANT, /* no process at all */
-    PHASE_ALIVE,
-    PHASE_ENDING, /* until the last descendant is gone */
-};
-
-struct ward {
-    struct worker_config *config;
-    const struct spec *spec;
-    struct worker_report *report;
-    struct launch launch;
-    struct worker_log *log;
-    int output; /* of this run or the last, or -1 */
-
-    enum phase phase;
-    bool dismissed;
-    bool paused; /* as this run was last told */
-    bool news;
-    msec start_at;           /* while vacant */
-    msec kill_at;            /* while ending */
-    msec write_status_at;    /* NEVER while the file is right */
-    msec files_missed_since; /* or NEVER */
-    msec ready_at;
-    msec watchdog;       /* of this run, which may change it; 0 for none */
-    msec extended_until; /* the watchdog waits until then, as the worker asked */
-    msec heard;          /* its last sign of life */
-    msec slowest_start;  /* of the runs that became ready, or NEVER */
-};
-
-/* Tries again later if it fails, and reports the cause meanwhile. Returns whether there is a file.
+/* SIGKILL is repeated, since a process can fork between our listing of /proc and our signal. */
+#define KILL_INTERVAL (SECOND / 10)
+/*
+ * How long a launch waits for the supervisor to restore a lost working folder. The supervisor may
+ * be down, or of a release that does not do that.
  */
-static bool write_status(struct ward *ward)
+#define FILES_TIMEOUT (2 * SECOND)
+#define FILES_POLL_INTERVAL (SECOND / 50)
+
+/* The inputs and the output of one call of worker_step. */
+struct worker_transition {
+    struct worker *worker;
+    const struct worker_event *event;
+    struct moment now;
+    struct worker_actions actions;
+};
+
+static void emit(struct worker_transition *step, struct worker_action action)
 {
-    const struct worker_config *config = ward->config;
-    g_autofree char *path = g_build_filename(config->folder, WORKER_STATUS, NULL);
-    g_autofree char *text = g_strconcat(status_names[config->status], "\n", NULL);
-    g_autoptr(GError) error = NULL;
-    bool written = files_replace(path, text, 0644, false, &error);
-    ward->write_status_at = written ? NEVER : clock_steady() + WRITE_AGAIN_AFTER;
-    ward->news |= worker_report_set_trouble(ward->report, written ? NULL : error->message);
-    return written || access(path, F_OK) == 0;
+    g_assert(step->actions.count < WORKER_MAX_ACTIONS);
+    step->actions.list[step->actions.count++] = action;
 }
 
-struct ward *ward_new(struct worker_config *config, int record_fd, const char *notify_socket)
+static void emit_signal(struct worker_transition *step, enum worker_action_kind kind, int number)
 {
-    struct ward *ward = g_new(struct ward, 1);
-    *ward = (struct ward){
-        .config = config,
-        .spec = config->spec,
-        .report = config->report,
-        .launch = { .config = config,
-                    .output = -1,
-                    .record = record_fd,
-                    .notify_socket = notify_socket },
-        .log = worker_log_open(config->log),
-        .output = -1,
-        .write_status_at = NEVER,
-        .files_missed_since = NEVER,
-        .slowest_start = NEVER,
-    };
-    return ward;
+    pid_t pid = step->worker->report->pid;
+    /* kill() would take 0 for the keeper's own process group. */
+    g_assert(kind == ACTION_SIGNAL_TREE || pid > 0);
+    emit(step, (struct worker_action){ .kind = kind, .pid = pid, .signal = number });
 }
 
-static void close_pipe(struct ward *ward)
+static void emit_sigterm(struct worker_transition *step, enum worker_action_kind kind)
 {
-    files_close(&ward->output);
-    files_close(&ward->launch.output);
+    emit_signal(step, kind, SIGTERM);
+    /* A process that SIGSTOP has stopped would not act on SIGTERM. */
+    emit_signal(step, kind, SIGCONT);
 }
 
-void ward_free(struct ward *ward)
+static void emit_log(struct worker_transition *step, enum worker_action_kind kind)
 {
-    close_pipe(ward);
-    worker_log_close(ward->log);
-    g_free(ward);
+    emit(step, (struct worker_action){
+                   .kind = kind, .pid = step->worker->report->pid, .how = step->event->text });
 }
 
-int ward_output_fd(const struct ward *ward)
+/* The report, for a transition that changes it. */
+static struct worker_report *edit_report(struct worker_transition *step)
 {
-    return ward->output;
+    step->actions.report_changed = true;
+    return step->worker->report;
 }
 
-bool ward_take_output(struct ward *ward)
+/* Deadlines of a run that is starting or running. Each is NEVER where it does not apply. */
+
+static msec ready_deadline(const struct worker *worker)
 {
-    char chunk[OUTPUT_CHUNK];
-    ssize_t length = read(ward->output, chunk, sizeof chunk);
-    if (length > 0)
-        worker_log_append(ward->log, chunk, (size_t)length);
-    return length > 0;
+    if (worker->phase != PHASE_STARTING || worker->spec->heartbeat != HEARTBEAT_PROCESS)
+        return NEVER;
+    return worker->report->started + worker->spec->ready_after;
 }
 
-static void drain_output(struct ward *ward)
+static msec stable_deadline(const struct worker *worker)
 {
-    for (int i = 0; i < LAST_CHUNKS && ward_take_output(ward); i++)
-        continue;
+    if (worker->phase != PHASE_RUNNING || worker->report->stable)
+        return NEVER;
+    /*
+     * A worker that notifies counts from READY=1, since a slow start proves nothing. Of a plain
+     * process we know only that it lasts, so it counts from its launch.
+     */
+    bool is_plain = worker->spec->heartbeat == HEARTBEAT_PROCESS;
+    return (is_plain ? worker->report->started : worker->ready_at) + worker->spec->stable_after;
 }
 
-static void note_failure(struct ward *ward, const char *how, const char *output)
+/* The leader times out a first start. A later start that hangs is ours to time out. */
+static msec restart_deadline(const struct worker *worker)
 {
-    ward->start_at = clock_steady() + failure_record(ward->report, clock_wall(), how, output);
-    ward->news = true;
-}
-
-static void fail_run(struct ward *ward, const char *how)
-{
-    drain_output(ward);
-    g_autofree char *output = worker_log_last_output(ward->log);
-    note_failure(ward, how, output);
-}
-
-/* A new one for each run, since a run may leave it non-blocking, or smaller. */
-static bool open_pipe(struct ward *ward, GError **error)
-{
-    drain_output(ward);
-    close_pipe(ward);
-    int ends[2] = { -1, -1 };
-    /* The pipe is the worker's, or it could not open /dev/stdout. */
-    bool opened = pipe2(ends, O_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&
-                  account_give(ward->config->account, ends[1]);
-    ward->output = ends[0];
-    ward->launch.output = ends[1];
-    return opened || fail_errno(error, "cannot make a pipe for the worker's output");
-}
-
-static bool awaits_files(struct ward *ward, msec now)
-{
-    ward->files_missed_since = MIN(ward->files_missed_since, now);
-    if (worker_config_lacks_files(ward->config) &&
-        now < ward->files_missed_since + FILES_PATIENCE) {
-        ward->start_at = now + LOOK_FOR_FILES_AFTER;
-        return true;
-    }
-    ward->files_missed_since = NEVER;
-    return false;
-}
-
-static void start_run(struct ward *ward)
-{
-    struct worker_report *report = ward->report;
-    if (!write_status(ward)) {
-        note_failure(ward, "launch", report->trouble);
-        return;
-    }
-
-    g_autoptr(GError) error = NULL;
-    pid_t pid = open_pipe(ward, &error) ? launch_worker(&ward->launch, &error) : -1;
-    if (pid < 0) {
-        note_failure(ward, "launch", error->message);
-        return;
-    }
-    ward->phase = PHASE_ALIVE;
-    ward->paused = false;
-    ward->watchdog = ward->spec->watchdog;
-    ward->extended_until = report->extended_until = 0;
-    ward->news = true;
-    report->pid = pid;
-    report->started = clock_steady();
-    g_clear_pointer(&report->message, g_free);
-    worker_log_mark(ward->log, "started version %d on port %d as pid %d", ward->config->version,
-                    report->port, pid);
-}
-
-static void end_run(struct ward *ward)
-{
-    ward->phase = PHASE_ENDING;
-    ward->kill_at = clock_steady() + ward->spec->stop_timeout;
-    ward->news = true;
-    kill(ward->report->pid, SIGTERM);
-    /* A stopped process would not act on it. */
-    kill(ward->report->pid, SIGCONT);
-}
-
-static void end_silent_run(struct ward *ward)
-{
-    fail_run(ward, "watchdog");
-    worker_log_mark(ward->log, "the watchdog stops pid %d", ward->report->pid);
-    end_run(ward);
-}
-
-static void become_ready(struct ward *ward)
-{
-    ward->ready_at = ward->heard = clock_steady();
-    ward->extended_until = ward->report->extended_until = 0;
-    msec took = ward->heard - ward->report->started;
-    if (ward->slowest_start == NEVER || took > ward->slowest_start)
-        ward->slowest_start = took;
-    ward->report->state = WORKER_RUNNING;
-    ward->news = true;
-}
-
-static void hear_from_run(struct ward *ward, const struct notification *notification)
-{
-    if (notification->sets_watchdog)
-        ward->watchdog = notification->watchdog;
-    if (notification->alive || notification->sets_watchdog) {
-        ward->heard = clock_steady();
-        ward->extended_until = 0;
-    }
-    if (notification->give_up)
-        end_silent_run(ward);
-    else if (notification->ready && ward->report->state != WORKER_RUNNING)
-        become_ready(ward);
-}
-
-/* Whichever runs now: that of its start, which the leader keeps, its watchdog, or its stop. */
-static void extend_timeout(struct ward *ward, msec until)
-{
-    struct worker_report *report = ward->report;
-    if (report->pid == 0)
-        return;
-    if (ward->phase == PHASE_ENDING) {
-        ward->kill_at = MAX(ward->kill_at, until);
-    } else if (report->state == WORKER_RUNNING) {
-        ward->extended_until = MAX(ward->extended_until, until);
-    } else {
-        report->extended_until = MAX(report->extended_until, until);
-        ward->news = true;
-    }
-}
-
-void ward_hear(struct ward *ward, const struct notification *notification)
-{
-    struct worker_report *report = ward->report;
-    if (notification->status && g_strcmp0(notification->status, report->message) != 0) {
-        g_free(report->message);
-        report->message = g_strdup(notification->status);
-        ward->news = true;
-    }
-    if (ward->phase == PHASE_ALIVE)
-        hear_from_run(ward, notification);
-    if (notification->extension)
-        extend_timeout(ward, clock_steady() + notification->extension);
-}
-
-static void on_main_exit(struct ward *ward, int wait_status)
-{
-    g_autofree char *how = failure_describe(wait_status);
-    bool asked = ward->phase == PHASE_ENDING;
-    if (asked) {
-        drain_output(ward);
-    } else {
-        fail_run(ward, how);
-        ward->phase = PHASE_ENDING;
-        ward->kill_at = clock_steady();
-    }
-    worker_log_mark(ward->log, "pid %d %s, exit=%s", ward->report->pid,
-                    asked ? "stopped" : "failed", how);
-    ward->report->pid = 0;
-    ward->news = true;
-}
-
-void ward_reap(struct ward *ward)
-{
-    bool main_exited = false;
-    int wait_status = 0;
-    pid_t child = 0;
-    while ((child = waitpid(-1, &wait_status, WNOHANG)) > 0) {
-        if (child == ward->report->pid) {
-            main_exited = true;
-            on_main_exit(ward, wait_status);
-        }
-    }
-    if (child < 0) {
-        ward->phase = PHASE_VACANT;
-    } else if (main_exited && clock_steady() < ward->kill_at) {
-        process_tree_signal(SIGTERM);
-        process_tree_signal(SIGCONT);
-    }
-}
-
-void ward_set_status(struct ward *ward, enum status status)
-{
-    if (status == ward->config->status)
-        return;
-    ward->config->status = status;
-    write_status(ward);
-}
-
-void ward_dismiss(struct ward *ward)
-{
-    ward->dismissed = true;
-    ward->report->state = WORKER_STOPPING;
-    ward->news = true;
-    if (ward->phase == PHASE_ALIVE)
-        end_run(ward);
-}
-
-/* Only once it runs: before that, it may not handle the signal yet. */
-static void follow_status(struct ward *ward)
-{
-    bool pause = ward->config->status != STATUS_ACTIVE;
-    if (pause == ward->paused || ward->report->state != WORKER_RUNNING)
-        return;
-    ward->paused = pause;
-    ward->heard = clock_steady();
-
-    int number = pause ? ward->spec->pause_signal : ward->spec->resume_signal;
-    if (number) {
-        kill(ward->report->pid, number);
-    } else if (!pause && ward->spec->pause_signal) {
-        ward->report->state = ward->report->failures ? WORKER_RESTARTING : WORKER_STARTING;
-        ward->report->stable = false;
-        end_run(ward);
-    }
-}
-
-static msec ready_due(const struct ward *ward)
-{
-    bool waits =
-        ward->spec->heartbeat == HEARTBEAT_PROCESS && ward->report->state != WORKER_RUNNING;
-    return waits ? ward->report->started + ward->spec->ready_after : NEVER;
-}
-
-static msec stable_due(const struct ward *ward)
-{
-    bool waits = ward->report->state == WORKER_RUNNING && !ward->report->stable;
-    /* A slow start proves nothing. A plain process shows no more than that it lasts. */
+    if (worker->slowest_start == UNKNOWN)
+        return NEVER;
     msec since =
-        ward->spec->heartbeat == HEARTBEAT_PROCESS ? ward->report->started : ward->ready_at;
-    return waits ? since + ward->spec->stable_after : NEVER;
+        MAX(worker->watchdog_reset_at, worker->report->started + 2 * worker->slowest_start);
+    msec watchdog = MAX(worker->watchdog, worker->spec->watchdog);
+    return MAX(since + watchdog, worker->report->extended_until);
 }
 
-static msec watchdog_due(const struct ward *ward)
+static msec watchdog_deadline(const struct worker *worker)
 {
-    const struct spec *spec = ward->spec;
-    if (spec->heartbeat != HEARTBEAT_NOTIFY || (ward->paused && spec->pause_signal == SIGSTOP))
+    if (worker->spec->heartbeat != HEARTBEAT_NOTIFY)
         return NEVER;
-    if (ward->report->state == WORKER_RUNNING)
-        return ward->watchdog ? MAX(ward->heard + ward->watchdog, ward->extended_until) : NEVER;
-    /* The leader times a first start. A later one that hangs would otherwise wait for ever. */
-    if (ward->slowest_start == NEVER)
+    if (worker->phase == PHASE_STARTING)
+        return restart_deadline(worker);
+    bool is_frozen = worker->paused && worker->spec->pause_signal == SIGSTOP;
+    if (is_frozen || worker->watchdog == 0)
         return NEVER;
-    msec since = MAX(ward->heard, ward->report->started + 2 * ward->slowest_start);
-    return MAX(since + MAX(ward->watchdog, spec->watchdog), ward->report->extended_until);
+    return MAX(worker->watchdog_reset_at + worker->watchdog, worker->watchdog_extended_to);
 }
 
-static void tend_run(struct ward *ward, msec now)
+/* A run is paused only once it is ready, since before that it may not handle the signal yet. */
+static msec pause_deadline(const struct worker *worker)
 {
-    if (now >= watchdog_due(ward)) {
-        end_silent_run(ward);
+    bool should_pause = worker->status != STATUS_ACTIVE;
+    return worker->phase == PHASE_RUNNING && worker->paused != should_pause ? 0 : NEVER;
+}
+
+/* Launching. */
+
+static void launch_if_due(struct worker_transition *step)
+{
+    const struct worker *worker = step->worker;
+    msec now = step->now.steady;
+    if (now < worker->launch_at)
         return;
+    bool needs_files = now < MIN(worker->files_missing_since, now) + FILES_TIMEOUT;
+    emit(step, (struct worker_action){ .kind = ACTION_LAUNCH, .needs_files = needs_files });
+}
+
+static void wait_for_files(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    worker->files_missing_since = MIN(worker->files_missing_since, step->now.steady);
+    worker->launch_at = step->now.steady + FILES_POLL_INTERVAL;
+}
+
+static void begin_run(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    worker->phase = PHASE_STARTING;
+    worker->files_missing_since = NEVER;
+    worker->paused = false;
+    worker->watchdog = worker->spec->watchdog;
+    worker->watchdog_extended_to = 0;
+
+    struct worker_report *report = edit_report(step);
+    report->pid = step->event->pid;
+    report->started = step->now.steady;
+    report->extended_until = 0;
+    g_clear_pointer(&report->message, g_free);
+    emit_log(step, ACTION_LOG_STARTED);
+}
+
+static void back_off(struct worker_transition *step, const char *how, const char *output)
+{
+    msec delay = failure_record(edit_report(step), step->now.wall, how, output);
+    step->worker->launch_at = step->now.steady + delay;
+}
+
+static void fail_launch(struct worker_transition *step)
+{
+    step->worker->files_missing_since = NEVER;
+    back_off(step, "launch", step->event->text);
+}
+
+/* Ending a run. */
+
+static void terminate_run(struct worker_transition *step)
+{
+    step->worker->phase = PHASE_STOPPING;
+    step->worker->kill_at = step->now.steady + step->worker->spec->stop_timeout;
+    emit_sigterm(step, ACTION_SIGNAL);
+}
+
+static void extend_stop(struct worker_transition *step)
+{
+    step->worker->kill_at = MAX(step->worker->kill_at, step->now.steady + step->event->duration);
+}
+
+static void kill_if_due(struct worker_transition *step)
+{
+    if (step->now.steady < step->worker->kill_at)
+        return;
+    step->worker->kill_at = step->now.steady + KILL_INTERVAL;
+    emit_signal(step, ACTION_SIGNAL_TREE, SIGKILL);
+}
+
+static void end_run(struct worker_transition *step)
+{
+    step->worker->phase = step->worker->stop_requested ? PHASE_STOPPED : PHASE_WAITING;
+}
+
+static void forget_main_process(struct worker_transition *step)
+{
+    edit_report(step)->pid = 0;
+    if (step->event->has_descendants)
+        step->worker->phase = PHASE_CLEANING;
+    else
+        end_run(step);
+}
+
+/* Nobody asked for this exit, so any descendants are killed at once. */
+static void fail_run(struct worker_transition *step)
+{
+    back_off(step, step->event->text, "");
+    emit(step, (struct worker_action){ .kind = ACTION_SAVE_OUTPUT });
+    emit_log(step, ACTION_LOG_FAILED);
+    step->worker->kill_at = step->now.steady;
+    forget_main_process(step);
+}
+
+/* We asked for this exit, so any descendants get the rest of stop-timeout. */
+static void finish_stop(struct worker_transition *step)
+{
+    emit_log(step, ACTION_LOG_STOPPED);
+    forget_main_process(step);
+    if (step->event->has_descendants && step->now.steady < step->worker->kill_at)
+        emit_sigterm(step, ACTION_SIGNAL_TREE);
+}
+
+/* Readiness and the watchdog. */
+
+static void reset_watchdog(struct worker_transition *step)
+{
+    step->worker->watchdog_reset_at = step->now.steady;
+    step->worker->watchdog_extended_to = 0;
+}
+
+static void set_watchdog(struct worker_transition *step)
+{
+    step->worker->watchdog = step->event->duration;
+    reset_watchdog(step);
+}
+
+static void extend_watchdog(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    worker->watchdog_extended_to =
+        MAX(worker->watchdog_extended_to, step->now.steady + step->event->duration);
+}
+
+static void fire_watchdog(struct worker_transition *step)
+{
+    back_off(step, "watchdog", "");
+    emit(step, (struct worker_action){ .kind = ACTION_SAVE_OUTPUT });
+    emit_log(step, ACTION_LOG_WATCHDOG);
+    terminate_run(step);
+}
+
+/* This goes in the report, since it is the leader that applies launch-timeout. */
+static void extend_start(struct worker_transition *step)
+{
+    struct worker_report *report = edit_report(step);
+    report->extended_until = MAX(report->extended_until, step->now.steady + step->event->duration);
+}
+
+static void become_ready(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    struct worker_report *report = edit_report(step);
+    worker->phase = PHASE_RUNNING;
+    worker->ready_at = step->now.steady;
+    worker->slowest_start = MAX(worker->slowest_start, worker->ready_at - report->started);
+    reset_watchdog(step);
+    report->state = WORKER_RUNNING;
+    report->extended_until = 0;
+}
+
+static void become_stable(struct worker_transition *step)
+{
+    struct worker_report *report = edit_report(step);
+    report->stable = true;
+    report->failures = 0;
+}
+
+static void set_message(struct worker_transition *step)
+{
+    if (g_strcmp0(step->event->text, step->worker->report->message) == 0)
+        return;
+    struct worker_report *report = edit_report(step);
+    g_free(report->message);
+    report->message = g_strdup(step->event->text);
+}
+
+/* Pausing. */
+
+/* The signal waits for the next ON_TIMER, so a pause that is undone before then sends none. */
+static void set_status(struct worker_transition *step)
+{
+    if (step->event->status == step->worker->status)
+        return;
+    step->worker->status = step->event->status;
+    emit(step, (struct worker_action){ .kind = ACTION_WRITE_STATUS });
+}
+
+static void pause_or_resume(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    const struct spec *spec = worker->spec;
+    worker->paused = !worker->paused;
+    worker->watchdog_reset_at = step->now.steady;
+
+    int number = worker->paused ? spec->pause_signal : spec->resume_signal;
+    if (number) {
+        emit_signal(step, ACTION_SIGNAL, number);
+    } else if (!worker->paused && spec->pause_signal) {
+        /* With no resume-signal, only a new run undoes the pause. That is not a failure. */
+        struct worker_report *report = edit_report(step);
+        report->state = report->failures ? WORKER_RESTARTING : WORKER_STARTING;
+        report->stable = false;
+        terminate_run(step);
     }
-    if (now >= ready_due(ward))
-        become_ready(ward);
-    if (now >= stable_due(ward)) {
-        ward->report->stable = true;
-        ward->report->failures = 0;
-        ward->news = true;
+}
+
+static void check_run(struct worker_transition *step)
+{
+    const struct worker *worker = step->worker;
+    msec now = step->now.steady;
+    if (now >= watchdog_deadline(worker))
+        fire_watchdog(step);
+    if (now >= ready_deadline(worker))
+        become_ready(step);
+    if (now >= stable_deadline(worker))
+        become_stable(step);
+    if (now >= pause_deadline(worker))
+        pause_or_resume(step);
+}
+
+/* Stopping for good. */
+
+static void request_stop(struct worker_transition *step)
+{
+    step->worker->stop_requested = true;
+    edit_report(step)->state = WORKER_STOPPING;
+}
+
+static void stop_run(struct worker_transition *step)
+{
+    request_stop(step);
+    terminate_run(step);
+}
+
+static void stop_at_once(struct worker_transition *step)
+{
+    request_stop(step);
+    step->worker->phase = PHASE_STOPPED;
+}
+
+static void ignore(G_GNUC_UNUSED struct worker_transition *step)
+{
+}
+
+static void impossible(struct worker_transition *step)
+{
+    g_error("worker event %d cannot come in phase %d", step->event->kind, step->worker->phase);
+}
+
+typedef void (*worker_transition_fn)(struct worker_transition *step);
+
+/* Every cell is filled in, so that a new event or phase forces a decision for each pair. */
+/* clang-format off */
+static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] = {
+    [PHASE_WAITING] = {
+        [ON_TIMER]            = launch_if_due,
+        [ON_LAUNCHED]         = begin_run,
+        [ON_LAUNCH_FAILED]    = fail_launch,
+        [ON_FILES_MISSING]    = wait_for_files,
+        [ON_MESSAGE]          = set_message,
+        [ON_READY]            = ignore,
+        [ON_WATCHDOG_PING]    = ignore,
+        [ON_WATCHDOG_SET]     = ignore,
+        [ON_WATCHDOG_TRIGGER] = ignore,
+        [ON_EXTEND_TIMEOUT]   = ignore,
+        [ON_EXIT]             = impossible,
+        [ON_NO_CHILDREN]      = ignore,
+        [ON_STATUS]           = set_status,
+        [ON_STOP]             = stop_at_once,
+    },
+    [PHASE_STARTING] = {
+        [ON_TIMER]            = check_run,
+        [ON_LAUNCHED]         = impossible,
+        [ON_LAUNCH_FAILED]    = impossible,
+        [ON_FILES_MISSING]    = impossible,
+        [ON_MESSAGE]          = set_message,
+        [ON_READY]            = become_ready,
+        [ON_WATCHDOG_PING]    = reset_watchdog,
+        [ON_WATCHDOG_SET]     = set_watchdog,
+        [ON_WATCHDOG_TRIGGER] = fire_watchdog,
+        [ON_EXTEND_TIMEOUT]   = extend_start,
+        [ON_EXIT]             = fail_run,
+        [ON_NO_CHILDREN]      = impossible,
+        [ON_STATUS]           = set_status,
+        [ON_STOP]             = stop_run,
+    },
+    [PHASE_RUNNING] = {
+        [ON_TIMER]            = check_run,
+        [ON_LAUNCHED]         = impossible,
+        [ON_LAUNCH_FAILED]    = impossible,
+        [ON_FILES_MISSING]    = impossible,
+        [ON_MESSAGE]          = set_message,
+        [ON_READY]            = ignore,
+        [ON_WATCHDOG_PING]    = reset_watchdog,
+        [ON_WATCHDOG_SET]     = set_watchdog,
+        [ON_WATCHDOG_TRIGGER] = fire_watchdog,
+        [ON_EXTEND_TIMEOUT]   = extend_watchdog,
+        [ON_EXIT]             = fail_run,
+        [ON_NO_CHILDREN]      = impossible,
+        [ON_STATUS]           = set_status,
+        [ON_STOP]             = stop_run,
+    },
+    [PHASE_STOPPING] = {
+        [ON_TIMER]            = kill_if_due,
+        [ON_LAUNCHED]         = impossible,
+        [ON_LAUNCH_FAILED]    = impossible,
+        [ON_FILES_MISSING]    = impossible,
+        [ON_MESSAGE]          = set_message,
+        [ON_READY]            = ignore,
+        [ON_WATCHDOG_PING]    = ignore,
+        [ON_WATCHDOG_SET]     = ignore,
+        [ON_WATCHDOG_TRIGGER] = ignore,
+        [ON_EXTEND_TIMEOUT]   = extend_stop,
+        [ON_EXIT]             = finish_stop,
+        [ON_NO_CHILDREN]      = impossible,
+        [ON_STATUS]           = set_status,
+        [ON_STOP]             = request_stop,
+    },
+    [PHASE_CLEANING] = {
+        [ON_TIMER]            = kill_if_due,
+        [ON_LAUNCHED]         = impossible,
+        [ON_LAUNCH_FAILED]    = impossible,
+        [ON_FILES_MISSING]    = impossible,
+        [ON_MESSAGE]          = set_message,
+        [ON_READY]            = ignore,
+        [ON_WATCHDOG_PING]    = ignore,
+        [ON_WATCHDOG_SET]     = ignore,
+        [ON_WATCHDOG_TRIGGER] = ignore,
+        [ON_EXTEND_TIMEOUT]   = ignore,
+        [ON_EXIT]             = impossible,
+        [ON_NO_CHILDREN]      = end_run,
+        [ON_STATUS]           = set_status,
+        [ON_STOP]             = request_stop,
+    },
+    [PHASE_STOPPED] = {
+        [ON_TIMER]            = ignore,
+        [ON_LAUNCHED]         = impossible,
+        [ON_LAUNCH_FAILED]    = impossible,
+        [ON_FILES_MISSING]    = impossible,
+        [ON_MESSAGE]          = ignore,
+        [ON_READY]            = ignore,
+        [ON_WATCHDOG_PING]    = ignore,
+        [ON_WATCHDOG_SET]     = ignore,
+        [ON_WATCHDOG_TRIGGER] = ignore,
+        [ON_EXTEND_TIMEOUT]   = ignore,
+        [ON_EXIT]             = impossible,
+        [ON_NO_CHILDREN]      = ignore,
+        [ON_STATUS]           = ignore,
+        [ON_STOP]             = ignore,
+    },
+};
+/* clang-format on */
+
+static void assert_invariants(const struct worker *worker)
+{
+    enum worker_phase phase = worker->phase;
+    bool is_live = phase == PHASE_STARTING || phase == PHASE_RUNNING;
+    g_assert((worker->report->pid > 0) == (is_live || phase == PHASE_STOPPING));
+    if (worker->stop_requested)
+        g_assert(worker->report->state == WORKER_STOPPING && !is_live && phase != PHASE_WAITING);
+    else
+        g_assert(phase != PHASE_STOPPED);
+}
+
+void worker_init(struct worker *worker, const struct spec *spec, struct worker_report *report,
+                 enum status status)
+{
+    *worker = (struct worker){
+        .spec = spec,
+        .report = report,
+        .phase = PHASE_WAITING,
+        .status = status,
+        .slowest_start = UNKNOWN,
+        .files_missing_since = NEVER,
+    };
+    /* The report was read from disk, and a pid in it cannot be our child's. */
+    report->pid = 0;
+}
+
+struct worker_actions worker_step(struct worker *worker, const struct worker_event *event,
+                                  struct moment now)
+{
+    struct worker_transition step = { .worker = worker, .event = event, .now = now };
+    worker_transition_fn transition = transitions[worker->phase][event->kind];
+    g_assert(transition);
+    transition(&step);
+    assert_invariants(worker);
+    return step.actions;
+}
+
+static msec run_deadline(const struct worker *worker)
+{
+    msec progress = MIN(ready_deadline(worker), stable_deadline(worker));
+    msec signals = MIN(watchdog_deadline(worker), pause_deadline(worker));
+    return MIN(progress, signals);
+}
+
+msec worker_deadline(const struct worker *worker)
+{
+    switch (worker->phase) {
+    case PHASE_WAITING:
+        return worker->launch_at;
+    case PHASE_STARTING:
+    case PHASE_RUNNING:
+        return run_deadline(worker);
+    case PHASE_STOPPING:
+    case PHASE_CLEANING:
+        return worker->kill_at;
+    default:
+        return NEVER;
     }
-    follow_status(ward);
 }
 
-static msec next_due(const struct ward *ward)
+bool worker_accepts(const struct worker *worker, enum worker_event_kind kind)
 {
-    if (ward->phase == PHASE_VACANT)
-        return ward->start_at;
-    if (ward->phase == PHASE_ENDING)
-        return ward->kill_at;
-    msec milestone = MIN(ready_due(ward), stable_due(ward));
-    return MIN(milestone, watchdog_due(ward));
-}
-
-msec ward_advance(struct ward *ward)
-{
-    msec now = clock_steady();
-    if (now >= ward->write_status_at)
-        write_status(ward);
-    if (ward->phase == PHASE_ALIVE) {
-        tend_run(ward, now);
-    } else if (ward->phase == PHASE_ENDING && now >= ward->kill_at) {
-        process_tree_signal(SIGKILL);
-        ward->kill_at = now + KILL_AGAIN_AFTER;
-    } else if (ward->phase == PHASE_VACANT && !ward->dismissed && now >= ward->start_at &&
-               !awaits_files(ward, now)) {
-        start_run(ward);
-    }
-    msec due = next_due(ward);
-    return MIN(due, ward->write_status_at);
-}
-
-bool ward_take_news(struct ward *ward)
-{
-    bool news = ward->news;
-    ward->news = false;
-    return news;
-}
-
-bool ward_is_gone(const struct ward *ward)
-{
-    return ward->dismissed && ward->phase == PHASE_VACANT;
+    return transitions[worker->phase][kind] != impossible;
 }

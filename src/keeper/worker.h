@@ -1,33 +1,130 @@
 /*
- * The worker in a keeper's care: its runs, readiness, watchdog, pauses and end. The functions that
- * take news only note it or send a signal; ward_advance does what is then due.
+ * A worker's life as a state machine: launches, readiness, the watchdog, pauses, back-off and the
+ * stop. A run is one launch of the worker's command, with all the processes that it starts.
+ *
+ * worker_step takes an event and the time, and returns actions for the caller to perform. The
+ * keeper performs them on real processes, and the simulation on simulated ones. Pure.
  */
 #pragma once
 
-#include "notify.h"
-#include "topofs/keeper/worker_config.h"
+#include "topofs/records/records.h"
 
-struct ward;
+#include <sys/types.h>
 
-/* Borrows its arguments, and keeps the charter's report up to date. `notify_socket` may be NULL. */
-struct ward *ward_new(struct worker_config *config, int record_fd, const char *notify_socket);
-void ward_free(struct ward *ward);
+/* Finer than enum worker_state, which is what users see. */
+enum worker_phase {
+    PHASE_WAITING,  /* no process: before the first run, or between two */
+    PHASE_STARTING, /* the main process is alive, but not ready yet */
+    PHASE_RUNNING,
+    PHASE_STOPPING, /* the main process has been sent SIGTERM */
+    PHASE_CLEANING, /* the main process has exited, but some of its descendants have not */
+    PHASE_STOPPED,  /* for good, and no process is left */
+    PHASE_COUNT
+};
 
-/* Readable when there is something for ward_take_output. Each run has its own. */
-int ward_output_fd(const struct ward *ward);
-/* Returns whether there was any. */
-bool ward_take_output(struct ward *ward);
+enum worker_event_kind {
+    /* Time has passed. It must come at worker_deadline, and does no harm earlier. */
+    ON_TIMER,
 
-void ward_hear(struct ward *ward, const struct notification *notification);
-/* After SIGCHLD. */
-void ward_reap(struct ward *ward);
-void ward_set_status(struct ward *ward, enum status status);
-/* Stops the worker for good. */
-void ward_dismiss(struct ward *ward);
+    /* The answers to ACTION_LAUNCH. */
+    ON_LAUNCHED,      /* .pid */
+    ON_LAUNCH_FAILED, /* .text is the cause */
+    ON_FILES_MISSING,
 
-/* Returns when to call it again. */
-msec ward_advance(struct ward *ward);
-/* Whether the report has changed since the last call. */
-bool ward_take_news(struct ward *ward);
-/* Dismissed, and none of its processes is left. */
-bool ward_is_gone(const struct ward *ward);
+    /* From the notify socket. */
+    ON_MESSAGE, /* .text */
+    ON_READY,
+    ON_WATCHDOG_PING,
+    ON_WATCHDOG_SET, /* .duration, or 0 to turn it off */
+    ON_WATCHDOG_TRIGGER,
+    ON_EXTEND_TIMEOUT, /* .duration */
+
+    /* From waitpid(). */
+    ON_EXIT,        /* of the main process: .text is as "1" or "SIGSEGV", and .has_descendants */
+    ON_NO_CHILDREN, /* the keeper has no child left */
+
+    /* From the supervisor. */
+    ON_STATUS, /* .status */
+    ON_STOP,
+
+    WORKER_EVENT_COUNT
+};
+
+struct worker_event {
+    enum worker_event_kind kind;
+    pid_t pid;
+    const char *text;
+    msec duration;
+    bool has_descendants;
+    enum status status;
+};
+
+enum worker_action_kind {
+    /*
+     * Write the status file and start a run. This is always a step's last action, and the next
+     * event must be its answer. ON_FILES_MISSING is an answer only if .needs_files is set.
+     */
+    ACTION_LAUNCH,
+    ACTION_SIGNAL,       /* send .signal to .pid */
+    ACTION_SIGNAL_TREE,  /* send .signal to every process of the run */
+    ACTION_WRITE_STATUS, /* write the worker's `status` to its status file */
+    ACTION_SAVE_OUTPUT,  /* give the run's last output to failure_set_output */
+    /* Add a marker line about .pid to the worker's log. */
+    ACTION_LOG_STARTED,
+    ACTION_LOG_WATCHDOG,
+    ACTION_LOG_FAILED,  /* with .how */
+    ACTION_LOG_STOPPED, /* with .how */
+};
+
+struct worker_action {
+    enum worker_action_kind kind;
+    pid_t pid;
+    int signal;
+    const char *how; /* borrowed from the event */
+    bool needs_files;
+};
+
+enum {
+    WORKER_MAX_ACTIONS = 4
+};
+
+struct worker_actions {
+    struct worker_action list[WORKER_MAX_ACTIONS]; /* to be performed in order */
+    int count;
+    bool report_changed;
+};
+
+/* Callers may read it, but only worker_step changes it. Times are on the steady clock. */
+struct worker {
+    const struct spec *spec;
+    struct worker_report *report;
+    enum worker_phase phase;
+    enum status status; /* the worker is to be paused unless this is active */
+    bool stop_requested;
+    msec slowest_start; /* of the runs that became ready, or UNKNOWN */
+
+    /* While it is waiting. */
+    msec launch_at;
+    msec files_missing_since; /* or NEVER */
+
+    /* Of the current run. */
+    bool paused;
+    msec ready_at;
+    msec watchdog;             /* the run may change it; 0 for none */
+    msec watchdog_reset_at;    /* the watchdog counts from here */
+    msec watchdog_extended_to; /* the run asked the watchdog to wait until then; or 0 */
+    msec kill_at;              /* while it is stopping or cleaning */
+};
+
+/* Borrows `spec` and `report`, and keeps the report up to date. There is nothing to free. */
+void worker_init(struct worker *worker, const struct spec *spec, struct worker_report *report,
+                 enum status status);
+
+struct worker_actions worker_step(struct worker *worker, const struct worker_event *event,
+                                  struct moment now);
+
+/* When ON_TIMER is next due. It may be in the past, or NEVER. Any step may change it. */
+msec worker_deadline(const struct worker *worker);
+
+/* False for an event that only a bug in the caller could send now. worker_step aborts on those. */
+bool worker_accepts(const struct worker *worker, enum worker_event_kind kind);

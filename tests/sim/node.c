@@ -1,16 +1,49 @@
-/* A simulated supervisor and its workers: orders in, a report out. */
+/*
+ * A simulated supervisor, or node in Storm's terms: it reads orders and writes a report. Each of
+ * its workers runs the keeper's own state machine over a simulated program.
+ */
 #include "world.h"
 
+#include "topofs/keeper/failure.h"
+
 #include <inttypes.h>
+#include <signal.h>
 
 #define SESSION_TIMEOUT (2 * SECOND)
 #define BEAT_INTERVAL SECOND
 #define TIME_TO_CRASH (SECOND / 10)
 
 enum {
-    FIRST_PORT = 7700,
-    EXITS_REPORTED = 3,
+    FIRST_PORT = 7700
 };
+
+static struct process *process_new(const struct order *order, const struct spec *spec,
+                                   const struct placement *placement)
+{
+    struct process *process = g_new(struct process, 1);
+    *process = (struct process){
+        .spec = *spec,
+        .report = worker_report_new(),
+        .version = order->version,
+        .paused = order->status != STATUS_ACTIVE,
+        .executors = g_array_copy(placement->executors),
+        .behaviour = g_str_has_prefix(spec->command, "crash")  ? BEHAVIOUR_CRASH
+                     : g_str_has_prefix(spec->command, "hang") ? BEHAVIOUR_HANG
+                                                               : BEHAVIOUR_RUN,
+        .acts_at = NEVER,
+    };
+    /* The copy outlives `spec`, and the state machine reads only its numbers. */
+    process->spec.text = process->spec.command = NULL;
+    process->spec.directory = process->spec.env_file = NULL;
+    process->spec.components = process->spec.env = NULL;
+
+    process->report->port = order->port;
+    process->report->topology_id = g_strdup(order->topology_id);
+    process->report->worker = order->worker;
+    process->report->generation = order->generation;
+    worker_init(&process->worker, &process->spec, process->report, order->status);
+    return process;
+}
 
 static void process_free(struct process *process)
 {
@@ -62,54 +95,83 @@ static void on_notice(void *context, enum zk_notice notice, G_GNUC_UNUSED const 
 
 static bool crashes(const struct node *node, const struct process *process)
 {
-    return node->faulty || process->conduct == CONDUCT_CRASH;
+    return node->faulty || process->behaviour == BEHAVIOUR_CRASH;
 }
 
-static void begin_run(struct node *node, struct process *process)
+static void handle_event(struct node *node, struct process *process, struct worker_event event);
+
+static void launch(struct node *node, struct process *process)
 {
-    process->report->pid = ++node->starts;
-    process->report->started = sim.now;
-    process->next_change =
-        sim.now + (crashes(node, process) ? TIME_TO_CRASH : process->ready_after);
-    if (process->conduct == CONDUCT_HANG)
-        process->next_change = NEVER;
+    bool notifies =
+        process->spec.heartbeat == HEARTBEAT_NOTIFY && process->behaviour != BEHAVIOUR_HANG;
+    process->acts_at = crashes(node, process) ? sim.now + TIME_TO_CRASH
+                       : notifies             ? sim.now
+                                              : NEVER;
+    handle_event(node, process,
+                 (struct worker_event){ .kind = ON_LAUNCHED, .pid = ++node->starts });
+}
+
+/* A simulated program has no descendants and no log, and minds only SIGTERM and SIGKILL. */
+static void perform(struct node *node, struct process *process, const struct worker_action *action)
+{
+    if (action->kind == ACTION_LAUNCH)
+        launch(node, process);
+    else if (action->kind == ACTION_WRITE_STATUS)
+        process->paused = process->worker.status != STATUS_ACTIVE;
+    else if (action->kind == ACTION_SAVE_OUTPUT)
+        failure_set_output(process->report, "it broke\n");
+    else if (action->signal == SIGTERM)
+        process->acts_at = sim.now + node->stop_time;
+    else if (action->signal == SIGKILL)
+        process->acts_at = sim.now;
+}
+
+static void handle_event(struct node *node, struct process *process, struct worker_event event)
+{
+    struct moment now = { .steady = sim.now, .wall = sim.now };
+    struct worker_actions actions = worker_step(&process->worker, &event, now);
+    node->report_changed |= actions.report_changed;
+    for (int i = 0; i < actions.count; i++)
+        perform(node, process, &actions.list[i]);
+}
+
+static void exit_program(struct node *node, struct process *process, const char *how)
+{
+    process->acts_at = NEVER;
+    handle_event(node, process, (struct worker_event){ .kind = ON_EXIT, .text = how });
 }
 
 void node_fail_process(struct node *node, struct process *process)
 {
-    struct worker_report *report = process->report;
-    if (report->pid == 0 || report->state == WORKER_STOPPING)
-        return;
-    int64_t last = report->exits->len > 0
-                       ? ((struct worker_exit *)report->exits->pdata[report->exits->len - 1])->stamp
-                       : 0;
-    *worker_report_add_exit(report) =
-        (struct worker_exit){ MAX(sim.now, last + 1), g_strdup("1"), g_strdup("it broke\n") };
-    if (report->exits->len > EXITS_REPORTED)
-        g_ptr_array_remove_index(report->exits, 0);
-    process->next_change = sim.now + SECOND * MIN(report->failures * report->failures, 30);
-    report->state = WORKER_RESTARTING;
-    report->pid = 0;
-    report->stable = false;
-    report->restarts++;
-    report->failures++;
-    node->has_news = true;
+    if (process->worker.phase == PHASE_STARTING || process->worker.phase == PHASE_RUNNING)
+        exit_program(node, process, "1");
 }
 
-static void advance_process(struct node *node, struct process *process)
+/* What the worker's program does at `acts_at`. */
+static void run_program(struct node *node, struct process *process)
 {
-    struct worker_report *report = process->report;
-    if (report->pid == 0) {
-        begin_run(node, process);
-    } else if (report->state == WORKER_RUNNING) {
-        report->stable = true;
-        report->failures = 0;
-        process->next_change = NEVER;
-    } else if (crashes(node, process)) {
-        node_fail_process(node, process);
+    if (process->worker.phase == PHASE_STOPPING) {
+        exit_program(node, process, "SIGTERM");
+    } else if (process->worker.phase == PHASE_STARTING && crashes(node, process)) {
+        exit_program(node, process, "1");
     } else {
-        report->state = WORKER_RUNNING;
-        process->next_change = MAX(sim.now, report->started + process->stable_after);
+        process->acts_at = sim.now + MAX(process->spec.watchdog / 2, 1);
+        handle_event(node, process, (struct worker_event){ .kind = ON_READY });
+        handle_event(node, process, (struct worker_event){ .kind = ON_WATCHDOG_PING });
+    }
+}
+
+/* Does all that is due, and returns when more will be. */
+static msec advance_process(struct node *node, struct process *process)
+{
+    for (;;) {
+        msec deadline = worker_deadline(&process->worker);
+        if (sim.now >= process->acts_at)
+            run_program(node, process);
+        else if (sim.now >= deadline)
+            handle_event(node, process, (struct worker_event){ .kind = ON_TIMER });
+        else
+            return MIN(process->acts_at, deadline);
     }
 }
 
@@ -118,80 +180,64 @@ static msec advance_processes(struct node *node)
     msec next = NEVER;
     for (guint i = node->processes->len; i-- > 0;) {
         struct process *process = node->processes->pdata[i];
-        node->has_news |= sim.now >= process->next_change;
-        if (sim.now >= process->next_change && process->report->state == WORKER_STOPPING) {
+        msec due = advance_process(node, process);
+        next = MIN(next, due);
+        if (process->worker.phase == PHASE_STOPPED) {
             g_ptr_array_remove_index(node->processes, i);
-            continue;
+            node->report_changed = true;
         }
-        if (sim.now >= process->next_change)
-            advance_process(node, process);
-        next = MIN(next, process->next_change);
     }
     return next;
 }
 
-/* Decoded once for all the workers of one version, of which there may be a thousand. */
-struct supplies {
+/* The records that the last order needed. Decoding them for each of 1,000 workers is slow. */
+struct order_records {
     const struct order *order;
     struct spec *spec;
     struct assignment *assignment;
 };
 
-static void supplies_clear(struct supplies *supplies)
+static void order_records_clear(struct order_records *records)
 {
-    g_clear_pointer(&supplies->spec, spec_free);
-    g_clear_pointer(&supplies->assignment, assignment_free);
+    g_clear_pointer(&records->spec, spec_free);
+    g_clear_pointer(&records->assignment, assignment_free);
 }
 
-static void fetch(const struct node *node, const struct order *order, struct supplies *supplies)
+static void fetch_records(const struct node *node, const struct order *order,
+                          struct order_records *records)
 {
-    const struct order *last = supplies->order;
+    const struct order *last = records->order;
     if (last && last->source == order->source && strcmp(last->topology_id, order->topology_id) == 0)
         return;
-    supplies_clear(supplies);
+    order_records_clear(records);
     g_autofree char *spec_path =
         layout_version_path(FOLDER_SPECS, order->topology_id, order->source);
     g_autofree char *assignment_path = layout_path(FOLDER_ASSIGNMENTS, order->topology_id);
     const struct revision *spec = ensemble_get(spec_path, node->zk->seen);
     const struct revision *assignment = ensemble_get(assignment_path, node->zk->seen);
-    supplies->order = order;
-    supplies->spec = spec ? spec_decode(spec->data, NULL) : NULL;
-    supplies->assignment = assignment ? assignment_decode(assignment->data, NULL) : NULL;
+    records->order = order;
+    records->spec = spec ? spec_decode(spec->data, NULL) : NULL;
+    records->assignment = assignment ? assignment_decode(assignment->data, NULL) : NULL;
 }
 
-/* Does nothing if ZooKeeper has moved on from the order. */
-static void start_process(struct node *node, const struct order *order, struct supplies *supplies)
+/* Does nothing if the records in ZooKeeper no longer match the order. */
+static void start_process(struct node *node, const struct order *order,
+                          struct order_records *records)
 {
-    fetch(node, order, supplies);
-    const struct spec *spec = supplies->spec;
-    const struct assignment *assignment = supplies->assignment;
+    fetch_records(node, order, records);
+    const struct spec *spec = records->spec;
+    const struct assignment *assignment = records->assignment;
     const struct placement *placement =
         assignment ? assignment_find(assignment, order->worker) : NULL;
     if (!spec || !placement || placement->generation != order->generation)
         return;
 
-    struct process *process = g_new(struct process, 1);
-    *process = (struct process){
-        .report = worker_report_new(),
-        .version = order->version,
-        .paused = order->status != STATUS_ACTIVE,
-        .executors = g_array_copy(placement->executors),
-        .conduct = g_str_has_prefix(spec->command, "crash")  ? CONDUCT_CRASH
-                   : g_str_has_prefix(spec->command, "hang") ? CONDUCT_HANG
-                                                             : CONDUCT_RUN,
-        .ready_after = spec->heartbeat == HEARTBEAT_PROCESS ? spec->ready_after : 0,
-        .stable_after = spec->stable_after,
-    };
-    process->report->port = order->port;
-    process->report->topology_id = g_strdup(order->topology_id);
-    process->report->worker = order->worker;
-    process->report->generation = order->generation;
+    struct process *process = process_new(order, spec, placement);
     trace("%s starts %s/%d, generation %" PRId64, node->id, order->topology_id, order->worker,
           order->generation);
     check_new_process(node, process);
-    begin_run(node, process);
     g_ptr_array_add(node->processes, process);
-    node->has_news = true;
+    handle_event(node, process, (struct worker_event){ .kind = ON_TIMER });
 }
 
 static const struct order *order_of(const struct node *node, const struct process *process)
@@ -217,19 +263,20 @@ static void follow_orders(struct node *node)
 {
     EACH (struct process, process, node->processes) {
         const struct order *order = order_of(node, process);
-        process->paused = !order || order->status != STATUS_ACTIVE;
-        if (order || process->report->state == WORKER_STOPPING)
-            continue;
-        process->report->state = WORKER_STOPPING;
-        process->next_change = sim.now + node->stop_time;
-        node->stops++;
+        if (order) {
+            handle_event(node, process,
+                         (struct worker_event){ .kind = ON_STATUS, .status = order->status });
+        } else if (!process->worker.stop_requested) {
+            handle_event(node, process, (struct worker_event){ .kind = ON_STOP });
+            node->stops++;
+        }
     }
-    struct supplies supplies = { 0 };
+    struct order_records records = { 0 };
     EACH (const struct order, order, node->orders->workers) {
         if (!order->deferred && port_is_free(node, order->port))
-            start_process(node, order, &supplies);
+            start_process(node, order, &records);
     }
-    supplies_clear(&supplies);
+    order_records_clear(&records);
 }
 
 static void read_orders(struct node *node)
@@ -238,7 +285,7 @@ static void read_orders(struct node *node)
     ZK_NODE stored;
     zk_get(node->zk, path, true, &stored);
     node->orders_changed = false;
-    node->has_news = true;
+    node->report_changed = true;
     struct orders *orders = stored.data ? orders_decode(stored.data, NULL) : NULL;
     MUST(!orders || !node->orders || orders->seq >= node->orders->seq,
          "the orders of %s go back in time", node->id);
@@ -282,7 +329,7 @@ static void write_report(struct node *node)
                                 : zk_commit(node->zk, replace + !exists, 1 + (size_t)exists, NULL);
     if (result == ZK_OK)
         node->reported_in = node->zk->session;
-    node->has_news = false;
+    node->report_changed = false;
     node->next_beat = sim.now + BEAT_INTERVAL;
 }
 
@@ -298,9 +345,9 @@ msec node_step(struct node *node)
 
     if (node->orders_changed)
         read_orders(node);
-    if (node->orders && node->has_news)
+    if (node->orders && node->report_changed)
         follow_orders(node);
-    if (!node->has_news && sim.now < node->next_beat)
+    if (!node->report_changed && sim.now < node->next_beat)
         return MIN(MIN(next, change), node->next_beat);
     write_report(node);
     return sim.now;

@@ -150,7 +150,7 @@ static void test_launch_grace(void)
     expect_files_ok("submit a", "command = hang\nheartbeat = notify\n" TWO_EXECUTORS);
     world_run(59 * SECOND);
     g_assert_cmpint(shown("a")->health, ==, HEALTH_STARTING);
-    process_of("a", 0)->next_change = sim.now;
+    process_of("a", 0)->acts_at = sim.now;
     int64_t punctual = shown_worker("a", 0)->generation;
     world_run(13 * SECOND);
 

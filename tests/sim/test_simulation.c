@@ -26,10 +26,13 @@ static char *make_spec(int name)
                   : g_strdup_printf("[executors]\ncount = %d\nsplit = %d\n[tasks]\ncount = 6\n"
                                     "split = %d\n",
                                     1 + pick(4), 1 + pick(2), name + 1);
-    const char *conduct = one_in(8) ? "crash" : one_in(12) ? "hang" : "run";
-    return g_strdup_printf("command = %s %d\nworkers = %d\nmessage-timeout = %d\n"
+    const char *program = one_in(8) ? "crash" : one_in(12) ? "hang" : "run";
+    /* A plain process is ready as soon as it has lasted, so only one that notifies can hang. */
+    const char *heartbeat = strcmp(program, "hang") == 0 ? "notify" : "process";
+    return g_strdup_printf("command = %s %d\nheartbeat = %s\nworkers = %d\nmessage-timeout = %d\n"
                            "ready-after = 0.2\nstable-after = 0.5\nmax-unavailable = %d\n%s",
-                           conduct, pick(3), 1 + pick(4), pick(3), 1 + one_in(4), executors);
+                           program, pick(3), heartbeat, 1 + pick(4), pick(3), 1 + one_in(4),
+                           executors);
 }
 
 static char *make_command(int name)

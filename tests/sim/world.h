@@ -8,6 +8,7 @@
 #include "client.h"
 #include "sim.h"
 
+#include "../../src/keeper/worker.h"
 #include "../../src/native/engine.h"
 #include "../../src/native/timer.h"
 
@@ -51,43 +52,44 @@ struct mount {
     enum role role;
 };
 
-/* How a worker behaves, which its topology file's `command` says. */
-enum conduct {
-    CONDUCT_RUN,
-    CONDUCT_CRASH,
-    CONDUCT_HANG,
+/* What a worker's program does, as the first word of its topology file's `command` says. */
+enum program_behaviour {
+    BEHAVIOUR_RUN,
+    BEHAVIOUR_CRASH,
+    BEHAVIOUR_HANG, /* it never sends READY=1, which matters only with `heartbeat = notify` */
 };
 
+/* A worker on a node: its keeper's state, and its simulated program. */
 struct process {
+    struct worker worker;
+    struct spec spec; /* without its strings and arrays */
     struct worker_report *report;
     int version;
-    bool paused;
+    bool paused; /* as its status file says */
     GArray *executors;
-    enum conduct conduct;
-    msec ready_after;
-    msec stable_after;
-    msec next_change;
-    bool mute; /* it is left out of the reports */
+    enum program_behaviour behaviour;
+    msec acts_at; /* when the program next notifies or exits, or NEVER */
+    bool mute;    /* it is left out of the reports */
 };
 
 struct node {
     char *id;
     GArray *slots;
     GArray *blocked;
-    bool faulty; /* every worker crashes here */
-    msec stop_time;
+    bool faulty;         /* every worker crashes here */
+    msec stop_time;      /* how long a program takes to exit after SIGTERM */
     int64_t given_up_at; /* the seq at which it was last declared lost */
 
     struct zk *zk; /* NULL while it is down */
     msec restart_at;
     struct orders *orders;
     bool orders_changed;
-    bool has_news;
-    int64_t reported_in; /* session */
+    bool report_changed;
+    int64_t reported_in; /* the session that created its report */
     msec next_beat;
     GPtrArray *processes;
-    int starts;
-    int stops;
+    int starts; /* runs, of all its workers */
+    int stops;  /* workers that it has been ordered to stop */
 };
 
 struct world {
@@ -125,8 +127,9 @@ void mount_cancel(const struct outcome *outcome);
 struct node *node_add(int slots);
 void node_free(struct node *node);
 msec node_step(struct node *node);
-/* Of the supervisor alone, or of its whole host. */
+/* Kills the supervisor alone or, `with_workers`, its whole host. */
 void node_crash(struct node *node, msec downtime, bool with_workers);
+/* Makes the program exit with 1, unless it is between runs or already stopping. */
 void node_fail_process(struct node *node, struct process *process);
 
 /* checker.c: each check raises a violation. */

@@ -52,13 +52,13 @@ static struct notification parse(const char *text)
 static void test_notifications(void)
 {
     struct notification all = parse("STATUS=a\nREADY=1\r\nX=1\nWATCHDOG=1\nSTATUS=b=\xff");
-    g_assert_true(all.ready && all.alive && !all.give_up);
+    g_assert_true(all.ready && all.pings_watchdog && !all.triggers_watchdog);
     g_assert_cmpstr(all.status, ==, "b=\xef\xbf\xbd");
     g_free(all.status);
 
     struct notification none = parse("READY=10\nxREADY=1\nWATCHDOG=\n\nBARRIER=1");
-    g_assert_false(none.ready || none.alive || none.give_up || none.status);
-    g_assert_true(parse("WATCHDOG=trigger").give_up);
+    g_assert_false(none.ready || none.pings_watchdog || none.triggers_watchdog || none.status);
+    g_assert_true(parse("WATCHDOG=trigger").triggers_watchdog);
 
     g_autofree char *text = g_strdup_printf("STATUS=%01000d", 0);
     g_autofree char *status = parse(text).status;

@@ -10,6 +10,8 @@ enum {
 
 /* Adds a failure to the report, and returns how long to wait before the next start. */
 msec failure_record(struct worker_report *report, msec wall, const char *how, const char *output);
+/* Replaces the output of the newest failure, which must exist. Only the end of it is kept. */
+void failure_set_output(struct worker_report *report, const char *output);
 
 /* "1" or "SIGSEGV", from what waitpid() gave. The caller frees it. */
 char *failure_describe(int wait_status);

@@ -1,0 +1,219 @@
+/* Performs the actions of a worker's state machine: forks, signals, the log and the status file. */
+#include "driver.h"
+
+#include "launch.h"
+#include "topofs/keeper/failure.h"
+#include "topofs/keeper/process_tree.h"
+#include "topofs/keeper/worker_log.h"
+
+#include "topofs/base/files.h"
+#include "topofs/base/limits.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STATUS_RETRY_INTERVAL SECOND
+
+enum {
+    OUTPUT_CHUNK = 16 * KIB,
+    /* A pipe holds at most 1 MiB. Without a limit, a descendant that keeps writing stalls us. */
+    MAX_DRAINED_CHUNKS = MIB / OUTPUT_CHUNK,
+};
+
+struct driver {
+    const struct worker_config *config;
+    struct worker worker;
+    struct launch launch;
+    struct worker_log *log;
+    int output;           /* the read end of this run's pipe or the last run's, or -1 */
+    msec status_retry_at; /* NEVER while the status file is up to date */
+    bool report_changed;
+};
+
+struct driver *driver_new(const struct worker_config *config, int record_fd,
+                          const char *notify_socket)
+{
+    struct driver *driver = g_new(struct driver, 1);
+    *driver = (struct driver){
+        .config = config,
+        .launch = { .config = config,
+                    .output = -1,
+                    .record = record_fd,
+                    .notify_socket = notify_socket },
+        .log = worker_log_open(config->log),
+        .output = -1,
+        .status_retry_at = NEVER,
+    };
+    worker_init(&driver->worker, config->spec, config->report, config->status);
+    return driver;
+}
+
+static void close_pipe(struct driver *driver)
+{
+    files_close(&driver->output);
+    files_close(&driver->launch.output);
+}
+
+void driver_free(struct driver *driver)
+{
+    close_pipe(driver);
+    worker_log_close(driver->log);
+    g_free(driver);
+}
+
+int driver_output_fd(const struct driver *driver)
+{
+    return driver->output;
+}
+
+bool driver_read_output(struct driver *driver)
+{
+    char chunk[OUTPUT_CHUNK];
+    ssize_t length = read(driver->output, chunk, sizeof chunk);
+    if (length > 0)
+        worker_log_append(driver->log, chunk, (size_t)length);
+    return length > 0;
+}
+
+static void drain_output(struct driver *driver)
+{
+    for (int i = 0; i < MAX_DRAINED_CHUNKS && driver_read_output(driver); i++)
+        continue;
+}
+
+static void save_output(struct driver *driver)
+{
+    drain_output(driver);
+    g_autofree char *output = worker_log_last_output(driver->log);
+    failure_set_output(driver->config->report, output);
+}
+
+/* Each run gets a new pipe, since the last run may have shrunk its own or made it non-blocking. */
+static bool open_pipe(struct driver *driver, GError **error)
+{
+    drain_output(driver);
+    close_pipe(driver);
+    int ends[2] = { -1, -1 };
+    /* The worker's user must own the pipe, or the worker could not open /dev/stdout. */
+    bool opened = pipe2(ends, O_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&
+                  account_give(driver->config->account, ends[1]);
+    driver->output = ends[0];
+    driver->launch.output = ends[1];
+    return opened || fail_errno(error, "cannot make a pipe for the worker's output");
+}
+
+/*
+ * A write that fails is tried again later, and its cause is the report's `trouble` until then.
+ * Returns whether there is a status file, even one that is out of date.
+ */
+static bool write_status(struct driver *driver)
+{
+    const struct worker_config *config = driver->config;
+    g_autofree char *path = g_build_filename(config->folder, WORKER_STATUS, NULL);
+    g_autofree char *text = g_strconcat(status_names[driver->worker.status], "\n", NULL);
+    g_autoptr(GError) error = NULL;
+    bool written = files_replace(path, text, 0644, false, &error);
+    driver->status_retry_at = written ? NEVER : clock_steady() + STATUS_RETRY_INTERVAL;
+    driver->report_changed |=
+        worker_report_set_trouble(config->report, written ? NULL : error->message);
+    return written || access(path, F_OK) == 0;
+}
+
+/* Returns the answer to ACTION_LAUNCH. Its text is borrowed from `error` or from the report. */
+static struct worker_event try_launch(struct driver *driver, bool needs_files, GError **error)
+{
+    if (needs_files && worker_config_lacks_files(driver->config))
+        return (struct worker_event){ .kind = ON_FILES_MISSING };
+    if (!write_status(driver))
+        return (struct worker_event){ .kind = ON_LAUNCH_FAILED,
+                                      .text = driver->config->report->trouble };
+    pid_t pid = open_pipe(driver, error) ? launch_worker(&driver->launch, error) : -1;
+    if (pid < 0)
+        return (struct worker_event){ .kind = ON_LAUNCH_FAILED, .text = (*error)->message };
+    return (struct worker_event){ .kind = ON_LAUNCHED, .pid = pid };
+}
+
+static void perform(struct driver *driver, const struct worker_action *action)
+{
+    g_autoptr(GError) error = NULL;
+    switch (action->kind) {
+    case ACTION_LAUNCH:
+        driver_handle(driver, try_launch(driver, action->needs_files, &error));
+        break;
+    case ACTION_SIGNAL:
+        kill(action->pid, action->signal);
+        break;
+    case ACTION_SIGNAL_TREE:
+        process_tree_signal(action->signal);
+        break;
+    case ACTION_WRITE_STATUS:
+        write_status(driver);
+        break;
+    case ACTION_SAVE_OUTPUT:
+        save_output(driver);
+        break;
+    case ACTION_LOG_STARTED:
+        worker_log_mark(driver->log, "started version %d on port %d as pid %d",
+                        driver->config->version, driver->config->report->port, action->pid);
+        break;
+    case ACTION_LOG_WATCHDOG:
+        worker_log_mark(driver->log, "the watchdog stops pid %d", action->pid);
+        break;
+    case ACTION_LOG_FAILED:
+        worker_log_mark(driver->log, "pid %d failed, exit=%s", action->pid, action->how);
+        break;
+    case ACTION_LOG_STOPPED:
+        drain_output(driver);
+        worker_log_mark(driver->log, "pid %d stopped, exit=%s", action->pid, action->how);
+        break;
+    }
+}
+
+void driver_handle(struct driver *driver, struct worker_event event)
+{
+    struct worker_actions actions = worker_step(&driver->worker, &event, clock_moment());
+    driver->report_changed |= actions.report_changed;
+    for (int i = 0; i < actions.count; i++)
+        perform(driver, &actions.list[i]);
+}
+
+void driver_reap(struct driver *driver)
+{
+    g_autofree char *how = NULL;
+    int wait_status = 0;
+    pid_t child = 0;
+    while ((child = waitpid(-1, &wait_status, WNOHANG)) > 0) {
+        if (!how && child == driver->config->report->pid)
+            how = failure_describe(wait_status);
+    }
+    /* The keeper is a subreaper, so it has a child for as long as it has any descendant. */
+    bool has_children = child == 0;
+    if (how)
+        driver_handle(driver, (struct worker_event){
+                                  .kind = ON_EXIT, .text = how, .has_descendants = has_children });
+    else if (!has_children)
+        driver_handle(driver, (struct worker_event){ .kind = ON_NO_CHILDREN });
+}
+
+msec driver_run_timers(struct driver *driver)
+{
+    if (clock_steady() >= driver->status_retry_at)
+        write_status(driver);
+    driver_handle(driver, (struct worker_event){ .kind = ON_TIMER });
+    msec deadline = worker_deadline(&driver->worker);
+    return MIN(deadline, driver->status_retry_at);
+}
+
+bool driver_take_report_changed(struct driver *driver)
+{
+    bool changed = driver->report_changed;
+    driver->report_changed = false;
+    return changed;
+}
+
+bool driver_is_done(const struct driver *driver)
+{
+    return driver->worker.phase == PHASE_STOPPED;
+}
