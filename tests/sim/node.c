@@ -93,20 +93,14 @@ static void on_notice(void *context, enum zk_notice notice, G_GNUC_UNUSED const 
     node->orders_changed |= notice != ZK_DISCONNECTED;
 }
 
-static bool crashes(const struct node *node, const struct process *process)
-{
-    return node->faulty || process->behaviour == BEHAVIOUR_CRASH;
-}
-
 static void handle_event(struct node *node, struct process *process, struct worker_event event);
 
 static void launch(struct node *node, struct process *process)
 {
+    process->will_crash = node->faulty || process->behaviour == BEHAVIOUR_CRASH;
     bool notifies =
         process->spec.heartbeat == HEARTBEAT_NOTIFY && process->behaviour != BEHAVIOUR_HANG;
-    process->acts_at = crashes(node, process) ? sim.now + TIME_TO_CRASH
-                       : notifies             ? sim.now
-                                              : NEVER;
+    process->acts_at = process->will_crash ? sim.now + TIME_TO_CRASH : notifies ? sim.now : NEVER;
     handle_event(node, process,
                  (struct worker_event){ .kind = ON_LAUNCHED, .pid = ++node->starts });
 }
@@ -152,7 +146,7 @@ static void run_program(struct node *node, struct process *process)
 {
     if (process->worker.phase == PHASE_STOPPING) {
         exit_program(node, process, "SIGTERM");
-    } else if (process->worker.phase == PHASE_STARTING && crashes(node, process)) {
+    } else if (process->will_crash) {
         exit_program(node, process, "1");
     } else {
         process->acts_at = sim.now + MAX(process->spec.watchdog / 2, 1);

@@ -68,8 +68,9 @@ struct process {
     bool paused; /* as its status file says */
     GArray *executors;
     enum program_behaviour behaviour;
-    msec acts_at; /* when the program next notifies or exits, or NEVER */
-    bool mute;    /* it is left out of the reports */
+    bool will_crash; /* in this run */
+    msec acts_at;    /* when the program next notifies or exits, or NEVER */
+    bool mute;       /* it is left out of the reports */
 };
 
 struct node {
