@@ -1,3 +1,4 @@
+/* Looks up the user that workers run as, switches to it, and checks what it can reach. */
 #include "topofs/keeper/account.h"
 
 #include <grp.h>
@@ -108,8 +109,8 @@ bool account_give(const struct account *account, int fd)
     return account_is_ours(account) || fchown(fd, account->uid, account->gid) == 0;
 }
 
-/* `right` is one of the bits for others. */
-static bool has_right(const struct account *account, const char *path, mode_t right)
+/* `permission` is S_IROTH or S_IXOTH. It is shifted to the owner's or the group's bit as needed. */
+static bool has_permission(const struct account *account, const char *path, mode_t permission)
 {
     struct stat file;
     if (stat(path, &file) != 0)
@@ -117,12 +118,12 @@ static bool has_right(const struct account *account, const char *path, mode_t ri
     if (account->uid == 0)
         return true;
     if (file.st_uid == account->uid)
-        return file.st_mode & (right << 6);
+        return file.st_mode & (permission << 6);
     for (guint i = 0; i < account->groups->len; i++) {
         if (g_array_index(account->groups, gid_t, i) == file.st_gid)
-            return file.st_mode & (right << 3);
+            return file.st_mode & (permission << 3);
     }
-    return file.st_mode & right;
+    return file.st_mode & permission;
 }
 
 char *account_obstacle(const struct account *account, const char *folder)
@@ -130,7 +131,7 @@ char *account_obstacle(const struct account *account, const char *folder)
     for (const char *end = folder; *end;) {
         end = strchrnul(end + 1, '/');
         g_autofree char *step = g_strndup(folder, (size_t)(end - folder));
-        if (!has_right(account, step, S_IXOTH))
+        if (!has_permission(account, step, S_IXOTH))
             return g_steal_pointer(&step);
     }
     return NULL;
@@ -140,5 +141,5 @@ bool account_can_read(const struct account *account, const char *file)
 {
     g_autofree char *folder = g_path_get_dirname(file);
     g_autofree char *obstacle = account_obstacle(account, folder);
-    return !obstacle && has_right(account, file, S_IROTH);
+    return !obstacle && has_permission(account, file, S_IROTH);
 }

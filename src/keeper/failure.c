@@ -1,3 +1,4 @@
+/* Counts a worker's failures, and computes the back-off before its next start. Pure. */
 #include "topofs/keeper/failure.h"
 
 #include "topofs/base/text.h"
@@ -7,6 +8,7 @@
 #define FIRST_DELAY (SECOND / 2)
 #define LONGEST_DELAY (30 * SECOND)
 
+/* The first restart is immediate. Then the delay doubles, from FIRST_DELAY. */
 static msec delay_after(int failures)
 {
     msec delay = 0;
@@ -25,7 +27,7 @@ void failure_set_output(struct worker_report *report, const char *output)
 
 msec failure_record(struct worker_report *report, msec wall, const char *how, const char *output)
 {
-    /* The leader knows a new exit by its stamp, so a clock that is set back must not hide one. */
+    /* The leader spots a new exit by its stamp, which must rise even if the clock is set back. */
     if (report->exits->len > 0) {
         const struct worker_exit *last = report->exits->pdata[report->exits->len - 1];
         wall = MAX(wall, last->stamp + 1);

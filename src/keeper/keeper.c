@@ -1,3 +1,4 @@
+/* The keeper's poll loop. It turns input from sockets and signals into the worker's events. */
 #include "topofs/keeper/keeper.h"
 
 #include "driver.h"
@@ -18,7 +19,7 @@
 #include <unistd.h>
 
 enum {
-    /* More than the socket's queue holds, and few enough that a flood starves nothing. */
+    /* This is more than the socket's queue holds, but a flood cannot starve the other sources. */
     MAX_NOTIFICATIONS_PER_POLL = 1024,
 };
 
@@ -31,7 +32,7 @@ struct keeper {
     bool report_unsent; /* the supervisor has not had the latest report */
 };
 
-/* An abstract socket that the kernel names, since a path may be too long or out of reach. */
+/* The socket is abstract, since a path may be too long, or closed to the worker's user. */
 static bool open_notify_socket(struct keeper *keeper, char **name, GError **error)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -46,7 +47,7 @@ static bool open_notify_socket(struct keeper *keeper, char **name, GError **erro
     return true;
 }
 
-/* Any user can reach an abstract socket. */
+/* Any user can send to an abstract socket, so the sender's uid is checked. */
 static bool is_from_worker(const struct keeper *keeper, const struct msghdr *message)
 {
     const struct cmsghdr *header = CMSG_FIRSTHDR(message);
@@ -57,8 +58,7 @@ static bool is_from_worker(const struct keeper *keeper, const struct msghdr *mes
     return sender.uid == keeper->config->account->uid || sender.uid == 0;
 }
 
-/* The extension comes last, so that it applies to the timeout that the other lines leave running.
- */
+/* The extension comes last, so that it applies to whichever timeout is running by then. */
 static void handle_notification(struct keeper *keeper, const struct notification *notification)
 {
     const struct {
@@ -83,7 +83,7 @@ static void handle_notification(struct keeper *keeper, const struct notification
 static bool read_notification(struct keeper *keeper)
 {
     char bytes[NOTIFY_DATAGRAM_BYTES];
-    /* No room for descriptors, so the kernel closes them: systemd-notify waits for that. */
+    /* We leave no room for descriptors, so the kernel closes them. systemd-notify awaits that. */
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
     struct msghdr message = {
         .msg_iov = &(struct iovec){ .iov_base = bytes, .iov_len = sizeof bytes },
@@ -148,7 +148,7 @@ static void accept_supervisor(struct keeper *keeper)
     keeper->report_unsent = true;
 }
 
-/* Never waits: a frozen supervisor must not delay a restart. */
+/* This never blocks, since a frozen supervisor must not delay a restart. */
 static void send_report(struct keeper *keeper)
 {
     keeper->report_unsent |= driver_take_report_changed(keeper->driver);
@@ -163,7 +163,7 @@ static void send_report(struct keeper *keeper)
 
 static void poll_once(struct keeper *keeper, msec deadline)
 {
-    /* Notifications come before signals, so that a run's last words are not the next one's. */
+    /* Notifications are read before signals, so that a run's last ones never reach the next. */
     const struct {
         int fd;
         short events;
@@ -214,7 +214,7 @@ static bool run_worker(struct worker_config *config, GError **error)
 
 int keeper_main(const char *slot_folder)
 {
-    /* Its own name, so that stopping the supervisor by name spares the keepers. */
+    /* Stopping the supervisor by name must spare the keepers, however this program was run. */
     prctl(PR_SET_NAME, "topofs-keeper");
     SCOPED(worker_config) *config = worker_config_read(slot_folder, NULL);
     if (!config)
@@ -228,7 +228,7 @@ int keeper_main(const char *slot_folder)
         return EXIT_FAILURE;
     }
     worker_config_remove(slot_folder);
-    /* Before the socket closes, so that the supervisor then finds the slot free. */
+    /* Unlock before the socket closes, so that the supervisor then finds the slot free. */
     close(KEEPER_LOCK_FD);
     return EXIT_SUCCESS;
 }

@@ -1,3 +1,4 @@
+/* Forks a worker, and sets up its session, user, folder and environment before the exec. */
 #include "launch.h"
 
 #include "topofs/keeper/process_tree.h"
@@ -18,7 +19,7 @@ enum {
     EXIT_CANNOT_PREPARE = 126
 };
 
-static void say(const char *label, const char *text)
+static void print_to_log(const char *label, const char *text)
 {
     g_autofree char *line = g_strdup_printf("topofs: %s%s\n", label, text);
     files_write_all(STDERR_FILENO, line, strlen(line));
@@ -38,7 +39,7 @@ static bool add_env_file(char ***environment, const char *path, GError **error)
         return false;
 
     EACH (const char, warning, warnings)
-        say("warning: ", warning);
+        print_to_log("warning: ", warning);
     EACH (const char, variable, variables) {
         g_auto(GStrv) parts = g_strsplit(variable, "=", 2);
         *environment = g_environ_setenv(*environment, parts[0], parts[1], true);
@@ -46,14 +47,14 @@ static bool add_env_file(char ***environment, const char *path, GError **error)
     return true;
 }
 
-static bool enter(const char *folder, GError **error)
+static bool enter_directory(const char *folder, GError **error)
 {
     return chdir(folder) == 0 ||
            fail_errno(error, "cannot enter the directory %s as user %u", folder, geteuid());
 }
 
-/* As under systemd. The topology file's own variables win. */
-static void name_run(char ***environment)
+/* Sets the variables that systemd gives each run, unless the topology file has set them. */
+static void add_run_variables(char ***environment)
 {
     g_autofree char *uuid = g_uuid_string_random();
     g_autoptr(GString) id = g_string_new(uuid);
@@ -63,31 +64,34 @@ static void name_run(char ***environment)
     *environment = g_environ_setenv(*environment, "SYSTEMD_EXEC_PID", pid, false);
 }
 
-/* What the topology file names is opened only after the change of user. */
-static bool prepare(const struct launch *launch, char ***environment, GError **error)
+/* Paths from the topology file are opened only after the switch to the worker's user. */
+static bool prepare_child(const struct launch *launch, char ***environment, GError **error)
 {
     const struct worker_config *config = launch->config;
     const struct spec *spec = config->spec;
     g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
 
-    /* Before the slot's lock is closed, so that no supervisor finds it free and us unrecorded. */
+    /*
+     * Record this process before it closes the slot's lock. If the keeper died in between, a
+     * supervisor would find the lock free and no record of us.
+     */
     if (!process_tree_record_self(launch->record))
         return fail_errno(error, "cannot record the worker's process in state-dir");
     closefrom(STDERR_FILENO + 1);
 
-    name_run(environment);
+    add_run_variables(environment);
     if (launch->notify_socket)
         *environment = g_environ_setenv(*environment, "NOTIFY_SOCKET", launch->notify_socket, true);
-    return enter(files, error) && account_become(config->account, error) &&
-           (!spec->directory || enter(spec->directory, error)) &&
+    return enter_directory(files, error) && account_become(config->account, error) &&
+           (!spec->directory || enter_directory(spec->directory, error)) &&
            (!spec->env_file || add_env_file(environment, spec->env_file, error));
 }
 
-G_GNUC_NORETURN static void become_worker(const struct launch *launch)
+G_GNUC_NORETURN static void exec_worker(const struct launch *launch)
 {
     setsid();
     umask(022);
-    /* Not the keeper's own, whose flags an earlier run may have set. */
+    /* Open /dev/null afresh, since an earlier run may have set flags on the keeper's copy. */
     dup2(open("/dev/null", O_RDWR), STDIN_FILENO);
     dup2(launch->output, STDOUT_FILENO);
     dup2(launch->output, STDERR_FILENO);
@@ -95,12 +99,12 @@ G_GNUC_NORETURN static void become_worker(const struct launch *launch)
 
     GError *error = NULL;
     char **environment = g_strdupv(launch->config->environment);
-    if (prepare(launch, &environment, &error)) {
+    if (prepare_child(launch, &environment, &error)) {
         char *argv[] = { "sh", "-c", shell_script_for(launch->config->spec->command), NULL };
         execve(SHELL, argv, environment);
         fail_errno(&error, "cannot run %s", SHELL);
     }
-    say("", error->message);
+    print_to_log("", error->message);
     _exit(EXIT_CANNOT_PREPARE);
 }
 
@@ -108,7 +112,7 @@ pid_t launch_worker(const struct launch *launch, GError **error)
 {
     pid_t child = fork();
     if (child == 0)
-        become_worker(launch);
+        exec_worker(launch);
     if (child < 0)
         fail_errno(error, "cannot start a process");
     return child;

@@ -1,3 +1,4 @@
+/* Parses one sd_notify datagram, line by line. Pure. */
 #include "notify.h"
 
 #include "topofs/base/limits.h"
@@ -8,8 +9,8 @@ static bool line_is(const char *line, size_t length, const char *text)
     return length == strlen(text) && memcmp(line, text, length) == 0;
 }
 
-/* Rounded up, and at most LIMIT_WAIT. False unless the line is `key` and a number. */
-static bool take_microseconds(const char *line, size_t length, const char *key, msec *duration)
+/* False unless the line is `key` and a number. Rounds up to a millisecond, caps at LIMIT_WAIT. */
+static bool parse_microseconds(const char *line, size_t length, const char *key, msec *duration)
 {
     g_autofree char *text = g_strndup(line, length);
     guint64 micros = 0;
@@ -21,7 +22,7 @@ static bool take_microseconds(const char *line, size_t length, const char *key, 
     return true;
 }
 
-static void take_line(struct notification *notification, const char *line, size_t length)
+static void parse_line(struct notification *notification, const char *line, size_t length)
 {
     static const char status_key[] = "STATUS=";
     const size_t key_length = sizeof status_key - 1;
@@ -32,8 +33,8 @@ static void take_line(struct notification *notification, const char *line, size_
     notification->pings_watchdog |= line_is(line, length, "WATCHDOG=1");
     notification->triggers_watchdog |= line_is(line, length, "WATCHDOG=trigger");
     notification->sets_watchdog |=
-        take_microseconds(line, length, "WATCHDOG_USEC=", &notification->watchdog);
-    take_microseconds(line, length, "EXTEND_TIMEOUT_USEC=", &notification->extension);
+        parse_microseconds(line, length, "WATCHDOG_USEC=", &notification->watchdog);
+    parse_microseconds(line, length, "EXTEND_TIMEOUT_USEC=", &notification->extension);
     if (length >= key_length && memcmp(line, status_key, key_length) == 0) {
         g_free(notification->status);
         notification->status =
@@ -47,7 +48,7 @@ struct notification notify_parse(const char *bytes, size_t length)
     for (size_t at = 0; at < length;) {
         const char *newline = memchr(bytes + at, '\n', length - at);
         size_t end = newline ? (size_t)(newline - bytes) : length;
-        take_line(&notification, bytes + at, end - at);
+        parse_line(&notification, bytes + at, end - at);
         at = end + 1;
     }
     return notification;

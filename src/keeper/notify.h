@@ -1,4 +1,4 @@
-/* The messages of systemd's notify protocol that a keeper acts on. Pure. */
+/* Parses the messages of systemd's notify protocol that a keeper acts on. Pure. */
 #pragma once
 
 #include "topofs/base/clock.h"
@@ -21,5 +21,5 @@ struct notification {
     char *status;           /* the last STATUS=, as UTF-8 that the caller frees; or NULL */
 };
 
-/* Takes any bytes, and passes over the lines that it does not know. */
+/* Accepts any bytes, and ignores the lines that it does not know. */
 struct notification notify_parse(const char *bytes, size_t length);

@@ -1,3 +1,4 @@
+/* Writes and reads the file in which the supervisor hands a worker to its keeper. */
 #include "topofs/keeper/worker_config.h"
 
 #include "topofs/base/files.h"
@@ -6,7 +7,7 @@
 
 #include <unistd.h>
 
-/* A key file and not JSON, since paths and variables need not be UTF-8. */
+/* It is a GKeyFile and not JSON, since paths and variables need not be UTF-8. */
 #define GROUP "charter"
 
 static char *worker_config_path(const char *slot_folder)
@@ -38,7 +39,7 @@ static char *get_text(GKeyFile *file, const char *key)
     return escaped ? g_strcompress(escaped) : NULL;
 }
 
-/* Takes the record. */
+/* Takes ownership of `record`. */
 static void put_record(GKeyFile *file, const char *key, GBytes *record)
 {
     g_autofree char *text = g_strndup(g_bytes_get_data(record, NULL), g_bytes_get_size(record));

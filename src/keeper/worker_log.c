@@ -1,3 +1,4 @@
+/* Appends to a worker's log, rotates it, and reads its end. */
 #include "topofs/keeper/worker_log.h"
 
 #include "topofs/keeper/failure.h"
@@ -11,7 +12,7 @@
 #include <unistd.h>
 
 enum {
-    /* More than a failure shows, since the blank lines at its end are left out. */
+    /* We keep more than a failure shows, since trailing blank lines are dropped from it. */
     TAIL_BYTES = 2 * FAILURE_OUTPUT_BYTES
 };
 
@@ -55,7 +56,10 @@ static void store(struct worker_log *log, const char *bytes, size_t length)
     struct stat ours;
     bool is_open = fstat(log->fd, &ours) == 0;
     if (is_open && ours.st_size >= WORKER_LOG_ROTATE_BYTES) {
-        /* A worker that moves between two slots of one host briefly has two keepers. */
+        /*
+         * Another keeper may have rotated it already: a worker that moves between two slots of one
+         * host briefly has two.
+         */
         struct stat named;
         g_autofree char *older = older_path(log->path);
         if (stat(log->path, &named) == 0 && named.st_ino == ours.st_ino)
@@ -107,7 +111,7 @@ char *worker_log_last_output(const struct worker_log *log)
     return text_from_last_bytes(start, (size_t)(end - start), FAILURE_OUTPUT_BYTES);
 }
 
-/* Puts the end of a file before `out`, up to `limit` in all, unless it is the inode in `seen`. */
+/* Prepends a file's end to `out`, up to `limit` bytes in all. Skips the inode in `seen`. */
 static void prepend_end(GByteArray *out, const char *path, size_t limit, ino_t *seen)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);

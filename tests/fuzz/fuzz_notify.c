@@ -1,3 +1,4 @@
+/* Any datagram on the notify socket parses to bounded values, and only to what it says. */
 #include "fuzz.h"
 
 #include "../../src/keeper/notify.h"

@@ -1,4 +1,4 @@
-/* The parts of a keeper that need no worker. */
+/* The parts of a keeper that need no process. test_worker.c has its state machine. */
 #include "expect.h"
 
 #include "../../src/keeper/notify.h"

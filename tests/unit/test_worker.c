@@ -321,7 +321,7 @@ static void test_the_watchdog_restarts_a_silent_run(void)
     PLAY(fixture,
          { 4000, EVENT(WATCHDOG_PING), "> running 9000" },
          { 8999, EVENT(TIMER),         "> running 9000" },
-         { 9000, EVENT(TIMER),         "save-output log-watchdog TERM CONT report > stopping 39000" },
+         { 9000, EVENT(TIMER), "save-output log-watchdog TERM CONT report > stopping 39000" },
          { 9100, EXIT,                 "log-stopped report > waiting now" });
     g_assert_cmpint(fixture->report->restarts, ==, 1);
     g_assert_cmpstr(newest_exit(fixture)->how, ==, "watchdog");

@@ -1,4 +1,4 @@
-/* Counting a worker's failures, which both its keeper and the supervisor can meet. Pure. */
+/* Records a worker's failures in its report. Both the keeper and the supervisor do so. Pure. */
 #pragma once
 
 #include "topofs/records/records.h"
@@ -13,5 +13,5 @@ msec failure_record(struct worker_report *report, msec wall, const char *how, co
 /* Replaces the output of the newest failure, which must exist. Only the end of it is kept. */
 void failure_set_output(struct worker_report *report, const char *output);
 
-/* "1" or "SIGSEGV", from what waitpid() gave. The caller frees it. */
+/* Turns a status from waitpid() into a text such as "1" or "SIGSEGV". The caller frees it. */
 char *failure_describe(int wait_status);

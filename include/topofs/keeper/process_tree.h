@@ -1,20 +1,20 @@
-/* Finding all of a worker's processes in /proc, and never a stranger's. */
+/* Finds and signals all of a worker's processes through /proc, and never any other process. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Every process gets this variable, with a value that only one worker's processes share. */
+/* A worker's processes inherit this environment variable. Its value is unique to the worker. */
 #define PROCESS_TREE_VARIABLE "TOPOFS_RUN"
 
-/* Signals all descendants of this process. A subreaper loses none of them. */
+/* Signals all descendants of this process. The caller must be a subreaper, or orphans escape. */
 void process_tree_signal(int number);
 
-/* Writes who this process is to the start of a file: the boot, its pid and its start time. */
+/* Writes the boot id, and this process's pid and start time, to the start of a file. */
 bool process_tree_record_self(int fd);
 
 /*
- * Kills what a dead keeper left: the recorded process and its session, whatever carries `token`,
- * and the descendants of all those. Returns whether any was still alive.
+ * Kills the processes that a dead keeper left: the recorded process and its session, any process
+ * whose PROCESS_TREE_VARIABLE is `token`, and their descendants. Returns whether any was alive.
  */
 bool process_tree_kill_orphans(int record_fd, const char *token);
 

@@ -1,7 +1,8 @@
 /*
- * All that a keeper needs to run one worker. The supervisor leaves it in the slot's folder, where
- * a later supervisor learns from it whose keeper that is. A keeper that has stopped its worker
- * removes it, so one that outlasts its keeper means that processes may be left.
+ * All that a keeper needs to run one worker. The supervisor writes it to the file `charter` in the
+ * slot's folder, and a later supervisor reads it to learn which worker that keeper runs. A keeper
+ * removes the file once its worker is gone, so a file with no keeper means that processes may be
+ * left. Keepers and supervisors of different releases share the file, so its format is fixed.
  */
 #pragma once
 
@@ -9,21 +10,21 @@
 
 #include "topofs/records/records.h"
 
-/* In a worker's folder. */
+/* In a worker's folder: its working folder, and its status file. */
 #define WORKER_FILES "files"
 #define WORKER_STATUS "status"
 
 struct worker_config {
-    struct worker_report *report; /* who the worker is, and its failures so far */
+    struct worker_report *report; /* which worker this is, and its failures so far */
     struct spec *spec;
     int version;
-    enum status status;
+    enum status status; /* the topology's, when the keeper starts */
     struct account *account;
     char *folder;
-    bool has_files; /* its version ships some */
+    bool has_files; /* whether its version ships any files */
     char *log;
-    char *token;        /* the value of FAMILY_VARIABLE */
-    char **environment; /* all but the env-file's variables and the notify socket */
+    char *token;        /* the value of PROCESS_TREE_VARIABLE */
+    char **environment; /* the keeper adds the env-file's variables and NOTIFY_SOCKET */
 };
 
 void worker_config_free(struct worker_config *config);
@@ -32,7 +33,7 @@ DEFINE_SCOPED(worker_config)
 bool worker_config_write(const struct worker_config *config, const char *slot_folder,
                          GError **error);
 struct worker_config *worker_config_read(const char *slot_folder, GError **error);
-/* Whether the working folder is gone or closed, or has lost all the files that it had. */
+/* Whether the working folder is missing or unreadable, or is empty though it had files. */
 bool worker_config_lacks_files(const struct worker_config *config);
 
 bool worker_config_exists(const char *slot_folder);
