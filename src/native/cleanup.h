@@ -3,8 +3,14 @@
 
 #include "message.h"
 
-/* The leader sends one each cleanup-interval. */
+enum cleanup_request_kind {
+    CLEANUP_RUN,       /* from the leader, each cleanup-interval */
+    CLEANUP_TRIM_HEAP, /* these two are for the thread itself, and use no other field */
+    CLEANUP_STOP,
+};
+
 struct cleanup_request {
+    enum cleanup_request_kind kind;
     int term_version;   /* of the node `term`: once a new leader sets that, our deletes fail */
     int64_t first_kept; /* the oldest journal entry to keep */
     msec audit_retention;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "message.h"
+#include "replica.h"
 
 /* What these point to outlives the engine. */
 struct engine_config {
@@ -29,4 +30,5 @@ void engine_receive(struct engine *engine, struct engine_message *taken);
  * comes. */
 msec engine_work(struct engine *engine);
 
+/* Only the thread that runs the engine may read it. */
 const struct replica *engine_replica(const struct engine *engine);

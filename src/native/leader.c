@@ -113,6 +113,7 @@ static void request_cleanup(struct leader *leader)
 {
     struct cleanup_request *request = g_new(struct cleanup_request, 1);
     *request = (struct cleanup_request){
+        .kind = CLEANUP_RUN,
         .term_version = leader->term_version,
         .first_kept = leader->first_kept,
         .audit_retention = leader->session->config->settings->audit_retention,

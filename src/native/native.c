@@ -3,11 +3,17 @@
 #include "engine.h"
 #include "timer.h"
 
+#include "topofs/base/limits.h"
 #include "topofs/store/layout.h"
 
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+
+/* This much new journal since the last trim counts as a burst. */
+enum {
+    BURST_BYTES = 256 * KIB
+};
 
 /* The mount knows this only as an opaque struct backend. */
 struct native {
@@ -18,13 +24,39 @@ struct native {
     pthread_t cleanup_thread;
 };
 
+/* The replica's counters when the engine's thread last asked for a trim. */
+struct trim_mark {
+    uint64_t loads;
+    uint64_t bytes_advanced;
+};
+
+static void post_cleanup_request(const struct native *native, enum cleanup_request_kind kind)
+{
+    struct cleanup_request *request = g_new0(struct cleanup_request, 1);
+    request->kind = kind;
+    mailbox_post(native->config.cleanup_requests, request);
+}
+
+/* A load or a burst of commits leaves holes in the heap, which glibc would otherwise keep. */
+static void request_trim_if_needed(const struct native *native, const struct replica *replica,
+                                   struct trim_mark *mark)
+{
+    if (replica->loads == mark->loads &&
+        replica->bytes_advanced - mark->bytes_advanced < BURST_BYTES)
+        return;
+    *mark = (struct trim_mark){ replica->loads, replica->bytes_advanced };
+    post_cleanup_request(native, CLEANUP_TRIM_HEAP);
+}
+
 static void *run_engine(void *context)
 {
     const struct native *native = context;
     struct engine *engine = engine_new(&native->config);
+    struct trim_mark mark = { 0 };
     for (;;) {
         msec renewal = zk_maintain(native->config.zk);
         msec next = engine_work(engine);
+        request_trim_if_needed(native, engine_replica(engine), &mark);
         mailbox_wait(native->messages, MIN(next, renewal));
         for (struct engine_message *message; (message = mailbox_take(native->messages));) {
             bool last = message->kind == MESSAGE_STOP;
@@ -57,26 +89,49 @@ static void *run_timer(void *context)
     }
 }
 
-/* Only the newest chore counts, and one that keeps no journal entry ends it. */
+/* Empties the mailbox. Of several runs, only the newest is left in `*run`. False means stop. */
+static bool take_cleanup_requests(struct mailbox *requests, struct cleanup_request **run,
+                                  bool *wants_trim)
+{
+    for (;;) {
+        g_autofree struct cleanup_request *request = mailbox_take(requests);
+        if (!request || request->kind == CLEANUP_STOP)
+            return !request;
+        *wants_trim |= request->kind == CLEANUP_TRIM_HEAP;
+        if (request->kind == CLEANUP_RUN) {
+            g_free(*run);
+            *run = g_steal_pointer(&request);
+        }
+    }
+}
+
+/*
+ * This thread also trims the heap, which takes too long for the mount's loop. The loop frees its
+ * share of a load later than the engine does. So we trim each cleanup-interval, until a trim has
+ * come a whole interval after the last request for one.
+ */
 static void *run_cleanup(void *context)
 {
     const struct native *native = context;
     msec interval = native->config.backend.settings->cleanup_interval;
-    for (msec next_trim = 0;;) {
-        /* A load leaves holes that glibc would keep. Here, since it takes too long for the loop. */
-        if (clock_steady() >= next_trim) {
-            malloc_trim(0);
-            next_trim = clock_steady() + interval;
-        }
+    for (msec next_trim = NEVER, trim_until = 0;;) {
         mailbox_wait(native->config.cleanup_requests, next_trim);
-        g_autofree struct cleanup_request *newest = NULL;
-        for (struct cleanup_request *request;
-             (request = mailbox_take(native->config.cleanup_requests)); newest = request)
-            g_free(newest);
-        if (newest && newest->first_kept == 0)
+        g_autofree struct cleanup_request *run = NULL;
+        bool wants_trim = false;
+        if (!take_cleanup_requests(native->config.cleanup_requests, &run, &wants_trim))
             return NULL;
-        if (newest)
-            cleanup_run(native->config.zk, newest, native->messages);
+
+        msec now = clock_steady();
+        if (wants_trim) {
+            trim_until = now + interval;
+            next_trim = MIN(next_trim, trim_until);
+        }
+        if (now >= next_trim) {
+            malloc_trim(0);
+            next_trim = now < trim_until ? now + interval : NEVER;
+        }
+        if (run)
+            cleanup_run(native->config.zk, run, native->messages);
     }
 }
 
@@ -124,7 +179,7 @@ static void stop(struct backend *backend)
     mailbox_post(native->messages, engine_message_new(MESSAGE_STOP));
     pthread_join(native->engine_thread, NULL);
     mailbox_post(native->config.delayed_events, g_new0(struct delayed_event, 1));
-    mailbox_post(native->config.cleanup_requests, g_new0(struct cleanup_request, 1));
+    post_cleanup_request(native, CLEANUP_STOP);
     pthread_join(native->timer_thread, NULL);
     pthread_join(native->cleanup_thread, NULL);
 

@@ -34,6 +34,7 @@ void replica_reset(struct replica *replica, struct state *state, const char *clu
     replica->head = *head;
     replica->head_version = head_version;
     replica->may_be_behind = false;
+    replica->loads++;
     replica->update->kind = UPDATE_RESET;
 }
 
@@ -52,6 +53,7 @@ void replica_advance(struct replica *replica, struct journal_entry *entry, size_
     g_assert(entry->head.commit == replica->head.commit + 1);
     replica->head = entry->head;
     replica->state->seq = entry->head.seq;
+    replica->bytes_advanced += size;
     replica_add_entry(replica, entry, size);
     g_ptr_array_extend_and_steal(replica->update->events, entry->events);
     entry->events = events_new();

@@ -15,6 +15,10 @@ struct replica {
     GQueue entry_sizes;   /* of the entries that the cleanup must keep, oldest first */
     size_t journal_bytes; /* their sum */
 
+    /* These two only grow. They tell when much memory may have been freed. */
+    uint64_t loads;
+    uint64_t bytes_advanced; /* of all the entries that were replayed or committed */
+
     /* What is committed, but the engine has not yet told the mount. */
     struct update *update;
     GPtrArray *answers;

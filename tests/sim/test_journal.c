@@ -1,5 +1,4 @@
 /* Following and trimming the journal, on a fake clock. */
-#include "../../src/native/replica.h"
 #include "script.h"
 
 /* A refusal is a commit too. */
