@@ -85,11 +85,6 @@ bool batch_is_full(const struct batch *batch)
     return batch->bytes >= FULL_BYTES;
 }
 
-bool batch_stores_version(const struct batch *batch)
-{
-    return batch->stores_version;
-}
-
 /* Takes `path` and `data`. */
 static void plan_write(GPtrArray *writes, char *path, GBytes *data, bool existed, bool journaled)
 {

@@ -25,8 +25,6 @@ DEFINE_SCOPED(batch)
 bool batch_is_empty(const struct batch *batch);
 /* Whether the batch is large enough that further work should wait for the next one. */
 bool batch_is_full(const struct batch *batch);
-/* Whether the batch stores a new version of a topology. */
-bool batch_stores_version(const struct batch *batch);
 
 /*
  * Takes the change. If it does not fit, this returns false, and the state and the batch stay as

@@ -29,8 +29,11 @@ struct leader {
     GQueue delayed_events;
     struct damage_search damage_search;
 
-    char *no_room;       /* why the next commit refuses new versions, or NULL */
-    bool is_urgent_only; /* the next commit has no reviews or repairs, since the last had no room */
+    /*
+     * Says why, if the last commit was over the quota, and is otherwise NULL. The next commit then
+     * has only what may free room: it leaves out reviews and repairs, and refuses new versions.
+     */
+    char *no_room;
 
     msec next_cleanup;
     int64_t first_kept;           /* the oldest journal entry that the next cleanup keeps */
@@ -299,16 +302,15 @@ static void add_reviews(struct leader *leader, struct batch *batch)
  * After a failed commit, either prepares another try or detaches. `can_shrink` says that the batch
  * had commands or delayed events, which may free room, and that we could try those by themselves.
  */
-static void recover(struct leader *leader, const struct batch *batch, enum zk_result result,
-                    const char *culprit, bool can_shrink)
+static void recover(struct leader *leader, enum zk_result result, const char *culprit,
+                    bool can_shrink)
 {
     if (result != ZK_LOST)
         pending_commands_requeue(leader->commands);
-    if (result == ZK_OVER_QUOTA && batch_stores_version(batch))
+    if (result == ZK_OVER_QUOTA && can_shrink)
         leader->no_room = quota_explain(leader->session->zk);
-    leader->is_urgent_only = result == ZK_OVER_QUOTA && can_shrink;
     bool withdrawn = result == ZK_NO_NODE && g_str_has_prefix(culprit, FOLDER_REQUESTS "/");
-    if (withdrawn || leader->no_room || leader->is_urgent_only) {
+    if (withdrawn || leader->no_room) {
         g_queue_clear_full(&leader->requests, (GDestroyNotify)forwarded_request_free);
         leader->requests_changed = true;
         return;
@@ -322,16 +324,15 @@ void leader_commit(struct leader *leader)
 {
     g_assert(leader->session->id != 0);
     SCOPED(batch) *batch = batch_new(leader->replica, &leader->replica->head);
-    bool is_urgent_only = leader->is_urgent_only;
-    leader->is_urgent_only = false;
-    if (!is_urgent_only)
+    bool has_room = !leader->no_room;
+    if (has_room)
         add_repairs(leader, batch);
     guint delayed_events = add_delayed_events(leader, batch);
     add_requests(leader, batch);
     add_own_commands(leader, batch);
     g_clear_pointer(&leader->no_room, g_free);
-    bool can_shrink = !is_urgent_only && !batch_is_empty(batch);
-    if (!is_urgent_only)
+    bool can_shrink = has_room && !batch_is_empty(batch);
+    if (has_room)
         add_reviews(leader, batch);
     batch_add_orders(batch);
 
@@ -339,7 +340,7 @@ void leader_commit(struct leader *leader)
     enum zk_result result =
         batch_is_empty(batch) ? ZK_OK : batch_commit(batch, leader->session->zk, &culprit);
     if (result != ZK_OK) {
-        recover(leader, batch, result, culprit, can_shrink);
+        recover(leader, result, culprit, can_shrink);
         return;
     }
     for (guint i = 0; i < delayed_events; i++)
