@@ -5,20 +5,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static json_t *write_bool(const struct field *field, const void *member)
+static json_t *write_bool(const struct codec_field *field, const void *member)
 {
     bool value = *(const bool *)member;
     return value || field->required ? json_boolean(value) : NULL;
 }
 
-static bool read_bool(G_GNUC_UNUSED const struct field *field, const json_t *json, void *member,
-                      GError **error)
+static bool read_bool(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
+                      void *member, GError **error)
 {
     *(bool *)member = json_is_true(json);
     return !json || json_is_boolean(json) || fail(error, FAULT_INVALID, "neither true nor false");
 }
 
-const struct field_type codec_bool = { write_bool, read_bool };
+const struct codec_type codec_bool = { write_bool, read_bool };
 
 bool codec_read_integer(const json_t *json, int64_t least, int64_t most, int64_t *value,
                         GError **error)
@@ -32,27 +32,29 @@ bool codec_read_integer(const json_t *json, int64_t least, int64_t most, int64_t
     return true;
 }
 
-static json_t *write_int64(const struct field *field, const void *member)
+static json_t *write_int64(const struct codec_field *field, const void *member)
 {
     int64_t value = *(const int64_t *)member;
     return value != field->absent || field->required ? json_integer(value) : NULL;
 }
 
-static bool read_int64(const struct field *field, const json_t *json, void *member, GError **error)
+static bool read_int64(const struct codec_field *field, const json_t *json, void *member,
+                       GError **error)
 {
     *(int64_t *)member = field->absent;
     return !json || codec_read_integer(json, field->least, field->most, member, error);
 }
 
-const struct field_type codec_int64 = { write_int64, read_int64 };
+const struct codec_type codec_int64 = { write_int64, read_int64 };
 
-static json_t *write_int(const struct field *field, const void *member)
+static json_t *write_int(const struct codec_field *field, const void *member)
 {
     int64_t wide = *(const int *)member;
     return write_int64(field, &wide);
 }
 
-static bool read_int(const struct field *field, const json_t *json, void *member, GError **error)
+static bool read_int(const struct codec_field *field, const json_t *json, void *member,
+                     GError **error)
 {
     int64_t wide = 0;
     if (!read_int64(field, json, &wide, error))
@@ -61,15 +63,16 @@ static bool read_int(const struct field *field, const json_t *json, void *member
     return true;
 }
 
-const struct field_type codec_int = { write_int, read_int };
+const struct codec_type codec_int = { write_int, read_int };
 
-static json_t *write_enum(const struct field *field, const void *member)
+static json_t *write_enum(const struct codec_field *field, const void *member)
 {
     int value = *(const int *)member;
     return value != field->absent || field->required ? json_string(field->names[value]) : NULL;
 }
 
-static bool read_enum(const struct field *field, const json_t *json, void *member, GError **error)
+static bool read_enum(const struct codec_field *field, const json_t *json, void *member,
+                      GError **error)
 {
     if (json && !json_is_string(json))
         return fail(error, FAULT_INVALID, "not a text");
@@ -84,9 +87,9 @@ static bool read_enum(const struct field *field, const json_t *json, void *membe
     return true;
 }
 
-const struct field_type codec_enum = { write_enum, read_enum };
+const struct codec_type codec_enum = { write_enum, read_enum };
 
-static json_t *write_text(const struct field *field, const void *member)
+static json_t *write_text(const struct codec_field *field, const void *member)
 {
     const char *text = *(char *const *)member;
     if (!text)
@@ -96,11 +99,12 @@ static json_t *write_text(const struct field *field, const void *member)
     if (json)
         return json;
     /* Jansson refuses bad UTF-8, and one odd user name must not cost the whole record. */
-    g_autofree char *mended = text_from_bytes(text, length, (size_t)field->most);
-    return json_string(mended);
+    g_autofree char *valid = text_from_bytes(text, length, (size_t)field->most);
+    return json_string(valid);
 }
 
-static bool read_text(const struct field *field, const json_t *json, void *member, GError **error)
+static bool read_text(const struct codec_field *field, const json_t *json, void *member,
+                      GError **error)
 {
     if (!json)
         return true;
@@ -115,28 +119,29 @@ static bool read_text(const struct field *field, const json_t *json, void *membe
     return true;
 }
 
-const struct field_type codec_text = { write_text, read_text };
+const struct codec_type codec_text = { write_text, read_text };
 
-static json_t *write_prose(const struct field *field, const void *member)
+static json_t *write_text_or_empty(const struct codec_field *field, const void *member)
 {
     const char *text = *(char *const *)member;
     return text && text[0] ? write_text(field, member) : NULL;
 }
 
-static bool read_prose(const struct field *field, const json_t *json, void *member, GError **error)
+static bool read_text_or_empty(const struct codec_field *field, const json_t *json, void *member,
+                               GError **error)
 {
     if (!json)
         *(char **)member = g_strdup("");
     return read_text(field, json, member, error);
 }
 
-const struct field_type codec_prose = { write_prose, read_prose };
+const struct codec_type codec_text_or_empty = { write_text_or_empty, read_text_or_empty };
 
-json_t *codec_to_json(const struct schema *schema, const void *record)
+json_t *codec_to_json(const struct codec_schema *schema, const void *record)
 {
     json_t *object = json_object();
     for (size_t i = 0; i < schema->field_count; i++) {
-        const struct field *field = &schema->fields[i];
+        const struct codec_field *field = &schema->fields[i];
         json_t *value = field->type->write(field, (const char *)record + field->offset);
         if (value)
             json_object_set_new_nocheck(object, field->key, value);
@@ -144,7 +149,7 @@ json_t *codec_to_json(const struct schema *schema, const void *record)
     return object;
 }
 
-static bool read_field(const struct field *field, const json_t *object, void *record,
+static bool read_field(const struct codec_field *field, const json_t *object, void *record,
                        GError **error)
 {
     const json_t *value = json_object_get(object, field->key);
@@ -158,7 +163,7 @@ static bool read_field(const struct field *field, const json_t *object, void *re
     return false;
 }
 
-static bool read_record(const struct schema *schema, const json_t *json, void *record,
+static bool read_record(const struct codec_schema *schema, const json_t *json, void *record,
                         GError **error)
 {
     if (json && !json_is_object(json))
@@ -170,36 +175,37 @@ static bool read_record(const struct schema *schema, const json_t *json, void *r
     return !schema->check || schema->check(record, error);
 }
 
-static json_t *write_struct(const struct field *field, const void *member)
+static json_t *write_struct(const struct codec_field *field, const void *member)
 {
     json_auto_t *object = codec_to_json(field->schema, member);
     return json_object_size(object) > 0 || field->required ? json_incref(object) : NULL;
 }
 
-static bool read_struct(const struct field *field, const json_t *json, void *member, GError **error)
+static bool read_struct(const struct codec_field *field, const json_t *json, void *member,
+                        GError **error)
 {
     return read_record(field->schema, json, member, error);
 }
 
-const struct field_type codec_struct = { write_struct, read_struct };
+const struct codec_type codec_struct = { write_struct, read_struct };
 
-static void *create(const struct schema *schema)
+static void *create(const struct codec_schema *schema)
 {
     return schema->create ? schema->create() : g_malloc0(schema->size);
 }
 
 /* The two kinds of list differ only in how an item is added. */
-typedef void *(*append_fn)(const struct schema *schema, void *array);
+typedef void *(*append_fn)(const struct codec_schema *schema, void *array);
 
-static bool read_list(const struct field *field, const json_t *json, void *array, append_fn append,
-                      GError **error)
+static bool read_list(const struct codec_field *field, const json_t *json, void *array,
+                      append_fn append, GError **error)
 {
     if (json && !json_is_array(json))
         return fail(error, FAULT_INVALID, "not a list");
     if (json_array_size(json) > (size_t)field->most)
         return fail(error, FAULT_INVALID, "more than %" PRId64 " items", field->most);
 
-    const struct schema *schema = field->schema;
+    const struct codec_schema *schema = field->schema;
     int64_t previous = INT64_MIN;
     for (size_t i = 0; i < json_array_size(json); i++) {
         void *item = append(schema, array);
@@ -215,7 +221,7 @@ static bool read_list(const struct field *field, const json_t *json, void *array
     return true;
 }
 
-static json_t *write_pointers(const struct field *field, const void *member)
+static json_t *write_pointers(const struct codec_field *field, const void *member)
 {
     const GPtrArray *array = *(GPtrArray *const *)member;
     json_t *list = array->len > 0 || field->required ? json_array() : NULL;
@@ -224,22 +230,22 @@ static json_t *write_pointers(const struct field *field, const void *member)
     return list;
 }
 
-static void *append_pointer(const struct schema *schema, void *array)
+static void *append_pointer(const struct codec_schema *schema, void *array)
 {
     void *item = create(schema);
     g_ptr_array_add(array, item);
     return item;
 }
 
-static bool read_pointers(const struct field *field, const json_t *json, void *member,
+static bool read_pointers(const struct codec_field *field, const json_t *json, void *member,
                           GError **error)
 {
     return read_list(field, json, *(GPtrArray **)member, append_pointer, error);
 }
 
-const struct field_type codec_pointers = { write_pointers, read_pointers };
+const struct codec_type codec_pointers = { write_pointers, read_pointers };
 
-static json_t *write_values(const struct field *field, const void *member)
+static json_t *write_values(const struct codec_field *field, const void *member)
 {
     const GArray *array = *(GArray *const *)member;
     json_t *list = array->len > 0 || field->required ? json_array() : NULL;
@@ -249,19 +255,20 @@ static json_t *write_values(const struct field *field, const void *member)
     return list;
 }
 
-static void *append_value(const struct schema *schema, void *array)
+static void *append_value(const struct codec_schema *schema, void *array)
 {
     GArray *values = array;
     g_array_set_size(values, values->len + 1);
     return memset(values->data + (values->len - 1) * schema->size, 0, schema->size);
 }
 
-static bool read_values(const struct field *field, const json_t *json, void *member, GError **error)
+static bool read_values(const struct codec_field *field, const json_t *json, void *member,
+                        GError **error)
 {
     return read_list(field, json, *(GArray **)member, append_value, error);
 }
 
-const struct field_type codec_values = { write_values, read_values };
+const struct codec_type codec_values = { write_values, read_values };
 
 GBytes *codec_dump(json_t *json)
 {
@@ -281,12 +288,12 @@ json_t *codec_load(GBytes *bytes, GError **error)
     return json;
 }
 
-GBytes *codec_encode(const struct schema *schema, const void *record)
+GBytes *codec_encode(const struct codec_schema *schema, const void *record)
 {
     return codec_dump(codec_to_json(schema, record));
 }
 
-void *codec_decode(const struct schema *schema, GBytes *bytes, GError **error)
+void *codec_decode(const struct codec_schema *schema, GBytes *bytes, GError **error)
 {
     json_auto_t *json = codec_load(bytes, error);
     if (!json)

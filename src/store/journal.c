@@ -1,3 +1,4 @@
+/* The stored forms of the head, events, journal entries, the node `leader` and requests. */
 #include "topofs/store/journal.h"
 
 #include "schemas.h"
@@ -19,13 +20,13 @@ char *numbered_path(const char *folder, int64_t number)
     return g_strdup_printf("%s/%012" PRId64, folder, number);
 }
 
-static json_t *write_token(G_GNUC_UNUSED const struct field *field, const void *member)
+static json_t *write_token(G_GNUC_UNUSED const struct codec_field *field, const void *member)
 {
     return json_string(((const struct token *)member)->text);
 }
 
-static bool read_token(G_GNUC_UNUSED const struct field *field, const json_t *json, void *member,
-                       GError **error)
+static bool read_token(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
+                       void *member, GError **error)
 {
     if (!json_is_string(json) || json_string_length(json) >= TOKEN_SIZE)
         return fail(error, FAULT_INVALID, "not a writer's token");
@@ -33,16 +34,17 @@ static bool read_token(G_GNUC_UNUSED const struct field *field, const json_t *js
     return true;
 }
 
-static const struct field_type token_type = { write_token, read_token };
+static const struct codec_type token_type = { write_token, read_token };
 
-static const struct field head_fields[] = {
+static const struct codec_field head_fields[] = {
     { "commit", AT(struct head, commit), SEQ, .required = true },
     { "seq", AT(struct head, seq), SEQ, .required = true },
     { "term", AT(struct head, term), SEQ, .required = true },
     { "writer", AT(struct head, writer), .type = &token_type, .required = true },
 };
 
-static const struct schema head_schema = { SCHEMA(struct head, head_fields), .destroy = g_free };
+static const struct codec_schema head_schema = { SCHEMA(struct head, head_fields),
+                                                 .destroy = g_free };
 
 GBytes *head_encode(const struct head *head)
 {
@@ -57,7 +59,7 @@ bool head_decode(GBytes *bytes, struct head *head, GError **error)
     return decoded != NULL;
 }
 
-static json_t *write_pairs(G_GNUC_UNUSED const struct field *field, const void *member)
+static json_t *write_pairs(G_GNUC_UNUSED const struct codec_field *field, const void *member)
 {
     const GPtrArray *pairs = *(GPtrArray *const *)member;
     json_t *object = json_object();
@@ -69,14 +71,14 @@ static json_t *write_pairs(G_GNUC_UNUSED const struct field *field, const void *
     return object;
 }
 
-/* Keys and kinds are printed bare. */
+/* An event's kind and keys are printed without quotes, so they must be plain words. */
 static bool is_keyword(const char *text)
 {
     return text_is_word(text, "-", LIMIT_NAME);
 }
 
-static bool read_pairs(G_GNUC_UNUSED const struct field *field, const json_t *json, void *member,
-                       GError **error)
+static bool read_pairs(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
+                       void *member, GError **error)
 {
     const char *key = NULL;
     json_t *value = NULL;
@@ -90,14 +92,14 @@ static bool read_pairs(G_GNUC_UNUSED const struct field *field, const json_t *js
     return true;
 }
 
-static const struct field_type pairs_type = { write_pairs, read_pairs };
+static const struct codec_type pairs_type = { write_pairs, read_pairs };
 
 static void *create_event(void)
 {
     return event_new(0, 0, NULL, NULL, NULL);
 }
 
-static const struct field event_fields[] = {
+static const struct codec_field event_fields[] = {
     { "seq", AT(struct event, seq), SEQ, .required = true },
     { "time", AT(struct event, time), TIME },
     { "event", AT(struct event, kind), WORD(is_keyword), .required = true },
@@ -106,7 +108,7 @@ static const struct field event_fields[] = {
     { "fields", AT(struct event, fields), .type = &pairs_type },
 };
 
-static const struct schema event_schema = {
+static const struct codec_schema event_schema = {
     SCHEMA(struct event, event_fields),
     .create = create_event,
     .destroy = (GDestroyNotify)event_free,
@@ -122,13 +124,13 @@ struct event *event_decode(GBytes *bytes, GError **error)
     return codec_decode(&event_schema, bytes, error);
 }
 
-static json_t *write_fault(G_GNUC_UNUSED const struct field *field, const void *member)
+static json_t *write_fault(G_GNUC_UNUSED const struct codec_field *field, const void *member)
 {
     return json_string(fault_name(*(const enum fault *)member));
 }
 
-static bool read_fault(G_GNUC_UNUSED const struct field *field, const json_t *json, void *member,
-                       GError **error)
+static bool read_fault(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
+                       void *member, GError **error)
 {
     if (!json_is_string(json))
         return fail(error, FAULT_INVALID, "not the name of an errno");
@@ -136,16 +138,16 @@ static bool read_fault(G_GNUC_UNUSED const struct field *field, const json_t *js
     return true;
 }
 
-static const struct field_type fault_type = { write_fault, read_fault };
+static const struct codec_type fault_type = { write_fault, read_fault };
 
-static const struct field answer_fields[] = {
+static const struct codec_field answer_fields[] = {
     { "request", AT(struct answer, request), LABEL, .required = true },
     { "result", AT(struct answer, fault), .type = &fault_type, .required = true },
-    { "message", AT(struct answer, message), PROSE(4 * KIB) },
+    { "message", AT(struct answer, message), TEXT_OR_EMPTY(4 * KIB) },
     { "warning", AT(struct answer, warning), SENTENCE },
 };
 
-static const struct schema answer_schema = { SCHEMA(struct answer, answer_fields) };
+static const struct codec_schema answer_schema = { SCHEMA(struct answer, answer_fields) };
 
 static void answer_free(struct answer *answer)
 {
@@ -205,7 +207,7 @@ static void *create_entry(void)
     return journal_entry_new();
 }
 
-static const struct field entry_fields[] = {
+static const struct codec_field entry_fields[] = {
     { "head", AT(struct journal_entry, head), STRUCT(head_schema), .required = true },
     { "previous", AT(struct journal_entry, previous), .type = &token_type, .required = true },
     { "reload", AT(struct journal_entry, reload), BOOL },
@@ -213,7 +215,7 @@ static const struct field entry_fields[] = {
     { "answers", AT(struct journal_entry, answers), POINTERS(answer_schema, INT_MAX) },
 };
 
-static const struct schema entry_schema = {
+static const struct codec_schema entry_schema = {
     SCHEMA(struct journal_entry, entry_fields),
     .create = create_entry,
     .destroy = (GDestroyNotify)journal_entry_free,
@@ -226,7 +228,7 @@ static void append_bytes(GString *out, char separator, GBytes *bytes)
     g_string_append_len(out, g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
 }
 
-static GString *encode_first_line(const struct schema *schema, const void *record)
+static GString *encode_first_line(const struct codec_schema *schema, const void *record)
 {
     g_autoptr(GBytes) json = codec_encode(schema, record);
     GString *out = g_string_new(NULL);
@@ -234,7 +236,7 @@ static GString *encode_first_line(const struct schema *schema, const void *recor
     return out;
 }
 
-/* Gives what stands before the first separator, and leaves what follows it, or NULL, in `*rest`. */
+/* Splits `*rest` at its first separator, and returns the front. Without one, `*rest` is NULL. */
 static GBytes *cut(GBytes **rest, char separator)
 {
     size_t size = 0;
@@ -282,13 +284,13 @@ void leader_node_free(struct leader_node *leader)
     g_free(leader);
 }
 
-static const struct field leader_fields[] = {
+static const struct codec_field leader_fields[] = {
     { "host", AT(struct leader_node, host), LABEL, .required = true },
     { "seat", AT(struct leader_node, mount_identity), SENTENCE },
 };
 
-static const struct schema leader_schema = { SCHEMA(struct leader_node, leader_fields),
-                                             .destroy = (GDestroyNotify)leader_node_free };
+static const struct codec_schema leader_schema = { SCHEMA(struct leader_node, leader_fields),
+                                                   .destroy = (GDestroyNotify)leader_node_free };
 
 GBytes *leader_node_encode(const struct leader_node *leader)
 {
@@ -306,7 +308,7 @@ static const char *const control_names[CONTROL_COUNT] = {
     [CONTROL_SUPERVISOR] = "supervisor",
 };
 
-static const struct field request_fields[] = {
+static const struct codec_field request_fields[] = {
     { "line", AT(struct command, line), TEXT(3 * LIMIT_COMMAND_BYTES), .required = true },
     { "control", AT(struct command, control), ENUM(control_names, CONTROL_COUNT) },
     { "name", AT(struct command, name), SENTENCE, .required = true },
@@ -323,7 +325,7 @@ static void *create_command(void)
     return command;
 }
 
-static const struct schema request_schema = {
+static const struct codec_schema request_schema = {
     SCHEMA(struct command, request_fields),
     .create = create_command,
     .destroy = (GDestroyNotify)command_free,

@@ -1,4 +1,4 @@
-/* Paths, and the small records that are no struct of records.h. */
+/* Paths, and the stored forms of the root, a spec and a log fetch. */
 #include "topofs/store/layout.h"
 
 #include "schemas.h"
@@ -13,47 +13,49 @@ char *layout_version_path(const char *folder, const char *topology_id, int sourc
     return g_strdup_printf("%s/%s.%d", folder, topology_id, source);
 }
 
-/* Each of these records is one text, and at most one number. */
-struct note {
+/* Each of the records here has one text, and at most one number. */
+struct small_record {
     char *text;
     int number;
 };
 
-static void free_note(void *item)
+static void small_record_free(void *item)
 {
-    struct note *note = item;
-    g_free(note->text);
-    g_free(note);
+    struct small_record *record = item;
+    g_free(record->text);
+    g_free(record);
 }
 
-static GBytes *encode_note(const struct schema *schema, const char *text, int number)
+static GBytes *encode_small(const struct codec_schema *schema, const char *text, int number)
 {
-    return codec_encode(schema, &(struct note){ (char *)text, number });
+    return codec_encode(schema, &(struct small_record){ (char *)text, number });
 }
 
-static char *decode_note(const struct schema *schema, GBytes *bytes, int *number, GError **error)
+static char *decode_small(const struct codec_schema *schema, GBytes *bytes, int *number,
+                          GError **error)
 {
-    g_autofree struct note *note = codec_decode(schema, bytes, error);
-    if (note && number)
-        *number = note->number;
-    return note ? note->text : NULL;
+    g_autofree struct small_record *record = codec_decode(schema, bytes, error);
+    if (record && number)
+        *number = record->number;
+    return record ? record->text : NULL;
 }
 
-static const struct field root_fields[] = {
-    { "format", AT(struct note, number), INT(1, LAYOUT_FORMAT), .required = true },
-    { "cluster", AT(struct note, text), LABEL, .required = true },
+static const struct codec_field root_fields[] = {
+    { "format", AT(struct small_record, number), INT(1, LAYOUT_FORMAT), .required = true },
+    { "cluster", AT(struct small_record, text), LABEL, .required = true },
 };
 
-static const struct schema root_schema = { SCHEMA(struct note, root_fields), .destroy = free_note };
+static const struct codec_schema root_schema = { SCHEMA(struct small_record, root_fields),
+                                                 .destroy = small_record_free };
 
 GBytes *root_encode(const char *cluster)
 {
-    return encode_note(&root_schema, cluster, LAYOUT_FORMAT);
+    return encode_small(&root_schema, cluster, LAYOUT_FORMAT);
 }
 
 char *root_decode(GBytes *bytes, GError **error)
 {
-    /* Nothing but this key is sure to be in a newer format. */
+    /* We check this key first, since it is the only one that a newer format is sure to have. */
     json_auto_t *json = codec_load(bytes, NULL);
     json_int_t format = json_integer_value(json_object_get(json, "format"));
     if (format > LAYOUT_FORMAT) {
@@ -63,41 +65,42 @@ char *root_decode(GBytes *bytes, GError **error)
              format, LAYOUT_FORMAT);
         return NULL;
     }
-    return decode_note(&root_schema, bytes, NULL, error);
+    return decode_small(&root_schema, bytes, NULL, error);
 }
 
-/* Only the text is stored, so that the one parser checks it wherever it is read. */
-static const struct field spec_fields[] = {
-    { "text", AT(struct note, text), TEXT(LIMIT_SPEC_BYTES), .required = true },
+/* Only the text is stored, so that every reader checks it with the same parser. */
+static const struct codec_field spec_fields[] = {
+    { "text", AT(struct small_record, text), TEXT(LIMIT_SPEC_BYTES), .required = true },
 };
 
-static const struct schema spec_schema = { SCHEMA(struct note, spec_fields), .destroy = free_note };
+static const struct codec_schema spec_schema = { SCHEMA(struct small_record, spec_fields),
+                                                 .destroy = small_record_free };
 
 GBytes *spec_encode(const struct spec *spec)
 {
-    return encode_note(&spec_schema, spec->text, 0);
+    return encode_small(&spec_schema, spec->text, 0);
 }
 
 struct spec *spec_decode(GBytes *bytes, GError **error)
 {
-    g_autofree char *text = decode_note(&spec_schema, bytes, NULL, error);
+    g_autofree char *text = decode_small(&spec_schema, bytes, NULL, error);
     return text ? spec_parse("text", text, strlen(text), error) : NULL;
 }
 
-static const struct field fetch_fields[] = {
-    { "topology", AT(struct note, text), TOPOLOGY_ID, .required = true },
-    { "worker", AT(struct note, number), WORKER, .required = true },
+static const struct codec_field fetch_fields[] = {
+    { "topology", AT(struct small_record, text), TOPOLOGY_ID, .required = true },
+    { "worker", AT(struct small_record, number), WORKER, .required = true },
 };
 
-static const struct schema fetch_schema = { SCHEMA(struct note, fetch_fields),
-                                            .destroy = free_note };
+static const struct codec_schema fetch_schema = { SCHEMA(struct small_record, fetch_fields),
+                                                  .destroy = small_record_free };
 
 GBytes *fetch_encode(const char *topology_id, int worker)
 {
-    return encode_note(&fetch_schema, topology_id, worker);
+    return encode_small(&fetch_schema, topology_id, worker);
 }
 
 char *fetch_decode(GBytes *bytes, int *worker, GError **error)
 {
-    return decode_note(&fetch_schema, bytes, worker, error);
+    return decode_small(&fetch_schema, bytes, worker, error);
 }

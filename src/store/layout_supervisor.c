@@ -7,15 +7,15 @@ enum {
     REPORT_BYTES = 768 * KIB
 };
 
-/* As in the setting: "7700-7715". */
-static json_t *write_slots(G_GNUC_UNUSED const struct field *field, const void *member)
+/* Slots are stored as they are written in the setting: "7700-7715". */
+static json_t *write_slots(G_GNUC_UNUSED const struct codec_field *field, const void *member)
 {
     g_autofree char *text = slots_format(*(GArray *const *)member);
     return text[0] ? json_string(text) : NULL;
 }
 
-static bool read_slots(G_GNUC_UNUSED const struct field *field, const json_t *json, void *member,
-                       GError **error)
+static bool read_slots(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
+                       void *member, GError **error)
 {
     if (!json)
         return true;
@@ -27,27 +27,27 @@ static bool read_slots(G_GNUC_UNUSED const struct field *field, const json_t *js
     return true;
 }
 
-static const struct field_type slots_type = { write_slots, read_slots };
+static const struct codec_type slots_type = { write_slots, read_slots };
 
 static int64_t rank_avoidance(const void *record)
 {
     return ((const struct avoidance *)record)->port;
 }
 
-static const struct field avoidance_fields[] = {
+static const struct codec_field avoidance_fields[] = {
     { "port", AT(struct avoidance, port), PORT, .required = true },
     { "seq", AT(struct avoidance, seq), SEQ, .required = true },
 };
 
-static const struct schema avoidance_schema = { SCHEMA(struct avoidance, avoidance_fields),
-                                                .rank = rank_avoidance };
+static const struct codec_schema avoidance_schema = { SCHEMA(struct avoidance, avoidance_fields),
+                                                      .rank = rank_avoidance };
 
 static void *create_supervisor(void)
 {
     return supervisor_new(NULL);
 }
 
-static const struct field supervisor_fields[] = {
+static const struct codec_field supervisor_fields[] = {
     { "id", AT(struct supervisor, id), SUPERVISOR_ID, .required = true },
     { "host", AT(struct supervisor, host), HOST, .required = true },
     { "slots", AT(struct supervisor, slots), .type = &slots_type },
@@ -60,7 +60,7 @@ static const struct field supervisor_fields[] = {
     { "avoided", AT(struct supervisor, avoided), VALUES(avoidance_schema, LIMIT_PORT) },
 };
 
-static const struct schema supervisor_schema = {
+static const struct codec_schema supervisor_schema = {
     SCHEMA(struct supervisor, supervisor_fields),
     .create = create_supervisor,
     .destroy = (GDestroyNotify)supervisor_free,
@@ -81,7 +81,7 @@ static int64_t rank_order(const void *record)
     return ((const struct order *)record)->port;
 }
 
-static const struct field order_fields[] = {
+static const struct codec_field order_fields[] = {
     { "port", AT(struct order, port), PORT, .required = true },
     { "topology", AT(struct order, topology_id), TOPOLOGY_ID, .required = true },
     { "worker", AT(struct order, worker), WORKER, .required = true },
@@ -93,15 +93,15 @@ static const struct field order_fields[] = {
     { "assignment-seq", AT(struct order, assignment_seq), SEQ },
 };
 
-static const struct schema order_schema = { SCHEMA(struct order, order_fields),
-                                            .rank = rank_order };
+static const struct codec_schema order_schema = { SCHEMA(struct order, order_fields),
+                                                  .rank = rank_order };
 
 static void *create_orders(void)
 {
     return orders_new();
 }
 
-static const struct field orders_fields[] = {
+static const struct codec_field orders_fields[] = {
     { "cluster", AT(struct orders, cluster), LABEL, .required = true },
     { "seq", AT(struct orders, seq), SEQ, .required = true },
     { "term", AT(struct orders, term), SEQ, .required = true },
@@ -110,7 +110,7 @@ static const struct field orders_fields[] = {
     { "workers", AT(struct orders, workers), POINTERS(order_schema, LIMIT_PORT) },
 };
 
-static const struct schema orders_schema = {
+static const struct codec_schema orders_schema = {
     SCHEMA(struct orders, orders_fields),
     .create = create_orders,
     .destroy = (GDestroyNotify)orders_free,
@@ -131,14 +131,14 @@ static int64_t rank_exit(const void *record)
     return ((const struct worker_exit *)record)->stamp;
 }
 
-static const struct field exit_fields[] = {
+static const struct codec_field exit_fields[] = {
     { "stamp", AT(struct worker_exit, stamp), TIME, .required = true },
     { "how", AT(struct worker_exit, how), LABEL, .required = true },
-    { "output", AT(struct worker_exit, output), PROSE(4 * KIB) },
+    { "output", AT(struct worker_exit, output), TEXT_OR_EMPTY(4 * KIB) },
 };
 
-const struct schema worker_exit_schema = { SCHEMA(struct worker_exit, exit_fields),
-                                           .rank = rank_exit };
+const struct codec_schema worker_exit_schema = { SCHEMA(struct worker_exit, exit_fields),
+                                                 .rank = rank_exit };
 
 static void *create_worker_report(void)
 {
@@ -150,7 +150,7 @@ static int64_t rank_worker_report(const void *record)
     return ((const struct worker_report *)record)->port;
 }
 
-static const struct field worker_report_fields[] = {
+static const struct codec_field worker_report_fields[] = {
     { "port", AT(struct worker_report, port), PORT, .required = true },
     { "topology", AT(struct worker_report, topology_id), TOPOLOGY_ID, .required = true },
     { "worker", AT(struct worker_report, worker), WORKER, .required = true },
@@ -168,7 +168,7 @@ static const struct field worker_report_fields[] = {
     { "exits", AT(struct worker_report, exits), POINTERS(worker_exit_schema, LIMIT_ERRORS) },
 };
 
-static const struct schema worker_report_schema = {
+static const struct codec_schema worker_report_schema = {
     SCHEMA(struct worker_report, worker_report_fields),
     .create = create_worker_report,
     .destroy = (GDestroyNotify)worker_report_free,
@@ -190,8 +190,8 @@ static void *create_report(void)
     return report_new();
 }
 
-static const struct field report_fields[] = {
-    /* These two first, for report_is_repeat. */
+static const struct codec_field report_fields[] = {
+    /* report_is_repeat needs these two to come first. */
     { "clock", AT(struct report, clock), TIME, .required = true },
     { "orders-seq", AT(struct report, orders_seq), SEQ },
     { "instance", AT(struct report, instance), LABEL, .required = true },
@@ -204,7 +204,7 @@ static const struct field report_fields[] = {
     { "workers", AT(struct report, workers), POINTERS(worker_report_schema, LIMIT_PORT) },
 };
 
-static const struct schema report_schema = {
+static const struct codec_schema report_schema = {
     SCHEMA(struct report, report_fields),
     .create = create_report,
     .destroy = (GDestroyNotify)report_free,
@@ -240,7 +240,7 @@ struct report *report_decode(GBytes *bytes, GError **error)
     return codec_decode(&report_schema, bytes, error);
 }
 
-/* Reads `opening` and a number from the start of `*rest`, which then loses them. */
+/* Reads `opening` and a number from the start of `*rest`, and removes them from it. */
 static bool take_number(GBytes **rest, const char *opening, int64_t *number)
 {
     size_t length = 0;
@@ -259,7 +259,7 @@ static bool take_number(GBytes **rest, const char *opening, int64_t *number)
     return true;
 }
 
-/* What follows the clock and orders-seq, or NULL if the report does not start with a clock. */
+/* Returns what follows the clock and orders-seq, or NULL if the clock does not come first. */
 static GBytes *report_body(GBytes *report, int64_t *orders_seq)
 {
     g_autoptr(GBytes) rest = g_bytes_ref(report);

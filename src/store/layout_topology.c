@@ -11,13 +11,13 @@ bool topology_id_is_valid(const char *id)
     return name != NULL;
 }
 
-static const struct field component_fields[] = {
+static const struct codec_field component_fields[] = {
     { "name", AT(struct component, name), WORD(component_name_is_valid), .required = true },
     { "executors", AT(struct component, executors), INT(0, LIMIT_TASKS) },
     { "tasks", AT(struct component, tasks), INT(0, LIMIT_TASKS) },
 };
 
-static const struct schema component_schema = { SCHEMA(struct component, component_fields) };
+static const struct codec_schema component_schema = { SCHEMA(struct component, component_fields) };
 
 #define COMPONENTS POINTERS(component_schema, LIMIT_COMPONENTS)
 
@@ -47,20 +47,21 @@ static bool check_parallelism(const void *record, GError **error)
     return check_components(((const struct parallelism *)record)->components, error);
 }
 
-static const struct field parallelism_fields[] = {
+static const struct codec_field parallelism_fields[] = {
     { "workers", AT(struct parallelism, workers), INT(0, LIMIT_WORKERS) },
     { "components", AT(struct parallelism, components), COMPONENTS },
 };
 
-static const struct schema parallelism_schema = { SCHEMA(struct parallelism, parallelism_fields),
-                                                  .check = check_parallelism };
+static const struct codec_schema parallelism_schema = {
+    SCHEMA(struct parallelism, parallelism_fields), .check = check_parallelism
+};
 
 static int64_t rank_version(const void *record)
 {
     return ((const struct version *)record)->number;
 }
 
-static const struct field version_fields[] = {
+static const struct codec_field version_fields[] = {
     { "number", AT(struct version, number), VERSION, .required = true },
     { "source", AT(struct version, source), VERSION, .required = true },
     { "digest", AT(struct version, digest), LABEL, .required = true },
@@ -69,8 +70,8 @@ static const struct field version_fields[] = {
     { "rollout", AT(struct version, rollout), ENUM(rollout_names, ROLLOUT_COUNT) },
 };
 
-static const struct schema version_schema = { SCHEMA(struct version, version_fields),
-                                              .rank = rank_version };
+static const struct codec_schema version_schema = { SCHEMA(struct version, version_fields),
+                                                    .rank = rank_version };
 
 static void *create_topology(void)
 {
@@ -83,7 +84,7 @@ static bool check_topology(const void *record, GError **error)
     g_autofree char *name = topology_name_of(topology->id);
     if (strcmp(name, topology->name) != 0)
         return fail(error, FAULT_INVALID, "name: not the one in the id %s", topology->id);
-    /* A stand-in is stored when it is killed, and has nothing to run. */
+    /* The placeholder of a damaged topology is stored when it is killed. It has no version. */
     if (topology->damage)
         return true;
     if (topology->versions->len == 0)
@@ -95,7 +96,7 @@ static bool check_topology(const void *record, GError **error)
     return true;
 }
 
-static const struct field topology_fields[] = {
+static const struct codec_field topology_fields[] = {
     { "id", AT(struct topology, id), TOPOLOGY_ID, .required = true },
     { "name", AT(struct topology, name), LABEL, .required = true },
     { "status", AT(struct topology, status), ENUM(status_names, STATUS_COUNT), .required = true },
@@ -117,7 +118,7 @@ static const struct field topology_fields[] = {
     { "damage", AT(struct topology, damage), SENTENCE },
 };
 
-static const struct schema topology_schema = {
+static const struct codec_schema topology_schema = {
     SCHEMA(struct topology, topology_fields),
     .create = create_topology,
     .destroy = (GDestroyNotify)topology_free,
@@ -134,8 +135,8 @@ struct topology *topology_decode(GBytes *bytes, GError **error)
     return codec_decode(&topology_schema, bytes, error);
 }
 
-/* As [component, first, last]: there may be ten thousand in one node. */
-static json_t *write_executors(G_GNUC_UNUSED const struct field *field, const void *member)
+/* Each is stored as a short [component, first, last], since a node may have ten thousand. */
+static json_t *write_executors(G_GNUC_UNUSED const struct codec_field *field, const void *member)
 {
     const GArray *executors = *(GArray *const *)member;
     json_t *list = executors->len > 0 ? json_array() : NULL;
@@ -161,7 +162,7 @@ static bool read_executor(const json_t *json, GArray *executors, GError **error)
     return true;
 }
 
-static bool read_executors(G_GNUC_UNUSED const struct field *field, const json_t *json,
+static bool read_executors(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
                            void *member, GError **error)
 {
     if (json && !json_is_array(json))
@@ -173,7 +174,7 @@ static bool read_executors(G_GNUC_UNUSED const struct field *field, const json_t
     return true;
 }
 
-static const struct field_type executors_type = { write_executors, read_executors };
+static const struct codec_type executors_type = { write_executors, read_executors };
 
 static void *create_placement(void)
 {
@@ -185,7 +186,7 @@ static int64_t rank_placement(const void *record)
     return ((const struct placement *)record)->worker;
 }
 
-static const struct field placement_fields[] = {
+static const struct codec_field placement_fields[] = {
     { "worker", AT(struct placement, worker), WORKER, .required = true },
     { "supervisor", AT(struct placement, supervisor), SUPERVISOR_ID, .required = true },
     { "host", AT(struct placement, host), HOST, .required = true },
@@ -201,13 +202,13 @@ static const struct field placement_fields[] = {
     { "failed-port", AT(struct placement, failed_port), PORT },
 };
 
-static const struct schema placement_schema = {
+static const struct codec_schema placement_schema = {
     SCHEMA(struct placement, placement_fields),
     .create = create_placement,
     .rank = rank_placement,
 };
 
-static const struct field stopping_worker_fields[] = {
+static const struct codec_field stopping_worker_fields[] = {
     { "worker", AT(struct stopping_worker, worker), WORKER, .required = true },
     { "supervisor", AT(struct stopping_worker, supervisor), SUPERVISOR_ID, .required = true },
     { "port", AT(struct stopping_worker, port), PORT, .required = true },
@@ -215,8 +216,8 @@ static const struct field stopping_worker_fields[] = {
     { "retired-seq", AT(struct stopping_worker, stop_seq), SEQ, .required = true },
 };
 
-static const struct schema stopping_worker_schema = { SCHEMA(struct stopping_worker,
-                                                             stopping_worker_fields) };
+static const struct codec_schema stopping_worker_schema = { SCHEMA(struct stopping_worker,
+                                                                   stopping_worker_fields) };
 
 static bool executors_fit(const GArray *executors, const GPtrArray *components)
 {
@@ -255,7 +256,7 @@ static void *create_assignment(void)
     return assignment_new();
 }
 
-static const struct field assignment_fields[] = {
+static const struct codec_field assignment_fields[] = {
     { "seq", AT(struct assignment, seq), SEQ, .required = true },
     { "components", AT(struct assignment, components), COMPONENTS },
     { "placements", AT(struct assignment, placements), POINTERS(placement_schema, LIMIT_WORKERS) },
@@ -263,7 +264,7 @@ static const struct field assignment_fields[] = {
     { "lost", AT(struct assignment, lost), SUPERVISOR_ID },
 };
 
-static const struct schema assignment_schema = {
+static const struct codec_schema assignment_schema = {
     SCHEMA(struct assignment, assignment_fields),
     .create = create_assignment,
     .destroy = (GDestroyNotify)assignment_free,
@@ -280,34 +281,34 @@ struct assignment *assignment_decode(GBytes *bytes, GError **error)
     return codec_decode(&assignment_schema, bytes, error);
 }
 
-static const struct field entry_fields[] = {
+static const struct codec_field entry_fields[] = {
     { "worker", AT(struct error_entry, worker), WORKER, .required = true },
     { "supervisor", AT(struct error_entry, supervisor), SUPERVISOR_ID, .required = true },
     { "version", AT(struct error_entry, version), VERSION, .absent = 1 },
     { "exit", AT(struct error_entry, exit), STRUCT(worker_exit_schema), .required = true },
 };
 
-static const struct schema entry_schema = { SCHEMA(struct error_entry, entry_fields) };
+static const struct codec_schema entry_schema = { SCHEMA(struct error_entry, entry_fields) };
 
-static const struct field mark_fields[] = {
+static const struct codec_field mark_fields[] = {
     { "worker", AT(struct exit_mark, worker), WORKER, .required = true },
     { "generation", AT(struct exit_mark, generation), SEQ, .required = true },
     { "stamp", AT(struct exit_mark, stamp), TIME, .required = true },
 };
 
-static const struct schema mark_schema = { SCHEMA(struct exit_mark, mark_fields) };
+static const struct codec_schema mark_schema = { SCHEMA(struct exit_mark, mark_fields) };
 
 static void *create_errors(void)
 {
     return errors_new();
 }
 
-static const struct field errors_fields[] = {
+static const struct codec_field errors_fields[] = {
     { "entries", AT(struct errors, entries), POINTERS(entry_schema, LIMIT_ERRORS) },
     { "marks", AT(struct errors, marks), VALUES(mark_schema, INT_MAX) },
 };
 
-static const struct schema errors_schema = {
+static const struct codec_schema errors_schema = {
     SCHEMA(struct errors, errors_fields),
     .create = create_errors,
     .destroy = (GDestroyNotify)errors_free,

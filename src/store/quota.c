@@ -10,26 +10,26 @@
 #define QUOTAS "/zookeeper/quota"
 
 enum {
-    /* What a new version must leave, for its `errors` and for the commit of a `kill`. */
+    /* A new version must leave this much free, for its `errors` and for the commit of a `kill`. */
     SPARE_NODES = 4,
     SPARE_BYTES = 4 * KIB,
-    /* A quota that is further below the use than this was set so on purpose: the audit stays. */
+    /* If more would have to go, the quota was lowered on purpose, and we keep the audit. */
     MOST_AUDIT_EVENTS = 64,
-    AUDIT_EVENT_BYTES = 128, /* about the least */
+    AUDIT_EVENT_BYTES = 128, /* about the smallest that one can be */
     MOST_DELETES = 1000,
     MOST_ROUNDS = 32,
     MOST_TRIES = 8,
 };
 
-struct amount {
+struct quota_amount {
     int64_t nodes;
     int64_t bytes;
 };
 
 struct quota {
-    char *path;          /* NULL if there is no hard quota, or none that we may read */
-    struct amount limit; /* each is -1 if it is not set */
-    struct amount used;
+    char *path;                /* NULL if there is no hard quota, or none that we may read */
+    struct quota_amount limit; /* each is -1 if it is not set */
+    struct quota_amount used;
 };
 
 static void quota_clear(struct quota *quota)
@@ -54,7 +54,7 @@ int64_t quota_number(GBytes *text, const char *key)
     return -1;
 }
 
-/* It is on the root or on a node above it, and ZooKeeper allows only one on that way. */
+/* The quota is on our root or on an ancestor of it. ZooKeeper allows only one along a path. */
 static struct quota read_quota(struct zk *zk)
 {
     g_autoptr(GPtrArray) owners = g_ptr_array_new_with_free_func(g_free);
@@ -75,44 +75,45 @@ static struct quota read_quota(struct zk *zk)
         GBytes *use = g_array_index(nodes, struct zk_node, 2 * i + 1).data;
         if (!limits || !use)
             continue;
-        struct amount limit = { quota_number(limits, "countHardLimit"),
-                                quota_number(limits, "byteHardLimit") };
-        struct amount used = { quota_number(use, "count"), quota_number(use, "bytes") };
+        struct quota_amount limit = { quota_number(limits, "countHardLimit"),
+                                      quota_number(limits, "byteHardLimit") };
+        struct quota_amount used = { quota_number(use, "count"), quota_number(use, "bytes") };
         if (limit.nodes >= 0 || limit.bytes >= 0)
             return (struct quota){ g_strdup(owners->pdata[i]), limit, used };
     }
     return (struct quota){ .limit = { -1, -1 } };
 }
 
-/* What would have to go for `need` to fit. */
-static struct amount excess(const struct quota *quota, struct amount need)
+/* Returns how much would have to be deleted for `need` to fit. */
+static struct quota_amount excess(const struct quota *quota, struct quota_amount need)
 {
-    struct amount limit = quota->limit;
-    return (struct amount){
+    struct quota_amount limit = quota->limit;
+    return (struct quota_amount){
         limit.nodes < 0 ? 0 : MAX(quota->used.nodes + need.nodes - limit.nodes, 0),
         limit.bytes < 0 ? 0 : MAX(quota->used.bytes + need.bytes - limit.bytes, 0),
     };
 }
 
-static bool fits(const struct quota *quota, struct amount need)
+static bool fits(const struct quota *quota, struct quota_amount need)
 {
-    struct amount over = excess(quota, need);
+    struct quota_amount over = excess(quota, need);
     return over.nodes == 0 && over.bytes == 0;
 }
 
 /*
- * The server checks each operation of a multi alone, against the use before the multi. So upkeep
- * needs room for its largest only, and a new version could pass the quota by far.
+ * The server checks each operation of a multi by itself, against the usage before the multi. So
+ * most commits need room only for their largest operation. A new version could then exceed the
+ * quota by far, so for that we count the sum.
  */
-static struct amount need_of(enum quota_use use, const struct zk_op *ops, size_t count)
+static struct quota_amount need_of(enum quota_use use, const struct zk_op *ops, size_t count)
 {
-    struct amount largest = { 0 };
-    struct amount sum = { SPARE_NODES, SPARE_BYTES };
+    struct quota_amount largest = { 0 };
+    struct quota_amount sum = { SPARE_NODES, SPARE_BYTES };
     for (const struct zk_op *op = ops; op < ops + count; op++) {
         int64_t nodes = op->kind == ZK_CREATE || op->kind == ZK_CREATE_EPHEMERAL;
         int64_t bytes = op->data ? (int64_t)g_bytes_get_size(op->data) : 0;
-        largest = (struct amount){ MAX(largest.nodes, nodes), MAX(largest.bytes, bytes) };
-        sum = (struct amount){ sum.nodes + nodes, sum.bytes + bytes };
+        largest = (struct quota_amount){ MAX(largest.nodes, nodes), MAX(largest.bytes, bytes) };
+        sum = (struct quota_amount){ sum.nodes + nodes, sum.bytes + bytes };
     }
     return use == QUOTA_NEW_VERSION ? sum : largest;
 }
@@ -128,7 +129,7 @@ static GPtrArray *list_paths(struct zk *zk, const char *folder)
     return paths;
 }
 
-/* True if it is worth looking at the quota again, as it is when someone else deleted them first. */
+/* Returns true if room was freed: by us, or by someone who deleted the same nodes first. */
 static bool delete_first(struct zk *zk, const GPtrArray *paths, guint count)
 {
     g_autofree struct zk_op *ops = g_new(struct zk_op, count);
@@ -137,14 +138,14 @@ static bool delete_first(struct zk *zk, const GPtrArray *paths, guint count)
     return count > 0 && zk_result_is_answer(zk_commit(zk, ops, count, NULL));
 }
 
-/* A mount that still needed these entries reloads. The newest is the copy of `head`, and stays. */
+/* A mount that still needed these entries reloads. The newest stays, as the backup of `head`. */
 static bool halve_journal(struct zk *zk)
 {
     g_autoptr(GPtrArray) paths = list_paths(zk, FOLDER_JOURNAL);
     return delete_first(zk, paths, MIN(paths->len / 2, MOST_DELETES));
 }
 
-static bool shorten_audit(struct zk *zk, struct amount over)
+static bool shorten_audit(struct zk *zk, struct quota_amount over)
 {
     int64_t count = MAX(over.nodes, (over.bytes + AUDIT_EVENT_BYTES - 1) / AUDIT_EVENT_BYTES);
     if (count > MOST_AUDIT_EVENTS)
@@ -156,7 +157,7 @@ static bool shorten_audit(struct zk *zk, struct amount over)
     return delete_first(zk, paths, (guint)count);
 }
 
-static bool make_room(struct zk *zk, enum quota_use use, struct amount need)
+static bool make_room(struct zk *zk, enum quota_use use, struct quota_amount need)
 {
     for (int round = 0; round < MOST_ROUNDS; round++) {
         QUOTA quota = read_quota(zk);
@@ -168,17 +169,17 @@ static bool make_room(struct zk *zk, enum quota_use use, struct amount need)
     return false;
 }
 
-/* A quota that is passed already may be one that the server does not enforce: it decides. */
-static bool would_pass_quota(struct zk *zk, struct amount need)
+/* If the quota is already exceeded, the server may not be enforcing it, so we let it decide. */
+static bool would_pass_quota(struct zk *zk, struct quota_amount need)
 {
     QUOTA quota = read_quota(zk);
-    return fits(&quota, (struct amount){ 0 }) && !fits(&quota, need);
+    return fits(&quota, (struct quota_amount){ 0 }) && !fits(&quota, need);
 }
 
 enum zk_result quota_commit(struct zk *zk, enum quota_use use, const struct zk_op *ops,
                             size_t count, size_t *culprit)
 {
-    struct amount need = need_of(use, ops, count);
+    struct quota_amount need = need_of(use, ops, count);
     if (use == QUOTA_NEW_VERSION && would_pass_quota(zk, need) && !make_room(zk, use, need))
         return ZK_OVER_QUOTA;
     enum zk_result result = zk_commit(zk, ops, count, culprit);

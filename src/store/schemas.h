@@ -1,4 +1,4 @@
-/* What the schemas of several stored records share. */
+/* The field types and the schema that several stored records share. */
 #pragma once
 
 #include "codec.h"
@@ -6,7 +6,7 @@
 #include "topofs/base/limits.h"
 #include "topofs/base/settings.h"
 
-extern const struct schema worker_exit_schema;
+extern const struct codec_schema worker_exit_schema;
 
 bool topology_id_is_valid(const char *id);
 
@@ -15,7 +15,7 @@ bool topology_id_is_valid(const char *id);
 #define HOST WORD(host_is_valid)
 #define PORT INT(1, LIMIT_PORT)
 #define WORKER INT(0, LIMIT_WORKERS - 1)
-/* Leaves room to count on from the last. */
+/* The limit leaves room to increment a stored version without overflow. */
 #define VERSION INT(1, INT_MAX / 2)
 #define LABEL TEXT(256)
 #define SENTENCE TEXT(4 * KIB)

@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
         try_format(formats[i], bytes);
 
-    /* These two follow indexes and offsets that the bytes give. */
+    /* These two follow indexes and offsets that come from the input. */
     SCOPED(assignment) *assignment = assignment_decode(bytes, NULL);
     if (assignment)
         g_ptr_array_unref(assignment_to_model(assignment));

@@ -7,8 +7,8 @@
 #include <jansson.h>
 
 /*
- * Format 1, with ' for ". Clusters hold these bytes: a later release may add keys, and must still
- * read them as they are.
+ * Format 1, with ' in place of ". Running clusters have these bytes. A later release may add keys,
+ * but must still read these as they are.
  */
 static const char stored_root[] = "{'format':1,'cluster':'c1'}";
 static const char stored_spec[] = "{'text':'command = a ; b\\n'}";
@@ -125,7 +125,8 @@ static void test_stored_bytes_are_read(void)
     }
 }
 
-/* Each of these encodes a copy after freeing the original, so it also proves the copy deep. */
+/* Each of these encodes a copy after freeing the original, which also shows that the copy is deep.
+ */
 static void test_topology_is_written(void)
 {
     struct topology *topology = topology_new();
@@ -472,14 +473,14 @@ static void test_full_report_fits_a_node(void)
 static void test_any_message_leaves_the_report_readable(void)
 {
     for (guint32 seed = 0; seed < PROPERTY_SEEDS; seed++) {
-        g_autoptr(GRand) dice = seeded(seed);
+        g_autoptr(GRand) rand = seeded(seed);
         bool clean = seed % 2;
         g_autoptr(GString) noise = g_string_new(NULL);
-        for (int left = g_rand_int_range(dice, 0, clean ? KIB : 6 * KIB); left > 0; left--) {
+        for (int left = g_rand_int_range(rand, 0, clean ? KIB : 6 * KIB); left > 0; left--) {
             if (clean)
-                g_string_append_unichar(noise, (gunichar)g_rand_int_range(dice, 1, 0x900));
+                g_string_append_unichar(noise, (gunichar)g_rand_int_range(rand, 1, 0x900));
             else
-                g_string_append_c(noise, (char)g_rand_int_range(dice, 1, 256));
+                g_string_append_c(noise, (char)g_rand_int_range(rand, 1, 256));
         }
         SCOPED(report) *report = sample_report();
         g_free(report->warning);
@@ -495,22 +496,22 @@ static void test_any_message_leaves_the_report_readable(void)
 }
 
 /* Drops a value somewhere in the tree, or replaces it with another. */
-static void mutate(json_t *object, GRand *dice)
+static void mutate(json_t *object, GRand *rand)
 {
     static const char *const values[] = { "0",     "1",    "2",  "-1", "999",   "1.5",
                                           "\"a\"", "\"\"", "[]", "{}", "false", "null" };
     void *at = json_object_iter(object);
-    for (int skip = g_rand_int_range(dice, 0, (int)json_object_size(object)); skip > 0; skip--)
+    for (int skip = g_rand_int_range(rand, 0, (int)json_object_size(object)); skip > 0; skip--)
         at = json_object_iter_next(object, at);
     json_t *value = json_object_iter_value(at);
     json_t *inner = json_is_array(value) ? json_array_get(value, 0) : value;
 
-    if (json_is_object(inner) && g_rand_int_range(dice, 0, 8) > 0) {
-        mutate(inner, dice);
-    } else if (g_rand_boolean(dice)) {
+    if (json_is_object(inner) && g_rand_int_range(rand, 0, 8) > 0) {
+        mutate(inner, rand);
+    } else if (g_rand_boolean(rand)) {
         json_object_del(object, json_object_iter_key(at));
     } else {
-        const char *other = values[g_rand_int_range(dice, 0, G_N_ELEMENTS(values))];
+        const char *other = values[g_rand_int_range(rand, 0, G_N_ELEMENTS(values))];
         json_object_iter_set_new(object, at, json_loads(other, JSON_DECODE_ANY, NULL));
     }
 }
@@ -519,11 +520,11 @@ static void test_what_is_read_survives_a_round_trip(void)
 {
     int accepted = 0;
     for (guint32 seed = 0; seed < KINDS * PROPERTY_SEEDS; seed++) {
-        g_autoptr(GRand) dice = seeded(seed);
+        g_autoptr(GRand) rand = seeded(seed);
         enum kind kind = seed % KINDS;
         g_autofree char *stored = g_strdelimit(g_strdup(kinds[kind].stored), "'", '"');
         json_auto_t *json = json_loads(stored, JSON_DISABLE_EOF_CHECK, NULL);
-        mutate(json, dice);
+        mutate(json, rand);
         g_autofree char *line = json_dumps(json, 0);
         g_autofree char *text = g_strconcat(line, strchr(stored, '\n'), NULL);
         g_autoptr(GBytes) edited = bytes_of(text);
@@ -557,7 +558,7 @@ int main(int argc, char **argv)
     g_test_add_func("/layout/unknown-keys-are-ignored", test_unknown_keys_are_ignored);
     g_test_add_func("/layout/newer-format-asks-for-an-upgrade",
                     test_newer_format_asks_for_an_upgrade);
-    g_test_add_func("/layout/killed-stand-in-is-read", test_killed_placeholder_is_read);
+    g_test_add_func("/layout/killed-placeholder-is-read", test_killed_placeholder_is_read);
     g_test_add_func("/layout/absent-fields-have-their-defaults",
                     test_absent_fields_have_their_defaults);
     g_test_add_func("/layout/repeat-differs-in-its-clock-and-orders-alone",

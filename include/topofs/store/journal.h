@@ -5,19 +5,20 @@
 #include "topofs/store/layout.h"
 
 enum {
-    /* Beyond either, older entries are trimmed, and a mount that still needed them reloads. */
+    /* Past either limit, the oldest entries are trimmed. A mount that needed them reloads. */
     JOURNAL_ENTRIES = 1000,
     JOURNAL_BYTES = 8 * 1024 * 1024,
     TOKEN_SIZE = 17,
 };
 
-/* Random, and so never the same for two daemons or two terms. */
+/* A random id, which is never the same for two daemons or two terms. */
 struct token {
     char text[TOKEN_SIZE];
 };
 
 struct token token_new(void);
 
+/* Where the journal ends, and which leader wrote that. Every commit rewrites it. */
 struct head {
     int64_t commit; /* the number of the last journal entry */
     int64_t seq;    /* of the last event */
@@ -28,6 +29,7 @@ struct head {
 GBytes *head_encode(const struct head *head);
 bool head_decode(GBytes *bytes, struct head *head, GError **error);
 
+/* The outcome of a command, for the mount that named its attempt `request`. */
 struct answer {
     char *request;
     enum fault fault;
@@ -40,11 +42,14 @@ struct stored_record {
     GBytes *data; /* NULL if it is deleted */
 };
 
-/* A line of JSON, and then a line for each record: its path, and its JSON unless it is deleted. */
+/*
+ * What one commit changed. It is stored as a line of JSON, and then a line for each record: its
+ * path, and its JSON unless it is deleted.
+ */
 struct journal_entry {
     struct head head;      /* as this commit left it */
     struct token previous; /* the writer of the entry before, which tells two histories apart */
-    bool reload;           /* its records were too large to repeat here */
+    bool reload;           /* its records did not fit here, so readers must load again */
     GPtrArray *events;
     GPtrArray *answers;
     GPtrArray *records;
@@ -64,9 +69,10 @@ struct journal_entry *journal_entry_decode(GBytes *bytes, GError **error);
 GBytes *event_encode(const struct event *event);
 struct event *event_decode(GBytes *bytes, GError **error);
 
-/* FOLDER/000000000042, for the journal and the audit. The caller frees it. */
+/* Returns FOLDER/000000000042, for the journal and the audit. The caller frees it. */
 char *numbered_path(const char *folder, int64_t number);
 
+/* The content of the nodes `leader` and `term`. */
 struct leader_node {
     char *host;
     char *mount_identity;
@@ -77,6 +83,6 @@ DEFINE_SCOPED(leader_node)
 GBytes *leader_node_encode(const struct leader_node *leader);
 struct leader_node *leader_node_decode(GBytes *bytes, GError **error);
 
-/* A line of JSON, and then the packed files. The leader parses the command again. */
+/* A request is a line of JSON, and then the packed files. The leader parses the command again. */
 GBytes *request_encode(const struct command *command);
 struct command *request_decode(GBytes *bytes, GError **error);

@@ -1,9 +1,9 @@
 /*
- * Where the records are in ZooKeeper, and how they are spelt there: see docs/zookeeper.md.
+ * Where the records are in ZooKeeper, and how they are encoded: see docs/zookeeper.md.
  *
- * Decoders ignore keys that they do not know, check every value that the rest of the program
- * relies on, and return NULL with the cause for anything else. Encoders make free text valid UTF-8
- * and cut it to what the decoders take. Pure.
+ * Decoders ignore keys that they do not know, and check every value that the rest of the program
+ * relies on. If one is wrong, they return NULL with the cause. Encoders make free text valid UTF-8,
+ * and cut it to the length that the decoders accept. Pure.
  */
 #pragma once
 
@@ -38,7 +38,7 @@ char *layout_path(const char *folder, const char *name);
 char *layout_version_path(const char *folder, const char *topology_id, int source);
 
 GBytes *root_encode(const char *cluster);
-/* The cluster's id. A root of a newer format is FAULT_UNSUPPORTED. */
+/* Returns the cluster's id. A root of a newer format is FAULT_UNSUPPORTED. */
 char *root_decode(GBytes *bytes, GError **error);
 
 GBytes *topology_encode(const struct topology *topology);
@@ -74,9 +74,9 @@ struct worker_report *worker_report_decode(GBytes *bytes, GError **error);
 
 /*
  * A mount asks for a log with an ephemeral node under fetches/SUPERVISOR, a folder that the
- * supervisor makes and watches. The supervisor sets a node of version 0 to the log's raw bytes,
- * and the mount deletes it.
+ * supervisor makes and watches. The supervisor writes the log's raw bytes into each node that is
+ * still at version 0, and the mount then deletes the node.
  */
 GBytes *fetch_encode(const char *topology_id, int worker);
-/* The topology's id, which is safe as a file name. */
+/* Returns the topology's id, which is safe as a file name. */
 char *fetch_decode(GBytes *bytes, int *worker, GError **error);

@@ -1,23 +1,24 @@
 /*
- * Living within a hard quota of ZooKeeper's. Every commit makes a node, even that of a `kill`, so a
- * cluster at its quota could never free any. Old journal entries, and then the oldest of the audit,
- * therefore give up their room. A new version is refused before it takes the last of it.
+ * Committing under a hard quota of ZooKeeper's. Every commit creates a node, even that of a `kill`,
+ * so a cluster at its quota could never free any room. We therefore make room by deleting old
+ * journal entries, and then the oldest audit events. A new version is refused before it takes the
+ * last room.
  */
 #pragma once
 
 #include "topofs/zk/zk.h"
 
 enum quota_use {
-    QUOTA_UPKEEP,      /* what keeps the cluster going: even the audit makes room for it */
-    QUOTA_LOG,         /* what is soon deleted again: only the journal makes room for it */
-    QUOTA_NEW_VERSION, /* what can be refused */
+    QUOTA_UPKEEP,      /* needed to keep the cluster going: even audit events make room */
+    QUOTA_LOG,         /* soon deleted again: only journal entries make room */
+    QUOTA_NEW_VERSION, /* the same, and it is refused unless it leaves room to spare */
 };
 
-/* As zk_commit, but it makes room. After ZK_OVER_QUOTA, no more can be made. */
+/* Like zk_commit, but it makes room if needed. ZK_OVER_QUOTA means that it could not. */
 enum zk_result quota_commit(struct zk *zk, enum quota_use use, const struct zk_op *ops,
                             size_t count, size_t *culprit);
-/* Names the quota and the mend. The caller frees it. */
+/* Returns a message that names the quota and says how to raise it. The caller frees it. */
 char *quota_explain(struct zk *zk);
 
-/* A number in the text of a quota's node, such as "count=3,bytes=70", or -1. Pure. */
+/* Returns the number of `key` in a quota node's text, such as "count=3,bytes=70", or -1. Pure. */
 int64_t quota_number(GBytes *text, const char *key);
