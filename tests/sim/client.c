@@ -15,7 +15,7 @@ struct zk *client_new(msec timeout, zk_notice_fn on_notice, void *context)
     return zk;
 }
 
-static void land(struct zk *zk)
+static void deliver_in_flight(struct zk *zk)
 {
     g_autoptr(GArray) ops = g_steal_pointer(&zk->in_flight);
     if (ops && ensemble_has_session(zk->in_flight_session) &&
@@ -26,7 +26,7 @@ static void land(struct zk *zk)
 
 void client_free(struct zk *zk)
 {
-    land(zk);
+    deliver_in_flight(zk);
     client_cut(zk, 0);
     g_hash_table_unref(zk->node_watches);
     g_hash_table_unref(zk->child_watches);
@@ -35,7 +35,7 @@ void client_free(struct zk *zk)
 
 void client_cut(struct zk *zk, msec duration)
 {
-    zk->back_at = MAX(zk->back_at, sim.now + duration);
+    zk->reconnect_at = MAX(zk->reconnect_at, sim.now + duration);
     if (!zk->connected)
         return;
     zk->connected = false;
@@ -57,14 +57,14 @@ void client_thaw(struct zk *zk)
         ensemble_expire_at(zk->session, NEVER);
 }
 
-static void notify(struct zk *zk, const struct touch *touch)
+static void notify(struct zk *zk, const struct node_change *change)
 {
-    if (g_hash_table_remove(zk->node_watches, touch->path))
-        zk->on_notice(zk->context, ZK_CHANGED, touch->path);
-    const char *slash = strrchr(touch->path, '/');
-    if (!touch->changes_parent || !slash)
+    if (g_hash_table_remove(zk->node_watches, change->path))
+        zk->on_notice(zk->context, ZK_CHANGED, change->path);
+    const char *slash = strrchr(change->path, '/');
+    if (!change->changes_parent || !slash)
         return;
-    g_autofree char *parent = g_strndup(touch->path, (size_t)(slash - touch->path));
+    g_autofree char *parent = g_strndup(change->path, (size_t)(slash - change->path));
     if (g_hash_table_remove(zk->child_watches, parent))
         zk->on_notice(zk->context, ZK_CHILDREN_CHANGED, parent);
 }
@@ -72,14 +72,13 @@ static void notify(struct zk *zk, const struct touch *touch)
 static void catch_up(struct zk *zk)
 {
     while (zk->seen < ensemble_zxid()) {
-        const GArray *touches = ensemble.transactions->pdata[zk->seen++];
-        for (guint i = 0; i < touches->len; i++)
-            notify(zk, &g_array_index(touches, struct touch, i));
+        const GArray *changes = ensemble.transactions->pdata[zk->seen++];
+        for (guint i = 0; i < changes->len; i++)
+            notify(zk, &g_array_index(changes, struct node_change, i));
     }
 }
 
-/* A client gives up on a session that the ensemble may still have, and may then meet an older
- * state. */
+/* A client may give up a session that is still alive, and then reach a server that lags. */
 static void reconnect(struct zk *zk)
 {
     if (ensemble_has_session(zk->session) && !(zk->commits_per_loss && one_in(4))) {
@@ -103,30 +102,30 @@ static void reconnect(struct zk *zk)
 
 msec client_step(struct zk *zk)
 {
-    if (zk->in_flight && sim.now >= zk->lands_at)
-        land(zk);
-    if (!zk->connected && sim.now >= zk->back_at)
+    if (zk->in_flight && sim.now >= zk->arrives_at)
+        deliver_in_flight(zk);
+    if (!zk->connected && sim.now >= zk->reconnect_at)
         reconnect(zk);
     if (zk->connected && sim.now >= zk->lag_until)
         catch_up(zk);
 
-    msec next = zk->in_flight ? zk->lands_at : NEVER;
+    msec next = zk->in_flight ? zk->arrives_at : NEVER;
     if (!zk->connected)
-        return MIN(next, zk->back_at);
+        return MIN(next, zk->reconnect_at);
     return zk->seen < ensemble_zxid() ? MIN(next, zk->lag_until) : next;
 }
 
-/* False if the call fails at once. */
+/* Returns false if the call fails at once, since the connection is down. */
 static bool begin_call(struct zk *zk)
 {
-    if (zk->connected && zk->meddle)
-        zk->meddle(zk->owner);
+    if (zk->connected && zk->interleave)
+        zk->interleave(zk->owner);
     if (zk->connected && sim.now >= zk->lag_until)
         catch_up(zk);
     return zk->connected;
 }
 
-/* ZK_OK, or what the call gets in place of its reply. The real client has retried by then. */
+/* Returns ZK_OK, or an injected error: what is left after the real client has retried. */
 static enum zk_result refusal(const struct zk *zk, enum call call)
 {
     const struct refusals *refusals = zk->refusals;
@@ -217,10 +216,10 @@ static void op_clear(struct zk_op *op)
     g_bytes_unref(op->data);
 }
 
-/* It arrives late, or never. */
+/* The commit reaches the ensemble late, or never. */
 static void lose_on_the_way(struct zk *zk, const struct zk_op *ops, size_t count)
 {
-    land(zk);
+    deliver_in_flight(zk);
     client_cut(zk, pick_time(zk->timeout));
     if (one_in(3))
         return;
@@ -232,7 +231,7 @@ static void lose_on_the_way(struct zk *zk, const struct zk_op *ops, size_t count
         g_array_append_val(zk->in_flight, copy);
     }
     zk->in_flight_session = zk->session;
-    zk->lands_at = sim.now + pick_time(zk->timeout);
+    zk->arrives_at = sim.now + pick_time(zk->timeout);
 }
 
 enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, size_t *culprit)

@@ -1,4 +1,4 @@
-/* zk.h over the simulated ensemble, with all that a network can do to a connection. */
+/* An implementation of zk.h on the simulated ensemble, with the faults of a real network. */
 #pragma once
 
 #include "ensemble.h"
@@ -19,9 +19,9 @@ struct refusals {
     int calls_per_refusal; /* 0 for none */
 };
 
-/* Every code that ZooKeeper has, and more, is from 0 down to this. */
+/* All of ZooKeeper's error codes lie between 0 and this. */
 #define LOWEST_CODE (-130)
-/* Whether the code is neither ZOK nor ZNONODE, which say what is there. */
+/* Whether the code is neither ZOK nor ZNONODE, the two that answer a read. */
 static inline bool is_refusal(int code)
 {
     return !zk_result_is_answer(zk_result_of(code, false));
@@ -34,31 +34,32 @@ struct zk {
 
     int64_t session;
     bool connected;
-    msec back_at;   /* when a connection that is down returns */
-    int64_t seen;   /* the last transaction that its server has */
-    msec lag_until; /* until when that server hears of no others */
+    msec reconnect_at; /* when a connection that is down returns */
+    int64_t seen;      /* the last transaction that its server has */
+    msec lag_until;    /* that server gets no newer transactions until then */
     GHashTable *node_watches;
     GHashTable *child_watches;
 
     GArray *in_flight; /* a commit whose reply was lost, and that has not reached the leader yet */
     int64_t in_flight_session;
-    msec lands_at;
+    msec arrives_at;
 
-    /* Runs before each call, and after a commit that worked: the rest of the world's turn. */
-    void (*meddle)(void *owner);
+    /* Lets the rest of the world run: before each call, and between a commit and its reply. */
+    void (*interleave)(void *owner);
     void *owner;
     const struct refusals *refusals; /* or NULL */
     int commits_per_loss;            /* 0 for none */
 };
 
 struct zk *client_new(msec timeout, zk_notice_fn on_notice, void *context);
-/* As by kill -9: the session lasts until it times out. */
+/* Ends the client as kill -9 would: its session lasts until it times out. */
 void client_free(struct zk *zk);
 
+/* Drops the connection for at least `duration`. */
 void client_cut(struct zk *zk, msec duration);
-/* Around a time in which its process stands still. */
+/* Call these before and after the client's process is stopped, as by SIGSTOP. */
 void client_freeze(struct zk *zk);
 void client_thaw(struct zk *zk);
 
-/* Reconnects, lands a commit and delivers watches. Returns when it next has something to do. */
+/* Reconnects, and delivers a late commit and watches. Returns when it next has work. */
 msec client_step(struct zk *zk);

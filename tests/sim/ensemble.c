@@ -92,7 +92,8 @@ static void revision_clear(struct revision *revision)
     g_bytes_unref(revision->data);
 }
 
-static struct touch apply_op(const struct zk_op *op, const struct revision *node, int64_t session)
+static struct node_change apply_op(const struct zk_op *op, const struct revision *node,
+                                   int64_t session)
 {
     int64_t zxid = ensemble_zxid() + 1;
     struct revision next = { .created = zxid };
@@ -116,14 +117,14 @@ static struct touch apply_op(const struct zk_op *op, const struct revision *node
         found = g_tree_insert_node(ensemble.nodes, g_strdup(op->path), history);
     }
     g_array_append_val((GArray *)g_tree_node_value(found), next);
-    return (struct touch){ g_tree_node_key(found), op->kind != ZK_SET };
+    return (struct node_change){ g_tree_node_key(found), op->kind != ZK_SET };
 }
 
-static void take_back(const GArray *touches)
+static void roll_back(const GArray *changes)
 {
-    for (guint i = 0; i < touches->len; i++) {
+    for (guint i = 0; i < changes->len; i++) {
         GArray *history =
-            g_tree_lookup(ensemble.nodes, g_array_index(touches, struct touch, i).path);
+            g_tree_lookup(ensemble.nodes, g_array_index(changes, struct node_change, i).path);
         g_array_set_size(history, history->len - 1);
     }
 }
@@ -131,7 +132,7 @@ static void take_back(const GArray *touches)
 enum zk_result ensemble_commit(int64_t session, const struct zk_op *ops, size_t count,
                                size_t *culprit)
 {
-    g_autoptr(GArray) touches = g_array_new(false, false, sizeof(struct touch));
+    g_autoptr(GArray) changes = g_array_new(false, false, sizeof(struct node_change));
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
         const struct revision *node = ensemble_get(ops[i].path, LATEST);
@@ -139,17 +140,17 @@ enum zk_result ensemble_commit(int64_t session, const struct zk_op *ops, size_t 
         bytes += ops[i].data ? g_bytes_get_size(ops[i].data) : 0;
         enum zk_result result = bytes > ZK_COMMIT_BYTES ? ZK_FAILED : check_op(&ops[i], node);
         if (result != ZK_OK) {
-            take_back(touches);
+            roll_back(changes);
             if (culprit)
                 *culprit = i;
             return result;
         }
         if (ops[i].kind != ZK_CHECK) {
-            struct touch touch = apply_op(&ops[i], node, session);
-            g_array_append_val(touches, touch);
+            struct node_change change = apply_op(&ops[i], node, session);
+            g_array_append_val(changes, change);
         }
     }
-    g_ptr_array_add(ensemble.transactions, g_steal_pointer(&touches));
+    g_ptr_array_add(ensemble.transactions, g_steal_pointer(&changes));
     if (session != 0 && ensemble.on_commit)
         ensemble.on_commit(ops, count);
     return ZK_OK;

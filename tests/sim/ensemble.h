@@ -14,14 +14,15 @@ struct revision {
     msec modified;
 };
 
-struct touch {
+/* What a transaction did to one node, which decides the watches that fire. */
+struct node_change {
     const char *path;
     bool changes_parent; /* a create or a delete */
 };
 
 struct ensemble {
     GTree *nodes;            /* path to a GArray of revisions */
-    GPtrArray *transactions; /* GArrays of touches; the first has zxid 1 */
+    GPtrArray *transactions; /* GArrays of struct node_change; the first has zxid 1 */
     GArray *expiries;        /* by session, from 1: NEVER while its client is heard, 0 once ended */
     bool unfenced;          /* a planted fault: any write of the head or the journal goes through */
     bool skips_any_version; /* as newer servers do, when a version wraps */
@@ -34,15 +35,15 @@ void ensemble_start(void);
 void ensemble_stop(void);
 int64_t ensemble_zxid(void);
 
-/* NULL if the node did not exist then. */
+/* Returns the node as it was at `zxid`, or NULL if it did not exist then. */
 const struct revision *ensemble_get(const char *path, int64_t zxid);
 GPtrArray *ensemble_list(const char *folder, int64_t zxid);
 enum zk_result ensemble_commit(int64_t session, const struct zk_op *ops, size_t count,
                                size_t *culprit);
-/* As an operator with zkCli.sh would. NULL deletes the node. */
+/* Sets a node as an operator with zkCli.sh would. NULL deletes the node. */
 void ensemble_edit(const char *path, const char *text);
 
-/* As if the node had been set that many times. */
+/* Changes a node's version, as if it had been set that many times. */
 void ensemble_set_version(const char *path, int version);
 
 int64_t ensemble_open_session(void);

@@ -1,5 +1,4 @@
-/* A daemon without FUSE: the engine, timer and cleanup as native.c wires them, and what they show.
- */
+/* A simulated mount: the engine, timer and cleanup as native.c wires them, but without FUSE. */
 #include "world.h"
 
 #include "../../src/native/cleanup.h"
@@ -8,7 +7,8 @@
 
 #include <inttypes.h>
 
-static void meddle(void *owner)
+/* Runs in the middle of a step of the engine or the cleanup, and may inject a fault there. */
+static void interleave(void *owner)
 {
     struct mount *mount = owner;
     if (!one_in(world.calls_per_fault / 8))
@@ -35,7 +35,7 @@ static void start_daemon(struct mount *mount)
     mount->messages = mailbox_new((GDestroyNotify)engine_message_free);
     struct zk *zk =
         client_new(mount->settings.session_timeout, engine_message_post_notice, mount->messages);
-    zk->meddle = meddle;
+    zk->interleave = interleave;
     zk->owner = mount;
     zk->refusals = &world.refusals;
     zk->commits_per_loss = world.calls_per_fault / 4;
@@ -55,7 +55,7 @@ static void start_daemon(struct mount *mount)
     mount->dead = false;
 }
 
-static void bury_daemon(struct mount *mount)
+static void free_daemon(struct mount *mount)
 {
     g_clear_pointer(&mount->engine, engine_free);
     timer_free(mount->timer);
@@ -96,7 +96,7 @@ struct mount *mount_add(bool observer)
 void mount_free(struct mount *mount)
 {
     if (mount->engine)
-        bury_daemon(mount);
+        free_daemon(mount);
     g_hash_table_unref(mount->topologies);
     g_hash_table_unref(mount->supervisors);
     g_ptr_array_unref(mount->events);
@@ -234,11 +234,11 @@ static msec step_daemon(struct mount *mount)
         return sim.now;
     show_updates(mount);
 
-    /* What the engine has just caused, it hears of in the next round. */
+    /* The engine hears of its own writes only in the next round. */
     struct zk *zk = mount->config.zk;
     msec next = MIN(step_timer(mount), mount->in_engine ? NEVER : mount->next_round);
     next = next == NEVER ? NEVER : next - mount->skew;
-    msec network = zk->connected ? MAX(zk->lag_until, sim.now) : zk->back_at;
+    msec network = zk->connected ? MAX(zk->lag_until, sim.now) : zk->reconnect_at;
     if (!zk->connected || zk->seen < ensemble_zxid())
         next = MIN(next, network);
     struct engine_message *waiting = mount->in_engine ? NULL : mailbox_take(mount->messages);
@@ -247,7 +247,7 @@ static msec step_daemon(struct mount *mount)
         mount->next_round = 0;
     }
     bool busy = waiting || cleaned || ensemble_zxid() != zxid;
-    return busy ? sim.now : MIN(next, zk->in_flight ? zk->lands_at : NEVER);
+    return busy ? sim.now : MIN(next, zk->in_flight ? zk->arrives_at : NEVER);
 }
 
 msec mount_step(struct mount *mount)
@@ -256,7 +256,7 @@ msec mount_step(struct mount *mount)
         return NEVER;
     sim.skew = mount->skew;
     if (mount->engine && mount->dead)
-        bury_daemon(mount);
+        free_daemon(mount);
     if (!mount->engine && sim.now < mount->restart_at)
         return mount->restart_at;
     if (!mount->engine)

@@ -1,3 +1,4 @@
+/* Starting and stopping the simulated cluster, and giving its mounts and supervisors turns. */
 #include "world.h"
 
 enum {
@@ -45,7 +46,7 @@ void world_set_faults(int calls_per_fault)
     }
 }
 
-/* Gives each a turn, in an order left to chance, and returns when one needs the next. */
+/* Gives each daemon a turn, starting from a random one. Returns when the next round is due. */
 static msec run_round(void)
 {
     int64_t zxid = ensemble_zxid();
