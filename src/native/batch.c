@@ -207,7 +207,7 @@ bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
                    false);
     }
 
-    /* If a change fits only without its copy in the journal, the other mounts have to reload. */
+    /* A first change that is too large for the journal is left out of it: other mounts reload. */
     bool reload =
         batch->entry->reload ||
         (batch->changes->len == 0 && size_of_all(writes, change->events, true) > BATCH_MOST_BYTES);

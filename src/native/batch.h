@@ -16,8 +16,7 @@ enum {
 
 struct batch;
 
-/* The commit continues `head`. That is the replica's, but with a new term and writer at a takeover.
- */
+/* The commit continues `head`: the replica's, but with a new term and writer at a takeover. */
 struct batch *batch_new(struct replica *replica, const struct head *head);
 void batch_free(struct batch *batch);
 DEFINE_SCOPED(batch)
@@ -40,7 +39,6 @@ void batch_add_orders(struct batch *batch);
 
 /*
  * On success the replica advances past the commit. On failure the changes are taken out of the
- * state again, and `*culprit` is the path that was refused, which is valid until the batch is
- * freed.
+ * state again, and `*culprit` is the path that was refused, which lasts as long as the batch.
  */
 enum zk_result batch_commit(struct batch *batch, struct zk *zk, const char **culprit);

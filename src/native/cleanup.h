@@ -18,7 +18,6 @@ struct cleanup_request {
 
 /*
  * Trims the journal and the audit, deletes what belongs to no topology, and posts the stored ids to
- * the engine's `messages`. Each step gives up at its first failure: the next run finds what is
- * left.
+ * the engine's `messages`. Each step gives up at its first failure: the next run does the rest.
  */
 void cleanup_run(struct zk *zk, const struct cleanup_request *request, struct mailbox *messages);

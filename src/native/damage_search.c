@@ -34,7 +34,7 @@ static void note_damage(struct damage_search *search, const char *id, struct rec
     g_queue_push_tail(&search->found, record);
 }
 
-/* The record may be newer than the list, so read it. Only we write, so that answer stays true. */
+/* A record may be newer than the list, so we read it. No other mount can be writing it now. */
 static bool note_if_missing(struct session *session, GHashTable *listed, const char *folder,
                             const char *id, bool *missing)
 {
@@ -202,7 +202,7 @@ bool damage_search_run(struct damage_search *search, struct session *session,
     g_assert(!search->found.head);
     if (!find_deleted(search, session, state, stored_ids))
         return false;
-    /* A repair writes both of a topology's records, so no topology may be found twice. */
+    /* A repair writes both of a topology's records, so one for each topology is enough. */
     if (!search->found.head)
         find_overwritten(search, session->zk, state);
     return true;

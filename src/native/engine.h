@@ -26,8 +26,7 @@ void engine_free(struct engine *engine);
 
 /* Takes the message, and only notes what it asks for. engine_work does the work. */
 void engine_receive(struct engine *engine, struct engine_message *taken);
-/* Runs one round, which commits at most one batch. Returns when the next is due if no message
- * comes. */
+/* Runs one short round. Returns when the next one is due, unless a message comes first. */
 msec engine_work(struct engine *engine);
 
 /* Only the thread that runs the engine may read it. */

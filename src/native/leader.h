@@ -1,7 +1,6 @@
 /*
  * The leader's work: it gathers what is waiting, has the core decide each item, and commits the
- * results together. A struct leader exists for one term, so nothing that it queued outlives the
- * term.
+ * results together. A struct leader exists for one term, and what it has queued ends with it.
  */
 #pragma once
 
@@ -13,8 +12,7 @@ struct leader;
 
 /*
  * Call it once the commit that begins the term has succeeded, and has left the node `term` at
- * `term_version`. It queues a review of everything. What the arguments point to outlives the
- * leader.
+ * `term_version`. It queues a review of everything. The arguments outlive the leader.
  */
 struct leader *leader_new(struct session *session, struct replica *replica,
                           struct pending_commands *commands, struct mailbox *cleanup_requests,
@@ -26,8 +24,7 @@ void leader_add_delayed_event(struct leader *leader, struct delayed_event *delay
 void leader_take_stored_ids(struct leader *leader, struct stored_ids *stored_ids);
 void leader_mark_requests_changed(struct leader *leader);
 
-/* Starts a cleanup if one is due, reads new requests, and looks for damage. False after detaching.
- */
+/* Starts a cleanup if due, reads new requests, and looks for damage. False after detaching. */
 bool leader_gather(struct leader *leader);
 bool leader_has_work(const struct leader *leader);
 /* Makes at most one commit. It may detach. Either way, the caller then publishes the replica. */

@@ -77,8 +77,7 @@ void pending_commands_end_attempt(struct pending_commands *commands, uint64_t ca
 
 /*
  * Answers the commands that are overdue or canceled. Once the mount has known no leader for a whole
- * command-timeout, a queued command fails at once. `leaderless_since` is NEVER if there is a
- * leader.
+ * command-timeout, a queued command fails at once. With a leader, `leaderless_since` is NEVER.
  */
 void pending_commands_expire(struct pending_commands *commands, msec leaderless_since);
 /* Returns when pending_commands_expire next has work, or NEVER. */

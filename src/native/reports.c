@@ -5,8 +5,7 @@
 
 /*
  * A round trip for each heartbeat would keep a large cluster's mounts busy. So a mount pauses after
- * each read, and then reads all that changed: the pause is 0 below 20 supervisors, and 50 ms at
- * 1,000.
+ * each read, and then reads all that changed: no pause below 20 supervisors, 50 ms at 1,000.
  */
 enum {
     SUPERVISORS_PER_MSEC_OF_PAUSE = 20

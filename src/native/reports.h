@@ -1,5 +1,4 @@
-/* Reading the supervisors' reports. They are not in the journal: every mount watches them itself.
- */
+/* Reading the supervisors' reports. They are not in the journal, so every mount watches them. */
 #pragma once
 
 #include "session.h"
@@ -23,6 +22,5 @@ void reports_forget(struct reports *reports);
 
 /* Returns when reports_read should next be called, or NEVER. */
 msec reports_due(const struct reports *reports);
-/* Puts the changed reports into the state, and tells the mount of those that are plain heartbeats.
- */
+/* Puts the changed reports into the state, and tells the mount which were plain heartbeats. */
 bool reports_read(struct reports *reports, struct session *session, struct state *state);

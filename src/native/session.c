@@ -8,8 +8,7 @@
 #define RETRY_AFTER_OUTAGE (SECOND / 10)
 #define RETRY_AFTER_REFUSAL SECOND
 
-/* A ZooKeeper server exits when it cannot write, so a full disk is the likely cause if it is ours.
- */
+/* A ZooKeeper server exits when it cannot write. So if it is ours, we look for a full disk. */
 static char *describe_outage(const struct session *session)
 {
     const struct backend_config *config = session->config;

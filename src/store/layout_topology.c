@@ -84,7 +84,7 @@ static bool check_topology(const void *record, GError **error)
     g_autofree char *name = topology_name_of(topology->id);
     if (strcmp(name, topology->name) != 0)
         return fail(error, FAULT_INVALID, "name: not the one in the id %s", topology->id);
-    /* The placeholder of a damaged topology is stored when it is killed. It has no version. */
+    /* The placeholder of a damaged topology is stored when it is killed. It runs nothing. */
     if (topology->damage)
         return true;
     if (topology->versions->len == 0)

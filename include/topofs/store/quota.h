@@ -1,8 +1,7 @@
 /*
  * Committing under a hard quota of ZooKeeper's. Every commit creates a node, even that of a `kill`,
  * so a cluster at its quota could never free any room. We therefore make room by deleting old
- * journal entries, and then the oldest audit events. A new version is refused before it takes the
- * last room.
+ * journal entries, and then the oldest audit events. A new version may not take the last room.
  */
 #pragma once
 
