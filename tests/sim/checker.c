@@ -103,11 +103,11 @@ static void count_run(const struct event *event)
 {
     struct outcome *outcome =
         world.outcomes->pdata[g_ascii_strtoull(event_field(event, "reason"), NULL, 10)];
-    MUST(++outcome->times_run == 1, "command %" PRIu64 " ran twice", outcome->ticket);
+    MUST(++outcome->times_run == 1, "command %" PRIu64 " ran twice", outcome->call_id);
     MUST(!outcome->answered || outcome->fault == FAULT_IN_DOUBT,
-         "command %" PRIu64 " ran after it was refused", outcome->ticket);
+         "command %" PRIu64 " ran after it was refused", outcome->call_id);
     MUST(g_strcmp0(event_field(event, "host"), outcome->mount->name) == 0,
-         "command %" PRIu64 " has lost its sender", outcome->ticket);
+         "command %" PRIu64 " has lost its sender", outcome->call_id);
 }
 
 static void trace_event(const struct event *event)
@@ -274,9 +274,9 @@ int64_t checker_commits(void)
     return truth.head.commit;
 }
 
-static bool shows_command(const struct mount *mount, uint64_t ticket)
+static bool shows_command(const struct mount *mount, uint64_t call_id)
 {
-    g_autofree char *tag = g_strdup_printf("%" PRIu64, ticket);
+    g_autofree char *tag = g_strdup_printf("%" PRIu64, call_id);
     for (guint i = mount->events->len; i-- > 0;) {
         const struct event *event = mount->events->pdata[i];
         if (event_field(event, "user") && g_strcmp0(event_field(event, "reason"), tag) == 0)
@@ -291,9 +291,9 @@ void check_answer(const struct outcome *outcome)
         return;
     bool accepted = outcome->fault == FAULT_NONE;
     MUST(outcome->times_run == accepted, "command %" PRIu64 " gave %s, and ran %d times",
-         outcome->ticket, fault_name(outcome->fault), outcome->times_run);
-    MUST(!accepted || shows_command(outcome->mount, outcome->ticket),
-         "command %" PRIu64 " is answered before its mount shows it", outcome->ticket);
+         outcome->call_id, fault_name(outcome->fault), outcome->times_run);
+    MUST(!accepted || shows_command(outcome->mount, outcome->call_id),
+         "command %" PRIu64 " is answered before its mount shows it", outcome->call_id);
 }
 
 void check_shown_event(struct mount *mount, const struct event *event)

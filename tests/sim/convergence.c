@@ -7,7 +7,7 @@ static void check_commands(void)
 {
     EACH (const struct outcome, outcome, world.outcomes)
         MUST(outcome->answered || outcome->orphaned, "command %" PRIu64 " has no answer",
-             outcome->ticket);
+             outcome->call_id);
 }
 
 static const struct process *find_process(const char *id, const struct placement *placement)

@@ -267,12 +267,12 @@ msec mount_step(struct mount *mount)
 struct outcome *mount_send(struct mount *mount, const char *line, const char *spec)
 {
     struct outcome *outcome = g_new(struct outcome, 1);
-    *outcome = (struct outcome){ .ticket = world.outcomes->len, .mount = mount };
+    *outcome = (struct outcome){ .call_id = world.outcomes->len, .mount = mount };
     g_ptr_array_add(world.outcomes, outcome);
-    trace("%s is told %" PRIu64 ": %s", mount->name, outcome->ticket, line);
+    trace("%s is told %" PRIu64 ": %s", mount->name, outcome->call_id, line);
 
     g_autoptr(GError) error = NULL;
-    g_autofree char *tagged = g_strdup_printf("%s --reason %" PRIu64, line, outcome->ticket);
+    g_autofree char *tagged = g_strdup_printf("%s --reason %" PRIu64, line, outcome->call_id);
     SCOPED(command) *command =
         command_parse(tagged, strlen(tagged), CONTROL_ROOT, NULL, ALL_VERBS, &error);
     if (!command || !mount->engine || mount->dead) {
@@ -289,7 +289,7 @@ struct outcome *mount_send(struct mount *mount, const char *line, const char *sp
         command_attach_files(command, spec, files);
     }
     struct engine_message *message = engine_message_new(MESSAGE_COMMAND);
-    message->call_id = outcome->ticket;
+    message->call_id = outcome->call_id;
     message->deadline = sim.now + mount->skew + mount->settings.command_timeout;
     message->command = g_steal_pointer(&command);
     mailbox_post(mount->messages, message);
@@ -300,8 +300,8 @@ void mount_cancel(const struct outcome *outcome)
 {
     if (outcome->answered || outcome->orphaned)
         return;
-    trace("command %" PRIu64 " is interrupted", outcome->ticket);
+    trace("command %" PRIu64 " is interrupted", outcome->call_id);
     struct engine_message *message = engine_message_new(MESSAGE_CANCEL);
-    message->call_id = outcome->ticket;
+    message->call_id = outcome->call_id;
     mailbox_post(outcome->mount->messages, message);
 }

@@ -16,7 +16,7 @@
 #include "topofs/store/layout.h"
 
 struct outcome {
-    uint64_t ticket;
+    uint64_t call_id;
     struct mount *mount;
     bool answered;
     bool orphaned; /* its daemon died first */
@@ -97,7 +97,7 @@ struct world {
     const char *settings; /* of every mount, as for -o */
     GPtrArray *mounts;
     GPtrArray *nodes;
-    GPtrArray *outcomes;      /* by ticket */
+    GPtrArray *outcomes;      /* by call_id */
     int calls_per_fault;      /* 0 for none */
     struct refusals refusals; /* of the mounts' calls */
 };
