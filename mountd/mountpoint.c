@@ -144,15 +144,9 @@ bool mountpoint_remount(const char *path, struct mount_flags flags, GError **err
     return true;
 }
 
-static char *read_word(const char *path)
-{
-    char *text = NULL;
-    return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : g_strdup("");
-}
-
 bool mountpoint_fail(const char *path, GError **error)
 {
-    g_autofree char *apparmor = read_word("/sys/module/apparmor/parameters/enabled");
+    g_autofree char *apparmor = files_read_trimmed("/sys/module/apparmor/parameters/enabled");
     if (geteuid() != 0 && strcmp(apparmor, "Y") == 0 && access(APPARMOR_PROFILE, F_OK) == 0)
         return fail(
             error, FAULT_DENIED,
@@ -169,7 +163,7 @@ msec mountpoint_request_timeout(void)
                                          "/proc/sys/fs/fuse/max_request_timeout" };
     msec timeout = NEVER;
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
-        g_autofree char *text = read_word(paths[i]);
+        g_autofree char *text = files_read_trimmed(paths[i]);
         msec seconds = g_ascii_strtoll(text, NULL, 10);
         if (seconds > 0)
             timeout = MIN(timeout, seconds * SECOND);

@@ -8,6 +8,8 @@
 #include "topofs/base/files.h"
 #include "topofs/base/log.h"
 #include "topofs/base/mailbox.h"
+#include "topofs/base/process.h"
+#include "topofs/base/thread.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -82,14 +84,10 @@ static bool take_locks(struct local_cluster *cluster, const char *folder, const 
     return cluster->running >= 0;
 }
 
-/* Beside us before PATH, so that a build runs its own. */
 static char *find_supervisor(GError **error)
 {
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *folder = g_path_get_dirname(self ? self : "/");
-    g_autofree char *beside = g_build_filename(folder, SUPERVISOR_PROGRAM, NULL);
-    char *path = access(beside, X_OK) == 0 ? g_steal_pointer(&beside)
-                                           : g_find_program_in_path(SUPERVISOR_PROGRAM);
+    g_autofree char *folder = NULL;
+    char *path = process_find_program(SUPERVISOR_PROGRAM, &folder);
     if (!path)
         fail(error, FAULT_NOT_FOUND,
              "a private cluster needs " SUPERVISOR_PROGRAM
@@ -275,8 +273,7 @@ static void cluster_free(struct local_cluster *cluster)
 
 static bool start_thread(struct local_cluster *cluster, GError **error)
 {
-    if (pthread_create(&cluster->thread, NULL, run, cluster) != 0)
-        g_error("cannot start a thread");
+    thread_start(&cluster->thread, "local-cluster", run, cluster);
     while (!mailbox_take(cluster->started))
         mailbox_wait(cluster->started, NEVER);
     if (!cluster->failure)

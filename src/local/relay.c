@@ -6,6 +6,7 @@
 #include "topofs/base/files.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/mailbox.h"
+#include "topofs/base/thread.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -142,8 +143,7 @@ struct relay *relay_start(GError **error)
         .connections = g_ptr_array_new_with_free_func((GDestroyNotify)connection_free),
     };
     pthread_mutex_init(&relay->lock, NULL);
-    if (pthread_create(&relay->thread, NULL, run, relay) != 0)
-        g_error("cannot start a thread");
+    thread_start(&relay->thread, "relay", run, relay);
     return relay;
 }
 

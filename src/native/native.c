@@ -4,11 +4,11 @@
 #include "timer.h"
 
 #include "topofs/base/limits.h"
+#include "topofs/base/thread.h"
 #include "topofs/store/layout.h"
 
 #include <malloc.h>
 #include <pthread.h>
-#include <signal.h>
 
 /* This much new journal since the last trim counts as a burst. */
 enum {
@@ -135,19 +135,6 @@ static void *run_cleanup(void *context)
     }
 }
 
-static void start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *context)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    int failure = pthread_create(thread, NULL, run, context);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failure)
-        g_error("cannot start the %s thread: %s", name, g_strerror(failure));
-    pthread_setname_np(*thread, name);
-}
-
 static struct backend *start(const struct backend_config *config, GError **error)
 {
     struct mailbox *messages = mailbox_new((GDestroyNotify)engine_message_free);
@@ -166,9 +153,9 @@ static struct backend *start(const struct backend_config *config, GError **error
         .delayed_events = mailbox_new((GDestroyNotify)delayed_event_free),
         .cleanup_requests = mailbox_new(g_free),
     };
-    start_thread(&native->timer_thread, "timer", run_timer, native);
-    start_thread(&native->cleanup_thread, "cleanup", run_cleanup, native);
-    start_thread(&native->engine_thread, "engine", run_engine, native);
+    thread_start(&native->timer_thread, "timer", run_timer, native);
+    thread_start(&native->cleanup_thread, "cleanup", run_cleanup, native);
+    thread_start(&native->engine_thread, "engine", run_engine, native);
     return (struct backend *)native;
 }
 

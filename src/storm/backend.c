@@ -1,6 +1,7 @@
 /* The back end for an Apache Storm cluster: one thread that follows ZooKeeper and sends errands. */
 #include "command_queue.h"
 #include "component_lookup.h"
+#include "topofs/base/thread.h"
 
 #include <poll.h>
 
@@ -221,8 +222,7 @@ static struct backend *start(const struct backend_config *config, GError **error
     command_queue_init(&backend->queue, &backend->follower, config->updates);
     component_lookup_init(&backend->lookup, &backend->follower);
     mark_disconnected(backend);
-    if (pthread_create(&backend->thread, NULL, run, backend) != 0)
-        g_error("cannot start a thread");
+    thread_start(&backend->thread, "storm", run, backend);
     return (struct backend *)backend;
 }
 

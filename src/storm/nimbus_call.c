@@ -2,6 +2,7 @@
 
 #include "leader_lock.h"
 #include "nimbus_socket.h"
+#include "topofs/base/thread.h"
 
 #define RETRY_PAUSE (SECOND / 4)
 #define LAST_TRY_MARGIN (2 * SECOND)
@@ -270,8 +271,7 @@ struct nimbus_call *nimbus_call_start(struct zk *zk, const char *id,
                                   .zk = zk,
                                   .finished_calls = finished_calls,
                                   .cancel = mailbox_new(NULL) };
-    if (pthread_create(&call->thread, NULL, run, call) != 0)
-        g_error("cannot start a thread");
+    thread_start(&call->thread, "nimbus-call", run, call);
     return call;
 }
 
