@@ -14,7 +14,7 @@ static msec due_after(msec now, msec wait)
     return wait == 0 ? now : now + wait + 1;
 }
 
-/* A second drain may change a wait that has begun. */
+/* Starts the clock when `seq` is new. The length may change later, as a second drain can do. */
 static void note_deadline(struct deadline *deadline, int64_t seq, msec wait, msec now)
 {
     if (deadline->seq != seq)
@@ -24,6 +24,7 @@ static void note_deadline(struct deadline *deadline, int64_t seq, msec wait, mse
     deadline->due = due;
 }
 
+/* Requests a delayed event for the deadline, unless that has been done. */
 static void arm(struct state *state, const struct topology_entry *entry, struct deadline *deadline,
                 enum trigger trigger)
 {
@@ -92,6 +93,7 @@ static void refresh_topology(struct state *state, struct topology_entry *entry, 
     g_ptr_array_add(update->topologies, publish_topology(state, entry, &assessment));
 }
 
+/* A slot that was already avoided keeps its deadline, and a new one gets a full avoid-period. */
 static void update_avoid_deadlines(const struct state *state, struct supervisor_entry *supervisor,
                                    msec now)
 {

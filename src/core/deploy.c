@@ -50,7 +50,7 @@ bool deploy_apply(struct step *step)
     if (!spec || !check_same_tasks(step, spec->components))
         return false;
     if (g_strcmp0(command->digest, current->digest) == 0) {
-        /* Only a supervisor would know if the stored copy was damaged. */
+        /* Store the files again: their copy may be damaged, which only a supervisor would see. */
         versions_store_files(step, current, g_steal_pointer(&spec));
         return answer_identical(step, current);
     }
@@ -84,7 +84,10 @@ static const struct version *rollback_target(const struct step *step)
     return NULL;
 }
 
-/* A rollback undoes the counts of a file, and never those that an operator set instead. */
+/*
+ * A rollback undoes the counts that a file set, but not those that an operator set since. For each
+ * of the latter, this marks the restored file's count as already applied.
+ */
 static void keep_operators_counts(struct step *step, const struct spec *restored)
 {
     struct topology *topology = step_edit_topology(step);
@@ -100,7 +103,7 @@ static void keep_operators_counts(struct step *step, const struct spec *restored
     }
 }
 
-/* The rollback that took these files out of service, or NULL if none did. */
+/* The version with which a rollback replaced `target`, or NULL if no rollback did. */
 static const struct version *rollback_away_from(const struct topology *topology,
                                                 const struct version *target)
 {

@@ -25,7 +25,10 @@ static bool may_leave(const struct step *step, const struct placement *placement
     return host->record->drain_forced || host_fit_has_free_slot(step->state, &needs, host);
 }
 
-/* A forced drain too spares a topology's other workers while it can, but waits for no failure. */
+/*
+ * The next worker may leave once this one runs again. Even a forced drain waits for that, to keep
+ * the topology's other workers up, but it does not wait for a replacement that is failing.
+ */
 static bool await_replacement(struct step *step, const struct placement *replacement)
 {
     const struct supervisor_entry *host = state_supervisor(step->state, replacement->drained_from);
@@ -39,7 +42,7 @@ static bool await_replacement(struct step *step, const struct placement *replace
 
 static bool move_when_due(struct step *step, const struct placement *leaving)
 {
-    /* After a resume, or if its slot went to another meanwhile, it goes back to work. */
+    /* Unpause it if the drain was called off, or if another worker took the free slot. */
     if (!may_leave(step, leaving)) {
         step_edit_placement(step, leaving->worker)->leaving_seq = 0;
         return true;
@@ -54,7 +57,7 @@ static bool move_when_due(struct step *step, const struct placement *leaving)
 
 static bool pause_for_drain(struct step *step, const struct placement *placement)
 {
-    /* A rollout has a worker down already. */
+    /* Wait while a rollout already has a worker down. */
     if (step->topology->rollout == ROLLOUT_RUNNING &&
         health_assess(step->state, step->entry).starting > 0)
         return false;

@@ -54,7 +54,7 @@ bool supervisor_is_lost(const struct supervisor_entry *supervisor)
     return supervisor->record ? supervisor->record->lost : supervisor->silent;
 }
 
-/* A drained host is meant to be away. */
+/* A drained host is expected to go away, so it is not shown as lost. */
 enum supervisor_status supervisor_status_of(const struct supervisor *record, bool lost)
 {
     return lost && record->drain != SUPERVISOR_DRAINED ? SUPERVISOR_LOST : record->drain;

@@ -63,7 +63,7 @@ struct assessment health_assess(const struct state *state, const struct topology
     return sum;
 }
 
-/* What the shell means by it. */
+/* What the shell means by an exit code. */
 static const char *explain_exit(const char *exit)
 {
     if (strcmp(exit, "127") == 0)
@@ -71,7 +71,10 @@ static const char *explain_exit(const char *exit)
     return strcmp(exit, "126") == 0 ? ", command cannot be run" : "";
 }
 
-/* Never with the worker's output: every user may read a reason, and only operators `errors`. */
+/*
+ * It must never quote the worker's output: every user may read `reason`, but only operators may
+ * read `errors`.
+ */
 static char *explain_failures(const struct placement *placement, const struct liveness *liveness)
 {
     const struct worker_report *report = liveness->report;
@@ -148,6 +151,7 @@ char *health_explain(const struct state *state, const struct topology_entry *ent
                            sum->placed, sum->wanted);
 }
 
+/* A full list of errors may have dropped the evidence. */
 static bool may_have_failed(const struct errors *errors, const struct version *version)
 {
     EACH (const struct error_entry, failure, errors->entries) {
@@ -157,7 +161,10 @@ static bool may_have_failed(const struct errors *errors, const struct version *v
     return errors->entries->len >= LIMIT_ERRORS;
 }
 
-/* A rollout replaces failing workers first, so those that it has left speak only if none failed. */
+/*
+ * A rollout replaces failing workers first. So once it has begun, the workers that are left on the
+ * first version prove it good only if `errors` shows that none of that version's workers failed.
+ */
 bool health_first_version_is_done(const struct state *state, const struct topology_entry *entry,
                                   const struct version *version)
 {
@@ -185,7 +192,7 @@ enum deployment health_deployment(const struct topology *topology, const struct 
         return DEPLOYMENT_PENDING;
     if (sum->placed >= sum->wanted && sum->updated == sum->placed && sum->stable == sum->placed)
         return DEPLOYMENT_DONE;
-    /* A first version has no rollout to fail, and whoever waits for it must still learn. */
+    /* A first version has no rollout that could fail, but whoever waits for it must be told. */
     bool was_moved = sum->failing && sum->failing->failed_on;
     bool failed = sum->failures >= FAILURES_TO_HALT_ROLLOUT || was_moved || sum->overdue;
     return failed ? DEPLOYMENT_FAILED : DEPLOYMENT_PENDING;

@@ -26,7 +26,7 @@ static void mark_changed_workers(struct state *state, const struct report *one,
     }
 }
 
-/* A supervisor has many topologies, and a report mostly has news of one. */
+/* A supervisor runs many topologies, and a report usually changes one: mark only what changed. */
 static void mark_affected(struct state *state, const struct supervisor_entry *supervisor,
                           const struct report *old)
 {
@@ -41,7 +41,10 @@ static void mark_affected(struct state *state, const struct supervisor_entry *su
     mark_changed_workers(state, old, report);
 }
 
-/* It may have lost its orders, or may now have read those that retire a worker. */
+/*
+ * The supervisor may have lost its orders, and then needs them again. Or it may have seen the
+ * orders that stop a worker, and then that worker's topology may be able to go on.
+ */
 static void note_orders_seq(struct state *state, const struct supervisor_entry *supervisor)
 {
     const struct report *report = supervisor->report;
@@ -86,7 +89,7 @@ void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, m
     note_heartbeat(state, supervisor, now);
 }
 
-/* Its last report stands: a supervisor that is being upgraded leaves its workers running. */
+/* The last report stays valid: a supervisor that is being upgraded leaves its workers running. */
 void state_end_session(struct state *state, const char *id)
 {
     struct supervisor_entry *supervisor = state_supervisor(state, id);
@@ -108,7 +111,7 @@ void state_tick(struct state *state, msec now)
         }
         if (supervisor->avoid_until->len > 0)
             worklist_add(&state->dirty_supervisors, supervisor->id);
-        /* What it waits for depends on the other supervisors too. */
+        /* A drain's `reason` also depends on the other supervisors, so publish it again. */
         if (supervisor->record && supervisor->record->drain == SUPERVISOR_DRAINING)
             state_mark_supervisor(state, supervisor);
     }
@@ -138,7 +141,7 @@ void state_take_over(struct state *state, msec now)
         worklist_add(&state->dirty_supervisors, supervisor->id);
         worklist_add(&state->stale_orders, supervisor->id);
     }
-    /* The sweep yields to news. */
+    /* Queue the topologies at the tick's low priority, so that fresh changes go first. */
     worklist_clear(&state->dirty_topologies);
     EACH_VALUE (const struct topology_entry, entry, state->topologies)
         worklist_add(&state->tick_topologies, entry->id);

@@ -44,7 +44,7 @@ bool lifecycle_submit(struct step *step)
     return answer_with_placement(step, status_names[topology->status]);
 }
 
-/* Without a signal a worker learns of a pause only if it looks, and an operator should know. */
+/* Without a signal, a worker notices a pause only if it reads its status file. Say so. */
 static const char *pause_caveat(const struct step *step)
 {
     const struct spec *rules = entry_current_spec(step->entry);
@@ -74,7 +74,7 @@ bool lifecycle_keep_status(struct step *step)
     return step_answer(step, "already %s", status_names[step->topology->status]);
 }
 
-/* Gives the command's wait, and records it in its event. */
+/* Returns the command's wait or the default one, and records it in the command's event. */
 static msec requested_wait(struct step *step)
 {
     msec wait = step->command->wait;
@@ -165,8 +165,8 @@ static bool refuse_component(const struct step *step, const char *name)
 }
 
 /*
- * An operator's count is newer than the file of a rollout in progress, so that file's count is
- * marked as followed already.
+ * The topology file that a running rollout will apply, or NULL. An operator's count is newer than
+ * that file, so the callers mark the file's count as already applied.
  */
 static const struct spec *spec_being_rolled_out(const struct step *step)
 {

@@ -3,7 +3,7 @@
 
 #include "topofs/base/each.h"
 
-/* NULL for a placement so new that state_settle has not seen it. */
+/* NULL for a placement so new that state_after_commit has not seen it. */
 static const struct observation *observation_of(const struct topology_entry *entry,
                                                 const struct placement *placement)
 {
@@ -35,7 +35,10 @@ struct liveness liveness_of(const struct state *state, const struct topology_ent
     return liveness;
 }
 
-/* A process that has been ready is reported like this only while its keeper stops it. */
+/*
+ * The pid of a process that has not become ready yet, or 0. One that was ready and is reported as
+ * starting or restarting does not count: its keeper is stopping it.
+ */
 static int unready_pid(const struct observation *observation, const struct worker_report *report)
 {
     bool unready =
@@ -68,7 +71,11 @@ void liveness_observe(const struct state *state, struct topology_entry *entry, m
     }
 }
 
-/* The silence of a supervisor is judged for all its workers at once, and a hold stops no worker. */
+/*
+ * Whether a timeout may count against this worker. It may not while the worker is deferred, nor
+ * while its supervisor is holding. If the supervisor is away, its own timeout covers all its
+ * workers at once.
+ */
 static bool can_be_timed(const struct liveness *liveness, const struct observation *observation)
 {
     return observation && !observation->deferred && liveness->supervisor->present &&
@@ -86,12 +93,12 @@ bool liveness_is_overdue(const struct state *state, const struct topology_entry 
         now < liveness.report->extended_until + liveness.supervisor->clock_offset)
         return false;
 
-    /* A later run, after a failure or a reboot, may hang as well as the first. */
+    /* A later run, after a failure or a reboot, can hang just as the first can. */
     bool first_run = !observation->ran && liveness.state == WORKER_STARTING;
     if (!first_run && (!observation->unready_pid ||
                        observation->unready_pid != unready_pid(observation, liveness.report)))
         return false;
-    /* A process that only has to last for ready-after is not late while it does so. */
+    /* With `heartbeat = process` a worker needs ready-after to become ready, so allow for it. */
     const struct spec *spec =
         state_spec(entry, topology_version(entry->record, placement->version));
     bool waits_it_out = liveness.report && spec && spec->heartbeat == HEARTBEAT_PROCESS;

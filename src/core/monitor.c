@@ -67,7 +67,10 @@ static void record_exit(struct step *step, const struct placement *placement,
     event_add(event, "exit", exit->how);
 }
 
-/* One worker's at a time, which bounds the change when a thousand fail together. */
+/*
+ * Records one worker's exits in each step, which keeps the change small when a thousand fail at
+ * once.
+ */
 static bool record_exits(struct step *step)
 {
     EACH (const struct placement, placement, step->assignment->placements) {
@@ -86,7 +89,10 @@ static bool record_exits(struct step *step)
     return false;
 }
 
-/* A report from before the retirement proves nothing: the worker may have been about to start. */
+/*
+ * A stopping worker counts as gone once its supervisor has seen the new orders and no longer
+ * reports the worker. An earlier report proves nothing: the worker may have been about to start.
+ */
 static bool has_ended(const struct step *step, const struct stopping_worker *stopping)
 {
     const struct supervisor_entry *supervisor = state_supervisor(step->state, stopping->supervisor);
@@ -99,6 +105,7 @@ static bool has_ended(const struct step *step, const struct stopping_worker *sto
     return !worker || worker->generation != stopping->generation;
 }
 
+/* Forgets the stopping workers that are gone, which lets their deferred successors start. */
 static bool release_stopped_workers(struct step *step)
 {
     const GPtrArray *stopping = step->entry->assignment->stopping;
@@ -143,6 +150,9 @@ static bool remove_from_lost(struct step *step)
     return vacate_lost(step, schedule_remove_workers);
 }
 
+/*
+ * Whether the slot has gone to another placement, or its port was lost before the worker started.
+ */
 static bool slot_is_unusable(const struct liveness *liveness, const struct placement *placement)
 {
     const struct supervisor_entry *supervisor = liveness->supervisor;
@@ -153,7 +163,9 @@ static bool slot_is_unusable(const struct liveness *liveness, const struct place
            !supervisor_offers_port(supervisor, placement->port);
 }
 
-/* Only once: if it fails there too, the code is the likelier cause. */
+/*
+ * A worker that keeps failing moves only once: if it fails there too, its code is the likely cause.
+ */
 static bool should_move_failing(const struct step *step, const struct liveness *liveness,
                                 const struct placement *placement)
 {
@@ -208,6 +220,7 @@ static bool place_missing_workers(struct step *step)
            schedule_workers(step, &(struct plan){ .cause = "free-slots" });
 }
 
+/* Updates the placements on a supervisor whose address has changed. Their workers run on. */
 static bool follow_addresses(struct step *step)
 {
     EACH (const struct placement, placement, step->entry->assignment->placements) {
@@ -245,7 +258,7 @@ static void avoid_slot(struct step *step, const char *id, int port)
     g_array_sort(avoided, compare_avoidances);
 }
 
-/* A worker that fled and now runs well shows that its old slot was at fault. */
+/* Notes that a moved worker has recovered. If it runs well, its old slot was at fault. */
 static bool record_recovery(struct step *step)
 {
     EACH (const struct placement, placement, step->assignment->placements) {
@@ -257,7 +270,7 @@ static bool record_recovery(struct step *step)
             return true;
         }
         if (placement->failed_on && liveness.stable) {
-            /* If it failed here too, whatever mended it was not the move. */
+            /* If it failed here too, then the move was not what fixed it. */
             if (liveness.report->restarts == 0)
                 avoid_slot(step, placement->failed_on, placement->failed_port);
             g_clear_pointer(&step_edit_placement(step, placement->worker)->failed_on, g_free);
@@ -283,7 +296,7 @@ static bool record_health(struct step *step)
     struct event *event = step_event(step, "health");
     event_add(event, "from", health_names[step->topology->health]);
     event_add(event, "to", health_names[assessment.health]);
-    /* Its first word, which an alert can match. */
+    /* The event gets only the reason's first word, which an alert can match. */
     if (reason) {
         reason[strcspn(reason, ":")] = '\0';
         event_add(event, "reason", reason);
@@ -294,7 +307,7 @@ static bool record_health(struct step *step)
 
 bool monitor_and_reassign(struct step *step)
 {
-    /* A rollout sees a failure before a move hides it. */
+    /* rollout_advance comes before move_broken_worker, or a move would hide a failure from it. */
     return replace_placeholder(step) || record_exits(step) || release_stopped_workers(step) ||
            versions_finish_first(step) || move_from_lost(step) || rollout_advance(step) ||
            move_broken_worker(step) || place_missing_workers(step) || drain_advance(step) ||

@@ -48,7 +48,7 @@ static void add_history(struct model_topology *model, const struct state *state,
         };
     }
     EACH (const struct version, version, entry->record->versions) {
-        /* As soon as `deployed` holds, which is a moment before the leader has stored it. */
+        /* Show it as done as soon as `deployed` is true, just before the leader stores that. */
         bool is_done = health_first_version_is_done(state, entry, version);
         *model_add_version(model) =
             (struct model_version){ version->number, version->time, g_strdup(version->user),

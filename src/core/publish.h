@@ -1,4 +1,6 @@
-/* Entries as the records that a mount shows. The caller owns the results. */
+/*
+ * Builds the records that a mount shows. The entry must have a record. The caller owns the result.
+ */
 #pragma once
 
 #include "health.h"

@@ -36,6 +36,7 @@ struct change *core_next(struct state *state, struct moment now)
         id = worklist_take(&state->tick_topologies);
     if (!id)
         return NULL;
+    /* If the free slots are all on hosts that do not fit, the monitor tick tries it again. */
     if (state->free_slots == 0 && lacks_slots(state_topology(state, id)))
         worklist_add(&state->waiting_for_slots, id);
     return core_fire(state, id, ON_MONITOR, now);

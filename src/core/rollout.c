@@ -78,14 +78,17 @@ static bool is_serving(const struct step *step, const struct placement *placemen
            !placement->leaving_seq;
 }
 
-/* A new worker that has failed once holds the rollout until it is stable, or fails again. */
+/* A replaced worker that has failed once counts as down until it is stable or fails again. */
 static bool has_failed_since_replaced(const struct step *step, const struct placement *placement)
 {
     const struct worker_report *report = liveness_of(step->state, step->entry, placement).report;
     return action_due(step, placement) == PLACE_KEEP && report && report->failures > 0;
 }
 
-/* Replacing a worker that is down costs nothing, and may be the mend. An unheard one may be up. */
+/*
+ * Replacing a worker that is down costs nothing, and may fix it. A worker whose supervisor is away
+ * or holding may still be up, so it does not count.
+ */
 static bool is_known_down(const struct step *step, const struct placement *placement)
 {
     struct liveness liveness = liveness_of(step->state, step->entry, placement);
@@ -93,6 +96,7 @@ static bool is_known_down(const struct step *step, const struct placement *place
            liveness.supervisor->present && !supervisor_is_holding(liveness.supervisor);
 }
 
+/* Replaces one worker, within max-unavailable. Workers that are already down go first. */
 static bool replace_next(struct step *step)
 {
     const GPtrArray *placements = step->assignment->placements;
@@ -123,7 +127,9 @@ static bool replace_next(struct step *step)
     return false;
 }
 
-/* Only counts that the file itself has changed: an operator's scale or rebalance outlasts others.
+/*
+ * Applies the counts in which the new topology file differs from the last one applied. The other
+ * counts stay as an operator's scale or rebalance left them. Returns whether any differed.
  */
 static bool apply_file_counts(struct step *step, const struct spec *spec)
 {
@@ -149,7 +155,7 @@ static bool finish_if_stable(struct step *step)
         if (action_due(step, placement) != PLACE_KEEP || !is_serving(step, placement))
             return false;
     }
-    /* A new shape waits for the new code, so that a version that fails has reshaped nothing. */
+    /* New counts wait until the new code runs, so that a failed version has changed none. */
     const struct version *current = topology_current(step->topology);
     const struct spec *spec = state_spec(step->entry, current);
     if (spec && current->rollout == ROLLOUT_RUNNING && apply_file_counts(step, spec))

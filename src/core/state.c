@@ -165,7 +165,10 @@ static void remove_assigned_slot(struct state *state, struct supervisor_entry *s
         add_free_slots(state, supervisor, 1);
 }
 
-/* A follower may meet a slot's new tenant before the record in which the old one leaves. */
+/*
+ * A standby may read the record that puts a worker in a slot before the record that takes the
+ * previous worker out. So the slot may be in use, and the newer placement wins.
+ */
 static void occupy_slot(struct state *state, const struct topology_entry *entry,
                         const struct placement *placement)
 {
@@ -281,7 +284,7 @@ void state_put_spec(struct state *state, const char *id, int source, struct spec
     struct topology_entry *entry = ensure_topology(state, id);
     struct stored_spec *stored = g_new(struct stored_spec, 1);
     *stored = (struct stored_spec){ source, spec };
-    /* First, so that it hides one of the same number from a change that was swapped back. */
+    /* Insert it first, to hide any spec of that number from a change that was swapped back. */
     g_ptr_array_insert(entry->specs, 0, stored);
     state_mark_topology(state, entry);
 }
@@ -292,7 +295,7 @@ struct supervisor *state_swap_supervisor(struct state *state, const char *id,
     struct supervisor_entry *supervisor = state_ensure_supervisor(state, id);
     struct supervisor *old = supervisor->record;
     supervisor->record = record;
-    /* The leader's word on silence outranks what this host has heard so far. */
+    /* The leader's decision that it is lost or back overrides what this mount has heard. */
     if (old && record && old->lost != record->lost)
         supervisor->silent = record->lost;
 

@@ -21,7 +21,9 @@ static const char *status_name(const struct supervisor *record)
     return supervisor_status_names[supervisor_status_of(record, record->lost)];
 }
 
-/* The struct worker_needs of each worker that a drain must move. A killed topology's stay. */
+/*
+ * An array with the needs of each worker that a drain must move. It leaves out killed topologies.
+ */
 static GArray *workers_to_move(const struct supervisor_entry *supervisor)
 {
     GArray *workers = g_array_new(false, false, sizeof(struct worker_needs));
@@ -131,6 +133,9 @@ bool supervisors_command(struct step *step)
     return true;
 }
 
+/*
+ * Registers a new supervisor, one that is back after it was lost, or a new address or set of slots.
+ */
 static bool record_arrival(struct step *step, const struct supervisor_entry *supervisor)
 {
     const struct supervisor *known = supervisor->record;
@@ -199,6 +204,7 @@ static bool expire_avoidances(struct step *step, const struct supervisor_entry *
     return step->change->supervisor != NULL;
 }
 
+/* The record of a forgotten supervisor stays until no assignment names it. */
 static bool delete_forgotten(struct step *step, const struct supervisor_entry *supervisor)
 {
     if (!supervisor->record->forgotten || g_hash_table_size(supervisor->involved) > 0)

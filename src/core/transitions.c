@@ -48,7 +48,7 @@ static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
     /* clang-format on */
 };
 
-/* Of a damaged record nothing is known but that it can be killed. */
+/* A topology whose record is damaged can only be killed, since nothing else is known about it. */
 static step_fn transition_for(const struct topology *topology, int trigger)
 {
     if (topology->damage && topology->status != STATUS_KILLED && trigger != VERB_KILL)

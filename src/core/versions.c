@@ -38,7 +38,7 @@ int versions_pick_for_new_worker(const struct topology *topology,
 {
     const struct version *current = topology_current(topology);
     const struct version *known_good = versions_last_done(topology, INT_MAX);
-    /* A first version that is still on trial is safer than a later one that is not done either. */
+    /* A first version that is not done yet is safer than a later one that is not done either. */
     const struct version *first = topology->versions->pdata[0];
     if (!known_good && first->rollout == ROLLOUT_NONE)
         known_good = first;
@@ -47,7 +47,7 @@ int versions_pick_for_new_worker(const struct topology *topology,
                                                                              : known_good->number;
 }
 
-/* Beyond the newest few, only what a worker runs or a rollback would return to is kept. */
+/* Keeps the newest few versions, any that a worker runs, and the last one that was done. */
 static void forget_old_versions(struct topology *topology, const struct assignment *assignment)
 {
     const struct version *known_good = versions_last_done(topology, INT_MAX);

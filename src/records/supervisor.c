@@ -86,10 +86,10 @@ static void *copy_exit(const void *item, G_GNUC_UNUSED void *unused)
 
 static void free_exit(void *item)
 {
-    struct worker_exit *ending = item;
-    g_free(ending->how);
-    g_free(ending->output);
-    g_free(ending);
+    struct worker_exit *worker_exit = item;
+    g_free(worker_exit->how);
+    g_free(worker_exit->output);
+    g_free(worker_exit);
 }
 
 struct worker_report *worker_report_new(void)
@@ -130,9 +130,9 @@ bool worker_report_set_trouble(struct worker_report *worker, const char *trouble
 
 struct worker_exit *worker_report_add_exit(struct worker_report *worker)
 {
-    struct worker_exit *ending = g_new0(struct worker_exit, 1);
-    g_ptr_array_add(worker->exits, ending);
-    return ending;
+    struct worker_exit *worker_exit = g_new0(struct worker_exit, 1);
+    g_ptr_array_add(worker->exits, worker_exit);
+    return worker_exit;
 }
 
 struct report *report_new(void)

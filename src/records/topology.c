@@ -6,7 +6,7 @@
 
 void parallelism_set(struct parallelism *parallelism, int workers, const GPtrArray *components)
 {
-    /* Copies first: `components` may be the shape's own. */
+    /* Copy first, since `components` may be the array that is freed next. */
     GPtrArray *copy = components_copy(components);
     g_clear_pointer(&parallelism->components, g_ptr_array_unref);
     *parallelism = (struct parallelism){ workers, copy };
@@ -247,7 +247,7 @@ static char *format_executors(const GPtrArray *components, const GArray *executo
         g_string_append_printf(out, "%s%s:%d-%d", i > 0 ? "," : "", component->name,
                                executor->first, executor->last);
     }
-    /* A copy of the exact size: the mount keeps one for every worker. */
+    /* Return a copy of the exact size, since the mount keeps one for every worker. */
     return g_strdup(out->str);
 }
 

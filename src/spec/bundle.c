@@ -1,3 +1,4 @@
+/* Packs and unpacks a version's files, and checks their paths and limits. */
 #include "topofs/spec/bundle.h"
 
 #include "topofs/base/each.h"
@@ -36,7 +37,7 @@ static bool check_path(const char *path, GHashTable *folders, GError **error)
         return fail(error, FAULT_TOO_BIG, "the path \"%s\" is over the limit of %d bytes", path,
                     LIMIT_BUNDLE_PATH);
 
-    /* The parts before the last were checked when their folders were. */
+    /* Only the last part needs a check: the others had theirs in their folders' entries. */
     const char *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
     if (!name[0] || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
@@ -67,7 +68,7 @@ static bool check_paths(const GPtrArray *bundle, GError **error)
 
 static bool check_limits(const GPtrArray *bundle, GError **error)
 {
-    static const char mend[] = "put large code on the hosts, and name it with \"directory\"";
+    static const char advice[] = "put large code on the hosts, and name it with \"directory\"";
     size_t bytes = 0;
     guint files = 0;
     EACH (const struct bundle_entry, entry, bundle) {
@@ -76,13 +77,13 @@ static bool check_limits(const GPtrArray *bundle, GError **error)
     }
     if (bytes > LIMIT_BUNDLE_BYTES)
         return fail(error, FAULT_TOO_BIG, "the files hold %zu bytes, over the limit of %d KiB: %s",
-                    bytes, LIMIT_BUNDLE_BYTES / KIB, mend);
+                    bytes, LIMIT_BUNDLE_BYTES / KIB, advice);
     if (files > LIMIT_BUNDLE_FILES)
         return fail(error, FAULT_TOO_BIG, "%u files are over the limit of %d: %s", files,
-                    LIMIT_BUNDLE_FILES, mend);
+                    LIMIT_BUNDLE_FILES, advice);
     if (bundle->len - files > LIMIT_BUNDLE_FILES)
         return fail(error, FAULT_TOO_BIG, "%u folders are over the limit of %d: %s",
-                    bundle->len - files, LIMIT_BUNDLE_FILES, mend);
+                    bundle->len - files, LIMIT_BUNDLE_FILES, advice);
     return true;
 }
 
@@ -128,7 +129,7 @@ GBytes *bundle_pack(GPtrArray *bundle, GError **error)
     return g_string_free_to_bytes(packed);
 }
 
-/* Takes the entry's content from `*offset` on, and moves that past it. */
+/* Reads the entry's content at `*offset`, and advances `*offset` past it. */
 static bool unpack_entry(GPtrArray *bundle, json_t *item, GBytes *packed, size_t *offset,
                          GError **error)
 {

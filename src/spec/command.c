@@ -1,3 +1,4 @@
+/* Parses a command line, from a table of verbs and a table of their arguments. */
 #include "topofs/spec/command.h"
 
 #include "topofs/base/each.h"
@@ -89,9 +90,9 @@ enum argument_kind {
     ARG_COUNT
 };
 
-static const struct argument {
+static const struct verb_argument {
     const char *option; /* NULL if only its position names it */
-    const char *noun;
+    const char *noun;   /* what an error calls it */
     set_fn set;
     char letter;
     bool is_switch;
@@ -110,22 +111,24 @@ static const struct argument {
     /* clang-format on */
 };
 
-/* Every verb also takes --reason, and at the root a name. */
+/*
+ * A verb's syntax and help. Every verb also takes --reason, and at the root it takes a name first.
+ */
 static const struct verb_form {
     const char *name;
-    const char *usage;
+    const char *usage; /* what follows the verb and the name, with a leading space */
     const char *meaning;
-    enum control home; /* the file that takes it, besides the root's */
+    enum control control; /* the file that takes it, besides the root's */
     enum argument_kind positional;
-    unsigned options;
+    unsigned options; /* these two are masks of BIT(ARG_...) */
     unsigned required;
 } forms[VERB_COUNT] = {
     /* clang-format off */
     [VERB_SUBMIT]     = { "submit", " [--inactive] [--from ENTRY]",
                           "start inbox/NAME.ini or inbox/NAME/",
                           CONTROL_ROOT, .options = BIT(ARG_INACTIVE) | BIT(ARG_FROM) },
-    [VERB_ACTIVATE]   = { "activate", "", "tell the workers to work", .home = CONTROL_TOPOLOGY },
-    [VERB_DEACTIVATE] = { "deactivate", "", "tell the workers to pause", .home = CONTROL_TOPOLOGY },
+    [VERB_ACTIVATE]   = { "activate", "", "tell the workers to work", .control = CONTROL_TOPOLOGY },
+    [VERB_DEACTIVATE] = { "deactivate", "", "tell the workers to pause", .control = CONTROL_TOPOLOGY },
     [VERB_REBALANCE]  = { "rebalance", " [SECS] [-n WORKERS] [-e COMPONENT=N]...",
                           "pause, wait, then place from scratch", CONTROL_TOPOLOGY,
                           ARG_WAIT, .options = BIT(ARG_WORKERS) | BIT(ARG_EXECUTORS) },
@@ -142,14 +145,15 @@ static const struct verb_form {
     [VERB_DRAIN]      = { "drain", " [SECS] [--force]", "move a supervisor's workers away",
                           CONTROL_SUPERVISOR, ARG_WAIT, .options = BIT(ARG_FORCE) },
     [VERB_RESUME]     = { "resume", "", "let a supervisor take workers again",
-                          .home = CONTROL_SUPERVISOR },
+                          .control = CONTROL_SUPERVISOR },
     [VERB_FORGET]     = { "forget", "", "drop a supervisor that is away",
-                          .home = CONTROL_SUPERVISOR },
+                          .control = CONTROL_SUPERVISOR },
     /* clang-format on */
 };
 
 const char *verb_name(enum verb verb)
 {
+    g_assert(verb < VERB_COUNT && forms[verb].name);
     return forms[verb].name;
 }
 
@@ -160,12 +164,12 @@ bool verb_takes_files(enum verb verb)
 
 bool verb_is_for_supervisor(enum verb verb)
 {
-    return forms[verb].home == CONTROL_SUPERVISOR;
+    return forms[verb].control == CONTROL_SUPERVISOR;
 }
 
 static bool is_taken_by(enum control control, enum verb verb)
 {
-    return control == CONTROL_ROOT || control == forms[verb].home;
+    return control == CONTROL_ROOT || control == forms[verb].control;
 }
 
 static char *usage_of(enum control control, enum verb verb)
@@ -228,17 +232,17 @@ static bool take_verb(struct command *command, const char *word, unsigned verbs,
     return true;
 }
 
-struct parser {
+struct command_parser {
     struct command *command;
     const struct verb_form *form;
-    char **next; /* word */
+    char **next; /* the next word to parse */
     unsigned seen;
 };
 
-static bool take_argument(struct parser *parser, enum argument_kind kind, const char *text,
+static bool take_argument(struct command_parser *parser, enum argument_kind kind, const char *text,
                           GError **error)
 {
-    const struct argument *argument = &arguments[kind];
+    const struct verb_argument *argument = &arguments[kind];
     if ((parser->seen & BIT(kind)) && !argument->repeats)
         return fail(error, FAULT_INVALID, "%s is given twice", argument->noun);
     parser->seen |= BIT(kind);
@@ -252,7 +256,7 @@ static enum argument_kind find_option(const struct verb_form *form, const char *
 {
     unsigned allowed = form->options | BIT(form->positional) | BIT(ARG_REASON);
     for (enum argument_kind kind = 0; kind < ARG_COUNT; kind++) {
-        const struct argument *argument = &arguments[kind];
+        const struct verb_argument *argument = &arguments[kind];
         if ((allowed & BIT(kind)) && argument->option &&
             (text_same_keyword(option, argument->option) ||
              g_ascii_tolower(option[1]) == argument->letter))
@@ -262,7 +266,7 @@ static enum argument_kind find_option(const struct verb_form *form, const char *
 }
 
 /* Takes "--wait 5", "--wait=5", "-w 5", "-w=5" and "-w5". */
-static bool take_option(struct parser *parser, const char *word, GError **error)
+static bool take_option(struct command_parser *parser, const char *word, GError **error)
 {
     size_t length = word[1] == '-' ? strcspn(word, "=") : strlen("-w");
     g_autofree char *option = g_strndup(word, length);
@@ -281,9 +285,9 @@ static bool take_option(struct parser *parser, const char *word, GError **error)
     return take_argument(parser, kind, value, error);
 }
 
-static bool take_word(struct parser *parser, const char *word, GError **error)
+static bool take_word(struct command_parser *parser, const char *word, GError **error)
 {
-    /* "-5" is no option, so that it is refused as a negative number. */
+    /* "-5" is not taken for an option, so that it is refused as a negative number. */
     if (word[0] == '-' && (word[1] == '-' || g_ascii_isalpha(word[1])))
         return take_option(parser, word, error);
     if (!parser->command->name) {
@@ -298,7 +302,7 @@ static bool take_word(struct parser *parser, const char *word, GError **error)
 
 static bool take_arguments(struct command *command, char **words, GError **error)
 {
-    struct parser parser = { command, &forms[command->verb], .next = words };
+    struct command_parser parser = { command, &forms[command->verb], .next = words };
     while (*parser.next) {
         if (!take_word(&parser, *parser.next++, error))
             return false;
@@ -328,7 +332,7 @@ static bool take_words(struct command *command, unsigned verbs, GError **error)
     return !verb_takes_files(command->verb) || topology_name_check(command->name, error);
 }
 
-/* The length of what comes before the first word. */
+/* The length of any byte order mark and spaces before the first word. */
 static size_t margin_of(const char *line, size_t length)
 {
     size_t margin = text_mark_length(line, length);

@@ -1,3 +1,4 @@
+/* A topology's components, as a sorted array. */
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"

@@ -1,3 +1,4 @@
+/* Reads just enough of the shell's grammar to find the program in a simple command. */
 #include "topofs/spec/shell.h"
 
 #include <glib.h>
@@ -12,7 +13,7 @@ static const char *const shell_words[] = {
     "unset",  "ulimit",   "wait",     "unalias", "chdir",   "local", NULL,
 };
 
-/* What would close a quotation or substitution that opens at `at`, or 0. */
+/* The character that closes a quotation or substitution that opens at `at`, or 0 if none opens. */
 static char closer_of(const char *at, char inside)
 {
     if (at[0] == '$' && (at[1] == '(' || at[1] == '{'))

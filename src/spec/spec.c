@@ -1,3 +1,4 @@
+/* Parses a topology file, from a table of keys. */
 #include "topofs/spec/spec.h"
 
 #include "topofs/base/each.h"
@@ -81,7 +82,7 @@ static bool parse_signal(const char *text, void *field, GError **error)
 
 #define FIELD(name) offsetof(struct spec, name)
 
-static const struct key {
+static const struct spec_key {
     const char *name;
     parse_fn parse;
     size_t field;
@@ -114,13 +115,13 @@ static const struct spec defaults = {
     .max_unavailable = 1,
 };
 
-struct reader {
+struct spec_parser {
     struct spec *spec;
     GPtrArray *task_counts; /* [tasks], kept apart because it may come before [executors] */
     GHashTable *lines;      /* where each key was set, by key_id */
 };
 
-/* Only the variables of [env] differ by letter case. */
+/* Identifies a key, to detect repeats. Letter case matters only for the variables of [env]. */
 static char *key_id(const char *section, const char *key)
 {
     char *id = g_strconcat(section, " ", key, NULL);
@@ -129,36 +130,36 @@ static char *key_id(const char *section, const char *key)
     return id;
 }
 
-static int line_of(const struct reader *reader, const char *section, const char *key)
+static int line_of(const struct spec_parser *parser, const char *section, const char *key)
 {
     g_autofree char *id = key_id(section, key);
-    const int *line = g_hash_table_lookup(reader->lines, id);
+    const int *line = g_hash_table_lookup(parser->lines, id);
     return line ? *line : 0;
 }
 
-static bool claim(struct reader *reader, const char *section, const char *key, int line,
-                  GError **error)
+static bool mark_as_set(struct spec_parser *parser, const char *section, const char *key, int line,
+                        GError **error)
 {
-    int earlier = line_of(reader, section, key);
+    int earlier = line_of(parser, section, key);
     if (earlier)
         return fail(error, FAULT_INVALID, "\"%s\" is already set on line %d", key, earlier);
-    g_hash_table_insert(reader->lines, key_id(section, key), g_memdup2(&line, sizeof line));
+    g_hash_table_insert(parser->lines, key_id(section, key), g_memdup2(&line, sizeof line));
     return true;
 }
 
-static bool take_key(struct reader *reader, const struct ini_entry *entry, GError **error)
+static bool take_key(struct spec_parser *parser, const struct ini_entry *entry, GError **error)
 {
     int found = text_find(entry->key, TEXT_TABLE(keys));
     if (found < 0)
         return fail(error, FAULT_INVALID, "unknown key \"%s\"%s", entry->key,
                     text_suggest(entry->key, TEXT_TABLE(keys)).text);
-    const struct key *key = &keys[found];
-    if (!claim(reader, "topology", key->name, entry->line, error))
+    const struct spec_key *key = &keys[found];
+    if (!mark_as_set(parser, "topology", key->name, entry->line, error))
         return false;
 
     g_autofree char *plain = inifile_plain_value(entry->value);
     const char *value = key->parse == parse_text ? entry->value : plain;
-    if (key->parse(value, (char *)reader->spec + key->field, error))
+    if (key->parse(value, (char *)parser->spec + key->field, error))
         return true;
     g_prefix_error(error, "%s: ", key->name);
     return false;
@@ -195,19 +196,20 @@ static bool add_count(GPtrArray *components, const struct ini_entry *entry, int 
     return true;
 }
 
-static bool take_executors(struct reader *reader, const struct ini_entry *entry, GError **error)
+static bool take_executors(struct spec_parser *parser, const struct ini_entry *entry,
+                           GError **error)
 {
-    return claim(reader, "executors", entry->key, entry->line, error) &&
-           add_count(reader->spec->components, entry, 1, error);
+    return mark_as_set(parser, "executors", entry->key, entry->line, error) &&
+           add_count(parser->spec->components, entry, 1, error);
 }
 
-static bool take_tasks(struct reader *reader, const struct ini_entry *entry, GError **error)
+static bool take_tasks(struct spec_parser *parser, const struct ini_entry *entry, GError **error)
 {
-    return claim(reader, "tasks", entry->key, entry->line, error) &&
-           add_count(reader->task_counts, entry, 0, error);
+    return mark_as_set(parser, "tasks", entry->key, entry->line, error) &&
+           add_count(parser->task_counts, entry, 0, error);
 }
 
-static bool take_variable(struct reader *reader, const struct ini_entry *entry, GError **error)
+static bool take_variable(struct spec_parser *parser, const struct ini_entry *entry, GError **error)
 {
     if (!text_is_word(entry->key, "", LIMIT_SPEC_BYTES) || g_ascii_isdigit(entry->key[0]))
         return fail(
@@ -217,9 +219,9 @@ static bool take_variable(struct reader *reader, const struct ini_entry *entry, 
     if (g_str_has_prefix(entry->key, "TOPOFS_"))
         return fail(error, FAULT_INVALID, "topofs sets the variables TOPOFS_*: rename \"%s\"",
                     entry->key);
-    if (!claim(reader, "env", entry->key, entry->line, error))
+    if (!mark_as_set(parser, "env", entry->key, entry->line, error))
         return false;
-    g_ptr_array_add(reader->spec->env, g_strconcat(entry->key, "=", entry->value, NULL));
+    g_ptr_array_add(parser->spec->env, g_strconcat(entry->key, "=", entry->value, NULL));
     return true;
 }
 
@@ -227,7 +229,7 @@ static bool take_entry(void *context, const struct ini_entry *entry, GError **er
 {
     static const struct {
         const char *name;
-        bool (*take)(struct reader *reader, const struct ini_entry *entry, GError **error);
+        bool (*take)(struct spec_parser *parser, const struct ini_entry *entry, GError **error);
     } sections[] = {
         { "", take_key },        { "topology", take_key }, { "executors", take_executors },
         { "tasks", take_tasks }, { "env", take_variable },
@@ -240,21 +242,21 @@ static bool take_entry(void *context, const struct ini_entry *entry, GError **er
     return sections[found].take(context, entry, error);
 }
 
-static bool apply_task_counts(const struct reader *reader, const char *origin, GError **error)
+static bool apply_task_counts(const struct spec_parser *parser, const char *origin, GError **error)
 {
-    EACH (const struct component, given, reader->task_counts) {
-        struct component *component = components_find(reader->spec->components, given->name);
+    EACH (const struct component, given, parser->task_counts) {
+        struct component *component = components_find(parser->spec->components, given->name);
         if (!component)
             return fail(error, FAULT_INVALID,
                         "%s:%d: unknown component \"%s\": list it under [executors]", origin,
-                        line_of(reader, "tasks", given->name), given->name);
+                        line_of(parser, "tasks", given->name), given->name);
         component->tasks = given->tasks;
         component->executors = MIN(component->executors, component->tasks);
     }
     return true;
 }
 
-static bool check_whole(const struct spec *spec, const char *origin, GError **error)
+static bool check_spec(const struct spec *spec, const char *origin, GError **error)
 {
     if (!spec->command)
         return fail(error, FAULT_INVALID,
@@ -285,9 +287,9 @@ struct spec *spec_parse(const char *origin, const char *text, size_t length, GEr
 
     g_autoptr(GPtrArray) task_counts = components_new();
     g_autoptr(GHashTable) lines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    struct reader reader = { spec, task_counts, lines };
-    if (!inifile_parse(origin, spec->text, length, take_entry, &reader, error) ||
-        !apply_task_counts(&reader, origin, error) || !check_whole(spec, origin, error))
+    struct spec_parser parser = { spec, task_counts, lines };
+    if (!inifile_parse(origin, spec->text, length, take_entry, &parser, error) ||
+        !apply_task_counts(&parser, origin, error) || !check_spec(spec, origin, error))
         return NULL;
     return g_steal_pointer(&spec);
 }

@@ -1,10 +1,10 @@
-/* The lines of a topology file that are valid, and probably a mistake. */
+/* Finds the lines of a topology file that are valid, but probably a mistake. */
 #include "topofs/spec/spec.h"
 
 #include "topofs/base/inifile.h"
 #include "topofs/base/text.h"
 
-struct reviewer {
+struct spec_linter {
     const char *origin;
     GPtrArray *warnings;
     /* The entry before this one. */
@@ -12,18 +12,17 @@ struct reviewer {
     size_t indent;
 };
 
-/* Other programs take such a line for more of the value above. */
-static const char *review_indent(const struct reviewer *reviewer, const struct ini_entry *entry)
+/* Other INI parsers treat such a line as a continuation of the value above. */
+static const char *lint_indent(const struct spec_linter *linter, const struct ini_entry *entry)
 {
-    if (reviewer->line == 0 || entry->line != reviewer->line + 1 ||
-        entry->indent <= reviewer->indent)
+    if (linter->line == 0 || entry->line != linter->line + 1 || entry->indent <= linter->indent)
         return NULL;
     return "this indented line is a key of its own, and does not continue the value above: join "
            "the two, or indent them alike";
 }
 
 /* A line that is appended to a file lands in its last section. */
-static const char *review_place(const struct ini_entry *entry)
+static const char *lint_section(const struct ini_entry *entry)
 {
     bool is_elsewhere = entry->section[0] && !text_same_keyword(entry->section, "topology");
     g_autofree char *lower = g_ascii_strdown(entry->key, -1);
@@ -32,7 +31,7 @@ static const char *review_place(const struct ini_entry *entry)
     return "this is named like a key of [topology], but stands in another section: move it up";
 }
 
-static const char *review_variable(const char *value)
+static const char *lint_variable(const char *value)
 {
     size_t length = strlen(value);
     if (text_names_variable(value) || g_str_has_prefix(value, "~/"))
@@ -47,24 +46,24 @@ static const char *review_variable(const char *value)
     return NULL;
 }
 
-static bool review(void *context, const struct ini_entry *entry, G_GNUC_UNUSED GError **error)
+static bool lint_entry(void *context, const struct ini_entry *entry, G_GNUC_UNUSED GError **error)
 {
-    struct reviewer *reviewer = context;
-    const char *warning = review_indent(reviewer, entry);
+    struct spec_linter *linter = context;
+    const char *warning = lint_indent(linter, entry);
     if (!warning)
-        warning = review_place(entry);
+        warning = lint_section(entry);
     if (!warning && text_same_keyword(entry->section, "env"))
-        warning = review_variable(entry->value);
+        warning = lint_variable(entry->value);
     if (warning)
-        g_ptr_array_add(reviewer->warnings,
-                        g_strdup_printf("%s:%d: %s", reviewer->origin, entry->line, warning));
-    reviewer->line = entry->line;
-    reviewer->indent = entry->indent;
+        g_ptr_array_add(linter->warnings,
+                        g_strdup_printf("%s:%d: %s", linter->origin, entry->line, warning));
+    linter->line = entry->line;
+    linter->indent = entry->indent;
     return true;
 }
 
 void spec_find_warnings(const char *origin, const char *text, GPtrArray *warnings)
 {
-    struct reviewer reviewer = { .origin = origin, .warnings = warnings };
-    inifile_parse(origin, text, strlen(text), review, &reviewer, NULL);
+    struct spec_linter linter = { .origin = origin, .warnings = warnings };
+    inifile_parse(origin, text, strlen(text), lint_entry, &linter, NULL);
 }

@@ -1,4 +1,4 @@
-/* What must hold after every commit, judged from ZooKeeper's bytes and the true time alone. */
+/* Checks the invariants after every commit, using only ZooKeeper's bytes and the true time. */
 #include "world.h"
 
 #include "topofs/store/journal.h"
@@ -7,8 +7,8 @@
 
 #include <inttypes.h>
 
-/* A topology, as its events tell of it. */
-struct story {
+/* What the events so far say about a topology. */
+struct tracked_topology {
     enum status status;
     enum status resumes;
     msec not_before; /* for the end of its wait */
@@ -17,14 +17,14 @@ struct story {
 
 static struct {
     struct head head;
-    GHashTable *stories; /* by id */
-    GPtrArray *events;   /* all of them: the first has seq 1 */
-} truth;
+    GHashTable *topologies; /* by id */
+    GPtrArray *events;      /* all of them: the first has seq 1 */
+} committed;
 
-static void story_free(struct story *story)
+static void tracked_free(struct tracked_topology *tracked)
 {
-    g_clear_pointer(&story->assignment, assignment_free);
-    g_free(story);
+    g_clear_pointer(&tracked->assignment, assignment_free);
+    g_free(tracked);
 }
 
 static int status_in(const struct event *event, const char *key)
@@ -43,59 +43,64 @@ static bool is(const struct event *event, const char *kind)
     return strcmp(event->kind, kind) == 0;
 }
 
-/* The tables of the manual, written again: the status that an event must lead to, or -2. */
-static int status_after(const struct story *story, const struct event *event)
+/*
+ * The manual's transition table, written independently of the core. Returns the status that the
+ * event must lead to, -1 if the topology must be gone, or -2 if the event is not allowed.
+ */
+static int status_after(const struct tracked_topology *tracked, const struct event *event)
 {
     if (is(event, "kill"))
         return STATUS_KILLED;
-    if (story->status == STATUS_KILLED)
+    if (tracked->status == STATUS_KILLED)
         return is(event, "remove") ? -1 : -2;
-    if (story->status == STATUS_REBALANCING)
-        return is(event, "do-rebalance") ? (int)story->resumes : -2;
+    if (tracked->status == STATUS_REBALANCING)
+        return is(event, "do-rebalance") ? (int)tracked->resumes : -2;
     if (is(event, "remove") || is(event, "do-rebalance") || is(event, "submit"))
         return -2;
     if (is(event, "rebalance"))
         return STATUS_REBALANCING;
     if (is(event, "activate") || is(event, "deactivate"))
         return is(event, "activate") ? STATUS_ACTIVE : STATUS_INACTIVE;
-    return (int)story->status;
+    return (int)tracked->status;
 }
 
-static void check_transition(struct story *story, const struct event *event)
+static void check_transition(struct tracked_topology *tracked, const struct event *event)
 {
     int to = status_in(event, "to");
     bool by_hand = is(event, "remove") && event_field(event, "reason");
-    MUST(by_hand ||
-             (status_in(event, "from") == (int)story->status && to == status_after(story, event)),
+    MUST(by_hand || (status_in(event, "from") == (int)tracked->status &&
+                     to == status_after(tracked, event)),
          "event %" PRId64 ", %s, is no transition of a topology that is %s", event->seq,
-         event->kind, status_names[story->status]);
+         event->kind, status_names[tracked->status]);
     if (!by_hand && (is(event, "remove") || is(event, "do-rebalance")))
-        MUST(sim.now >= story->not_before, "event %" PRId64 ", %s, comes %" PRId64 " ms early",
-             event->seq, event->kind, story->not_before - sim.now);
+        MUST(sim.now >= tracked->not_before, "event %" PRId64 ", %s, comes %" PRId64 " ms early",
+             event->seq, event->kind, tracked->not_before - sim.now);
 
-    if (is(event, "kill") && story->status == STATUS_KILLED)
-        story->not_before = MIN(story->not_before, end_of_wait(event));
+    if (is(event, "kill") && tracked->status == STATUS_KILLED)
+        tracked->not_before = MIN(tracked->not_before, end_of_wait(event));
     else if (is(event, "kill") || is(event, "rebalance"))
-        story->not_before = end_of_wait(event);
-    story->resumes = story->status;
+        tracked->not_before = end_of_wait(event);
+    tracked->resumes = tracked->status;
     if (to < 0)
-        g_hash_table_remove(truth.stories, event->topology_id);
+        g_hash_table_remove(committed.topologies, event->topology_id);
     else
-        story->status = (enum status)to;
+        tracked->status = (enum status)to;
 }
 
-static void follow_story(const struct event *event)
+static void track_event(const struct event *event)
 {
-    struct story *story = g_hash_table_lookup(truth.stories, event->topology_id);
-    if (!story) {
+    struct tracked_topology *tracked =
+        g_hash_table_lookup(committed.topologies, event->topology_id);
+    if (!tracked) {
         MUST((is(event, "submit") || is(event, "apply")) && status_in(event, "from") < 0,
              "event %" PRId64 ", %s, is of a topology that does not exist", event->seq,
              event->kind);
-        story = g_new0(struct story, 1);
-        story->status = status_in(event, "to") == STATUS_INACTIVE ? STATUS_INACTIVE : STATUS_ACTIVE;
-        g_hash_table_insert(truth.stories, g_strdup(event->topology_id), story);
+        tracked = g_new0(struct tracked_topology, 1);
+        tracked->status =
+            status_in(event, "to") == STATUS_INACTIVE ? STATUS_INACTIVE : STATUS_ACTIVE;
+        g_hash_table_insert(committed.topologies, g_strdup(event->topology_id), tracked);
     } else if (event_field(event, "user") || is(event, "remove") || is(event, "do-rebalance")) {
-        check_transition(story, event);
+        check_transition(tracked, event);
     }
 }
 
@@ -126,27 +131,27 @@ static void check_event(const struct event *event)
 {
     if (sim.tracing)
         trace_event(event);
-    MUST(event->seq == truth.events->len + 1, "event %" PRId64 " follows event %u", event->seq,
-         truth.events->len);
-    g_ptr_array_add(truth.events, event_copy(event));
+    MUST(event->seq == committed.events->len + 1, "event %" PRId64 " follows event %u", event->seq,
+         committed.events->len);
+    g_ptr_array_add(committed.events, event_copy(event));
     if (event_field(event, "user"))
         count_run(event);
     if (event->topology_id)
-        follow_story(event);
+        track_event(event);
 }
 
-/* A worker may run twice only once its supervisor has been given up. */
-static void excuse_lost(const struct stored_record *record)
+/* A worker may run twice only after its supervisor has been declared lost. */
+static void note_lost_supervisor(const struct stored_record *record)
 {
     SCOPED(supervisor) *supervisor = record->data ? supervisor_decode(record->data, NULL) : NULL;
     EACH (struct node, node, world.nodes) {
         if (strcmp(node->id, strchr(record->path, '/') + 1) == 0 &&
             (!supervisor || supervisor->lost))
-            node->given_up_at = truth.head.seq;
+            node->given_up_at = committed.head.seq;
     }
 }
 
-static void check_deal(const char *id, const struct assignment *assignment)
+static void check_executor_split(const char *id, const struct assignment *assignment)
 {
     guint fewest = G_MAXUINT;
     guint most = 0;
@@ -181,33 +186,33 @@ static bool overlap(const GArray *ours, const GArray *theirs)
 static void check_assignment(const struct stored_record *record)
 {
     const char *id = strchr(record->path, '/') + 1;
-    struct story *story = g_hash_table_lookup(truth.stories, id);
-    MUST(!story == !record->data, "%s and its assignment do not come and go together", id);
-    if (!story || !record->data)
+    struct tracked_topology *tracked = g_hash_table_lookup(committed.topologies, id);
+    MUST(!tracked == !record->data, "%s and its assignment do not come and go together", id);
+    if (!tracked || !record->data)
         return;
-    g_clear_pointer(&story->assignment, assignment_free);
-    story->assignment = assignment_decode(record->data, NULL);
-    if (!story->assignment) {
+    g_clear_pointer(&tracked->assignment, assignment_free);
+    tracked->assignment = assignment_decode(record->data, NULL);
+    if (!tracked->assignment) {
         violation("the assignment of %s cannot be read back", id);
         return;
     }
-    const GPtrArray *placements = story->assignment->placements;
+    const GPtrArray *placements = tracked->assignment->placements;
     EACH (const struct placement, a, placements) {
         for (const struct placement *const *b = a_at + 1;
              b < (const struct placement **)placements->pdata + placements->len; b++)
             MUST(!overlap(a->executors, (*b)->executors), "a task of %s is placed twice", id);
     }
-    if (placements->len > 0 && !status_pending_event(story->status))
-        check_deal(id, story->assignment);
+    if (placements->len > 0 && !status_pending_event(tracked->status))
+        check_executor_split(id, tracked->assignment);
 }
 
 static void check_slots(void)
 {
     g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    EACH_VALUE (const struct story, story, truth.stories) {
-        if (!story->assignment)
+    EACH_VALUE (const struct tracked_topology, tracked, committed.topologies) {
+        if (!tracked->assignment)
             continue;
-        EACH (const struct placement, placement, story->assignment->placements) {
+        EACH (const struct placement, placement, tracked->assignment->placements) {
             char *slot = g_strdup_printf("%s:%d", placement->supervisor, placement->port);
             MUST(g_hash_table_add(taken, slot), "slot %s has two workers", slot);
         }
@@ -216,12 +221,12 @@ static void check_slots(void)
 
 static void check_entry(const struct journal_entry *entry)
 {
-    MUST(entry->head.commit == truth.head.commit + 1, "commit %" PRId64 " follows commit %" PRId64,
-         entry->head.commit, truth.head.commit);
-    MUST(entry->head.term > truth.head.term ||
-             strcmp(entry->head.writer.text, truth.head.writer.text) == 0,
+    MUST(entry->head.commit == committed.head.commit + 1,
+         "commit %" PRId64 " follows commit %" PRId64, entry->head.commit, committed.head.commit);
+    MUST(entry->head.term > committed.head.term ||
+             strcmp(entry->head.writer.text, committed.head.writer.text) == 0,
          "a deposed leader wrote commit %" PRId64, entry->head.commit);
-    truth.head = entry->head;
+    committed.head = entry->head;
     trace("  commit %" PRId64 ", in term %" PRId64, entry->head.commit, entry->head.term);
     EACH (const struct event, event, entry->events)
         check_event(event);
@@ -229,7 +234,7 @@ static void check_entry(const struct journal_entry *entry)
     bool placed = false;
     EACH (const struct stored_record, record, entry->records) {
         if (g_str_has_prefix(record->path, FOLDER_SUPERVISORS "/"))
-            excuse_lost(record);
+            note_lost_supervisor(record);
         if (g_str_has_prefix(record->path, FOLDER_ASSIGNMENTS "/")) {
             check_assignment(record);
             placed = true;
@@ -256,22 +261,22 @@ static void check_commit(const struct zk_op *ops, size_t count)
 
 void checker_start(void)
 {
-    truth.head = (struct head){ 0 };
-    truth.stories =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)story_free);
-    truth.events = events_new();
+    committed.head = (struct head){ 0 };
+    committed.topologies =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)tracked_free);
+    committed.events = events_new();
     ensemble.on_commit = check_commit;
 }
 
 void checker_stop(void)
 {
-    g_hash_table_unref(truth.stories);
-    g_ptr_array_unref(truth.events);
+    g_hash_table_unref(committed.topologies);
+    g_ptr_array_unref(committed.events);
 }
 
 int64_t checker_commits(void)
 {
-    return truth.head.commit;
+    return committed.head.commit;
 }
 
 static bool shows_command(const struct mount *mount, uint64_t call_id)
@@ -302,7 +307,7 @@ void check_shown_event(struct mount *mount, const struct event *event)
          mount->name, event->seq, mount->last_seq);
     mount->last_seq = event->seq;
     const struct event *stored =
-        event->seq <= truth.events->len ? truth.events->pdata[event->seq - 1] : NULL;
+        event->seq <= committed.events->len ? committed.events->pdata[event->seq - 1] : NULL;
     MUST(stored && is(stored, event->kind) && stored->time == event->time,
          "%s shows an event %" PRId64 " that ZooKeeper does not have", mount->name, event->seq);
 }
@@ -311,12 +316,12 @@ void check_new_process(const struct node *node, const struct process *process)
 {
     const struct worker_report *ours = process->report;
     EACH (const struct node, other, world.nodes) {
-        EACH (const struct process, rival, other->processes) {
-            const struct worker_report *theirs = rival->report;
+        EACH (const struct process, other_process, other->processes) {
+            const struct worker_report *theirs = other_process->report;
             bool same_work = process->executors->len > 0
-                                 ? overlap(process->executors, rival->executors)
+                                 ? overlap(process->executors, other_process->executors)
                                  : ours->worker == theirs->worker;
-            bool excused = rival->mute || theirs->generation <= other->given_up_at ||
+            bool excused = other_process->mute || theirs->generation <= other->given_up_at ||
                            ours->generation <= node->given_up_at;
             MUST(strcmp(ours->topology_id, theirs->topology_id) != 0 || !same_work || excused,
                  "%s starts worker %d of %s while %s still runs its tasks", node->id, ours->worker,

@@ -1,4 +1,4 @@
-/* What must hold once the faults have stopped, and every timeout has had its time. */
+/* Checks the cluster once the faults have stopped and every timeout has had time to expire. */
 #include "world.h"
 
 #include <inttypes.h>
@@ -52,7 +52,7 @@ static int free_slots(const struct mount *mount)
     return (int)count;
 }
 
-/* Gives the number of its workers. */
+/* Returns the number of its workers. */
 static guint check_topology(const char *id)
 {
     SCOPED(topology) *topology = stored_topology(id);

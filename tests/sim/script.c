@@ -1,3 +1,4 @@
+/* Sends commands to the simulated cluster, and reads back what its first mount shows. */
 #include "script.h"
 
 struct node *node_at(guint index)
@@ -115,7 +116,7 @@ const char *hosts_of(const char *name)
     return words;
 }
 
-const char *parallelism_of(const char *name)
+const char *executor_counts_of(const char *name)
 {
     words[0] = '\0';
     SCOPED(assignment) *assignment = stored_assignment(shown(name)->id);
@@ -126,7 +127,7 @@ const char *parallelism_of(const char *name)
     return words;
 }
 
-const char *story_of(const char *name)
+const char *event_kinds_of(const char *name)
 {
     words[0] = '\0';
     EACH (const struct event, event, mount_at(0)->events) {

@@ -1,4 +1,4 @@
-/* For tests that tell a story in a world without faults, as the first mount sees it. */
+/* Helpers for scripted tests, which run without random faults and look through the first mount. */
 #pragma once
 
 #include "world.h"
@@ -7,7 +7,9 @@
 void script_start(const char *settings, int nodes, int slots);
 struct node *script_add_node(int slots);
 
-/* These run the world until the command is answered, which takes no time unless something is away.
+/*
+ * These run the world until the command is answered. That takes no simulated time unless something
+ * is down.
  */
 const struct outcome *try_on(struct mount *mount, const char *line, const char *spec);
 void expect_ok(const char *line);
@@ -22,11 +24,12 @@ const struct model_supervisor *shown_supervisor(const char *id);
 const struct model_worker *shown_worker(const char *name, int number);
 struct process *process_of(const char *name, int worker);
 
-/* Texts that last until the next call: "node1 node2 node1", and executors a worker, as "2 2 1". */
+/* Each of these texts lasts until the next call. Each worker's supervisor: "node1 node2 node1". */
 const char *hosts_of(const char *name);
-const char *parallelism_of(const char *name);
-/* The kinds of a topology's events, but for `assign` and `health`. */
-const char *story_of(const char *name);
+/* How many executors each worker has: "2 2 1". */
+const char *executor_counts_of(const char *name);
+/* The kinds of a topology's events, except `assign` and `health`. */
+const char *event_kinds_of(const char *name);
 
 int count_nodes_in(const char *folder);
 int total_starts(void);

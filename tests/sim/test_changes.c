@@ -106,7 +106,7 @@ static void test_a_slow_stop_is_no_late_start(void)
     world_stop();
 }
 
-static void test_a_failure_holds_the_rollout(void)
+static void test_a_failure_stalls_the_rollout(void)
 {
     start_web("workers = 4");
     expect_files_ok("apply web", "command = run 2\nworkers = 4");
@@ -145,7 +145,7 @@ static void test_a_restart_leaves_a_failed_version_failed(void)
     world_run(MINUTE);
     g_assert_cmpint(total_stops(), ==, 5);
     g_assert_cmpint(shown("web")->rollout, ==, ROLLOUT_FAILED);
-    g_assert_true(g_str_has_suffix(story_of("web"), "restart rollout-failed"));
+    g_assert_true(g_str_has_suffix(event_kinds_of("web"), "restart rollout-failed"));
     world_stop();
 }
 
@@ -167,7 +167,7 @@ static void test_a_rollback_undoes_only_the_files_counts(void)
     world_stop();
 }
 
-static void test_a_new_version_mends_a_crash_loop(void)
+static void test_a_new_version_fixes_a_crash_loop(void)
 {
     start_web("command = crash\nworkers = 3");
     expect_refusal("rollback web", FAULT_INVALID, "no earlier version");
@@ -193,7 +193,7 @@ static void test_five_versions_are_kept(void)
     g_assert_cmpstr(shown("web")->spec, ==, "command = run 4");
     g_assert_cmpint(shown("web")->version, ==, 9);
 
-    /* The last that worked outlasts any number that do not. */
+    /* The last version that worked is kept, however many later ones fail. */
     for (int version = 10; version <= 16; version++) {
         g_autofree char *spec = g_strdup_printf("command = crash %d", version);
         expect_files_ok("apply web", spec);
@@ -214,7 +214,7 @@ static void test_task_counts_are_fixed(void)
         g_assert_cmpint(try_files("apply web", changed[i])->fault, ==, FAULT_INVALID);
     expect_files_ok("apply web", "workers = 3\n[executors]\nshard = 4\n[tasks]\nshard = 12");
     world_run(MINUTE);
-    g_assert_cmpstr(parallelism_of("web"), ==, "2 1 1");
+    g_assert_cmpstr(executor_counts_of("web"), ==, "2 1 1");
     world_stop();
 }
 
@@ -229,7 +229,7 @@ static void test_a_scaled_count_survives_apply(void)
     world_run(MINUTE);
     g_assert_cmpstr(versions_of_workers(), ==, "33333");
 
-    /* The later word counts. */
+    /* Whichever of the file and the operator set the count last wins. */
     expect_files_ok("apply web", "command = run 4\nworkers = 1");
     expect_ok("scale web 3");
     world_run(MINUTE);
@@ -254,7 +254,7 @@ static void test_clashes_in_mid_rollout(void)
     expect_ok("kill web 30");
     world_run(29 * SECOND);
     g_assert_cmpstr(versions_of_workers(), ==, "4333");
-    g_assert_cmpstr(story_of("web"), ==,
+    g_assert_cmpstr(event_kinds_of("web"), ==,
                     "submit apply apply rollout-failed rebalance do-rebalance rollout-done apply "
                     "kill rollout-failed");
     world_stop();
@@ -379,7 +379,7 @@ static void test_a_first_version_is_done_once_stable(void)
     world_run(5 * SECOND);
     g_assert_cmpint(first_version(), ==, ROLLOUT_NONE);
 
-    /* The workers that a failed rollout has left prove it too. */
+    /* The workers that a failed rollout leaves on it also prove it good. */
     expect_files_ok("apply web", "command = crash\nworkers = 3");
     world_run(MINUTE);
     g_assert_cmpint(first_version(), ==, ROLLOUT_DONE);
@@ -425,11 +425,11 @@ int main(int argc, char **argv)
                          test_a_bad_version_halts);
     g_test_add_func("/rollout/later-run-hangs", test_a_later_run_that_hangs_halts);
     g_test_add_func("/restart/slow-stop", test_a_slow_stop_is_no_late_start);
-    g_test_add_func("/rollout/one-failure", test_a_failure_holds_the_rollout);
+    g_test_add_func("/rollout/one-failure", test_a_failure_stalls_the_rollout);
     g_test_add_func("/rollout/bad-host", test_a_bad_host_does_not_defeat_a_rollback);
     g_test_add_func("/rollout/restart-failed", test_a_restart_leaves_a_failed_version_failed);
     g_test_add_func("/rollout/rollback-counts", test_a_rollback_undoes_only_the_files_counts);
-    g_test_add_func("/rollout/mends", test_a_new_version_mends_a_crash_loop);
+    g_test_add_func("/rollout/fixes-crash-loop", test_a_new_version_fixes_a_crash_loop);
     g_test_add_func("/rollout/versions-kept", test_five_versions_are_kept);
     g_test_add_func("/rollout/task-counts", test_task_counts_are_fixed);
     g_test_add_func("/rollout/worker-count", test_a_scaled_count_survives_apply);

@@ -17,7 +17,7 @@ static bool has_reloaded(const struct mount *mount)
     return false;
 }
 
-static void commit_behind_its_back(struct mount *mount, int count, msec sleep)
+static void commit_while_frozen(struct mount *mount, int count, msec sleep)
 {
     mount->frozen = true;
     commit_many(count);
@@ -32,11 +32,11 @@ static void test_a_mount_reloads_only_after_a_gap(void)
     struct mount *standby = mount_add(false);
     world_run(0);
 
-    commit_behind_its_back(standby, 2 * JOURNAL_ENTRIES + 100, 15 * SECOND);
+    commit_while_frozen(standby, 2 * JOURNAL_ENTRIES + 100, 15 * SECOND);
     g_assert_false(has_reloaded(standby));
     g_assert_cmpint(engine_replica(standby->engine)->head.commit, ==, checker_commits());
 
-    commit_behind_its_back(standby, JOURNAL_ENTRIES + 1, 25 * SECOND);
+    commit_while_frozen(standby, JOURNAL_ENTRIES + 1, 25 * SECOND);
     g_assert_true(has_reloaded(standby));
     world_stop();
 }

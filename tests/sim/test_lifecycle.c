@@ -11,9 +11,9 @@ static void test_takes_the_slots_that_remain(void)
     script_start("", 4, 3);
     expect_files_ok("submit a", "workers = 4\n[executors]\nx = 1\ny = 4\nz = 1\n");
     g_assert_cmpstr(hosts_of("a"), ==, "node1 node2 node3 node4");
-    g_assert_cmpstr(parallelism_of("a"), ==, "2 2 1 1");
+    g_assert_cmpstr(executor_counts_of("a"), ==, "2 2 1 1");
     expect_files_ok("submit b", "workers = 20\n[executors]\nw = 12\nx = 6\ny = 8\nz = 4\n");
-    g_assert_cmpstr(parallelism_of("b"), ==, "4 4 4 4 4 4 3 3");
+    g_assert_cmpstr(executor_counts_of("b"), ==, "4 4 4 4 4 4 3 3");
     world_run(MINUTE);
     g_assert_cmpint(shown("b")->health, ==, HEALTH_DEGRADED);
     g_assert_true(g_str_has_prefix(shown("b")->reason, "no-slots: 8 of 20"));
@@ -27,7 +27,7 @@ static void test_more_executors_than_workers(void)
 {
     script_start("", 2, 5);
     expect_files_ok("submit a", "workers = 7\n[executors]\nw = 21\nx = 9\ny = 2\nz = 10\n");
-    g_assert_cmpstr(parallelism_of("a"), ==, "6 6 6 6 6 6 6");
+    g_assert_cmpstr(executor_counts_of("a"), ==, "6 6 6 6 6 6 6");
     g_assert_cmpstr(shown_worker("a", 0)->executors, ==, "w:0-0,w:7-7,w:14-14,x:0-0,x:7-7,z:3-3");
     world_stop();
 }
@@ -50,7 +50,7 @@ static void test_kill_waits_for_the_message_timeout(void)
     expect_ok("kill a");
     world_run(20 * SECOND);
     g_assert_cmpint(shown("a")->status, ==, STATUS_KILLED);
-    g_assert_cmpstr(parallelism_of("a"), ==, "5 5 4");
+    g_assert_cmpstr(executor_counts_of("a"), ==, "5 5 4");
     g_assert_true(process_of("a", 0)->paused);
     g_assert_cmpint(total_stops(), ==, 0);
 
@@ -83,7 +83,7 @@ static void test_a_name_is_in_use_until_removal(void)
     world_stop();
 }
 
-static void test_the_earlier_kill_holds(void)
+static void test_the_earlier_kill_wins(void)
 {
     script_start("", 2, 5);
     expect_files_ok("submit a", "message-timeout = 100\n");
@@ -96,7 +96,7 @@ static void test_the_earlier_kill_holds(void)
     world_run(3500);
     g_assert_nonnull(shown("a"));
     world_run(1);
-    g_assert_cmpstr(story_of("a"), ==, "submit kill kill kill remove");
+    g_assert_cmpstr(event_kinds_of("a"), ==, "submit kill kill kill remove");
     world_stop();
 }
 
@@ -116,8 +116,8 @@ static void test_records_deleted_by_hand(void)
     delete_by_hand(FOLDER_ASSIGNMENTS, "both");
     delete_by_hand(FOLDER_ASSIGNMENTS, "one");
     world_run(11 * SECOND);
-    g_assert_cmpstr(story_of("both"), ==, "submit remove");
-    g_assert_cmpstr(story_of("one"), ==, "submit repair");
+    g_assert_cmpstr(event_kinds_of("both"), ==, "submit remove");
+    g_assert_cmpstr(event_kinds_of("one"), ==, "submit repair");
     g_assert_cmpint(total_stops(), ==, 1);
     check_convergence();
     expect_files_ok("submit both", "");
@@ -305,7 +305,7 @@ static void test_rebalance_returns_to_inactive_even_without_slots(void)
     expect_files_ok("submit a --inactive", "[executors]\nx = 2\n[tasks]\nx = 5\n");
     expect_ok("rebalance a 0 -n 3 -e X=9");
     g_assert_cmpint(shown("a")->status, ==, STATUS_INACTIVE);
-    g_assert_cmpstr(parallelism_of("a"), ==, "2 2 1");
+    g_assert_cmpstr(executor_counts_of("a"), ==, "2 2 1");
 
     expect_ok("rebalance a 100 -n 2");
     node_crash(node_at(0), NEVER, true);
@@ -329,7 +329,7 @@ static void test_every_command_is_an_event(void)
     expect_ok("kill a 10");
     world_run(11 * SECOND);
     g_assert_cmpstr(
-        story_of("a"), ==,
+        event_kinds_of("a"), ==,
         "submit activate deactivate activate rebalance do-rebalance rebalance kill remove");
     g_assert_cmpint(total_starts(), ==, 1);
     world_stop();
@@ -402,7 +402,7 @@ static void test_the_audit_outlasts_the_journal(void)
     g_assert_cmpint(count_nodes_in(FOLDER_JOURNAL), ==, JOURNAL_ENTRIES);
     mount_crash(mount_at(0), 0);
     world_run(0);
-    g_assert_cmpstr(story_of("a"), ==, "submit kill remove");
+    g_assert_cmpstr(event_kinds_of("a"), ==, "submit kill remove");
 
     expect_files_ok("submit b", "");
     world_run(HOUR - 30 * SECOND);
@@ -410,7 +410,9 @@ static void test_the_audit_outlasts_the_journal(void)
     world_stop();
 }
 
-/* Its journal entry cannot repeat the records, and nor can one commit hold all that follows. */
+/*
+ * Its records are too large to repeat in the journal entry, and what follows needs several commits.
+ */
 static void test_the_largest_topology(void)
 {
     script_start("", 2, 500);
@@ -437,7 +439,7 @@ int main(int argc, char **argv)
     g_test_add_func("/placement/largest", test_the_largest_topology);
     g_test_add_func("/kill/default-wait", test_kill_waits_for_the_message_timeout);
     g_test_add_func("/kill/name-in-use", test_a_name_is_in_use_until_removal);
-    g_test_add_func("/kill/earlier-holds", test_the_earlier_kill_holds);
+    g_test_add_func("/kill/earlier-wins", test_the_earlier_kill_wins);
     g_test_add_func("/kill/neighbour", test_a_neighbour_is_undisturbed);
     g_test_add_func("/failure/launch-grace", test_launch_grace);
     g_test_add_func("/failure/silent-worker", test_only_the_silent_worker_moves);

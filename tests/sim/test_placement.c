@@ -1,6 +1,6 @@
 /*
- * The scheduler's promises as seeded properties. The checker adds its own to each commit: no slot
- * has two workers, each task has one, and executors are dealt evenly.
+ * Properties of placement, tested on seeded random clusters. The checker adds its own at each
+ * commit: no slot has two workers, each task has one, and executors are split evenly.
  */
 #include "script.h"
 
@@ -56,7 +56,10 @@ static void check_spread(void)
     }
 }
 
-/* Those whose slot and executors stayed the same, which must also have kept their process. */
+/*
+ * Counts the workers whose slot and executors are the same, and checks that they kept their
+ * process.
+ */
 static int count_unchanged(const struct assignment *before)
 {
     SCOPED(assignment) *after = stored_assignment(shown("a")->id);
@@ -121,7 +124,7 @@ static void test_a_loss_moves_only_its_own(void)
     }
 }
 
-/* The most workers that could keep their executors under any even deal. */
+/* The most workers that could keep their executors under any even split. */
 static int most_unchanged(const struct assignment *before, int workers, int executors)
 {
     int smaller = 0;

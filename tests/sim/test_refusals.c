@@ -41,7 +41,8 @@ static void test_no_refusal_stops_a_worker(const void *call)
         world.refusals.calls_per_refusal = 0;
         world_run(10 * SECOND);
 
-        if (total_stops() > 0 || strstr(story_of("a"), "repair") || strstr(story_of("b"), "repair"))
+        if (total_stops() > 0 || strstr(event_kinds_of("a"), "repair") ||
+            strstr(event_kinds_of("b"), "repair"))
             g_error("code %d was taken for a deleted node", code);
         g_assert_cmpint(shown("a")->health, ==, HEALTH_HEALTHY);
         g_assert_null(shown("b")->reason);

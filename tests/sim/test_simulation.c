@@ -1,4 +1,6 @@
-/* Random commands under random faults. The checker judges every commit, and then the end. */
+/*
+ * Random commands under random faults. The checker checks every commit, and then the final state.
+ */
 #include "world.h"
 
 #include <stdio.h>
@@ -79,7 +81,7 @@ static void send_command(void)
     const struct outcome *outcome = mount_send(any(world.mounts), line, spec);
     if (!one_in(10))
         return;
-    /* After a step or two of some daemon, so that it finds the command at any stage. */
+    /* Let the mounts take a step or two first, so the cancel finds the command at any stage. */
     for (int steps = pick(3); steps > 0; steps--)
         mount_step(any(world.mounts));
     mount_cancel(outcome);
@@ -96,7 +98,7 @@ static void trim_journal(void)
     }
 }
 
-static void harm_mount(struct mount *mount)
+static void disrupt_mount(struct mount *mount)
 {
     if (!mount->engine || mount->dead)
         return;
@@ -118,7 +120,7 @@ static void harm_mount(struct mount *mount)
     }
 }
 
-static void harm_node(struct node *node)
+static void disrupt_node(struct node *node)
 {
     int damage = pick(4);
     if (damage < 2) {
@@ -143,9 +145,9 @@ static void cause_fault(void)
 {
     int fault = pick(11);
     if (fault < 4) {
-        harm_mount(any(world.mounts));
+        disrupt_mount(any(world.mounts));
     } else if (fault < 8) {
-        harm_node(any(world.nodes));
+        disrupt_node(any(world.nodes));
     } else if (fault == 8) {
         trace("the leader's node is deleted by hand");
         ensemble_edit(NODE_LEADER, NULL);
@@ -186,7 +188,7 @@ static void kill_broken(void)
     }
 }
 
-static void come_to_rest(void)
+static void run_until_idle(void)
 {
     trace("the faults end");
     world_set_faults(0);
@@ -204,7 +206,7 @@ static void come_to_rest(void)
     MUST(commits == checker_commits(), "an idle cluster keeps writing");
 }
 
-/* Gives a number that depends on all that happened. */
+/* Returns a number that depends on everything that happened, to compare two runs. */
 static int64_t simulate(guint32 seed, bool unfenced)
 {
     world_start(seed, SETTINGS);
@@ -228,7 +230,7 @@ static int64_t simulate(guint32 seed, bool unfenced)
         if (!one_in(3))
             world_run(pick_time(SECOND));
     }
-    come_to_rest();
+    run_until_idle();
     if (!sim.violated)
         check_convergence();
     int64_t signature = ensemble_zxid() * 1000003 + checker_commits() * 1009 + pick(1000);

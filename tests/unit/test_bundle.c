@@ -34,7 +34,7 @@ static void expect_refusal(GPtrArray *bundle, enum fault fault, const char *word
     expect_failure("a bundle", error, fault, words);
 }
 
-/* Clusters hold these bytes, and a version's digest is taken over them. */
+/* Clusters store these bytes, and a version's digest is taken over them. */
 static void test_stored_form(void)
 {
     static const char stored[] =

@@ -58,7 +58,7 @@ static void test_placements_are_found_across_gaps(void)
     g_assert_null(assignment_find(assignment, -1));
 }
 
-static void test_earlier_owners_hold_a_worker(void)
+static void test_earlier_owners_defer_a_worker(void)
 {
     SCOPED(assignment) *assignment = assignment_new();
     *assignment_add_stopping_worker(assignment) =
@@ -148,7 +148,7 @@ int main(int argc, char **argv)
     g_test_add_func("/records/no-more-workers-than-executors", test_no_more_workers_than_executors);
     g_test_add_func("/records/placements-are-found-across-gaps",
                     test_placements_are_found_across_gaps);
-    g_test_add_func("/records/earlier-owners-hold-a-worker", test_earlier_owners_hold_a_worker);
+    g_test_add_func("/records/earlier-owners-defer-a-worker", test_earlier_owners_defer_a_worker);
     g_test_add_func("/records/assignment-as-a-model", test_assignment_as_a_model);
     g_test_add_func("/records/reports-are-found-by-port", test_reports_are_found_by_port);
     g_test_add_func("/records/event-copy-keeps-unknown-fields",

@@ -8,7 +8,7 @@
 static struct state *state;
 static struct moment now;
 
-static void settle(void)
+static void after_commit(void)
 {
     SCOPED(update) *update = update_new(UPDATE_DELTA);
     state_after_commit(state, now.steady, update);
@@ -19,7 +19,7 @@ static bool commit(struct change *taken)
     SCOPED(change) *change = taken;
     if (change)
         change_swap(change, state);
-    settle();
+    after_commit();
     return change != NULL;
 }
 
@@ -50,8 +50,8 @@ static void add_supervisor(const char *id)
 /* A topology with two versions and one of its two workers placed, and then a slot for the other. */
 static void start_in(enum status status)
 {
-    static const char *const ways[STATUS_COUNT] = { "activate web", "deactivate web",
-                                                    "rebalance web 10", "kill web 10" };
+    static const char *const commands[STATUS_COUNT] = { "activate web", "deactivate web",
+                                                        "rebalance web 10", "kill web 10" };
     now = (struct moment){ .steady = SECOND, .wall = DAY };
     state = state_new(&(struct policy){ HOUR, HOUR, HOUR }, now.steady);
     add_supervisor("node1");
@@ -60,7 +60,7 @@ static void start_in(enum status status)
     g_assert_cmpint(run("apply web", "command = second\nworkers = 2"), ==, FAULT_NONE);
     while (core_has_work(state))
         commit(core_next(state, now));
-    g_assert_cmpint(run(ways[status], NULL), ==, FAULT_NONE);
+    g_assert_cmpint(run(commands[status], NULL), ==, FAULT_NONE);
     add_supervisor("node2");
     g_ptr_array_set_size(state->delayed_events, 0);
 }

@@ -1,7 +1,10 @@
 /*
- * The leader's decisions: functions from the state, an event and the time to a change. A change
- * touches at most one topology and one supervisor, and what it leaves undone comes up again in
- * core_next. So any change may be the last before a crash. Pure.
+ * The leader's decisions. Each is a pure function from the state, an event and the time to a
+ * change, which the caller owns and must store.
+ *
+ * A change touches at most one topology and one supervisor, and carries no plan for later. Whatever
+ * is left to do, core_next works out again from the records and the reports. So the leader may
+ * crash after any change, and its successor carries on.
  */
 #pragma once
 
@@ -16,7 +19,8 @@ enum part {
 };
 
 struct change {
-    unsigned parts; /* the records that it replaces; a NULL one among them is deleted */
+    /* A mask of enum part: the records that it replaces. If one of them is NULL, it is deleted. */
+    unsigned parts;
     char *topology_id;
     struct topology *topology;
     struct assignment *assignment;
@@ -24,16 +28,16 @@ struct change {
     char *supervisor_id;
     struct supervisor *supervisor;
 
-    /* The topology file of a version to store, or NULL. The caller stores the files with it. */
+    /* A version to store, unless `spec` is NULL. The caller stores the command's files with it. */
     int source;
     struct spec *spec;
 
-    int64_t seq;
+    int64_t seq; /* the state's seq once the change is swapped in */
     GPtrArray *events;
-    bool audited;  /* its first event is to outlast the journal */
-    bool rearms;   /* the topology's waits need new alarms */
-    char *outcome; /* of a command */
-    char *warning; /* that follows it, or NULL */
+    bool audited;  /* its first event also goes into the audit, which outlasts the journal */
+    bool rearms;   /* the topology's waits need their delayed events again */
+    char *outcome; /* what a command's sender reads */
+    char *warning; /* shown after the outcome, or NULL */
 };
 
 void change_free(struct change *change);
@@ -42,16 +46,21 @@ DEFINE_SCOPED(change)
 /* Exchanges the change's records for the state's. A second call undoes the first. */
 void change_swap(struct change *change, struct state *state);
 
-/* NULL is a refusal. */
+/* Runs a command. If it is refused, returns NULL and sets `error`. */
 struct change *core_command(const struct state *state, const struct command *command,
                             struct moment now, GError **error);
-/* An internal event. NULL if there is nothing to do, as when its wait was dropped or is not over.
+/*
+ * Runs an internal event. Returns NULL if there is nothing to do, as when the wait that it would
+ * end was dropped or is not over.
  */
 struct change *core_fire(const struct state *state, const char *topology_id, enum trigger trigger,
                          struct moment now);
 
 bool core_has_work(const struct state *state);
-/* Takes the most urgent item off the state's lists and reviews it. NULL if it needs nothing. */
+/*
+ * Takes the most urgent supervisor or topology off the state's work lists, and reconciles it.
+ * Returns NULL if that one needs no change: core_has_work says whether others are left.
+ */
 struct change *core_next(struct state *state, struct moment now);
 
 /* A new leader's first change. */
@@ -64,8 +73,14 @@ struct record_damage {
     unsigned overwritten;
 };
 
-/* Writes them again, or removes a topology that was deleted whole. */
+/*
+ * Writes those parts again. If both the topology and its assignment were deleted, it removes the
+ * topology instead. Returns NULL if the state no longer has `id`.
+ */
 struct change *core_repair(const struct state *state, const char *id, struct record_damage damage,
                            struct moment now);
-/* What stands in for a record that cannot be read, or NULL if `id` is no topology's. */
+/*
+ * Makes a placeholder for a topology record that cannot be read, so that the topology can be shown
+ * and killed. The caller owns it. Returns NULL if `id` is not a topology's id.
+ */
 struct topology *core_placeholder(const char *id, const char *damage);

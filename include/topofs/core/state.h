@@ -1,6 +1,7 @@
 /*
- * The scheduler's state: the records, what this host has heard and when, and the work that follows
- * from both. Every mount keeps one, so a standby can take over as it stands. Pure: time is given.
+ * The scheduler's state: the records, the supervisors' reports and when they came, and the work
+ * that follows from both. Every mount keeps one, so a standby can take over without loading
+ * anything. One thread owns it. Pure: the caller passes in the time.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ struct policy {
     msec avoid_period;
 };
 
-/* What drives a topology's transitions: an enum verb, or one of these. */
+/* The events of a topology's state machine: every enum verb, followed by these internal ones. */
 enum trigger {
     ON_MONITOR = VERB_COUNT,
     ON_REMOVE,
@@ -23,12 +24,15 @@ enum trigger {
     TRIGGER_COUNT
 };
 
-/* A stored wait, as this host times it: from when it first saw the event that began it. */
+/*
+ * A record stores only a wait's length, and the seq of the event that began it. Each mount times
+ * the wait on its own clock, from when it first saw that seq.
+ */
 struct deadline {
     int64_t seq; /* 0 if nothing waits */
     msec began;
     msec due;
-    bool armed;
+    bool armed; /* a delayed event has been requested for `due` */
 };
 
 /* A request to call core_fire once `due` has come. */
@@ -40,25 +44,26 @@ struct delayed_event {
 
 void delayed_event_free(struct delayed_event *delayed_event);
 
-/* What this host has seen of one placement. */
+/* What this mount has seen of one placement. It is never stored. */
 struct observation {
     int64_t generation;
     bool deferred;
-    bool reported; /* by its supervisor's last report */
-    bool ran;      /* it has been past its first start */
-    msec since;    /* its release, or the report that stopped naming it */
+    bool reported; /* its supervisor's last report lists it */
+    bool ran;      /* it has been reported in a state other than starting */
+    msec since;    /* when it was placed, was last deferred, or went missing from the reports */
 
     int ready_pid;   /* of the last process that was seen running */
     int unready_pid; /* of a process that is not running yet, or 0 */
     msec unready_since;
 };
 
+/* All that the state knows of one topology. Its assignment and errors are never NULL. */
 struct topology_entry {
     char *id;
-    struct topology *record; /* NULL only until state_settle drops the entry */
+    struct topology *record; /* NULL only until state_after_commit drops the entry */
     struct assignment *assignment;
     struct errors *errors;
-    GPtrArray *specs;
+    GPtrArray *specs; /* the topology files of its versions: see state_spec */
 
     struct deadline pending;     /* of remove or do-rebalance */
     struct deadline drain_pause; /* of the worker that a drain has paused */
@@ -72,18 +77,19 @@ struct assigned_slot {
     const struct placement *placement;
 };
 
+/* There is one for every supervisor that has a record or a session, or that an assignment names. */
 struct supervisor_entry {
     char *id;
     struct supervisor *record; /* NULL until the leader has registered it */
     struct report *report;     /* the last one, or NULL */
-    msec clock_offset;         /* turns that report's times into ours */
-    msec heard;                /* or UNKNOWN */
-    bool present;              /* its session lives */
-    bool silent;               /* for longer than heartbeat-timeout */
+    msec clock_offset;         /* add it to a time in that report to get our time */
+    msec heard;                /* when its last report came, or UNKNOWN */
+    bool present;              /* it has a ZooKeeper session */
+    bool silent;               /* it has sent no report for heartbeat-timeout */
 
-    GArray *assigned_slots; /* by port */
+    GArray *assigned_slots; /* of struct assigned_slot, by port */
     GHashTable *involved;   /* the topologies whose assignments name it in any way */
-    int free_slots;         /* that can take a new worker now */
+    int free_slots;         /* slots that can take a new worker now */
     GArray *avoid_until;    /* of struct deadline */
     bool published;
 };
@@ -91,23 +97,26 @@ struct supervisor_entry {
 struct state {
     struct policy policy;
     int64_t seq;
-    msec trusted_since; /* silence before this is ours, and counts against nobody */
+    /*
+     * Silence before this time counts against nobody, since this mount may not have been listening.
+     */
+    msec trusted_since;
 
     GHashTable *topologies; /* by id */
-    GHashTable *names;      /* the same, by name */
+    GHashTable *names;      /* the same entries, by name */
     GHashTable *supervisors;
-    int free_slots;
+    int free_slots; /* the sum over all supervisors */
 
-    /* For the leader, by id. */
+    /* The leader's work. Each list holds ids. */
     struct worklist dirty_supervisors;
     struct worklist dirty_topologies;
-    struct worklist waiting_for_slots; /* topologies that would take any free slot */
-    struct worklist tick_topologies;   /* the monitor tick's, which yields to the others */
-    GHashTable *due_at_next_tick;      /* what the next tick will sweep */
-    struct worklist stale_orders;
+    struct worklist waiting_for_slots; /* topologies that have too few workers */
+    struct worklist tick_topologies;   /* queued by the monitor tick; reconciled after the others */
+    GHashTable *due_at_next_tick;      /* topologies that time alone may change */
+    struct worklist stale_orders;      /* supervisors whose orders must be written again */
     GPtrArray *delayed_events;
 
-    /* For state_settle. */
+    /* What state_after_commit has yet to publish. */
     struct worklist changed_topologies;
     struct worklist changed_supervisors;
 };
@@ -116,40 +125,52 @@ struct state *state_new(const struct policy *policy, msec now);
 void state_free(struct state *state);
 DEFINE_SCOPED(state)
 
-/* NULL if there is none. */
+/* Each returns NULL if there is no such entry. */
 struct topology_entry *state_topology(const struct state *state, const char *id);
 struct topology_entry *state_named(const struct state *state, const char *name);
 struct supervisor_entry *state_supervisor(const struct state *state, const char *id);
 /* The topology file of a version, or NULL if its stored copy is damaged. */
 const struct spec *state_spec(const struct topology_entry *entry, const struct version *version);
 
-/* Each takes a record, or NULL for none, and returns the one it replaces, which may be NULL. */
+/*
+ * Each takes ownership of a record, or NULL for none, and returns the record that it replaces. The
+ * caller owns that one, which may be NULL.
+ */
 struct topology *state_swap_topology(struct state *state, const char *id, struct topology *record);
 struct assignment *state_swap_assignment(struct state *state, const char *id,
                                          struct assignment *assignment);
 struct errors *state_swap_errors(struct state *state, const char *id, struct errors *errors);
 struct supervisor *state_swap_supervisor(struct state *state, const char *id,
                                          struct supervisor *record);
-/* Takes the spec, and keeps it for as long as a version needs it. */
+/* Takes ownership of the spec, and keeps it for as long as a version needs it. */
 void state_put_spec(struct state *state, const char *id, int source, struct spec *spec);
 
-/* A report with news, which it takes; one that repeats the last; and the end of a session. */
+/* Takes ownership of a report that differs from the last one. */
 void state_put_report(struct state *state, const char *id, struct report *report, msec now);
+/* Notes a report that repeats the last one, except perhaps for its orders_seq. */
 void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, msec now);
 void state_end_session(struct state *state, const char *id);
 
 /* The monitor tick: notes who has been silent for too long, and queues what time may change. */
 void state_tick(struct state *state, msec now);
-/* For any other mount: drops the leader's work, which state_take_over derives again. */
+/*
+ * For a mount that does not lead: drops the leader's work, which state_take_over can derive again.
+ */
 void state_stand_by(struct state *state);
-/* For a new leader: gives everyone a fresh timeout, arms each wait, and queues everything. */
+/*
+ * For a new leader: gives every supervisor and worker a fresh timeout, and queues everything to be
+ * reconciled. The caller then fires ON_STARTUP for each topology.
+ */
 void state_take_over(struct state *state, msec now);
 
 /*
- * Call once what was swapped in is known to be stored, or has been swapped back. Starts the clocks
- * of new waits and placements, and adds all that changed for the mount to `update`.
+ * Call it once the records that were swapped in are known to be stored, or have been swapped back.
+ * It starts the clocks of new waits and placements, and adds all that changed to `update`, for the
+ * mount to show.
  */
 void state_after_commit(struct state *state, msec now, struct update *update);
 
-/* What a supervisor is to run. The caller adds the cluster, term and writer. */
+/*
+ * What a supervisor is to run. The caller owns the result, and adds the cluster, term and writer.
+ */
 struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor);

@@ -1,6 +1,7 @@
 /*
- * What the scheduler stores, and what it and the supervisors tell each other. A record in the
- * state never changes: a step edits a copy. Arrays are never NULL, and own their items. Pure.
+ * The records that the scheduler stores, and those that it exchanges with the supervisors. A record
+ * in the state is never edited: a step edits a copy. Arrays are never NULL, and own their items.
+ * Pure.
  */
 #pragma once
 
@@ -10,7 +11,8 @@
 
 struct version {
     int number;
-    int source; /* the version whose stored spec and files it runs: its own but for a rollback */
+    /* The version whose stored files it runs. That is itself, unless a rollback made it. */
+    int source;
     char *digest;
     msec time; /* wall */
     char *user;
@@ -31,29 +33,34 @@ struct topology {
     char *owner;
     msec submitted; /* wall */
 
-    struct parallelism parallelism;
-    struct parallelism
-        file_parallelism; /* what the topology file asked for when `shape` last followed it */
+    struct parallelism parallelism; /* in force now */
+    /*
+     * The counts of the last topology file that was applied to `parallelism`. A new file changes
+     * only the counts that differ from these, so an operator's scale or rebalance outlasts it.
+     */
+    struct parallelism file_parallelism;
 
     /* While it is killed or rebalancing. */
     msec wait;
-    int64_t wait_seq; /* of the event that began the wait */
-    enum status resume_status;
+    int64_t wait_seq;          /* of the event that began the wait */
+    enum status resume_status; /* these two take effect when a rebalance's wait ends */
     struct parallelism next_parallelism;
 
     GPtrArray *versions; /* oldest first; the last is the current one */
     enum rollout rollout;
     int64_t rollout_seq;
 
-    char *damage; /* why this is a stand-in for a record that cannot be read, or NULL */
+    char *damage; /* if this is a placeholder, why the real record cannot be read; or NULL */
 };
 
+/* A run of one component's tasks, from `first` to `last` inclusive. */
 struct executor {
     int component; /* an index into the assignment's components */
     int first;
     int last;
 };
 
+/* Where one worker runs. A new generation means a new process. */
 struct placement {
     int worker;
     char *supervisor;
@@ -63,21 +70,21 @@ struct placement {
     int version;
     GArray *executors; /* of struct executor, sorted */
 
-    bool restart_due;
+    bool restart_due;    /* a rolling restart has yet to reach it */
     bool overdue;        /* it replaces one that missed launch-timeout, and has not run yet */
-    int64_t leaving_seq; /* not 0 once a drain has paused it */
+    int64_t leaving_seq; /* the seq of the event in which a drain paused it, or 0 */
     char *drained_from;  /* the supervisor whose drain waits for it to run, or NULL */
     char *failed_on;     /* the supervisor that it left after failing there, or NULL */
     int failed_port;
 };
 
-/* A worker that has lost its placement, and may still be running. */
+/* A worker that has lost its placement, but whose process may still be running. */
 struct stopping_worker {
     int worker;
     char *supervisor;
     int port;
     int64_t generation;
-    int64_t stop_seq;
+    int64_t stop_seq; /* of the event that took its placement away */
 };
 
 struct assignment {
@@ -85,13 +92,13 @@ struct assignment {
     GPtrArray *components;
     GPtrArray *placements; /* by worker */
     GPtrArray *stopping;
-    char *lost;          /* a supervisor whose loss is not mended yet, or NULL */
+    char *lost;          /* a lost supervisor whose workers do not all run again yet, or NULL */
     bool is_placeholder; /* for a record that is missing or cannot be read; never stored */
 };
 
 /* An exit of a worker's process that nobody asked for, or a failure to start it. */
 struct worker_exit {
-    int64_t stamp; /* its wall time, made to rise strictly within one placement */
+    int64_t stamp; /* its wall time, adjusted so that it rises strictly within one placement */
     char *how;     /* "1", "SIGSEGV", "watchdog" */
     char *output;  /* its last lines */
 };
@@ -115,6 +122,7 @@ struct errors {
     GArray *marks;      /* of struct exit_mark */
 };
 
+/* A slot where a worker failed that then ran well elsewhere. It is used only as a last resort. */
 struct avoidance {
     int port;
     int64_t seq;
@@ -133,6 +141,7 @@ struct supervisor {
     GArray *avoided;    /* of struct avoidance, by port */
 };
 
+/* One worker that a supervisor is to run. */
 struct order {
     int port;
     char *topology_id;
@@ -141,7 +150,7 @@ struct order {
     int version;
     int source;
     enum status status;     /* for the worker's status file; it is paused unless this is active */
-    bool deferred;          /* not to start yet: an earlier owner of its tasks may still run */
+    bool deferred;          /* it must not start yet: an earlier owner of its tasks may still run */
     int64_t assignment_seq; /* the assignment record is at least this new */
 };
 
@@ -149,8 +158,8 @@ struct orders {
     char *cluster;
     int64_t seq;
     int64_t term; /* rises with each new leader */
-    char
-        *writer; /* random for each term, so that a restored ZooKeeper's term 7 is told from ours */
+    /* Random for each term, which tells a restored ZooKeeper's term 7 from the original one. */
+    char *writer;
     int64_t resume_seq;
     GPtrArray *workers; /* of struct order, by port */
 };
@@ -160,7 +169,7 @@ struct worker_report {
     char *topology_id;
     int worker;
     int64_t generation;
-    enum worker_state state; /* restarting from a failure until it is ready again; never lost */
+    enum worker_state state; /* `restarting` from a failure until ready again; never `lost` */
     int pid;                 /* 0 between runs */
     msec started;            /* of that process, on the report's clock */
     int restarts;            /* all its failures */
@@ -168,11 +177,13 @@ struct worker_report {
     bool stable;             /* this run has lasted for stable-after */
     msec extended_until;     /* this run has asked for until then to become ready, or 0 */
     char *message;           /* or NULL */
-    char *trouble;           /* what its host cannot do for it now, and keeps trying; or NULL */
+    char *trouble;           /* a fault of its host that the supervisor keeps retrying, or NULL */
     GPtrArray *exits;        /* the newest few, oldest first */
 };
 
-/* Why a supervisor follows no orders, and leaves its workers as they are. */
+/*
+ * A supervisor that is holding follows no orders, and leaves its workers as they are. This is why.
+ */
 enum hold {
     HOLD_NONE,
     HOLD_NO_ORDERS,    /* missing or damaged: the leader writes them again */
@@ -185,20 +196,26 @@ enum hold {
 extern const char *const hold_names[HOLD_COUNT];
 
 struct report {
-    msec clock;     /* the supervisor's steady clock: the one field that a plain beat changes */
+    msec clock;     /* the supervisor's steady clock; a plain heartbeat changes nothing else */
     char *instance; /* random, and kept in its state-dir */
     char *release;
     char *host;
     GArray *slots;   /* of int, rising */
-    GArray *blocked; /* those that something else holds */
-    /* It will start nothing that these orders lack, and names all that runs. 0 while it holds. */
+    GArray *blocked; /* the slots whose ports another program is using */
+    /*
+     * The seq of the orders that it follows, or 0 while it is holding. It will start nothing that
+     * those orders lack, and this report lists everything that runs.
+     */
     int64_t orders_seq;
     enum hold hold;
     char *warning;      /* for its `info`, or NULL */
     GPtrArray *workers; /* of struct worker_report, by port: one to a port */
 };
 
-/* Each `_new` gives a record with empty arrays, and each `_add` appends a zeroed item. */
+/*
+ * Each `_new` returns a record with empty arrays. Each `_add` appends a zeroed item, which the
+ * record owns. Each `_copy` is deep, and each `_free` accepts NULL.
+ */
 
 struct topology *topology_new(void);
 struct topology *topology_copy(const struct topology *topology);
@@ -209,26 +226,29 @@ struct version *topology_add_version(struct topology *topology);
 struct version *topology_version(const struct topology *topology, int number);
 /* NULL only for a damaged topology. */
 struct version *topology_current(const struct topology *topology);
-/* An id is NAME-SEQ-TIME. The caller frees the name; NULL means that this is no id. */
+/* An id is NAME-SEQ-TIME. Returns the name, which the caller frees, or NULL if `id` is no id. */
 char *topology_name_of(const char *id);
 
 void parallelism_set(struct parallelism *parallelism, int workers, const GPtrArray *components);
-/* Never more than there are executors. */
+/* The number of workers to run, which is never more than the number of executors. */
 int parallelism_workers(const struct parallelism *parallelism);
 
 struct assignment *assignment_new(void);
 struct assignment *assignment_copy(const struct assignment *assignment);
 void assignment_free(struct assignment *assignment);
 DEFINE_SCOPED(assignment)
-/* For an assignment to own. */
+/* Only an assignment can free it, so the caller must add it to one. */
 struct placement *placement_new(void);
 struct placement *assignment_add_placement(struct assignment *assignment);
 struct stopping_worker *assignment_add_stopping_worker(struct assignment *assignment);
 /* NULL if that worker has none. */
 struct placement *assignment_find(const struct assignment *assignment, int worker);
-/* Whether an earlier owner of its work may still be running. */
+/*
+ * Whether the placement must wait to start, since an earlier owner of its work may still be
+ * running.
+ */
 bool assignment_defers(const struct assignment *assignment, const struct placement *placement);
-/* Of struct model_worker, with what an assignment knows of each. */
+/* A new array of struct model_worker, with the fields that an assignment knows. */
 GPtrArray *assignment_to_model(const struct assignment *assignment);
 
 struct errors *errors_new(void);
@@ -251,13 +271,16 @@ struct report *report_new(void);
 void report_free(struct report *report);
 DEFINE_SCOPED(report)
 struct worker_report *report_add(struct report *report);
-/* NULL if it names no worker in that slot. */
+/* NULL if the report has no worker in that slot. */
 const struct worker_report *report_find(const struct report *report, int port);
 
 struct worker_report *worker_report_new(void);
 struct worker_report *worker_report_copy(const struct worker_report *worker);
 void worker_report_free(struct worker_report *worker);
 DEFINE_SCOPED(worker_report)
-/* Keeps the end of a long text, which names the cause. NULL clears it. True if it has changed. */
+/*
+ * Of a long text it keeps the end, which names the cause. NULL clears the field. Returns whether
+ * the field changed.
+ */
 bool worker_report_set_trouble(struct worker_report *worker, const char *trouble);
 struct worker_exit *worker_report_add_exit(struct worker_report *worker);

@@ -1,6 +1,6 @@
 /*
- * The files that go with a topology file, as one value: a line of JSON that lists them, and then
- * their bytes. The same files always pack to the same bytes. Pure.
+ * The files that are submitted with a topology file, packed into one value: a line of JSON that
+ * lists them, and then their bytes. The same files always pack to the same bytes. Pure.
  */
 #pragma once
 
@@ -12,14 +12,15 @@ struct bundle_entry {
     GBytes *content; /* NULL for a folder */
 };
 
-/* An array that owns its entries. */
+/* Returns an empty array of struct bundle_entry, which owns its entries. */
 GPtrArray *bundle_new(void);
 /* Takes a reference to `content`. */
 void bundle_add(GPtrArray *bundle, const char *path, bool executable, GBytes *content);
 
 /*
- * Both check the limits and the paths. Every folder must be listed. bundle_pack sorts the entries,
- * and in bundle_unpack's result a folder comes before what it holds.
+ * Both check the limits and the paths, and return NULL with `error` set if those fail. Every folder
+ * must have an entry of its own. bundle_pack sorts the entries, and in bundle_unpack's result a
+ * folder comes before its contents.
  */
 GBytes *bundle_pack(GPtrArray *bundle, GError **error);
 GPtrArray *bundle_unpack(GBytes *packed, GError **error);

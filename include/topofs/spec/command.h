@@ -5,6 +5,10 @@
 #include "topofs/base/error.h"
 #include "topofs/base/scoped.h"
 
+/*
+ * A verb has a row in `forms` in src/spec/command.c, which gives its syntax and help. What it does
+ * is in the table in src/core/transitions.c, or for a supervisor's verb in src/core/supervisors.c.
+ */
 enum verb {
     VERB_SUBMIT,
     VERB_ACTIVATE,
@@ -23,8 +27,9 @@ enum verb {
 
 #define VERB_BIT(verb) (1U << (verb))
 #define ALL_VERBS (VERB_BIT(VERB_COUNT) - 1)
+G_STATIC_ASSERT(VERB_COUNT < 32);
 
-/* Which `control` file. */
+/* The kinds of `control` file. */
 enum control {
     CONTROL_ROOT,
     CONTROL_TOPOLOGY,
@@ -53,22 +58,23 @@ struct command {
     char *reason;
 
     /* The mount fills in the rest. */
-    char *id; /* of the topology that the sender means; NULL for whichever has the name */
+    char *id; /* of the topology that the sender means; NULL for whichever has that name */
     char *user;
     char *host;
 
     /* Only submit and apply have these, from command_attach_files. */
     char *spec;    /* the topology file, which spec_parse has accepted */
-    GBytes *files; /* the packed bundle, which may hold no file */
-    char *digest;  /* of both. The core knows the files by this alone */
+    GBytes *files; /* the packed bundle, which may be empty */
+    char *digest;  /* of those two; the core knows the files only by this */
 };
 
-/* Whether a line holds no command: it is blank or a comment. */
+/* Whether a line is blank or a comment. */
 bool command_is_blank(const char *line, size_t length);
 
 /*
- * Parses one line, written to the `control` of `name` (NULL at the root). A verb outside `verbs`
- * is FAULT_UNSUPPORTED. Only a name that may become a topology's is checked.
+ * Parses one line that was written to the `control` of `name`, which is NULL at the root. `verbs`
+ * is a mask of VERB_BIT: any other verb fails with FAULT_UNSUPPORTED. The name is checked only for
+ * the verbs that can create a topology.
  */
 struct command *command_parse(const char *line, size_t length, enum control control,
                               const char *name, unsigned verbs, GError **error);
@@ -82,7 +88,9 @@ const char *verb_name(enum verb verb);
 bool verb_takes_files(enum verb verb);
 bool verb_is_for_supervisor(enum verb verb);
 
-/* A line for each of `verbs` that this control file takes: its form and its meaning. */
+/*
+ * Appends a line of help for each of `verbs` that this control file takes: its usage and meaning.
+ */
 void command_describe(enum control control, unsigned verbs, GString *out);
 
 bool topology_name_check(const char *name, GError **error);

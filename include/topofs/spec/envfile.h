@@ -4,9 +4,9 @@
 #include "topofs/base/error.h"
 
 /*
- * Returns an array of "KEY=value". For each value that its writer probably meant otherwise, it adds
- * a text to `warnings`, which frees it. Those and a failure's message start with "ORIGIN:LINE: ",
- * and quote nothing of the file, which holds secrets.
+ * Returns a new array of "KEY=value". For each value that is probably a mistake, it adds a message
+ * to `warnings`, which must free its items. Warnings and errors start with "ORIGIN:LINE: ". They
+ * never quote the file, since it contains secrets.
  */
 GPtrArray *envfile_parse(const char *origin, const char *text, size_t length, GPtrArray *warnings,
                          GError **error);

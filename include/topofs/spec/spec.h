@@ -1,4 +1,4 @@
-/* A topology file. Pure. */
+/* A parsed topology file. Pure. */
 #pragma once
 
 #include "topofs/base/clock.h"
@@ -25,6 +25,7 @@ enum heartbeat_kind {
     HEARTBEAT_NOTIFY,
 };
 
+/* Each key of [topology] is a field here, and a row of `keys` in src/spec/spec.c. */
 struct spec {
     char *text; /* as it was submitted */
     char *command;
@@ -53,7 +54,8 @@ DEFINE_SCOPED(spec)
 bool spec_has_key(const char *key);
 
 /*
- * For a file that spec_parse accepts: adds "ORIGIN:LINE: ..." to `warnings`, which frees it, for
- * each line that its writer probably meant otherwise. None quotes a value, which may be a secret.
+ * For a file that spec_parse accepts: adds "ORIGIN:LINE: ..." to `warnings` for each line that is
+ * probably a mistake. The array must free its items. No warning quotes a value, which may be a
+ * secret.
  */
 void spec_find_warnings(const char *origin, const char *text, GPtrArray *warnings);
