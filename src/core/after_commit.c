@@ -122,8 +122,11 @@ static void refresh_supervisor(struct state *state, struct supervisor_entry *sup
         g_ptr_array_add(update->gone_supervisors, g_strdup(supervisor->id));
     supervisor->published = shown;
 
-    if (!supervisor->record && !supervisor->present && g_hash_table_size(supervisor->involved) == 0)
+    if (!supervisor->record && !supervisor->present &&
+        g_hash_table_size(supervisor->involved) == 0) {
+        g_assert(supervisor->assigned_slots->len == 0 && supervisor->free_slots == 0);
         g_hash_table_remove(state->supervisors, supervisor->id);
+    }
 }
 
 void state_after_commit(struct state *state, msec now, struct update *update)
@@ -140,5 +143,6 @@ void state_after_commit(struct state *state, msec now, struct update *update)
         if (supervisor)
             refresh_supervisor(state, supervisor, now, update);
     }
+    g_assert(worklist_is_empty(&state->changed_topologies));
     update->seq = state->seq;
 }

@@ -83,6 +83,7 @@ void candidate_slots_free(struct candidate_slots *candidates)
 static void take_port(struct candidate_slots *candidates, struct candidate_host *host, int port)
 {
     host->free -= is_open(candidates, host, port);
+    g_assert(host->free >= 0);
     host->taken++;
     g_hash_table_add(candidates->taken, slot_key(candidates, host, port));
 }

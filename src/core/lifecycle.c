@@ -86,6 +86,7 @@ static msec requested_wait(struct step *step)
 
 static struct topology *begin_wait(struct step *step, enum status status, msec wait)
 {
+    g_assert(status_pending_event(status));
     struct topology *topology = step_edit_topology(step);
     topology->status = status;
     topology->wait = wait;
@@ -145,6 +146,7 @@ bool lifecycle_shorten_kill(struct step *step)
 
 bool lifecycle_remove(struct step *step)
 {
+    g_assert(step->topology->status == STATUS_KILLED);
     if (!wait_is_over(step))
         return false;
     step_event(step, "remove");
@@ -225,6 +227,7 @@ bool lifecycle_begin_rebalance(struct step *step)
 
 bool lifecycle_do_rebalance(struct step *step)
 {
+    g_assert(step->topology->status == STATUS_REBALANCING);
     if (!wait_is_over(step))
         return false;
     struct topology *topology = step_edit_topology(step);

@@ -18,6 +18,7 @@ struct liveness liveness_of(const struct state *state, const struct topology_ent
                             const struct placement *placement)
 {
     const struct supervisor_entry *supervisor = state_supervisor(state, placement->supervisor);
+    g_assert(supervisor); /* swapping in an assignment makes an entry for each that it names */
     const struct worker_report *report =
         supervisor->report ? report_find(supervisor->report, placement->port) : NULL;
     if (report && (report->generation != placement->generation ||

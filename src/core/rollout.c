@@ -19,6 +19,8 @@ void rollout_begin(struct step *step)
 
 static void end_rollout(struct step *step, enum rollout result, const char *reason)
 {
+    g_assert(step->topology->rollout == ROLLOUT_RUNNING);
+    g_assert(result == ROLLOUT_DONE || result == ROLLOUT_FAILED);
     struct topology *topology = step_edit_topology(step);
     struct version *current = topology_current(topology);
     topology->rollout = result;

@@ -127,6 +127,8 @@ void split_executors(const GPtrArray *components, struct executor_share *shares,
         g_array_append_val(shares[turn].executors, g_array_index(all, struct executor, next));
         turn = (turn + 1) % count;
     }
-    for (guint i = 0; i < count; i++)
+    for (guint i = 0; i < count; i++) {
+        g_assert(shares[i].executors->len == shares[i].quota);
         g_array_sort(shares[i].executors, compare_executors);
+    }
 }

@@ -143,6 +143,7 @@ static void add_free_slots(struct state *state, struct supervisor_entry *supervi
 {
     supervisor->free_slots += count;
     state->free_slots += count;
+    g_assert(supervisor->free_slots >= 0 && supervisor->free_slots <= state->free_slots);
 }
 
 void state_recount_slots(struct state *state, struct supervisor_entry *supervisor)
@@ -334,6 +335,7 @@ static void add_order(struct orders *orders, const struct assigned_slot *assigne
 
 struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor)
 {
+    g_assert(supervisor->record);
     struct orders *orders = orders_new();
     orders->seq = state->seq;
     orders->resume_seq = supervisor->record->resume_seq;

@@ -21,6 +21,8 @@ void change_free(struct change *change)
 void change_swap(struct change *change, struct state *state)
 {
     const char *id = change->topology_id;
+    g_assert(id || !(change->parts & ~(unsigned)PART_SUPERVISOR));
+    g_assert(!change->supervisor_id == !(change->parts & PART_SUPERVISOR));
     if (change->spec)
         state_put_spec(state, id, change->source, g_steal_pointer(&change->spec));
     if (change->parts & PART_TOPOLOGY)
@@ -58,6 +60,8 @@ struct step step_begin(const struct state *state, const struct topology_entry *e
 
 struct change *step_end(struct step *step, bool done)
 {
+    /* Each event takes exactly one seq, so the journal has no gaps. */
+    g_assert(step->change->seq == step->state->seq + step->change->events->len);
     if (!done)
         g_clear_pointer(&step->change, change_free);
     return step->change;
@@ -79,6 +83,7 @@ void step_replace_assignment(struct step *step, struct assignment *assignment)
 
 struct topology *step_edit_topology(struct step *step)
 {
+    g_assert(step->topology);
     if (!step->change->topology)
         step_replace_topology(step, topology_copy(step->topology));
     return step->change->topology;
@@ -86,6 +91,7 @@ struct topology *step_edit_topology(struct step *step)
 
 struct assignment *step_edit_assignment(struct step *step)
 {
+    g_assert(step->assignment);
     if (!step->change->assignment)
         step_replace_assignment(step, assignment_copy(step->assignment));
     return step->change->assignment;
@@ -93,7 +99,9 @@ struct assignment *step_edit_assignment(struct step *step)
 
 struct placement *step_edit_placement(struct step *step, int worker)
 {
-    return assignment_find(step_edit_assignment(step), worker);
+    struct placement *placement = assignment_find(step_edit_assignment(step), worker);
+    g_assert(placement);
+    return placement;
 }
 
 struct errors *step_edit_errors(struct step *step)
@@ -114,6 +122,7 @@ struct supervisor *step_edit_supervisor(struct step *step,
         change->supervisor = supervisor->record ? supervisor_copy(supervisor->record)
                                                 : supervisor_new(supervisor->id);
     }
+    g_assert(strcmp(change->supervisor_id, supervisor->id) == 0);
     return change->supervisor;
 }
 
@@ -152,6 +161,7 @@ void step_add_statuses(struct step *step, enum statuses_position position, const
 
 bool step_answer(struct step *step, const char *format, ...)
 {
+    g_assert(step->command && !step->change->outcome);
     va_list arguments;
     va_start(arguments, format);
     step->change->outcome = g_strdup_vprintf(format, arguments);

@@ -125,6 +125,7 @@ bool supervisors_command(struct step *step)
         return fail(step->error, FAULT_NOT_FOUND, "no supervisor is named %s: see supervisors/",
                     command->name);
     step->event = supervisor_event(step, verb_name(command->verb), supervisor->id);
+    g_assert(verbs[command->verb]);
     if (!verbs[command->verb](step, supervisor))
         return false;
     const struct supervisor *edited = step->change->supervisor;

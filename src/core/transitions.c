@@ -59,6 +59,8 @@ static step_fn transition_for(const struct topology *topology, int trigger)
 static bool refuse_busy(const struct step *step)
 {
     const struct topology *topology = step->topology;
+    /* An active or inactive topology has a cell for every verb, unless it is damaged. */
+    g_assert(status_pending_event(topology->status) || topology->damage);
     if (!status_pending_event(topology->status))
         return fail(step->error, FAULT_BUSY, "%s is damaged (%s): only \"kill\" is accepted",
                     topology->name, topology->damage);
@@ -123,8 +125,11 @@ struct change *core_command(const struct state *state, const struct command *com
         step_begin(state, for_supervisor ? NULL : state_named(state, command->name), now);
     step.command = command;
     step.error = error;
-    if (!(for_supervisor ? supervisors_command(&step) : command_topology(&step)))
+    if (!(for_supervisor ? supervisors_command(&step) : command_topology(&step))) {
+        g_assert(!error || *error);
         return step_end(&step, false);
+    }
+    g_assert(step.change->outcome && step.event == step.change->events->pdata[0]);
 
     event_add(step.event, "user", command->user);
     event_add(step.event, "host", command->host);
@@ -137,6 +142,7 @@ struct change *core_command(const struct state *state, const struct command *com
 struct change *core_fire(const struct state *state, const char *topology_id, enum trigger trigger,
                          struct moment now)
 {
+    g_assert(trigger >= ON_MONITOR && trigger < TRIGGER_COUNT);
     const struct topology_entry *entry = state_topology(state, topology_id);
     step_fn transition =
         entry && entry->record ? transition_for(entry->record, (int)trigger) : NULL;

@@ -79,6 +79,7 @@ struct version *versions_add(struct step *step, int source, char *digest)
 
 void versions_store_files(struct step *step, const struct version *version, struct spec *spec)
 {
+    g_assert(!step->change->spec);
     step->change->source = version->source;
     step->change->spec = spec;
 }
