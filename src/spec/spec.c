@@ -9,12 +9,14 @@
 #include <signal.h>
 #include <stddef.h>
 
+/* Overwrites `field`, which holds the key's default. The caller adds the key's name to an error. */
 typedef bool (*parse_fn)(const char *text, void *field, GError **error);
 
 static bool parse_text(const char *text, void *field, GError **error)
 {
     if (!text[0])
         return fail(error, FAULT_INVALID, "needs a value");
+    g_free(*(char **)field);
     *(char **)field = g_strdup(text);
     return true;
 }
@@ -68,8 +70,10 @@ static int signal_by_name(const char *text)
 
 static bool parse_signal(const char *text, void *field, GError **error)
 {
-    if (text_same_keyword(text, "none"))
+    if (text_same_keyword(text, "none")) {
+        *(int *)field = 0;
         return true;
+    }
     int number = signal_by_name(text);
     if (number == 0 && !text_parse_count(text, 1, NSIG - 1, &number, NULL))
         return fail(error, FAULT_INVALID, "\"%s\" is not a signal such as USR1 or SIGSTOP", text);
@@ -80,40 +84,48 @@ static bool parse_signal(const char *text, void *field, GError **error)
     return true;
 }
 
-#define FIELD(name) offsetof(struct spec, name)
+/* A field of struct spec. If it is a string, spec_free frees it. */
+#define FIELD(name) \
+    .offset = offsetof(struct spec, name), .is_string = _Generic((struct spec){ 0 }.name, char *: true, default: false)
 
+/* The keys of [topology]. */
 static const struct spec_key {
     const char *name;
     parse_fn parse;
-    size_t field;
+    const char *default_value; /* as a file would give it; NULL leaves the field zero */
+    size_t offset;
+    bool is_string;
+    bool is_verbatim; /* quotes and what looks like a comment are part of the value */
 } keys[] = {
     /* clang-format off */
-    { "command",         parse_text,      FIELD(command) },
-    { "workers",         parse_workers,   FIELD(workers) },
-    { "message-timeout", parse_duration,  FIELD(message_timeout) },
-    { "directory",       parse_path,      FIELD(directory) },
-    { "env-file",        parse_path,      FIELD(env_file) },
-    { "heartbeat",       parse_heartbeat, FIELD(heartbeat) },
-    { "watchdog",        parse_period,    FIELD(watchdog) },
-    { "ready-after",     parse_duration,  FIELD(ready_after) },
-    { "stable-after",    parse_duration,  FIELD(stable_after) },
-    { "pause-signal",    parse_signal,    FIELD(pause_signal) },
-    { "resume-signal",   parse_signal,    FIELD(resume_signal) },
-    { "stop-timeout",    parse_duration,  FIELD(stop_timeout) },
-    { "max-unavailable", parse_workers,   FIELD(max_unavailable) },
+    { "command",         parse_text,      NULL,      FIELD(command), .is_verbatim = true },
+    { "workers",         parse_workers,   "1",       FIELD(workers) },
+    { "message-timeout", parse_duration,  "30",      FIELD(message_timeout) },
+    { "directory",       parse_path,      NULL,      FIELD(directory) },
+    { "env-file",        parse_path,      NULL,      FIELD(env_file) },
+    { "heartbeat",       parse_heartbeat, "process", FIELD(heartbeat) },
+    { "watchdog",        parse_period,    "30",      FIELD(watchdog) },
+    { "ready-after",     parse_duration,  "1",       FIELD(ready_after) },
+    { "stable-after",    parse_duration,  "10",      FIELD(stable_after) },
+    { "pause-signal",    parse_signal,    "none",    FIELD(pause_signal) },
+    { "resume-signal",   parse_signal,    "none",    FIELD(resume_signal) },
+    { "stop-timeout",    parse_duration,  "30",      FIELD(stop_timeout) },
+    { "max-unavailable", parse_workers,   "1",       FIELD(max_unavailable) },
     /* clang-format on */
 };
 
-static const struct spec defaults = {
-    .workers = 1,
-    .message_timeout = 30 * SECOND,
-    .heartbeat = HEARTBEAT_PROCESS,
-    .watchdog = 30 * SECOND,
-    .ready_after = 1 * SECOND,
-    .stable_after = 10 * SECOND,
-    .stop_timeout = 30 * SECOND,
-    .max_unavailable = 1,
-};
+static void *field_of(struct spec *spec, const struct spec_key *key)
+{
+    return (char *)spec + key->offset;
+}
+
+static void set_defaults(struct spec *spec)
+{
+    for (const struct spec_key *key = keys; key < keys + G_N_ELEMENTS(keys); key++) {
+        if (key->default_value && !key->parse(key->default_value, field_of(spec, key), NULL))
+            g_assert_not_reached();
+    }
+}
 
 struct spec_parser {
     struct spec *spec;
@@ -158,8 +170,8 @@ static bool take_key(struct spec_parser *parser, const struct ini_entry *entry, 
         return false;
 
     g_autofree char *plain = inifile_plain_value(entry->value);
-    const char *value = key->parse == parse_text ? entry->value : plain;
-    if (key->parse(value, (char *)parser->spec + key->field, error))
+    const char *value = key->is_verbatim ? entry->value : plain;
+    if (key->parse(value, field_of(parser->spec, key), error))
         return true;
     g_prefix_error(error, "%s: ", key->name);
     return false;
@@ -280,7 +292,8 @@ struct spec *spec_parse(const char *origin, const char *text, size_t length, GEr
              LIMIT_SPEC_BYTES / KIB);
         return NULL;
     }
-    SCOPED(spec) *spec = g_memdup2(&defaults, sizeof defaults);
+    SCOPED(spec) *spec = g_new0(struct spec, 1);
+    set_defaults(spec);
     spec->text = g_strndup(length > 0 ? text : "", length);
     spec->components = components_new();
     spec->env = g_ptr_array_new_with_free_func(g_free);
@@ -299,9 +312,10 @@ void spec_free(struct spec *spec)
     if (!spec)
         return;
     g_free(spec->text);
-    g_free(spec->command);
-    g_free(spec->directory);
-    g_free(spec->env_file);
+    for (const struct spec_key *key = keys; key < keys + G_N_ELEMENTS(keys); key++) {
+        if (key->is_string)
+            g_free(*(char **)field_of(spec, key));
+    }
     g_ptr_array_unref(spec->components);
     g_ptr_array_unref(spec->env);
     g_free(spec);

@@ -106,6 +106,19 @@ static void test_verbs(void)
     }
 }
 
+/* So that a new verb for topologies is tried in every status. */
+static void test_every_verb_is_covered(void)
+{
+    for (enum verb verb = 0; verb < VERB_COUNT; verb++) {
+        g_autofree char *start = g_strconcat(verb_name(verb), " ", NULL);
+        bool covered = verb_is_for_supervisor(verb);
+        for (size_t row = 0; row < G_N_ELEMENTS(verbs); row++)
+            covered = covered || g_str_has_prefix(verbs[row].line, start);
+        if (!covered)
+            g_test_fail_printf("`verbs` has no row for \"%s\"", verb_name(verb));
+    }
+}
+
 static const char *fire(enum trigger trigger)
 {
     g_autofree char *id = g_strdup(state_named(state, "web")->id);
@@ -178,6 +191,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/transitions/verbs", test_verbs);
+    g_test_add_func("/transitions/every-verb", test_every_verb_is_covered);
     g_test_add_func("/transitions/internal-events", test_internal_events);
     g_test_add_func("/transitions/wall-clock", test_the_wall_clock_ends_no_wait);
     g_test_add_func("/transitions/by-id", test_a_command_means_one_topology);
