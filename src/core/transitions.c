@@ -59,11 +59,13 @@ static step_fn transition_for(const struct topology *topology, int trigger)
 static bool refuse_busy(const struct step *step)
 {
     const struct topology *topology = step->topology;
-    /* An active or inactive topology has a cell for every verb, unless it is damaged. */
-    g_assert(status_pending_event(topology->status) || topology->damage);
-    if (!status_pending_event(topology->status))
+    bool is_waiting = status_pending_event(topology->status);
+    if (!is_waiting && topology->damage)
         return fail(step->error, FAULT_BUSY, "%s is damaged (%s): only \"kill\" is accepted",
                     topology->name, topology->damage);
+    if (!is_waiting)
+        return fail(step->error, FAULT_BUSY, "%s is %s: \"%s\" is not accepted now", topology->name,
+                    status_names[topology->status], verb_name(step->command->verb));
     return fail(step->error, FAULT_BUSY, "%s is %s (%s in %s): only \"kill\" is accepted now",
                 topology->name, status_names[topology->status],
                 topology->status == STATUS_KILLED ? "removal" : "placement",
