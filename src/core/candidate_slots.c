@@ -6,8 +6,8 @@
 struct candidate_host {
     const struct supervisor_entry *supervisor;
     int free;     /* open slots, which include those that this topology uses now */
-    int taken;    /* slots that this placement has taken so far */
-    int previous; /* this topology's workers there before this placement */
+    int taken;    /* slots that this topology has taken in this step */
+    int previous; /* this topology's workers there before this step */
 };
 
 struct candidate_slots {
@@ -95,9 +95,7 @@ void candidate_slots_keep(struct candidate_slots *candidates, const struct place
         take_port(candidates, host, placement->port);
 }
 
-/*
- * 0 for a good host, 1 if only avoided slots are left, and 2 for the host where the worker failed.
- */
+/* 0 for a good host, 1 if it or its last slot is avoided, and 2 if the worker failed there. */
 static int penalty_of(const struct candidate_slots *candidates, const struct candidate_host *host,
                       const struct supervisor_entry *failed_on)
 {

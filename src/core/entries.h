@@ -12,8 +12,8 @@ struct stored_spec {
 bool state_has_waited(const struct state *state, msec since, msec timeout, msec now);
 
 /*
- * The current version's topology file. If that is damaged, a stand-in that has only cautious values
- * for message_timeout and max_unavailable. Never NULL.
+ * The current version's topology file. If that is damaged, a placeholder that has only cautious
+ * values for message_timeout and max_unavailable. Never NULL.
  */
 const struct spec *entry_current_spec(const struct topology_entry *entry);
 /* How long a drain lets a paused worker finish its work. */

@@ -150,9 +150,7 @@ static bool remove_from_lost(struct step *step)
     return vacate_lost(step, schedule_remove_workers);
 }
 
-/*
- * Whether the slot has gone to another placement, or its port was lost before the worker started.
- */
+/* Whether another placement has its slot, or its port went away before the worker started. */
 static bool slot_is_unusable(const struct liveness *liveness, const struct placement *placement)
 {
     const struct supervisor_entry *supervisor = liveness->supervisor;
@@ -163,9 +161,7 @@ static bool slot_is_unusable(const struct liveness *liveness, const struct place
            !supervisor_offers_port(supervisor, placement->port);
 }
 
-/*
- * A worker that keeps failing moves only once: if it fails there too, its code is the likely cause.
- */
+/* A failing worker moves only once: if it fails there too, its code is the likely cause. */
 static bool should_move_failing(const struct step *step, const struct liveness *liveness,
                                 const struct placement *placement)
 {

@@ -1,6 +1,4 @@
-/*
- * Builds the records that a mount shows. The entry must have a record. The caller owns the result.
- */
+/* Builds what a mount shows of an entry, which must have a record. The caller owns the result. */
 #pragma once
 
 #include "health.h"

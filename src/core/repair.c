@@ -1,4 +1,4 @@
-/* Deals with records that someone has deleted or overwritten in ZooKeeper. */
+/* Repairs the records that someone has deleted or overwritten in ZooKeeper. */
 #include "step.h"
 
 static bool repair_supervisor(struct step *step, const struct supervisor_entry *supervisor,

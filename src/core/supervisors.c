@@ -21,9 +21,7 @@ static const char *status_name(const struct supervisor *record)
     return supervisor_status_names[supervisor_status_of(record, record->lost)];
 }
 
-/*
- * An array with the needs of each worker that a drain must move. It leaves out killed topologies.
- */
+/* The needs of each worker that a drain must move. It leaves out killed topologies. */
 static GArray *workers_to_move(const struct supervisor_entry *supervisor)
 {
     GArray *workers = g_array_new(false, false, sizeof(struct worker_needs));
@@ -134,9 +132,7 @@ bool supervisors_command(struct step *step)
     return true;
 }
 
-/*
- * Registers a new supervisor, one that is back after it was lost, or a new address or set of slots.
- */
+/* Records a new supervisor, a lost one that is back, or a changed address or set of slots. */
 static bool record_arrival(struct step *step, const struct supervisor_entry *supervisor)
 {
     const struct supervisor *known = supervisor->record;

@@ -111,9 +111,7 @@ static const struct verb_argument {
     /* clang-format on */
 };
 
-/*
- * A verb's syntax and help. Every verb also takes --reason, and at the root it takes a name first.
- */
+/* Each verb's syntax and help. Every verb also takes --reason, and at the root a name. */
 static const struct verb_form {
     const char *name;
     const char *usage; /* what follows the verb and the name, with a leading space */
@@ -127,8 +125,10 @@ static const struct verb_form {
     [VERB_SUBMIT]     = { "submit", " [--inactive] [--from ENTRY]",
                           "start inbox/NAME.ini or inbox/NAME/",
                           CONTROL_ROOT, .options = BIT(ARG_INACTIVE) | BIT(ARG_FROM) },
-    [VERB_ACTIVATE]   = { "activate", "", "tell the workers to work", .control = CONTROL_TOPOLOGY },
-    [VERB_DEACTIVATE] = { "deactivate", "", "tell the workers to pause", .control = CONTROL_TOPOLOGY },
+    [VERB_ACTIVATE]   = { "activate", "", "tell the workers to work",
+                          .control = CONTROL_TOPOLOGY },
+    [VERB_DEACTIVATE] = { "deactivate", "", "tell the workers to pause",
+                          .control = CONTROL_TOPOLOGY },
     [VERB_REBALANCE]  = { "rebalance", " [SECS] [-n WORKERS] [-e COMPONENT=N]...",
                           "pause, wait, then place from scratch", CONTROL_TOPOLOGY,
                           ARG_WAIT, .options = BIT(ARG_WORKERS) | BIT(ARG_EXECUTORS) },

@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <stddef.h>
 
-/* Overwrites `field`, which holds the key's default. The caller adds the key's name to an error. */
+/* Overwrites `field`, which has the key's default. The caller adds the key's name to an error. */
 typedef bool (*parse_fn)(const char *text, void *field, GError **error);
 
 static bool parse_text(const char *text, void *field, GError **error)
@@ -85,8 +85,8 @@ static bool parse_signal(const char *text, void *field, GError **error)
 }
 
 /* A field of struct spec. If it is a string, spec_free frees it. */
-#define FIELD(name) \
-    .offset = offsetof(struct spec, name), .is_string = _Generic((struct spec){ 0 }.name, char *: true, default: false)
+#define FIELD(name) .offset = offsetof(struct spec, name), .is_string = IS_STRING(name)
+#define IS_STRING(name) _Generic((struct spec){ 0 }.name, char * : true, default : false)
 
 /* The keys of [topology]. */
 static const struct spec_key {

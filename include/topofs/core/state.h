@@ -1,7 +1,7 @@
 /*
  * The scheduler's state: the records, the supervisors' reports and when they came, and the work
- * that follows from both. Every mount keeps one, so a standby can take over without loading
- * anything. One thread owns it. Pure: the caller passes in the time.
+ * that follows from both. Every mount keeps one up to date, so a standby is ready to take over. One
+ * thread owns it. Pure: the caller passes in the time.
  */
 #pragma once
 
@@ -97,9 +97,7 @@ struct supervisor_entry {
 struct state {
     struct policy policy;
     int64_t seq;
-    /*
-     * Silence before this time counts against nobody, since this mount may not have been listening.
-     */
+    /* Silence before this time counts against nobody: this mount may not have been listening. */
     msec trusted_since;
 
     GHashTable *topologies; /* by id */
@@ -107,7 +105,7 @@ struct state {
     GHashTable *supervisors;
     int free_slots; /* the sum over all supervisors */
 
-    /* The leader's work. Each list holds ids. */
+    /* The leader's work. The lists are of ids. */
     struct worklist dirty_supervisors;
     struct worklist dirty_topologies;
     struct worklist waiting_for_slots; /* topologies that have too few workers */
@@ -153,9 +151,7 @@ void state_end_session(struct state *state, const char *id);
 
 /* The monitor tick: notes who has been silent for too long, and queues what time may change. */
 void state_tick(struct state *state, msec now);
-/*
- * For a mount that does not lead: drops the leader's work, which state_take_over can derive again.
- */
+/* For a standby: drops the leader's work, which state_take_over can derive again. */
 void state_stand_by(struct state *state);
 /*
  * For a new leader: gives every supervisor and worker a fresh timeout, and queues everything to be
@@ -170,7 +166,5 @@ void state_take_over(struct state *state, msec now);
  */
 void state_after_commit(struct state *state, msec now, struct update *update);
 
-/*
- * What a supervisor is to run. The caller owns the result, and adds the cluster, term and writer.
- */
+/* What a supervisor is to run. The caller owns it, and adds the cluster, term and writer. */
 struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor);

@@ -1,7 +1,6 @@
 /*
- * The records that the scheduler stores, and those that it exchanges with the supervisors. A record
- * in the state is never edited: a step edits a copy. Arrays are never NULL, and own their items.
- * Pure.
+ * The records that the scheduler stores, and those that it exchanges with supervisors. A record in
+ * the state is never edited: a step edits a copy. Arrays are never NULL, and own their items. Pure.
  */
 #pragma once
 
@@ -181,9 +180,7 @@ struct worker_report {
     GPtrArray *exits;        /* the newest few, oldest first */
 };
 
-/*
- * A supervisor that is holding follows no orders, and leaves its workers as they are. This is why.
- */
+/* Why a supervisor is holding: that is, following no orders and leaving its workers alone. */
 enum hold {
     HOLD_NONE,
     HOLD_NO_ORDERS,    /* missing or damaged: the leader writes them again */

@@ -88,9 +88,7 @@ const char *verb_name(enum verb verb);
 bool verb_takes_files(enum verb verb);
 bool verb_is_for_supervisor(enum verb verb);
 
-/*
- * Appends a line of help for each of `verbs` that this control file takes: its usage and meaning.
- */
+/* Appends a line of help for each of `verbs` that this control file takes. */
 void command_describe(enum control control, unsigned verbs, GString *out);
 
 bool topology_name_check(const char *name, GError **error);
