@@ -1,3 +1,4 @@
+/* Starts the private cluster's ZooKeeper and supervisor, and keeps them running. */
 #include "topofs/local/local.h"
 
 #include "ports.h"
@@ -18,22 +19,23 @@
 
 #define SUPERVISOR_PROGRAM "topofs-supervisor"
 /*
- * Our supervisor's state-dir, within ours. A real cluster's supervisor has the same default as we
- * do, and each would adopt the other's workers. Not within "private", which workers cannot enter.
+ * Our supervisor's state-dir, inside ours. It needs its own, because a real cluster's supervisor
+ * has the same default as we do, and each would adopt the other's workers. It is not inside
+ * "private", which workers cannot enter.
  */
 #define SUPERVISOR_FOLDER "private-supervisor"
 /* umount returns a moment before the old daemon learns of it. */
-#define UNMOUNT_PATIENCE (2 * SECOND)
-#define START_PATIENCE MINUTE
-/* Neither a lock's release nor a port's opening can be waited for with a deadline. */
-#define LOOK_EVERY (SECOND / 100)
-/* The fewest that ZooKeeper allows. */
+#define UNMOUNT_TIMEOUT (2 * SECOND)
+#define START_TIMEOUT MINUTE
+/* We poll for a lock's release and a port's opening, as neither can be awaited with a deadline. */
+#define POLL_INTERVAL (SECOND / 100)
+/* This is the fewest that ZooKeeper allows. */
 #define SNAPSHOTS_KEPT 3
 
 enum {
     ZOOKEEPER,
     SUPERVISOR,
-    SERVICE_COUNT
+    SUBPROCESS_COUNT
 };
 
 struct local_cluster {
@@ -43,17 +45,19 @@ struct local_cluster {
     msec session_timeout;
     struct relay *relay;
     int mounted; /* a lock, held while the mount is there */
-    int running; /* a lock, held until we and our services have ended */
+    int running; /* a lock, held until we and our subprocesses have ended */
 
-    /* The thread's alone while it runs: the services die with the thread that started them. */
-    struct service services[SERVICE_COUNT];
-    int port; /* of this run of ZooKeeper */
+    /*
+     * Only the thread uses these while it runs. A subprocess dies with the thread that started it.
+     */
+    struct subprocess subprocesses[SUBPROCESS_COUNT];
+    int port; /* on which this run of ZooKeeper listens */
     int reservation;
-    bool serving; /* the relay leads there */
-    struct service purger;
-    int snapshots_left; /* by its last run */
+    bool serving; /* the relay passes connections to that port */
+    struct subprocess purger;
+    int snapshots_left; /* by the purger's last run */
     pthread_t thread;
-    struct mailbox *started; /* one message, after which `failure` can be read */
+    struct mailbox *started; /* the thread posts once, and then `failure` can be read */
     GError *failure;
     struct mailbox *stop;
 };
@@ -63,7 +67,7 @@ static bool take_locks(struct local_cluster *cluster, const char *folder, const 
 {
     g_autofree char *mounted = g_build_filename(folder, "mounted", NULL);
     g_autofree char *running = g_build_filename(folder, "running", NULL);
-    for (msec deadline = clock_steady() + UNMOUNT_PATIENCE;; poll(NULL, 0, LOOK_EVERY)) {
+    for (msec deadline = clock_steady() + UNMOUNT_TIMEOUT;; poll(NULL, 0, POLL_INTERVAL)) {
         g_autoptr(GError) refusal = NULL;
         cluster->mounted = files_lock(mounted, false, &refusal);
         if (cluster->mounted >= 0)
@@ -104,7 +108,7 @@ static bool adapt_settings(struct settings *settings, const char *folder, GError
     g_autofree char *secret = server_secret_file(folder, error);
     if (!secret)
         return false;
-    /* As if given, so that the supervisor gets them whatever its own defaults are. */
+    /* Apply these as if the user gave them, so that they override the supervisor's defaults. */
     g_autofree char *secret_option = g_strconcat("secret-file=", secret, NULL);
     g_autofree char *state_option =
         g_strconcat("state-dir=", settings->state_dir, "/" SUPERVISOR_FOLDER, NULL);
@@ -138,61 +142,62 @@ static bool prepare(struct local_cluster *cluster, struct settings *settings, GE
     g_ptr_array_add(supervisor, g_strdup(cluster->source));
     settings_to_arguments(settings, SCOPE_SUPERVISOR, supervisor);
 
-    struct service *services = cluster->services;
-    service_init(&cluster->purger, "ZooKeeper's purge",
-                 server_purge_command(server->pdata[0], folder), cluster->running);
+    struct subprocess *subprocesses = cluster->subprocesses;
+    subprocess_init(&cluster->purger, "ZooKeeper's purge",
+                    server_purge_command(server->pdata[0], folder), cluster->running);
     cluster->purger.quiet = true;
-    service_init(&services[ZOOKEEPER], "ZooKeeper", g_steal_pointer(&server), cluster->running);
-    service_init(&services[SUPERVISOR], "supervisor", supervisor, cluster->running);
+    subprocess_init(&subprocesses[ZOOKEEPER], "ZooKeeper", g_steal_pointer(&server),
+                    cluster->running);
+    subprocess_init(&subprocesses[SUPERVISOR], "supervisor", supervisor, cluster->running);
     return true;
 }
 
-/* On a new port each time, since the last is closed to every listener. */
+/* Each start takes a new port, since port_secure has closed the last one to every listener. */
 static bool start_server(struct local_cluster *cluster, GError **error)
 {
-    struct service *server = &cluster->services[ZOOKEEPER];
+    struct subprocess *server = &cluster->subprocesses[ZOOKEEPER];
     cluster->serving = false;
     relay_set_server(cluster->relay, 0);
     files_close(&cluster->reservation);
     cluster->reservation = port_reserve(&cluster->port, error);
     if (cluster->reservation >= 0 &&
         server_prepare(cluster->folder, cluster->port, cluster->session_timeout, error))
-        return service_start(server, error);
-    service_postpone(server);
+        return subprocess_start(server, error);
+    subprocess_postpone(server);
     return false;
 }
 
-/* Returns when to look again. */
-static msec look_for_server(struct local_cluster *cluster)
+/* Points the relay at ZooKeeper once that serves. Returns when to check again. */
+static msec check_server(struct local_cluster *cluster)
 {
-    if (cluster->serving || !cluster->services[ZOOKEEPER].pid)
+    if (cluster->serving || !cluster->subprocesses[ZOOKEEPER].pid)
         return NEVER;
     cluster->serving =
         server_answers(cluster->port) && port_secure(cluster->reservation, cluster->port);
     if (!cluster->serving)
-        return clock_steady() + LOOK_EVERY;
+        return clock_steady() + POLL_INTERVAL;
     relay_set_server(cluster->relay, cluster->port);
     return 0;
 }
 
-/* Starts the services that are due, and relays their output once. Fails if one has failed. */
-static bool tend(struct local_cluster *cluster, msec deadline, GError **error)
+/* Starts the subprocesses that are due, then waits once for output. Fails if one has failed. */
+static bool supervise(struct local_cluster *cluster, msec deadline, GError **error)
 {
-    struct pollfd polled[SERVICE_COUNT + 1];
-    for (int i = 0; i < SERVICE_COUNT; i++) {
-        struct service *service = &cluster->services[i];
-        if (!service->pid && clock_steady() >= service->start_due &&
-            !(i == ZOOKEEPER ? start_server(cluster, error) : service_start(service, error)))
+    struct pollfd polled[SUBPROCESS_COUNT + 1];
+    for (int i = 0; i < SUBPROCESS_COUNT; i++) {
+        struct subprocess *subprocess = &cluster->subprocesses[i];
+        if (!subprocess->pid && clock_steady() >= subprocess->start_due &&
+            !(i == ZOOKEEPER ? start_server(cluster, error) : subprocess_start(subprocess, error)))
             return false;
-        if (!service->pid)
-            deadline = MIN(deadline, service->start_due);
-        polled[i] = (struct pollfd){ .fd = service->output, .events = POLLIN };
+        if (!subprocess->pid)
+            deadline = MIN(deadline, subprocess->start_due);
+        polled[i] = (struct pollfd){ .fd = subprocess->output, .events = POLLIN };
     }
-    polled[SERVICE_COUNT] = (struct pollfd){ .fd = mailbox_fd(cluster->stop), .events = POLLIN };
-    msec look_due = look_for_server(cluster);
-    poll(polled, G_N_ELEMENTS(polled), clock_poll_timeout(MIN(deadline, look_due)));
-    for (int i = 0; i < SERVICE_COUNT; i++) {
-        if (polled[i].revents && !service_read(&cluster->services[i], error))
+    polled[SUBPROCESS_COUNT] = (struct pollfd){ .fd = mailbox_fd(cluster->stop), .events = POLLIN };
+    msec check_due = check_server(cluster);
+    poll(polled, G_N_ELEMENTS(polled), clock_poll_timeout(MIN(deadline, check_due)));
+    for (int i = 0; i < SUBPROCESS_COUNT; i++) {
+        if (polled[i].revents && !subprocess_read(&cluster->subprocesses[i], error))
             return false;
     }
     return true;
@@ -200,36 +205,39 @@ static bool tend(struct local_cluster *cluster, msec deadline, GError **error)
 
 static bool await_server(struct local_cluster *cluster, GError **error)
 {
-    /* It starts only once ZooKeeper serves, which is too late for it to fail our start. */
-    struct service *supervisor = &cluster->services[SUPERVISOR];
-    if (!service_run(supervisor, "--check", error))
+    /*
+     * Check the supervisor's settings now. It starts after ZooKeeper, too late to fail the mount.
+     */
+    struct subprocess *supervisor = &cluster->subprocesses[SUPERVISOR];
+    if (!subprocess_run(supervisor, "--check", error))
         return false;
     supervisor->start_due = NEVER;
-    for (msec deadline = clock_steady() + START_PATIENCE; !cluster->serving;) {
+    for (msec deadline = clock_steady() + START_TIMEOUT; !cluster->serving;) {
         if (clock_steady() >= deadline)
             return fail(error, FAULT_UNAVAILABLE,
                         "the private ZooKeeper did not start in a minute");
-        if (!tend(cluster, deadline, error))
+        if (!supervise(cluster, deadline, error))
             return false;
     }
     supervisor->start_due = 0;
     return true;
 }
 
-static void stop_workers(struct service *supervisor)
+static void stop_workers(struct subprocess *supervisor)
 {
-    /* The second is for one that was down, or died on the way. */
-    if (!service_stop(supervisor, SIGUSR1) && !service_run(supervisor, "--stop-workers", NULL))
+    /* If the supervisor was down, or died while stopping, we run it again to stop the workers. */
+    if (!subprocess_stop(supervisor, SIGUSR1) &&
+        !subprocess_run(supervisor, "--stop-workers", NULL))
         log_warning("workers may still run: mount and unmount again to stop them");
 }
 
-/* The server's own purge runs once an hour at most, in which a busy cluster writes gigabytes. */
+/* ZooKeeper's own purge runs at most once an hour, in which a busy cluster writes gigabytes. */
 static void purge_if_grown(struct local_cluster *cluster)
 {
     if (server_count_snapshots(cluster->folder) <= MAX(cluster->snapshots_left, SNAPSHOTS_KEPT))
         return;
     g_autoptr(GError) error = NULL;
-    if (!service_run(&cluster->purger, G_STRINGIFY(SNAPSHOTS_KEPT), &error))
+    if (!subprocess_run(&cluster->purger, G_STRINGIFY(SNAPSHOTS_KEPT), &error))
         log_warning("%s", error->message);
     cluster->snapshots_left = server_count_snapshots(cluster->folder);
 }
@@ -246,15 +254,15 @@ static void *run(void *context)
             purge_due = clock_steady() + cluster->cleanup_interval;
         }
         g_autoptr(GError) error = NULL;
-        if (!tend(cluster, purge_due, &error))
+        if (!supervise(cluster, purge_due, &error))
             log_warning("%s; starting it again", error->message);
     }
     if (started)
-        stop_workers(&cluster->services[SUPERVISOR]);
-    /* ZooKeeper syncs before it acknowledges, so a gentler end would save nothing. */
-    service_clear(&cluster->services[SUPERVISOR]);
-    service_clear(&cluster->services[ZOOKEEPER]);
-    service_clear(&cluster->purger);
+        stop_workers(&cluster->subprocesses[SUPERVISOR]);
+    /* SIGKILL loses nothing, since ZooKeeper syncs each write before it acknowledges it. */
+    subprocess_clear(&cluster->subprocesses[SUPERVISOR]);
+    subprocess_clear(&cluster->subprocesses[ZOOKEEPER]);
+    subprocess_clear(&cluster->purger);
     return NULL;
 }
 

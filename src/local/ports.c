@@ -52,15 +52,15 @@ int port_reserve(int *port, GError **error)
     return bind_free_port(port, false, error);
 }
 
-/* Counts the listeners on a port in one of the kernel's tables, by whether they are ours. */
+/* Counts a port's listeners in a table of /proc/net. Our own user's go in counts[true]. */
 static void count_listeners(const char *table, int port, int counts[2])
 {
     g_autofree char *text = NULL;
     if (!g_file_get_contents(table, &text, NULL, NULL))
         return;
     /*
-     * A local address that takes our connections (any, or 127.0.0.1 in either family), the remote
-     * one, the state, three more fields and the uid.
+     * The pattern matches a local address that would take our connections (any, or 127.0.0.1 in
+     * either family), the remote address, the state, three more fields and the uid.
      */
     g_autofree char *pattern =
         g_strdup_printf(" (?:0+%08X)?(?:0+|%08X):%04X \\S+ %02X(?: +\\S+){3} +(\\d+) ",
@@ -84,7 +84,7 @@ static bool is_ours(int port)
 
 bool port_secure(int reservation, int port)
 {
-    /* Twice, since the listener may have changed before the reservation was closed to others. */
+    /* Check twice: the listener may have changed before we closed the port to others. */
     return is_ours(port) && let_others_bind(reservation, false) && is_ours(port);
 }
 

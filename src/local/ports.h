@@ -1,4 +1,4 @@
-/* TCP ports on 127.0.0.1. A function that gives a socket gives -1 on failure. */
+/* TCP ports on 127.0.0.1. A function that returns a socket returns -1 on failure. */
 #pragma once
 
 #include "topofs/base/error.h"
@@ -8,8 +8,8 @@ int port_listen(int *port, GError **error);
 /* Finds a free port for another program to listen on, and keeps the kernel from handing it out. */
 int port_reserve(int *port, GError **error);
 /*
- * Whether a process of our own user listens on a reserved port. If so, nobody can listen there
- * after it, for as long as the reservation is open.
+ * Returns whether a process of our own user listens on a reserved port. If so, nobody else can
+ * listen there later, for as long as the reservation is open.
  */
 bool port_secure(int reservation, int port);
 

@@ -16,13 +16,13 @@
 #include <sys/socket.h>
 
 enum {
-    /* The mount and the supervisor need one each. Others must not use up our descriptors. */
-    MOST_CONNECTIONS = 64,
+    /* The mount and the supervisor need one each. Other users must not use up our descriptors. */
+    MAX_CONNECTIONS = 64,
     BUFFER_BYTES = 32 * KIB,
     SIDES = 2,
 };
 
-/* One socket of a connection, and what has come from it for the other. */
+/* One socket of a connection, with the bytes read from it and not yet sent to the other. */
 struct side {
     int fd;
     size_t start;
@@ -55,7 +55,7 @@ static void connection_free(struct connection *connection)
 static void accept_connection(struct relay *relay)
 {
     AUTO_CLOSE int client = accept4(relay->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (client < 0 || relay->connections->len >= MOST_CONNECTIONS)
+    if (client < 0 || relay->connections->len >= MAX_CONNECTIONS)
         return;
     pthread_mutex_lock(&relay->lock);
     int server = relay->server_port ? port_connect(relay->server_port) : -1;
@@ -74,8 +74,8 @@ static void accept_connection(struct relay *relay)
     g_ptr_array_add(relay->connections, connection);
 }
 
-/* Moves what it can without waiting. False once either socket has ended. */
-static bool pass_on(struct side *from, const struct side *to, short events)
+/* Copies what it can without waiting. Returns false once either socket has ended. */
+static bool forward(struct side *from, const struct side *to, short events)
 {
     if (from->start == from->end && events) {
         ssize_t length = recv(from->fd, from->bytes, sizeof from->bytes, MSG_DONTWAIT);
@@ -92,20 +92,21 @@ static bool pass_on(struct side *from, const struct side *to, short events)
     return (sent >= 0 || errno == EAGAIN) && !(events & (POLLERR | POLLHUP));
 }
 
-static struct pollfd wait_for(const struct side *side, const struct side *other)
+static struct pollfd pollfd_of(const struct side *side, const struct side *other)
 {
     int events =
         (side->start == side->end ? POLLIN : 0) | (other->start < other->end ? POLLOUT : 0);
     return (struct pollfd){ .fd = side->fd, .events = (short)events };
 }
 
-static void take_turn(struct relay *relay)
+static void poll_once(struct relay *relay)
 {
-    struct pollfd polled[SIDES * MOST_CONNECTIONS + 2];
+    struct pollfd polled[SIDES * MAX_CONNECTIONS + 2];
     nfds_t count = 0;
+    g_assert(relay->connections->len <= MAX_CONNECTIONS);
     EACH (const struct connection, connection, relay->connections) {
-        polled[count++] = wait_for(&connection->sides[0], &connection->sides[1]);
-        polled[count++] = wait_for(&connection->sides[1], &connection->sides[0]);
+        polled[count++] = pollfd_of(&connection->sides[0], &connection->sides[1]);
+        polled[count++] = pollfd_of(&connection->sides[1], &connection->sides[0]);
     }
     polled[count] = (struct pollfd){ .fd = relay->listener, .events = POLLIN };
     polled[count + 1] = (struct pollfd){ .fd = mailbox_fd(relay->stop), .events = POLLIN };
@@ -113,8 +114,8 @@ static void take_turn(struct relay *relay)
 
     for (size_t i = count / SIDES; i-- > 0;) {
         struct side *sides = ((struct connection *)relay->connections->pdata[i])->sides;
-        if (!pass_on(&sides[0], &sides[1], polled[SIDES * i].revents) ||
-            !pass_on(&sides[1], &sides[0], polled[SIDES * i + 1].revents))
+        if (!forward(&sides[0], &sides[1], polled[SIDES * i].revents) ||
+            !forward(&sides[1], &sides[0], polled[SIDES * i + 1].revents))
             g_ptr_array_remove_index(relay->connections, (guint)i);
     }
     if (polled[count].revents)
@@ -125,7 +126,7 @@ static void *run(void *context)
 {
     struct relay *relay = context;
     while (!mailbox_take(relay->stop))
-        take_turn(relay);
+        poll_once(relay);
     return NULL;
 }
 

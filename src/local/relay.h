@@ -1,7 +1,8 @@
 /*
- * The private cluster's port. Java cannot be handed a socket, so any local user can take the port
- * of a ZooKeeper that is starting, and a client would send that user the secret. This port is never
- * free. A thread passes its connections on, once the server's own port is known to be the server's.
+ * The port that the private cluster's clients connect to. Java cannot be handed a socket, so any
+ * local user could take the port of a ZooKeeper that is starting, and a client would then send that
+ * user the secret. The relay's port is never free. A thread passes its connections on to ZooKeeper,
+ * once we know that our own server has ZooKeeper's port.
  */
 #pragma once
 
@@ -13,5 +14,8 @@ struct relay *relay_start(GError **error);
 void relay_stop(struct relay *relay);
 int relay_port(const struct relay *relay);
 
-/* With 0, new connections are closed. On return, none is being made to the earlier port. */
+/*
+ * With port 0, the relay closes new connections. After this returns, it makes no more connections
+ * to the previous port.
+ */
 void relay_set_server(struct relay *relay, int port);

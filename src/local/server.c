@@ -15,7 +15,7 @@
 #define PURGE_CLASS "org.apache.zookeeper.server.PurgeTxnLog"
 #define CONFIGURATION "zoo.cfg"
 #define SERVING "Zookeeper version"
-#define REPLY_PATIENCE (SECOND / 5)
+#define REPLY_TIMEOUT (SECOND / 5)
 #define INSTALL_ADVICE "run `sudo apt install %s`, or name a ZooKeeper as SOURCE"
 
 enum {
@@ -25,7 +25,7 @@ enum {
 
 static bool is_ready_for(int fd, short events)
 {
-    return poll(&(struct pollfd){ .fd = fd, .events = events }, 1, REPLY_PATIENCE) > 0;
+    return poll(&(struct pollfd){ .fd = fd, .events = events }, 1, REPLY_TIMEOUT) > 0;
 }
 
 bool server_answers(int port)
@@ -79,13 +79,13 @@ static GPtrArray *java_command(const char *java, const char *const *arguments)
     const char *const words[] = {
         java,
         "-Xms32m",
-        "-Xmx2g", /* it keeps copies of its last 500 commits, which may each be near 1 MB */
+        "-Xmx2g", /* ZooKeeper caches its last 500 commits, and each may be near 1 MB */
         "-XX:+UseSerialGC",
         "-XX:TieredStopAtLevel=1",
         "-XX:+ExitOnOutOfMemoryError",
         "-XX:-UsePerfData", /* or each kill leaves a file in /tmp */
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
-        /* It logs a stack trace for each time that server_answers asks too early. */
+        /* ZooKeeper logs a stack trace each time that server_answers asks too early. */
         "-Dorg.slf4j.simpleLogger.log.org.apache.zookeeper.server.ServerCnxn=off",
         "-cp",
         class_path,
@@ -122,8 +122,11 @@ static char *data_folder(const char *folder)
     return g_build_filename(folder, "data", "version-2", NULL);
 }
 
-/* A full disk leaves such a log. It holds no transaction, and ZooKeeper would never start again. */
-static void remove_headless_logs(const char *folder)
+/*
+ * A full disk can leave a transaction log without a whole header. It has no transaction in it, but
+ * ZooKeeper would never start again.
+ */
+static void remove_truncated_logs(const char *folder)
 {
     g_autofree char *data = data_folder(folder);
     g_autoptr(GDir) files = g_dir_open(data, 0, NULL);
@@ -138,7 +141,7 @@ static void remove_headless_logs(const char *folder)
 
 bool server_prepare(const char *folder, int port, msec session_timeout, GError **error)
 {
-    remove_headless_logs(folder);
+    remove_truncated_logs(folder);
     g_autofree char *configuration = g_build_filename(folder, CONFIGURATION, NULL);
     return write_configuration(configuration, folder, port, session_timeout, error);
 }

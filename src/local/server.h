@@ -1,17 +1,19 @@
-/* What the private ZooKeeper needs: Java, a configuration and a secret. */
+/* The private ZooKeeper's command lines, configuration, data folder and secret. */
 #pragma once
 
 #include "topofs/base/error.h"
 #include "topofs/base/settings.h"
 
-/* It listens before it serves, and can leave a client that comes in between hanging. */
+/* Whether ZooKeeper serves yet. It listens earlier, and a client that connects then can hang. */
 bool server_answers(int port);
 
-/* The command line of a server whose configuration and data are in `folder`. */
+/* Returns the command line of a server whose configuration and data are in `folder`. */
 GPtrArray *server_command(const char *folder, GError **error);
-/* Before each start: writes the configuration, and clears away what would stop the start. */
+/*
+ * Call this before each start. It writes the configuration, and deletes logs that would block it.
+ */
 bool server_prepare(const char *folder, int port, msec session_timeout, GError **error);
-/* Deletes old snapshots and their logs, given one more word: how many to keep. */
+/* Returns the command that deletes old snapshots and their logs. Append how many to keep. */
 GPtrArray *server_purge_command(const char *java, const char *folder);
 int server_count_snapshots(const char *folder);
 

@@ -18,10 +18,10 @@ enum {
     LONGEST_LINE = 4 * KIB
 };
 
-void service_init(struct service *service, const char *name, GPtrArray *argv, int lock)
+void subprocess_init(struct subprocess *subprocess, const char *name, GPtrArray *argv, int lock)
 {
     g_ptr_array_add(argv, NULL);
-    *service = (struct service){
+    *subprocess = (struct subprocess){
         .name = name,
         .argv = argv,
         .lock = lock,
@@ -30,69 +30,70 @@ void service_init(struct service *service, const char *name, GPtrArray *argv, in
     };
 }
 
-void service_clear(struct service *service)
+void subprocess_clear(struct subprocess *subprocess)
 {
-    service_stop(service, SIGKILL);
-    g_ptr_array_unref(service->argv);
-    g_string_free(service->line, true);
-    g_free(service->last_line);
+    subprocess_stop(subprocess, SIGKILL);
+    g_ptr_array_unref(subprocess->argv);
+    g_string_free(subprocess->line, true);
+    g_free(subprocess->last_line);
 }
 
-/* At once after a long run, and later each time that it ends early. */
-static void plan_next_start(struct service *service)
+/* After a long run it restarts at once. After each short run the delay doubles. */
+static void plan_next_start(struct subprocess *subprocess)
 {
     msec now = clock_steady();
-    if (now - service->started > LONGEST_DELAY)
-        service->delay = 0;
-    service->start_due = now + service->delay;
-    service->delay = CLAMP(2 * service->delay, SHORTEST_DELAY, LONGEST_DELAY);
+    if (now - subprocess->started > LONGEST_DELAY)
+        subprocess->delay = 0;
+    subprocess->start_due = now + subprocess->delay;
+    subprocess->delay = CLAMP(2 * subprocess->delay, SHORTEST_DELAY, LONGEST_DELAY);
 }
 
-void service_postpone(struct service *service)
+void subprocess_postpone(struct subprocess *subprocess)
 {
-    service->started = clock_steady();
-    plan_next_start(service);
+    subprocess->started = clock_steady();
+    plan_next_start(subprocess);
 }
 
-static pid_t spawn_with_output(struct service *service, GError **error)
+static pid_t spawn_with_output(struct subprocess *subprocess, GError **error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) {
-        fail_errno(error, "cannot start %s", service->name);
+        fail_errno(error, "cannot start %s", subprocess->name);
         return -1;
     }
     AUTO_CLOSE int writer = ends[1];
-    service->output = ends[0];
-    /* Our readiness is ours to announce. */
+    subprocess->output = ends[0];
+    /* Only the mount tells systemd that it is ready. */
     g_auto(GStrv) environment = g_environ_unsetenv(g_get_environ(), "NOTIFY_SOCKET");
     const struct spawn spawn = {
-        .program = service->argv->pdata[0],
-        .argv = (char **)service->argv->pdata,
+        .program = subprocess->argv->pdata[0],
+        .argv = (char **)subprocess->argv->pdata,
         .environment = environment,
         .output = writer,
-        .passed = { service->lock },
+        .passed = { subprocess->lock },
         .passed_count = 1,
         .dies_with_caller = true,
     };
     return process_spawn(&spawn, error);
 }
 
-bool service_start(struct service *service, GError **error)
+bool subprocess_start(struct subprocess *subprocess, GError **error)
 {
-    g_clear_pointer(&service->last_line, g_free);
-    service->started = clock_steady();
-    pid_t pid = spawn_with_output(service, error);
+    g_assert(!subprocess->pid);
+    g_clear_pointer(&subprocess->last_line, g_free);
+    subprocess->started = clock_steady();
+    pid_t pid = spawn_with_output(subprocess, error);
     if (pid < 0) {
-        files_close(&service->output);
-        plan_next_start(service);
+        files_close(&subprocess->output);
+        plan_next_start(subprocess);
         return false;
     }
-    service->pid = pid;
+    subprocess->pid = pid;
     return true;
 }
 
-/* The supervisor's lines keep their level. Anything else is a complaint of Java's or a crash. */
-static void relay_line(struct service *service)
+/* The supervisor's lines keep their log level. Any other line is from Java or a crash. */
+static void log_line(struct subprocess *subprocess)
 {
     static const struct {
         const char *prefix;
@@ -104,75 +105,77 @@ static void relay_line(struct service *service)
         { "", log_warning },
     };
     size_t level = 0;
-    while (!g_str_has_prefix(service->line->str, levels[level].prefix))
+    while (!g_str_has_prefix(subprocess->line->str, levels[level].prefix))
         level++;
-    const char *text = service->line->str + strlen(levels[level].prefix);
+    const char *text = subprocess->line->str + strlen(levels[level].prefix);
     if (text[0]) {
-        if (!service->quiet)
-            levels[level].log("%s: %s", service->name, text);
-        g_free(service->last_line);
-        service->last_line = g_strdup(text);
+        if (!subprocess->quiet)
+            levels[level].log("%s: %s", subprocess->name, text);
+        g_free(subprocess->last_line);
+        subprocess->last_line = g_strdup(text);
     }
-    g_string_truncate(service->line, 0);
+    g_string_truncate(subprocess->line, 0);
 }
 
-static bool reap(struct service *service, GError **error)
+static bool reap(struct subprocess *subprocess, GError **error)
 {
-    relay_line(service);
-    files_close(&service->output);
+    log_line(subprocess);
+    files_close(&subprocess->output);
     int status = 0;
-    while (waitpid(service->pid, &status, 0) < 0 && errno == EINTR)
+    while (waitpid(subprocess->pid, &status, 0) < 0 && errno == EINTR)
         continue;
-    service->pid = 0;
-    plan_next_start(service);
+    subprocess->pid = 0;
+    plan_next_start(subprocess);
     if (WIFSIGNALED(status))
-        return fail(error, FAULT_SYSTEM, "the private %s was killed by signal %d", service->name,
+        return fail(error, FAULT_SYSTEM, "the private %s was killed by signal %d", subprocess->name,
                     WTERMSIG(status));
-    return status == 0 ||
-           fail(error, FAULT_SYSTEM, "the private %s exited with status %d: %s", service->name,
-                WEXITSTATUS(status), service->last_line ? service->last_line : "it said nothing");
+    return status == 0 || fail(error, FAULT_SYSTEM, "the private %s exited with status %d: %s",
+                               subprocess->name, WEXITSTATUS(status),
+                               subprocess->last_line ? subprocess->last_line : "it said nothing");
 }
 
-bool service_read(struct service *service, GError **error)
+bool subprocess_read(struct subprocess *subprocess, GError **error)
 {
     char chunk[LONGEST_LINE];
-    ssize_t length = read(service->output, chunk, sizeof chunk);
+    ssize_t length = read(subprocess->output, chunk, sizeof chunk);
     if (length == 0)
-        return reap(service, error);
+        return reap(subprocess, error);
     for (ssize_t i = 0; i < length; i++) {
         if (chunk[i] != '\n')
-            g_string_append_c(service->line, chunk[i]);
-        if (chunk[i] == '\n' || service->line->len >= LONGEST_LINE)
-            relay_line(service);
+            g_string_append_c(subprocess->line, chunk[i]);
+        if (chunk[i] == '\n' || subprocess->line->len >= LONGEST_LINE)
+            log_line(subprocess);
     }
     return true;
 }
 
-static bool await_end(struct service *service, GError **error)
+static bool await_end(struct subprocess *subprocess, GError **error)
 {
-    while (service->pid) {
-        if (!service_read(service, error))
+    while (subprocess->pid) {
+        if (!subprocess_read(subprocess, error))
             return false;
     }
     return true;
 }
 
-bool service_stop(struct service *service, int number)
+bool subprocess_stop(struct subprocess *subprocess, int number)
 {
-    if (!service->pid)
+    if (!subprocess->pid)
         return false;
-    /* First: a late one would cancel the stop for which a sanitizer's check at exit waits. */
-    kill(service->pid, SIGCONT);
-    kill(service->pid, number);
-    return await_end(service, NULL);
+    /*
+     * SIGCONT goes first. Sent later, it would cancel the stop that a sanitizer waits for at exit.
+     */
+    kill(subprocess->pid, SIGCONT);
+    kill(subprocess->pid, number);
+    return await_end(subprocess, NULL);
 }
 
-bool service_run(struct service *service, const char *option, GError **error)
+bool subprocess_run(struct subprocess *subprocess, const char *option, GError **error)
 {
-    guint last = service->argv->len - 1;
-    g_ptr_array_insert(service->argv, (int)last, g_strdup(option));
-    bool ok = service_start(service, error) && await_end(service, error);
-    g_ptr_array_remove_index(service->argv, last);
-    service->delay = 0;
+    guint last = subprocess->argv->len - 1;
+    g_ptr_array_insert(subprocess->argv, (int)last, g_strdup(option));
+    bool ok = subprocess_start(subprocess, error) && await_end(subprocess, error);
+    g_ptr_array_remove_index(subprocess->argv, last);
+    subprocess->delay = 0;
     return ok;
 }

@@ -1,3 +1,4 @@
+/* Makes and frees the records of model.h, and names the values of its enums. */
 #include "topofs/model/model.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Makes and frees the updates of backend.h. */
 #include "topofs/model/backend.h"
 
 struct update *update_new(enum update_kind kind)

@@ -1,4 +1,7 @@
-/* The back end for an Apache Storm cluster: one thread that follows ZooKeeper and sends errands. */
+/*
+ * The back end for an Apache Storm cluster. Its one thread runs the follower, which reads
+ * ZooKeeper, and the command queue and the component lookup, which call Nimbus.
+ */
 #include "command_queue.h"
 #include "component_lookup.h"
 #include "topofs/base/thread.h"
@@ -15,7 +18,7 @@ enum storm_message_kind {
 struct storm_message {
     enum storm_message_kind kind;
     enum zk_notice notice;
-    char *path; /* of a notice: NULL if the connection has come or gone */
+    char *path; /* of a notice; NULL if the notice is about the connection */
     uint64_t call_id;
     struct command *command;
     msec deadline;
@@ -27,16 +30,16 @@ struct storm_backend {
     struct zk *zk;
     pthread_t thread;
 
-    /* The rest is the thread's. */
+    /* Only the back end's thread uses the rest. */
     struct storm_mirror *mirror;
     struct storm_follower follower;
     struct command_queue queue;
     struct component_lookup lookup;
     bool stopping;
-    bool connected;      /* by the last notice, which the session runs ahead of */
+    bool connected;      /* by the last notice; zk_session can be ahead of this */
     char *stale_reason;  /* why the mirror is not current, or NULL */
-    msec next_load;      /* while there is trouble */
-    char *posted_leader; /* in the last link */
+    msec next_load;      /* when to try again, while the mirror is stale */
+    char *posted_leader; /* these three are what the last link update said */
     char *posted_stale_reason;
     bool posted_loading;
 };
@@ -73,8 +76,8 @@ static void take_notice(struct storm_backend *backend, const struct storm_messag
         storm_follower_notice(&backend->follower, message->path);
     } else {
         backend->connected = message->notice == ZK_CONNECTED;
-        mark_disconnected(
-            backend); /* even a new connection is of no use until it has been loaded */
+        /* Even with a new connection, the mirror is stale until it has been loaded. */
+        mark_disconnected(backend);
     }
     backend->next_load = 0;
 }
@@ -137,7 +140,7 @@ static void post_link(struct storm_backend *backend, bool loading)
 
 static bool load(struct storm_backend *backend, GError **error)
 {
-    /* A load ahead of its connection's notice would be followed by a resync of nothing. */
+    /* Wait for the connection's notice. After a load, it would cause a needless resync. */
     if (!backend->connected || zk_session(backend->zk) == 0)
         return fail(error, FAULT_UNAVAILABLE, "%s", zk_result_text(ZK_AWAY));
     if (backend->mirror->published)
@@ -158,7 +161,7 @@ static const char *outage_of(const struct storm_backend *backend)
     return backend->mirror->leader ? NULL : "no Nimbus leads";
 }
 
-/* Does what is due, and gives the time by which to come back. */
+/* Returns when it must be called again. */
 static msec do_due_work(struct storm_backend *backend)
 {
     msec due = zk_maintain(backend->zk);
@@ -257,7 +260,7 @@ static void post_cancel(struct backend *handle, uint64_t call_id)
     post(backend_of(handle), (struct storm_message){ .kind = MESSAGE_CANCEL, .call_id = call_id });
 }
 
-/* Workers report once a minute, and a new Nimbus takes 20 s to lead. */
+/* Storm's workers write a heartbeat once a minute, and a new Nimbus takes 20 s to lead. */
 static const char *const presets[] = { "heartbeat-timeout=180", "command-timeout=30", NULL };
 
 const struct backend_kind storm_backend = {

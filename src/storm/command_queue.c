@@ -14,7 +14,7 @@ struct queued_command {
     struct storm_own_command own_command;
     msec deadline;
     bool canceled;
-    struct nimbus_call *call; /* NULL while it waits its turn */
+    struct nimbus_call *call; /* NULL until the command's turn comes */
     bool call_finished;
 };
 
@@ -96,7 +96,7 @@ static void answer(struct command_queue *queue, struct queued_command *queued, e
     queued_command_free(queued);
 }
 
-/* "removal in 30s", or NULL if the topology waits for nothing. */
+/* Returns a text such as "removal in 30s", or NULL if the topology waits for nothing. */
 static char *describe_wait(const struct command_queue *queue, const struct storm_topology *topology)
 {
     if (!topology || topology->due == UNKNOWN)
@@ -121,7 +121,7 @@ static char *describe_success(const struct command_queue *queue,
     return g_strdup_printf("%s %s", unchanged ? "already" : "now", status_names[topology->status]);
 }
 
-/* `current` says whether the mirror has been read since the errand returned. */
+/* `current` says whether we have read the topology again since the call finished. */
 static void answer_with_result(struct command_queue *queue, struct queued_command *queued,
                                bool current)
 {
@@ -170,12 +170,15 @@ static void refuse_unknown(struct command_queue *queue, struct queued_command *q
     answer(queue, queued, FAULT_NOT_FOUND, message);
 }
 
-/* Binds the command to an id, and sends it once its topology has no earlier one under way. */
+/*
+ * Binds the command to a topology's id. Its call starts once no earlier call for that topology is
+ * running.
+ */
 static bool dispatch(struct command_queue *queue, struct queued_command *queued, GError **error)
 {
     struct command *command = queued->own_command.command;
     const struct storm_mirror *mirror = queue->follower->mirror;
-    /* It may have been submitted a moment ago. */
+    /* The topology may have been submitted a moment ago. */
     if (!g_hash_table_contains(mirror->by_name, command->name) &&
         !storm_follower_catch_up(queue->follower, NULL, error))
         return false;
@@ -184,6 +187,7 @@ static bool dispatch(struct command_queue *queue, struct queued_command *queued,
         refuse_unknown(queue, queued, topology);
         return true;
     }
+    /* Nimbus takes a name, so it may pick either of two topologies that share one. */
     if (storm_topology_has_namesake(mirror, topology)) {
         answer(queue, queued, FAULT_SYSTEM,
                "two topologies have this name, and Nimbus may take either: see index, and use the "
@@ -196,7 +200,7 @@ static bool dispatch(struct command_queue *queue, struct queued_command *queued,
     if (!topology->own_command && queue->running_calls < MAX_RUNNING_CALLS) {
         topology->own_command = &queued->own_command;
         queue->running_calls++;
-        /* `hopeless` is a turn behind, and the leader may have come back in this one. */
+        /* outage_deadline is from the previous pass, and a leader may have come back since. */
         bool may_wait = mirror->leader || clock_steady() < queue->outage_deadline;
         msec deadline = may_wait ? queued->deadline : queue->outage_deadline;
         queued->call = nimbus_call_start(queue->follower->zk, topology->id, &queued->own_command,
@@ -239,7 +243,7 @@ msec command_queue_expire(struct command_queue *queue, const char *outage)
         next = link->next;
         struct queued_command *queued = link->data;
         if (queued->call && !queued->call_finished)
-            continue; /* the errand keeps the deadline */
+            continue; /* the call's thread enforces the deadline */
         msec deadline = MIN(queued->deadline, queue->outage_deadline);
         bool waits = !queued->canceled && now < deadline;
         if (waits && !(queued->call && queued->call->error))

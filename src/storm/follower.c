@@ -17,10 +17,13 @@
 #define LAST_ERROR "-last-error"
 
 enum {
-    /* At a reconnect all watches go in one packet, and past 1 MB the client never gets back. */
+    /*
+     * On a reconnect the client sends all its watches in one packet. If that is over 1 MB, it never
+     * gets back in.
+     */
     WATCH_BYTES = 768 * KIB,
     WATCH_OVERHEAD = sizeof "/" ASSIGNMENTS "/" + 4,
-    /* Topologies polled in one step: few, so that a notice never waits long. */
+    /* How many topologies one step polls. It is few, so that a notice never waits long. */
     POLL_BATCH = 8,
 };
 
@@ -75,7 +78,7 @@ static GPtrArray *texts_new(void)
 static bool get_all(const struct storm_follower *follower, const GPtrArray *paths, bool watch,
                     GArray **nodes, GError **error)
 {
-    /* A node that is closed to us is for its reader to report. */
+    /* If one node is denied to us, the code that decodes that node reports it. */
     enum zk_result result = zk_get_many(follower->zk, paths, watch, nodes);
     return check(follower, result == ZK_DENIED ? ZK_OK : result, "", error);
 }
@@ -100,7 +103,7 @@ static size_t watch_cost(const struct storm_follower *follower, const char *id)
     return 2 * (strlen(strchr(zk_source(follower->zk), '/')) + WATCH_OVERHEAD + strlen(id));
 }
 
-/* Whether this topology has watches, or can be given them. If not, it is polled. */
+/* Returns whether this topology has watches or can be given them. If not, we poll it. */
 static bool reserve_watch(struct storm_follower *follower, const char *id)
 {
     if (g_hash_table_contains(follower->watched, id))
@@ -169,11 +172,11 @@ static bool take_leader(struct storm_follower *follower, G_GNUC_UNUSED const GPt
     if (damage)
         g_ptr_array_add(follower->mirror->warnings, g_strdup(damage->message));
     if (storm_mirror_set_leader(follower->mirror, leader))
-        follower->next_poll = 0; /* it may tell the components that the last one did not */
+        follower->next_poll = 0; /* the new leader may name components that the last did not */
     return true;
 }
 
-/* Each rewrites its node every 5 s, so these are polled. */
+/* Each supervisor rewrites its node every 5 s, so we poll these nodes and do not watch them. */
 static bool take_supervisors(struct storm_follower *follower, const GPtrArray *ids, GError **error)
 {
     g_autoptr(GPtrArray) paths = paths_under(SUPERVISORS, ids);
@@ -184,7 +187,7 @@ static bool take_supervisors(struct storm_follower *follower, const GPtrArray *i
     return true;
 }
 
-/* Removals come first, since a name may have been used again. */
+/* Removes topologies before any new one is read, since a new one may have the same name. */
 static bool take_bases(struct storm_follower *follower, const GPtrArray *ids,
                        G_GNUC_UNUSED GError **error)
 {
@@ -203,7 +206,7 @@ static bool take_bases(struct storm_follower *follower, const GPtrArray *ids,
     return true;
 }
 
-/* An assignment that was absent has no watch of its own. */
+/* zk_get_many sets no watch on an absent node, so a new assignment shows only in this folder. */
 static bool take_assignments(struct storm_follower *follower, const GPtrArray *ids,
                              G_GNUC_UNUSED GError **error)
 {
@@ -227,7 +230,7 @@ static const struct folder_def {
     [FOLDER_ASSIGNMENTS] = { ASSIGNMENTS, take_assignments, false },
 };
 
-/* A folder that is absent is watched for, since the lock's goes whenever it is empty. */
+/* Watches for an absent folder to appear, since the lock's folder goes whenever it is empty. */
 static enum zk_result list_and_watch(struct zk *zk, const char *path, GPtrArray **names)
 {
     enum zk_result result;
@@ -296,7 +299,7 @@ static bool read_heartbeats(struct storm_follower *follower, struct storm_topolo
     return true;
 }
 
-/* The paths in a folder of errors. One that is absent or closed to us has none. */
+/* Returns the paths in a folder of errors. A folder that is absent or denied to us has none. */
 static GPtrArray *list_errors(const struct storm_follower *follower, const char *folder,
                               GError **error)
 {
@@ -326,7 +329,7 @@ static bool read_component_errors(struct storm_follower *follower, struct storm_
     return true;
 }
 
-/* A component may itself be called "x-last-error". A folder's node holds a byte at most. */
+/* A component may itself be called "x-last-error". Its folder's node has at most a byte of data. */
 static bool is_last_error(const char *path, const struct zk_node *node)
 {
     return g_str_has_suffix(path, LAST_ERROR) && !(node->data && g_bytes_get_size(node->data) <= 1);

@@ -6,7 +6,7 @@ enum {
     SEQUENCE_DIGITS = 10
 };
 
-/* A claim's name starts with a random id, so only its end tells its place in the queue. */
+/* A lock node's name starts with a random id, so only its end gives its place in the queue. */
 static const char *sequence_of(const char *lock_node)
 {
     size_t length = strlen(lock_node);

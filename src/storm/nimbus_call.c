@@ -8,7 +8,10 @@
 #define LAST_TRY_MARGIN (2 * SECOND)
 #define LEADER_CHECK_PERIOD (SECOND / 2)
 
-/* FAULT_UNAVAILABLE always means that nothing was done, so it alone is ever tried again. */
+/*
+ * In this file FAULT_UNAVAILABLE always means that Nimbus did nothing. It is the only fault after
+ * which we try again, so no command runs twice.
+ */
 
 struct call_attempt {
     struct nimbus_call *call;
@@ -43,13 +46,13 @@ static struct nimbus_socket *connect_to_port(const struct call_attempt *attempt,
                                  call->deadline, error);
 }
 
-/* For a Nimbus whose plain port has failed. One that serves only TLS still names both. */
+/* Called when the plain port has failed. A Nimbus that serves only TLS still lists both ports. */
 static bool serves_only_tls(const struct call_attempt *attempt)
 {
     const struct storm_leader *leader = attempt->leader;
     SCOPED(nimbus_socket) *tls =
         leader->tls_port ? connect_to_port(attempt, leader->tls_port, NULL) : NULL;
-    /* It may have opened both since. */
+    /* Nimbus may have been starting, and have opened both ports since. */
     SCOPED(nimbus_socket) *plain = tls ? connect_to_port(attempt, leader->port, NULL) : NULL;
     return tls && !plain && !must_give_up(attempt->call);
 }
@@ -80,7 +83,7 @@ static bool leader_has_changed(const struct call_attempt *attempt)
            !storm_leader_equal(leader, attempt->leader);
 }
 
-/* A slow Nimbus has until the deadline, but a frozen one only until another takes over. */
+/* Waits for a slow Nimbus until the deadline, but for a frozen one only until another leads. */
 static struct nimbus_reply *await_reply(const struct call_attempt *attempt,
                                         const struct nimbus_request *request, GError **error)
 {
@@ -95,7 +98,7 @@ static struct nimbus_reply *await_reply(const struct call_attempt *attempt,
     return nimbus_socket_receive(attempt->nimbus, request, call->deadline, error);
 }
 
-/* A Nimbus behind SASL hangs up on a plain call without a word, but it answers a greeting. */
+/* A Nimbus behind SASL hangs up on a plain request, but it answers a SASL greeting. */
 static void explain_hang_up(struct nimbus_call *call, GError **error)
 {
     ATTEMPT attempt = { .call = call };
@@ -103,7 +106,7 @@ static void explain_hang_up(struct nimbus_call *call, GError **error)
     if (!connect_to_leader(&attempt, NULL) ||
         !nimbus_socket_send(attempt.nimbus, greeting, call->deadline, NULL))
         return;
-    /* To a plain Nimbus it is the start of a 16 MiB frame, and one may wait for the rest. */
+    /* A plain Nimbus takes the greeting for the start of a 16 MiB frame, and may wait for more. */
     nimbus_socket_shutdown(attempt.nimbus);
     g_autoptr(GError) answer = NULL;
     SCOPED(nimbus_reply) *reply = await_reply(&attempt, greeting, &answer);
@@ -113,7 +116,7 @@ static void explain_hang_up(struct nimbus_call *call, GError **error)
     }
 }
 
-/* For calls that change nothing. */
+/* Sends a request that changes nothing, and returns the reply. */
 static struct nimbus_reply *ask(const struct call_attempt *attempt,
                                 const struct nimbus_request *request, GError **error)
 {
@@ -140,7 +143,9 @@ static void fetch_components(struct nimbus_call *call)
         fail(&call->error, FAULT_DENIED, "Nimbus denies them (%s)", reply->message);
 }
 
-/* The topology's record as it is now, if that allows the command. */
+/*
+ * Reads the topology's current StormBase. Fails if it is gone, or if its status bars the command.
+ */
 static struct storm_base *read_allowing_base(const struct nimbus_call *call, int *version,
                                              GError **error)
 {
@@ -171,7 +176,7 @@ static struct storm_base *read_allowing_base(const struct nimbus_call *call, int
     return g_steal_pointer(&base);
 }
 
-/* Nimbus's own words mislead, so what ZooKeeper holds now decides what a refusal meant. */
+/* Nimbus's messages mislead, so we read ZooKeeper again to learn what a refusal meant. */
 static bool explain_refusal(const struct call_attempt *attempt, const struct nimbus_reply *reply,
                             int version_before, GError **error)
 {
@@ -215,7 +220,7 @@ static bool send_command(const struct call_attempt *attempt, const struct nimbus
 
 static bool try_command(struct nimbus_call *call, GError **error)
 {
-    /* What is wrong whether or not Nimbus is up is said first. */
+    /* First report what is wrong with the command whether or not Nimbus is up. */
     int version;
     SCOPED(storm_base) *base = read_allowing_base(call, &version, error);
     SCOPED(nimbus_request) *request =
@@ -224,10 +229,10 @@ static bool try_command(struct nimbus_call *call, GError **error)
     if (!request || !connect_to_leader(&attempt, error))
         return false;
 
-    /* A frozen Nimbus runs what is in its socket whenever it wakes: see that it is awake. */
+    /* A frozen Nimbus would run the command whenever it woke, so check that it answers now. */
     SCOPED(nimbus_request) *probe = nimbus_request_probe();
     SCOPED(nimbus_reply) *probe_reply = ask(&attempt, probe, error);
-    /* Nimbus takes a name, so see at the last moment that the name is still this topology's. */
+    /* Nimbus takes a name and no id, so check at the last moment that the topology still exists. */
     SCOPED(storm_base) *latest = probe_reply ? read_allowing_base(call, &version, error) : NULL;
     if (!latest)
         return false;
@@ -239,7 +244,9 @@ static bool try_command(struct nimbus_call *call, GError **error)
 
 static void deliver_command(struct nimbus_call *call)
 {
-    /* A try that the deadline cut short would turn a plain refusal into a doubt. */
+    /*
+     * Start no try just before the deadline: if it were cut short, the outcome would be in doubt.
+     */
     msec last_try = call->deadline - MIN(LAST_TRY_MARGIN, (call->deadline - clock_steady()) / 2);
     while (!try_command(call, &call->error) && fault_of(call->error) == FAULT_UNAVAILABLE) {
         mailbox_wait(call->cancel, MIN(call->deadline, clock_steady() + RETRY_PAUSE));

@@ -14,7 +14,10 @@ enum {
     REPLY_BYTES = 32 * MIB
 };
 
-/* How a secured server starts its answer to a plain call. No frame under the limit starts so. */
+/*
+ * The first byte of a secured server's answer to a plain request. No frame within REPLY_BYTES
+ * starts with any of them.
+ */
 static const struct {
     uint8_t first_byte;
     const char *name;
@@ -29,7 +32,7 @@ struct nimbus_socket {
     int cancel_fd;
 };
 
-/* Sets errno to ETIMEDOUT if the socket is not ready, even on a recall. */
+/* Returns whether the socket is ready. If not, errno is ETIMEDOUT, even after a cancel. */
 static bool await(const struct nimbus_socket *nimbus, short events, msec deadline)
 {
     struct pollfd watched[] = { { nimbus->socket, events, 0 }, { nimbus->cancel_fd, POLLIN, 0 } };

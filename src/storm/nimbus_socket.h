@@ -1,4 +1,4 @@
-/* A connection to Nimbus, on which no wait lacks a deadline. One thread uses each. */
+/* A TCP connection to Nimbus. Every wait has a deadline. Only one thread uses a connection. */
 #pragma once
 
 #include "wire/rpc.h"
@@ -6,23 +6,23 @@
 struct nimbus_socket;
 
 /*
- * Every wait ends early once `recall_fd` is readable. A failure's message completes "Nimbus at
- * HOST ...", and its fault is FAULT_UNAVAILABLE, or FAULT_DENIED if Nimbus is secured.
+ * Every wait ends early once `cancel_fd` is readable. A failure's message continues the words
+ * "Nimbus at HOST". Its fault is FAULT_UNAVAILABLE, or FAULT_DENIED if Nimbus is secured.
  */
 struct nimbus_socket *nimbus_socket_connect(const char *host, int port, int cancel_fd,
                                             msec deadline, GError **error);
 void nimbus_socket_free(struct nimbus_socket *nimbus);
 DEFINE_SCOPED(nimbus_socket)
 
-/* Fails as the others do for a Nimbus that is behind `security`, such as "TLS". */
+/* Sets the error for a Nimbus that is secured with `security`, such as "TLS". Returns false. */
 bool nimbus_socket_fail_secured(const char *security, GError **error);
 
-/* A failure means that Nimbus lacks part of the call, and so cannot run it. */
+/* After a failure Nimbus lacks part of the request, and so cannot run it. */
 bool nimbus_socket_send(struct nimbus_socket *nimbus, const struct nimbus_request *request,
                         msec deadline, GError **error);
 /* Tells Nimbus that nothing more will come. Its reply can still be received. */
 void nimbus_socket_shutdown(struct nimbus_socket *nimbus);
-/* Whether a reply, or the connection's end, has come by then. */
+/* Returns whether a reply, or the end of the connection, has come by the deadline. */
 bool nimbus_socket_wait_readable(struct nimbus_socket *nimbus, msec deadline);
 struct nimbus_reply *nimbus_socket_receive(struct nimbus_socket *nimbus,
                                            const struct nimbus_request *request, msec deadline,

@@ -1,4 +1,6 @@
-/* The records that a mount shows, and the files of the cluster and of its supervisors. */
+/*
+ * Keeps the records that a mount shows, and renders the files of the cluster and its supervisors.
+ */
 #include "listing.h"
 
 #include "topofs/base/each.h"

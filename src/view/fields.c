@@ -2,7 +2,7 @@
 
 #include "topofs/base/text.h"
 
-/* Not printf, which would take most of the time that a large `index` or `metrics` needs. */
+/* printf would take most of the time that a large `index` or `metrics` needs. */
 void append_number(GString *out, int64_t number)
 {
     if (number < 0)

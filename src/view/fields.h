@@ -1,4 +1,4 @@
-/* A record as a list of fields, and the three ways to write one. */
+/* Writes a list of fields in one of three formats: logfmt, "key value" lines or JSON. */
 #pragma once
 
 #include "topofs/view/view.h"
@@ -13,7 +13,7 @@ enum view_field_kind {
     FIELD_TIME,
 };
 
-/* A NULL or empty text, and an UNKNOWN number, are absent. */
+/* A field is absent if its text is NULL or empty, or if its number is UNKNOWN. */
 struct view_field {
     const char *key;
     enum view_field_kind kind;
@@ -27,21 +27,21 @@ struct view_field {
 #define TENTHS(key, value) ((struct view_field){ key, FIELD_TENTHS, NULL, value })
 #define TIME(key, value) ((struct view_field){ key, FIELD_TIME, NULL, value })
 
-/* "key=value key=value", after a space unless it starts a line. The caller ends the line. */
+/* Appends "key=value key=value", after a space unless it starts a line. It adds no newline. */
 void fields_append(GString *out, const struct view_field *fields, size_t count);
-/* The same, and the end of the line. */
+/* Does the same, and ends the line. */
 void fields_logfmt(GString *out, const struct view_field *fields, size_t count);
-/* A line of "key value" for each. */
+/* Appends a "key value" line for each field. */
 void fields_lines(GString *out, const struct view_field *fields, size_t count);
 void fields_json(json_t *object, const struct view_field *fields, size_t count);
-/* What they add to the text of a JSON object, each with the ", " that joins it to another. */
+/* Returns how many bytes the fields add to a JSON object, counting a ", " for each. */
 size_t fields_json_length(const struct view_field *fields, size_t count);
 
-/* ASCII, because some characters beyond it control a terminal. */
+/* JSON is written in ASCII, because some other characters control a terminal. */
 #define JSON_STYLE JSON_ENSURE_ASCII
 
-/* In decimal, or "-" for UNKNOWN. */
+/* Appends the number in decimal, or "-" for UNKNOWN. */
 void append_number(GString *out, int64_t number);
 size_t number_length(int64_t number);
-/* The time from `then` to `now`: never negative, and UNKNOWN if `then` is. */
+/* Returns the time from `then` to `now`, which is never negative. It is UNKNOWN if `then` is. */
 msec elapsed(msec then, msec now);

@@ -1,4 +1,4 @@
-/* `index` and `index.json`. */
+/* Renders `index` and `index.json`. */
 #include "listing.h"
 
 #include "topofs/base/text.h"
@@ -13,7 +13,7 @@ enum column {
 
 static const char *const headings[INDEX_PADDED_COLUMNS] = { "NAME", "STATUS", "HEALTH", "WORKERS" };
 
-/* For any cell but a topology's WORKERS. */
+/* Returns the text of any cell except a topology's WORKERS. */
 static const char *cell_word(const struct view *view, size_t column)
 {
     if (!view->topology)

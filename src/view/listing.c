@@ -1,10 +1,11 @@
+/* Walks a listing over all topologies. index.c and metrics.c supply the formats. */
 #include "listing.h"
 
 #include "topofs/base/each.h"
 
 struct listing {
     const struct listing_format *format;
-    struct view_cluster cluster; /* no more than rows need: whether it was connected */
+    struct view_cluster cluster; /* only link.connected is set, as rows need no more */
     GPtrArray *topologies;       /* of struct shared_topology, by name */
     struct listing_row row;
 };
@@ -74,7 +75,7 @@ void listing_free(struct listing *listing)
 
 void listing_excerpt(GString *out, const struct listing_format *format, const struct view *view)
 {
-    /* As a second row, since a first one may carry a heading. */
+    /* Render it as a second row, since a first row may have a heading. */
     struct listing_row row = { .view = *view, .number = 1 };
     if (!view->topology) {
         format->head(out, &row);

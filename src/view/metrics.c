@@ -1,4 +1,4 @@
-/* `metrics`, in Prometheus's text format. */
+/* Renders `metrics`, in Prometheus's text format. */
 #include "listing.h"
 
 #include "topofs/base/limits.h"
@@ -32,14 +32,14 @@ struct metric_family {
 
 #define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-static void describe(GString *out, const struct metric_family *family)
+static void append_description(GString *out, const struct metric_family *family)
 {
     g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", family->name, family->help,
                            family->name, family->type);
 }
 
 /* `labels` is key, value, key, value... No value needs escaping: each is a name or a keyword. */
-static void sample(GString *out, const char *name, const char *const *labels, int64_t value)
+static void append_sample(GString *out, const char *name, const char *const *labels, int64_t value)
 {
     if (value == UNKNOWN)
         return;
@@ -56,63 +56,64 @@ static void sample(GString *out, const char *name, const char *const *labels, in
     g_string_append_c(out, '\n');
 }
 
-static void gauge(GString *out, const char *name, const char *help, int64_t value)
+static void append_gauge(GString *out, const char *name, const char *help, int64_t value)
 {
-    describe(out, &(struct metric_family){ name, "gauge", help });
-    sample(out, name, NULL, value);
+    append_description(out, &(struct metric_family){ name, "gauge", help });
+    append_sample(out, name, NULL, value);
 }
 
 static void append_supervisors(GString *out, const struct view_totals *totals)
 {
     static const struct metric_family family = { "topofs_supervisors", "gauge",
                                                  "Supervisors by status." };
-    describe(out, &family);
+    append_description(out, &family);
     for (int status = 0; status < SUPERVISOR_STATUS_COUNT; status++)
-        sample(out, family.name, LABELS("status", supervisor_status_names[status]),
-               totals->supervisors[status]);
-    gauge(out, "topofs_slots", "Slots of the supervisors that are not lost.", totals->slots);
-    gauge(out, "topofs_slots_free", "Slots that can take a new worker.", totals->slots_free);
+        append_sample(out, family.name, LABELS("status", supervisor_status_names[status]),
+                      totals->supervisors[status]);
+    append_gauge(out, "topofs_slots", "Slots of the supervisors that are not lost.", totals->slots);
+    append_gauge(out, "topofs_slots_free", "Slots that can take a new worker.", totals->slots_free);
 }
 
 static void append_commands(GString *out, const struct view_counters *counters)
 {
     static const struct metric_family family = { "topofs_commands_total", "counter",
                                                  "Commands written to this mount." };
-    describe(out, &family);
+    append_description(out, &family);
     for (int verb = 0; verb <= VERB_COUNT; verb++) {
         const char *name = verb < VERB_COUNT ? verb_name((enum verb)verb) : "unparsed";
         for (int fault = 0; fault < FAULT_COUNT; fault++) {
             const char *outcome = fault == FAULT_NONE ? "ok" : fault_name((enum fault)fault);
             if (counters->commands[verb][fault] > 0)
-                sample(out, family.name, LABELS("verb", name, "outcome", outcome),
-                       counters->commands[verb][fault]);
+                append_sample(out, family.name, LABELS("verb", name, "outcome", outcome),
+                              counters->commands[verb][fault]);
         }
     }
 }
 
 static void append_commits(GString *out, const struct view_counters *counters)
 {
-    describe(out,
-             &(struct metric_family){ "topofs_commit_seconds", "histogram",
+    append_description(
+        out, &(struct metric_family){ "topofs_commit_seconds", "histogram",
                                       "Time that this mount took to commit a change as leader." });
     for (size_t i = 0; i < G_N_ELEMENTS(buckets); i++)
-        sample(out, "topofs_commit_seconds_bucket", LABELS("le", buckets[i].label),
-               counters->commits_within[i]);
-    sample(out, "topofs_commit_seconds_bucket", LABELS("le", "+Inf"), counters->commits);
+        append_sample(out, "topofs_commit_seconds_bucket", LABELS("le", buckets[i].label),
+                      counters->commits_within[i]);
+    append_sample(out, "topofs_commit_seconds_bucket", LABELS("le", "+Inf"), counters->commits);
     g_string_append_printf(out, "topofs_commit_seconds_sum %" PRId64 ".%06" PRId64 "\n",
                            counters->commit_micros / G_USEC_PER_SEC,
                            counters->commit_micros % G_USEC_PER_SEC);
-    sample(out, "topofs_commit_seconds_count", NULL, counters->commits);
+    append_sample(out, "topofs_commit_seconds_count", NULL, counters->commits);
 }
 
 static void metrics_head(GString *out, const struct listing_row *row)
 {
     const struct view_cluster *cluster = row->view.cluster;
     const struct link *link = &cluster->link;
-    gauge(out, "topofs_connected", "Whether this mount follows ZooKeeper.", link->connected);
-    gauge(out, "topofs_leader", "Whether this mount leads.", link->role == ROLE_LEADER);
-    gauge(out, "topofs_has_leader", "Whether the cluster has a leader.", link->leader != NULL);
-    gauge(out, "topofs_topologies", "Topologies.", g_tree_nnodes(cluster->topologies));
+    append_gauge(out, "topofs_connected", "Whether this mount follows ZooKeeper.", link->connected);
+    append_gauge(out, "topofs_leader", "Whether this mount leads.", link->role == ROLE_LEADER);
+    append_gauge(out, "topofs_has_leader", "Whether the cluster has a leader.",
+                 link->leader != NULL);
+    append_gauge(out, "topofs_topologies", "Topologies.", g_tree_nnodes(cluster->topologies));
     append_supervisors(out, &cluster->totals);
     append_commands(out, &cluster->counters);
     append_commits(out, &cluster->counters);
@@ -121,25 +122,29 @@ static void metrics_head(GString *out, const struct listing_row *row)
 static void status_samples(GString *out, const char *name, const struct view *view)
 {
     for (enum status status = 0; status < STATUS_COUNT; status++)
-        sample(out, name, LABELS("topology", view->topology->name, "status", status_names[status]),
-               status == view->topology->status);
+        append_sample(out, name,
+                      LABELS("topology", view->topology->name, "status", status_names[status]),
+                      status == view->topology->status);
 }
 
 static void health_samples(GString *out, const char *name, const struct view *view)
 {
     for (enum health health = 0; health < HEALTH_COUNT; health++)
-        sample(out, name, LABELS("topology", view->topology->name, "health", health_names[health]),
-               health == shown_health(view));
+        append_sample(out, name,
+                      LABELS("topology", view->topology->name, "health", health_names[health]),
+                      health == shown_health(view));
 }
 
 static void wanted_sample(GString *out, const char *name, const struct view *view)
 {
-    sample(out, name, LABELS("topology", view->topology->name), view->topology->workers_wanted);
+    append_sample(out, name, LABELS("topology", view->topology->name),
+                  view->topology->workers_wanted);
 }
 
 static void running_sample(GString *out, const char *name, const struct view *view)
 {
-    sample(out, name, LABELS("topology", view->topology->name), view->topology->workers_running);
+    append_sample(out, name, LABELS("topology", view->topology->name),
+                  view->topology->workers_running);
 }
 
 static void restarts_sample(GString *out, const char *name, const struct view *view)
@@ -147,7 +152,7 @@ static void restarts_sample(GString *out, const char *name, const struct view *v
     int64_t restarts = 0;
     EACH (const struct model_worker, worker, view->topology->workers)
         restarts += MAX(worker->restarts, 0);
-    sample(out, name, LABELS("topology", view->topology->name), restarts);
+    append_sample(out, name, LABELS("topology", view->topology->name), restarts);
 }
 
 static const struct topology_family {
@@ -158,7 +163,7 @@ static const struct topology_family {
     { { "topofs_topology_health", "gauge", "1 for the health that it has." }, health_samples },
     { { "topofs_workers_wanted", "gauge", "Workers that a topology asks for." }, wanted_sample },
     { { "topofs_workers_running", "gauge", "Workers of a topology that run." }, running_sample },
-    /* Not a counter: it falls when a worker is placed anew. */
+    /* This is no counter, since it falls when a worker is placed again. */
     { { "topofs_worker_restarts", "gauge", "Restarts of its present workers." }, restarts_sample },
 };
 
@@ -166,7 +171,7 @@ static void metrics_row(GString *out, const struct listing_row *row)
 {
     const struct topology_family *entry = &topology_families[row->pass];
     if (row->number == 0)
-        describe(out, &entry->family);
+        append_description(out, &entry->family);
     entry->samples(out, entry->family.name, &row->view);
 }
 
@@ -184,7 +189,7 @@ static size_t metrics_length(const struct shared_topology *shared, const struct 
         return shared->metrics_length;
     g_autoptr(GString) descriptions = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(topology_families); i++)
-        describe(descriptions, &topology_families[i].family);
+        append_description(descriptions, &topology_families[i].family);
     return descriptions->len + shared->metrics_length;
 }
 

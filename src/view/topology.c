@@ -1,4 +1,4 @@
-/* The files of one topology. */
+/* Renders the files of one topology. */
 #include "listing.h"
 
 #include "topofs/base/each.h"
@@ -90,7 +90,7 @@ void view_heartbeat(GString *out, const struct view *view)
     }
 }
 
-/* Rounded up, so that it reads 0 only once the wait is over. */
+/* Rounds up, so that the countdown reads 0 only once the wait is over. */
 static int64_t pending_seconds(const struct view *view)
 {
     const struct model_topology *topology = view->topology;
@@ -197,7 +197,10 @@ size_t topology_json_varying_length(const struct view *view)
     return length;
 }
 
-/* An object's braces are as long as the joint that its last field lacks, and so are a list's. */
+/*
+ * We count a ", " after every item. The last item has none, but the braces of its object, or the
+ * brackets of its list, take the same two bytes.
+ */
 size_t topology_json_length(const struct view *view)
 {
     const GPtrArray *workers = view->topology->workers;

@@ -1,3 +1,4 @@
+/* The reads and writes of zk.h. Each sends requests on the session, and waits for the replies. */
 #include "session.h"
 
 #include "topofs/base/text.h"
@@ -7,7 +8,7 @@ enum {
     WINDOW = 256,
 };
 
-#define THROTTLE_PATIENCE SECOND
+#define THROTTLE_TIMEOUT SECOND
 #define LONGEST_PAUSE (SECOND / 10)
 
 struct backoff {
@@ -15,13 +16,13 @@ struct backoff {
     msec deadline;
 };
 
-/* Whether to try again, which is safe: a request that was throttled has not run. Pauses first. */
+/* Pauses, and returns whether to try again. That is safe, since a throttled request has not run. */
 static bool backs_off(struct backoff *backoff, enum zk_result result)
 {
     if (result != ZK_THROTTLED)
         return false;
     if (backoff->pause == 0)
-        backoff->deadline = clock_steady() + THROTTLE_PATIENCE;
+        backoff->deadline = clock_steady() + THROTTLE_TIMEOUT;
     backoff->pause = CLAMP(2 * backoff->pause, 1, LONGEST_PAUSE);
     g_usleep((gulong)(backoff->pause * G_TIME_SPAN_MILLISECOND));
     return clock_steady() < backoff->deadline;
@@ -30,7 +31,10 @@ static bool backs_off(struct backoff *backoff, enum zk_result result)
 #define RETRY_THROTTLED(result, attempt) \
     for (struct backoff backoff = { 0 }; backs_off(&backoff, (result) = (attempt));)
 
-/* Not the library's chroot, with which a multi aborts and nothing above the root is in reach. */
+/*
+ * We add the root ourselves. With the library's chroot, a multi aborts the process, and no node
+ * above the root can be reached.
+ */
 static char *absolute_path(const struct zk *zk, const char *path)
 {
     if (path[0] == '/')
@@ -38,13 +42,13 @@ static char *absolute_path(const struct zk *zk, const char *path)
     return g_strconcat(zk->source.root, path[0] ? "/" : "", path, NULL);
 }
 
-/* No ACL is inherited, so every create names this one. */
+/* A node does not inherit its parent's ACL, so every create passes this one. */
 static struct ACL_vector *own_acl(const struct zk *zk)
 {
     return zk->secret ? &ZOO_CREATOR_ALL_ACL : &ZOO_OPEN_ACL_UNSAFE;
 }
 
-/* The library keeps its completions' context const. */
+/* The library passes a completion its context as const. */
 static struct zk_request *request_of(const void *context)
 {
     return (struct zk_request *)context;
@@ -92,11 +96,11 @@ static void on_exists(int code, const struct Stat *stat, const void *context)
     struct zk_request *request = request_of(context);
     if (zk_request_claim(request))
         *(bool *)request->reply = stat != NULL;
-    /* The watch is set in both cases. */
+    /* ZooKeeper sets the watch whether or not the node exists. */
     zk_request_finish(request, code == ZNONODE ? ZOK : code);
 }
 
-/* ZK_OK means that the node has come into being meanwhile. */
+/* Watches a node that was absent. ZK_OK means that it has been created meanwhile. */
 static enum zk_result watch_absent(struct zk_call *call, const char *path)
 {
     g_autofree char *absolute = absolute_path(call->zk, path);
@@ -170,7 +174,7 @@ enum zk_result zk_get_many(struct zk *zk, const GPtrArray *paths, bool watch, GA
         g_array_append_vals(*nodes, &(struct zk_node){ .result = ZK_AWAY }, 1);
 
     guint asked = get_each(zk, paths, watch, *nodes, ZK_AWAY, WINDOW);
-    /* Our own requests may be what overloads the server, so fewer go at once each time. */
+    /* Our own requests may be what overloads the server, so each round sends fewer at once. */
     struct backoff backoff = { 0 };
     for (unsigned window = WINDOW / 4; backs_off(&backoff, zk_result_of_many(*nodes));
          window = MAX(window / 4, 1)) {
@@ -258,7 +262,7 @@ static void multi_clear(struct multi *multi)
     g_ptr_array_unref(multi->paths);
 }
 
-/* False for a path with which zoo_amulti would abort the process. */
+/* Returns false for a path on which zoo_amulti would abort the process. */
 static bool multi_add(struct multi *multi, const struct zk *zk, const struct zk_op *op)
 {
     zoo_op_t *out = &multi->ops[multi->paths->len];
@@ -291,7 +295,7 @@ static void on_committed(int code, const void *context)
 {
     struct zk_request *request = request_of(context);
     if (zk_request_claim(request) && code != ZOK) {
-        /* The results read 0 before the operation that failed, and -2 after it. */
+        /* Each result is 0 before the operation that failed, and -2 after it. */
         size_t first = 0;
         while (first < request->op_count && request->op_results[first].err == ZOK)
             first++;
@@ -321,7 +325,7 @@ enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, s
         .ops = g_new0(zoo_op_t, count),
         .paths = g_ptr_array_new_with_free_func(g_free),
     };
-    /* The server answers too big a commit by dropping the connection, as if its reply were lost. */
+    /* The server drops the connection on too big a commit, which would look like a lost reply. */
     size_t index = 0;
     while (index < count && multi_add(&multi, zk, &ops[index]) && multi.bytes <= ZK_COMMIT_BYTES)
         index++;
@@ -338,7 +342,7 @@ enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, s
 
 static enum zk_result make_if_missing(struct zk *zk, const char *path)
 {
-    /* Look first: a create in a closed parent is denied even if the node is there. */
+    /* Read first: without rights on the parent, a create is denied even if the node exists. */
     ZK_NODE node;
     enum zk_result result = zk_get(zk, path, false, &node);
     if (result != ZK_NO_NODE)

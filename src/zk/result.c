@@ -1,4 +1,4 @@
-/* What ZooKeeper's return codes mean to us. The simulation uses this file too. */
+/* Maps ZooKeeper's return codes to enum zk_result. The simulation uses this file too. */
 #include "topofs/zk/zk.h"
 
 #define THREADED
@@ -46,7 +46,7 @@ enum zk_result zk_result_of(int code, bool is_write)
     case ZCLOSING:
         return is_write ? ZK_LOST : ZK_AWAY;
     default:
-        /* A server also reports an error that it met after it had applied the write. */
+        /* A server may report an error that it met after it had applied the write. */
         return is_write ? ZK_LOST : ZK_FAILED;
     }
 }

@@ -14,7 +14,7 @@ static char *watch_key(enum zk_watch watch, const char *path)
     return g_strdup_printf("%c%s", watch, path);
 }
 
-/* What the watch adds to the packet that restores them all: its path, after a length. */
+/* A watch's share of the packet that restores all watches: a length, and then its path. */
 static size_t watch_size(const char *key)
 {
     return sizeof(int32_t) + strlen(key + 1);
@@ -42,7 +42,9 @@ bool zk_call_begin(struct zk_call *call, struct zk *zk)
     pthread_cond_init(&call->progress, NULL);
     pthread_mutex_lock(&zk->lock);
     call->drops = zk->drops;
-    /* The library's state runs ahead of its notices, and zoo_amulti aborts once it has expired. */
+    /*
+     * The library's state changes before it tells us, and zoo_amulti aborts on an expired handle.
+     */
     return zk->session != 0 && zoo_state(zk->handle) == ZOO_CONNECTED_STATE;
 }
 
@@ -56,6 +58,7 @@ bool zk_call_wait(struct zk_call *call, unsigned unanswered)
 
 void zk_call_end(struct zk_call *call)
 {
+    g_assert(call->unanswered == 0);
     pthread_cond_destroy(&call->progress);
     pthread_mutex_unlock(&call->zk->lock);
 }
@@ -101,7 +104,7 @@ void zk_request_sent(struct zk_request *request, int code)
         *request->result = ZK_FAILED;
         request_free(request);
     } else if (code != ZOK) {
-        /* The handle is dead but may have queued the request, which is freed with it. */
+        /* The handle is dead, but it may have queued the request. end_session frees it. */
         release_caller(request);
     }
 }
@@ -123,7 +126,10 @@ void zk_request_finish(struct zk_request *request, int code)
     pthread_mutex_unlock(&zk->lock);
 }
 
-/* The library would hold a request that it took just too late until it had reconnected. */
+/*
+ * Wakes every waiting caller when the connection drops. The library would keep a request that it
+ * accepted just after the drop until it had reconnected.
+ */
 static void cut_off_calls(struct zk *zk)
 {
     zk->session = 0;
@@ -134,7 +140,7 @@ static void cut_off_calls(struct zk *zk)
 
 /* ---- The library's events ---- */
 
-/* Not straight after zookeeper_init: zoo_add_auth refuses a handle whose first try has failed. */
+/* We do this once connected, because zoo_add_auth refuses a handle whose first try has failed. */
 static bool authenticate(struct zk *zk)
 {
     if (zk->secret && !zk->authenticated)
@@ -161,10 +167,13 @@ static enum zk_notice on_connected(struct zk *zk)
 static enum zk_notice on_disconnected(struct zk *zk, int state)
 {
     cut_off_calls(zk);
-    /* The watches are restored in one packet: if the server refuses it, the library loops. */
-    bool hopeless = state == ZOO_EXPIRED_SESSION_STATE || zk->watch_bytes > ZK_COMMIT_BYTES;
-    /* No expiry is heard of while cut off, and a wiped server never takes an old session back. */
-    zk->renew_at = MIN(zk->renew_at, clock_steady() + (hopeless ? 0 : zk->timeout));
+    /* The library restores all watches in one packet, and loops if the server refuses it. */
+    bool unrecoverable = state == ZOO_EXPIRED_SESSION_STATE || zk->watch_bytes > ZK_COMMIT_BYTES;
+    /*
+     * We cannot hear of an expiry while disconnected, and a wiped server never takes an old session
+     * back. So we give the session up after its timeout.
+     */
+    zk->renew_at = MIN(zk->renew_at, clock_steady() + (unrecoverable ? 0 : zk->timeout));
     if (state == ZOO_AUTH_FAILED_STATE)
         log_warning("%s refuses digest authentication, which secret-file needs", zk->source.text);
     return ZK_DISCONNECTED;
@@ -226,7 +235,9 @@ static zhandle_t *new_handle(struct zk *zk, const char *addresses)
     return handle;
 }
 
-/* The library gets addresses, since while it is down it looks names up on each turn. */
+/*
+ * We resolve names ourselves, since a disconnected library looks them up on each turn of its loop.
+ */
 static void start_session(struct zk *zk)
 {
     g_autoptr(GError) error = NULL;
@@ -241,7 +252,7 @@ static void start_session(struct zk *zk)
     pthread_mutex_unlock(&zk->lock);
 }
 
-/* Called with the lock, which it gives up while the library's threads end: they may want it. */
+/* The caller holds the lock. We release it while the library's threads end, as they may need it. */
 static void end_session(struct zk *zk)
 {
     zhandle_t *handle = g_steal_pointer(&zk->handle);

@@ -134,7 +134,7 @@ char *zk_source_resolve(const struct zk_source *source, GError **error)
     return NULL;
 }
 
-/* The one line that is neither blank nor a comment, or NULL. */
+/* Returns the line that is neither blank nor a comment, or NULL unless there is exactly one. */
 static char *only_line(const char *text)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";

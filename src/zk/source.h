@@ -1,9 +1,9 @@
-/* Where an ensemble is, and the secret that opens it, as the operator wrote them. */
+/* Parses what the operator wrote: the ensemble's address, and the secret-file. */
 #pragma once
 
 #include "topofs/base/error.h"
 
-/* Both count in ZK_OP_OVERHEAD: every path carries the root, and every ACL the user. */
+/* ZK_OP_OVERHEAD allows for both, since every path contains the root and every ACL the user. */
 enum {
     ZK_ROOT_BYTES = 160,
     ZK_USER_BYTES = 64,
@@ -21,11 +21,13 @@ bool zk_source_parse(struct zk_source *source, const char *text, const char *def
                      GError **error);
 void zk_source_clear(struct zk_source *source);
 
-/* Every address of every host that resolves, as "address:port,...". Fails if there is none. */
+/*
+ * Returns all addresses of the hosts that resolve, as "address:port,...". Fails if there is none.
+ */
 char *zk_source_resolve(const struct zk_source *source, GError **error);
 
-/* Whether the client library would take this absolute path. */
+/* Whether the client library would accept this absolute path. */
 bool zk_path_is_valid(const char *path);
 
-/* The file's "user:password". No message repeats any of it. */
+/* Returns the file's "user:password". No error message quotes the file. */
 char *zk_secret_read(const char *path, GError **error);

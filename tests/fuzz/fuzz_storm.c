@@ -54,7 +54,7 @@ static void try_replies(GBytes *frame)
     }
 }
 
-/* So that what the decoders let through is also seen to do the mirror no harm. */
+/* Checks that what the decoders accept does the mirror no harm. */
 static void try_mirror(GBytes *bytes)
 {
     struct settings settings = { 0 };

@@ -10,7 +10,7 @@
 
 #define ID "web-1-1700000000"
 
-/* One topology of two tasks, whose first worker is the one that tests play with. */
+/* One topology of two tasks. The tests act on its first worker. */
 static struct world {
     struct settings settings;
     struct storm_mirror *mirror;
@@ -157,7 +157,7 @@ static void set_supervisor(bool present)
     storm_supervisors_put(world.mirror, ids, nodes);
 }
 
-/* Of a process that runs tasks 1 to `tasks`, on a host whose clock is years out. */
+/* The heartbeat of a process that runs tasks 1 to `tasks`, on a host whose clock is years out. */
 static void write_heartbeat(struct zk_node *node, int uptime, int tasks)
 {
     GByteArray *out = g_byte_array_new();
@@ -200,7 +200,7 @@ static void expect_health(enum health health, enum worker_state state, const cha
     g_assert_true(reason ? g_str_has_prefix(world.shown->reason, reason) : !world.shown->reason);
 }
 
-/* Since the last call. */
+/* Checks the events since the last call. */
 static void expect_events(const char *events)
 {
     g_assert_cmpstr(world.events->str, ==, events);
@@ -257,7 +257,7 @@ static void test_a_minute_of_silence_is_healthy(void)
     for (int uptime = 121; uptime < 1000; uptime += 60) {
         pass(59 * SECOND);
         poll_now();
-        heartbeat_after(1, uptime + uptime / 60 % 2 * 2); /* its start wavers */
+        heartbeat_after(1, uptime + uptime / 60 % 2 * 2); /* its start time varies */
     }
     expect_events("");
     g_assert_cmpint(worker()->restarts, ==, 0);
@@ -486,7 +486,7 @@ static void test_the_earliest_deadline_holds_until_a_new_leader(void)
     expect_events("kill>killed kill>killed kill>killed leader");
 }
 
-/* Runs Nimbus's `work` while a command of Alice's is under way. */
+/* Runs `work`, which plays Nimbus, while a command of Alice's is being sent. */
 static void during(const char *line, void (*work)(void))
 {
     SCOPED(command) *command =

@@ -91,7 +91,7 @@ static void test_assignments(void)
     g_assert_cmpstr(first, ==,
                     "[127.0.0.1:6700 __acker:1-1 my%20bolt:3-4 source:7-7]"
                     "[127.0.0.1:6701 __acker:2-2 my%20bolt:5-6]");
-    /* What Nimbus told before a rebalance names the executors after it too. */
+    /* The components that Nimbus named before a rebalance still apply after it. */
     g_autofree char *second = describe_assignment("rebalanced.assignment");
     g_assert_cmpstr(second, ==,
                     "[127.0.0.1:6700 __acker:1-1 __acker:2-2 my%20bolt:3-3 my%20bolt:4-4 "
@@ -308,7 +308,7 @@ static void test_damage_is_named(void)
                       FAULT_SYSTEM, "cut short");
 }
 
-/* Of zeros. */
+/* Compresses that many zeros. */
 static GBytes *gzip(size_t size)
 {
     g_autofree uint8_t *plain = g_malloc0(size);

@@ -1,9 +1,9 @@
 /*
- * The seam between the mount and a kind of cluster. The mount calls these from its loop, and none
- * but `stop` blocks. The back end answers with updates in a mailbox.
+ * The interface between the mount and a kind of cluster. The mount calls a back end from its loop,
+ * and only `stop` may block. The back end answers by posting updates to a mailbox.
  *
  * The mount is ready once it has had a reset and a link that is connected. A back end that cannot
- * get that far keeps trying, and says why in a link's `message`, or gives up with a fatal update.
+ * get that far either keeps trying, and says why in a link's `message`, or posts a fatal update.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #include "topofs/model/model.h"
 #include "topofs/spec/command.h"
 
-/* What a kind of cluster may lack, besides verbs. */
+/* The parts of the tree that a kind of cluster may lack. It may lack verbs too. */
 enum feature {
     FEATURE_SUBMIT = 1,   /* inbox/ and spec */
     FEATURE_VERSIONS = 2, /* versions, and the condition deployed */
@@ -22,9 +22,9 @@ enum feature {
 };
 
 enum update_kind {
-    UPDATE_RESET, /* every topology and supervisor: any other is gone. Its events are new ones */
-    UPDATE_DELTA, /* those that changed, whole. Removals come first, as a name may be used again */
-    UPDATE_BEATS, /* supervisors that were heard, with nothing new to say */
+    UPDATE_RESET, /* all topologies and supervisors: any other is gone. Its events are new */
+    UPDATE_DELTA, /* the whole records that changed. Apply removals first, as names are reused */
+    UPDATE_BEATS, /* supervisors that sent a heartbeat, and nothing new */
     UPDATE_LINK,
     UPDATE_DONE,  /* the one answer to a command or a log read, after the delta that it caused */
     UPDATE_FATAL, /* the mount cannot start, for the reason in `message` */
@@ -40,7 +40,7 @@ struct update {
     GPtrArray *gone_topologies;  /* names */
     GPtrArray *gone_supervisors; /* ids */
     GPtrArray *events;           /* of struct event, in order */
-    int64_t commit_micros;       /* what it took this mount to commit the delta, or UNKNOWN */
+    int64_t commit_micros;       /* how long this mount took to commit the delta, or UNKNOWN */
 
     GPtrArray *beats; /* ids */
     msec heard;
@@ -49,12 +49,12 @@ struct update {
 
     uint64_t call_id;
     enum fault fault;
-    char *message; /* "removal in 30s", or the cause and the mend; without the command */
+    char *message; /* "removal in 30s", or a failure's cause and remedy; omits the command */
     char *warning; /* about a command that was accepted, or NULL */
     GBytes *log;
 };
 
-/* With empty arrays. */
+/* The new update's arrays are empty, and not NULL. */
 struct update *update_new(enum update_kind kind);
 struct update *update_new_done(uint64_t call_id, enum fault fault, const char *message);
 void update_free(struct update *update);
@@ -66,12 +66,12 @@ struct log_request {
     const char *supervisor;
 };
 
-/* What it points to outlives the back end. */
+/* Everything that this points to must outlive the back end. */
 struct backend_config {
     const char *source;
     const struct settings *settings;
-    const char *mount_identity; /* the same for each daemon in turn at one mountpoint of one host */
-    bool owns_server;           /* the ZooKeeper is private: close all of it to others */
+    const char *mount_identity; /* the same for every daemon at one mountpoint of one host */
+    bool owns_server;           /* the ZooKeeper is private, so deny others access to all of it */
     struct mailbox *updates;
 };
 
@@ -83,20 +83,20 @@ struct backend_kind {
     unsigned verbs;
     unsigned features;
 
-    /* Starts threads. Fails only for what needs no network, such as a bad source. */
+    /* Starts the back end's threads. It fails only for local causes, such as a bad source. */
     struct backend *(*start)(const struct backend_config *config, GError **error);
-    /* Hands over and frees. Tickets that are still open get no answer. */
+    /* Gives up any leadership, and frees the back end. Calls still open get no answer. */
     void (*stop)(struct backend *backend);
 
-    /* The mount picks each ticket, and never the same twice. Takes the command. */
+    /* Takes ownership of the command. The mount picks each call_id, and never reuses one. */
     void (*command)(struct backend *backend, uint64_t call_id, struct command *command,
                     msec deadline);
     /* NULL without FEATURE_LOGS. */
     void (*read_log)(struct backend *backend, uint64_t call_id, const struct log_request *request,
                      msec deadline);
     /*
-     * Asks for an early answer: FAULT_INTERRUPTED if nothing was done. Any answer can be late while
-     * the network holds the back end, so the mount keeps deadlines of its own.
+     * Asks for an early answer, which is FAULT_INTERRUPTED if nothing was done. Any answer can be
+     * late while the back end waits for the network, so the mount keeps deadlines of its own.
      */
     void (*cancel)(struct backend *backend, uint64_t call_id);
 };

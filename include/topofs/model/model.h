@@ -1,10 +1,10 @@
 /*
- * What a mount shows, whichever back end it has. A back end builds these records and gives them
- * away, and nothing changes them afterwards but a supervisor's `heard`.
+ * The records that a mount shows, whichever back end it has. A back end builds them and hands them
+ * to the mount. After that nothing changes them, except for a supervisor's `heard`.
  *
  * Only a name, an id and a status are always known. An unknown text is NULL and an unknown number
  * is UNKNOWN, which is how the constructors leave them. Arrays are never NULL, and own their items.
- * A time is wall time if its comment says so, and otherwise on this host's steady clock.
+ * A time is on this host's steady clock, unless its comment says "wall".
  */
 #pragma once
 
@@ -71,7 +71,7 @@ enum role {
     ROLE_COUNT
 };
 
-/* The words for those, as files and records spell them. ROLLOUT_UNKNOWN's is NULL. */
+/* How files and records spell those values. The name of ROLLOUT_UNKNOWN is NULL. */
 extern const char *const status_names[STATUS_COUNT];
 extern const char *const health_names[HEALTH_COUNT];
 extern const char *const worker_state_names[WORKER_STATE_COUNT];
@@ -79,7 +79,7 @@ extern const char *const rollout_names[ROLLOUT_COUNT];
 extern const char *const supervisor_status_names[SUPERVISOR_STATUS_COUNT];
 extern const char *const role_names[ROLE_COUNT];
 
-/* The internal event that a topology in this status waits for, or NULL. */
+/* Returns the internal event that a topology in this status waits for, or NULL. */
 const char *status_pending_event(enum status status);
 
 struct model_worker {
@@ -93,10 +93,10 @@ struct model_worker {
 
     enum worker_state state;
     bool beats_with_supervisor; /* its last heartbeat is its supervisor's `heard` */
-    msec heard;                 /* otherwise */
+    msec heard;                 /* its last heartbeat, if not */
     int64_t pid;
-    msec started; /* of a running process, whose uptime grows from then on */
-    msec uptime;  /* otherwise: as last reported */
+    msec started; /* when its running process started; the uptime is counted from then */
+    msec uptime;  /* as last reported; used only if `started` is UNKNOWN */
     int64_t restarts;
     char *message;
 };
@@ -130,7 +130,7 @@ struct model_topology {
     char *owner;
     msec submitted; /* wall */
     msec pending_due;
-    bool pending_is_estimate; /* so its countdown goes below zero */
+    bool pending_is_estimate; /* if so, its countdown may go below zero */
     int64_t version;
     enum rollout rollout;
     int64_t workers_updated;
@@ -155,12 +155,12 @@ struct model_supervisor {
     enum supervisor_status status;
     char *host;
     int64_t slots;
-    int64_t slots_free; /* that can take a new worker now */
+    int64_t slots_free; /* those that can take a new worker now */
     char *ports;        /* "7700-7715" */
-    char *blocked;      /* ports that something else holds */
-    char *avoided;      /* ports that failed workers, or "host" for all of them */
-    char *reason;       /* what an operator should know, such as why it holds */
-    char *release;      /* of its program */
+    char *blocked;      /* ports that another program is using */
+    char *avoided;      /* ports on which workers failed, or "host" for all of them */
+    char *reason;       /* what an operator should know, such as why it is "holding" */
+    char *release;      /* the version of its program */
     msec heard;
     GPtrArray *used_slots; /* by port */
 };
@@ -201,7 +201,7 @@ void event_free(struct event *event);
 GPtrArray *events_new(void);
 void event_add(struct event *event, const char *key, const char *value);
 void event_add_number(struct event *event, const char *key, int64_t value);
-/* Whether it is of a kind that the audit keeps: a command, a removal or a repair. */
+/* Whether the audit keeps events of this kind: a command, a removal or a repair. */
 bool event_is_audited(const struct event *event);
-/* The value of a field, or NULL. */
+/* Returns the value of a field, or NULL. */
 const char *event_field(const struct event *event, const char *key);

@@ -1,4 +1,7 @@
-/* The model as the text of files. Pure: the time comes in, and each function appends to `out`. */
+/*
+ * Renders the model as the text of files. Pure: the caller gives the time. Each renderer appends to
+ * `out`.
+ */
 #pragma once
 
 #include "topofs/model/model.h"
@@ -10,7 +13,7 @@ enum {
 
 /* What a mount has counted since it started. */
 struct view_counters {
-    int64_t commands[VERB_COUNT + 1][FAULT_COUNT]; /* the last row: lines that did not parse */
+    int64_t commands[VERB_COUNT + 1][FAULT_COUNT]; /* the last row counts unparsed lines */
     int64_t commits;
     int64_t commit_micros;
     int64_t commits_within[VIEW_LATENCY_BUCKETS];
@@ -27,7 +30,7 @@ struct view_cluster {
     int64_t seq;
     struct link link;
     msec stale_since;
-    char *stale_reason; /* what the back end last said of a connection that is down, or NULL */
+    char *stale_reason; /* the back end's reason why the connection is down, or NULL */
     struct view_counters counters;
 
     /* Changed only by the functions below. */
@@ -38,14 +41,16 @@ struct view_cluster {
 
 void view_cluster_init(struct view_cluster *cluster, const char *source);
 void view_cluster_clear(struct view_cluster *cluster);
-/* Each takes the record, and frees the one that it replaces. NULL removes that one. */
+/*
+ * Each takes ownership of the record, and frees the one that it replaces. NULL just removes that.
+ */
 void view_put_topology(struct view_cluster *cluster, const char *name,
                        struct model_topology *topology);
 void view_put_supervisor(struct view_cluster *cluster, const char *id,
                          struct model_supervisor *supervisor);
 void view_count_commit(struct view_cluster *cluster, int64_t micros);
 
-/* What one file is about, at one moment. */
+/* The subject of one file, and the moment at which it is rendered. */
 struct view {
     const struct view_cluster *cluster;
     const struct model_topology *topology;
@@ -63,7 +68,9 @@ void view_assignment(GString *out, const struct view *view);
 void view_heartbeat(GString *out, const struct view *view);
 void view_info(GString *out, const struct view *view);
 void view_info_json(GString *out, const struct view *view);
-/* What `info.json` says, in a form that is quicker to write: for telling whether it changed. */
+/*
+ * Renders the facts of `info.json` in a quicker form, only for telling whether they have changed.
+ */
 void view_json_summary(GString *out, const struct view *view);
 void view_spec(GString *out, const struct view *view);
 void view_errors(GString *out, const struct view *view);
@@ -73,25 +80,25 @@ void view_supervisor_status(GString *out, const struct view *view);
 void view_supervisor_info(GString *out, const struct view *view);
 void view_supervisor_workers(GString *out, const struct view *view);
 
-/* The `assignment` file, from an array of struct model_worker. */
+/* Renders the `assignment` file from an array of struct model_worker. */
 void view_placements(GString *out, const GPtrArray *workers);
 void view_event(GString *out, const struct event *event);
 
 /*
- * A file about every topology. It is long in a large cluster, so it is written a piece at a time,
- * from the records as they were when it was opened.
+ * A listing is a file about all topologies. It is long in a large cluster, so it is rendered a
+ * piece at a time, from the records as they were when it was opened.
  */
 struct listing_format;
 extern const struct listing_format index_listing, json_listing, metrics_listing;
 
 struct listing;
-/* Writes what comes before the first topology. */
+/* Appends the head, which is what comes before the first topology. */
 struct listing *listing_open(GString *out, const struct listing_format *format,
                              const struct view *view);
-/* Of all that listing_continue will write. It writes nothing to find that out. */
+/* Returns how many bytes listing_continue will append in all, without rendering them. */
 size_t listing_length_after_head(const struct listing *listing);
-/* Appends until `out` holds `length` bytes. False once all is written. */
+/* Appends until `out` has `length` bytes. Returns false once the whole listing is written. */
 bool listing_continue(struct listing *listing, GString *out, size_t length);
 void listing_free(struct listing *listing);
-/* The part of a listing that is about the view's topology, or its head if there is none. */
+/* Appends the part of a listing that is about the view's topology, or the head if it has none. */
 void listing_excerpt(GString *out, const struct listing_format *format, const struct view *view);

@@ -1,16 +1,18 @@
 /*
- * One ZooKeeper connection that mends itself. Any thread may call it. A call blocks for at most
- * two thirds of the session timeout, and fails at once while the connection is down. It sends again
- * what the server has throttled.
+ * One ZooKeeper connection, which reconnects by itself. Any thread may call it. A call blocks for
+ * at most two thirds of the session timeout, and fails at once while the connection is down. A
+ * request that the server has throttled is sent again.
  *
- * A path is under the source's root, which is "", unless it starts with a slash.
+ * A path is relative to the source's root, unless it starts with a slash. The root itself is "".
  */
 #pragma once
 
 #include "topofs/base/error.h"
 #include "topofs/base/settings.h"
 
-/* Only ZK_NO_NODE says that a node is absent. Only after ZK_LOST may a failed write have happened.
+/*
+ * Only ZK_NO_NODE means that a node is absent. A write that failed may still have happened only if
+ * the result is ZK_LOST.
  */
 enum zk_result {
     ZK_OK,
@@ -21,16 +23,16 @@ enum zk_result {
     ZK_DENIED,
     ZK_AWAY,       /* the connection is down */
     ZK_LOST,       /* a write was sent, and no clear reply came */
-    ZK_THROTTLED,  /* the server is overloaded, and has refused for a second on end */
-    ZK_OVER_QUOTA, /* see quota.h */
+    ZK_THROTTLED,  /* the server is overloaded, and has refused us for a whole second */
+    ZK_OVER_QUOTA, /* see store/quota.h */
     ZK_TOO_BIG,    /* over ZK_COMMIT_BYTES, so it was not sent */
     ZK_FAILED,     /* refused for another reason */
 };
 
-/* What a code of the client library means, as the reply to a read or to a write. Pure. */
+/* Maps a code of the client library, as the reply to a read or to a write. Pure. */
 enum zk_result zk_result_of(int code, bool is_write);
 const char *zk_result_text(enum zk_result result);
-/* Whether a read has learnt what is there: the node, or that there is none. */
+/* Whether a read has succeeded: it found the node, or found that there is none. */
 bool zk_result_is_answer(enum zk_result result);
 
 enum zk_notice {
@@ -40,7 +42,10 @@ enum zk_notice {
     ZK_CHILDREN_CHANGED,
 };
 
-/* Runs on ZooKeeper's thread: it may only copy and post. `path` is NULL for the first two. */
+/*
+ * Runs on the client library's thread, so it may only copy its arguments and post them. `path` is
+ * NULL for ZK_CONNECTED and ZK_DISCONNECTED.
+ */
 typedef void (*zk_notice_fn)(void *context, enum zk_notice notice, const char *path);
 
 struct zk;
@@ -55,36 +60,39 @@ struct zk *zk_open(const char *source, const char *default_root, const struct se
 void zk_close(struct zk *zk);
 
 /*
- * Starts a new session when the old one has expired or has been away for a whole timeout. One
- * thread calls it after each notice, and again by the time that it returns.
+ * Starts a new session if the old one has expired, or has been disconnected for a whole timeout.
+ * One thread must call this after each notice, and again no later than the time that it returns.
  */
 msec zk_maintain(struct zk *zk);
 
-/* 0 while the connection is down. */
+/* Returns the session's id, or 0 while the connection is down. */
 int64_t zk_session(struct zk *zk);
-/* "host:port/root", for messages. */
+/* Returns "host:port/root", for messages. */
 const char *zk_source(const struct zk *zk);
 
 struct zk_node {
     enum zk_result result;
     GBytes *data; /* NULL unless the result is ZK_OK */
     int version;
-    int64_t session; /* that owns it, if it is ephemeral */
-    int64_t created; /* the transaction that made it, which orders nodes */
+    int64_t session; /* the node's owner, if it is ephemeral */
+    int64_t created; /* the id of the transaction that made it, which orders nodes */
     msec modified;   /* on the server's wall clock */
 };
 
 void zk_node_clear(struct zk_node *node);
 #define ZK_NODE __attribute__((cleanup(zk_node_clear))) struct zk_node
 
-/* A watch gives one notice. This one is set on a node that is absent too. */
+/* A watch fires once. This function sets one even if the node is absent. */
 enum zk_result zk_get(struct zk *zk, const char *path, bool watch, struct zk_node *node);
 /*
- * The same, pipelined, but an absent node gets no watch. `*nodes` becomes an array of struct
- * zk_node in the order of `paths`. The result is that of zk_result_of_many.
+ * Reads many nodes in a pipeline. An absent node gets no watch. `*nodes` becomes an array of struct
+ * zk_node, in the order of `paths`. Returns zk_result_of_many of that array.
  */
 enum zk_result zk_get_many(struct zk *zk, const GPtrArray *paths, bool watch, GArray **nodes);
-/* ZK_OK only if every node was read or is absent. ZK_DENIED only if all the others were. Pure. */
+/*
+ * Returns ZK_OK only if each node was read or is absent, and ZK_DENIED only if no node failed in
+ * another way. Pure.
+ */
 enum zk_result zk_result_of_many(const GArray *nodes);
 /* On success `*names` becomes the children's names, sorted. */
 enum zk_result zk_list(struct zk *zk, const char *path, bool watch, GPtrArray **names);
@@ -103,12 +111,12 @@ enum {
     ZK_ANY_VERSION = -1,
     ZK_LAST_VERSION = -2,
     ZK_COMMIT_BYTES = 960 * 1024, /* the server drops a connection that sends over 1 MB */
-    ZK_OP_OVERHEAD = 320,         /* at most this, beside an operation's path and data */
+    ZK_OP_OVERHEAD = 320,         /* the most that an operation adds to its path and data */
 };
 
 /*
- * A node's version after a set. It wraps at 32 bits. After ZK_LAST_VERSION it is not known, since
- * only newer servers skip ZK_ANY_VERSION.
+ * Returns a node's version after a set. Versions wrap at 32 bits. The one after ZK_LAST_VERSION
+ * cannot be known, since only newer servers skip ZK_ANY_VERSION.
  */
 static inline int zk_next_version(int version)
 {
@@ -119,12 +127,13 @@ struct zk_op {
     enum zk_op_kind kind;
     const char *path;
     GBytes *data; /* may be NULL */
-    int version;  /* that a set, delete or check expects */
+    int version;  /* the one that a set, delete or check expects */
 };
 
 /*
- * All of the operations or none. If one is refused, `*culprit` becomes its index, unless `culprit`
- * is NULL. With a secret, only those who hold it can reach what this creates.
+ * Applies all of the operations or none. If one is refused, `*culprit` becomes its index, unless
+ * `culprit` is NULL. With a secret, only clients that have it can access the nodes that this
+ * creates.
  */
 enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, size_t *culprit);
 
@@ -132,5 +141,5 @@ enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, s
 enum zk_result zk_make_parents(struct zk *zk);
 /* Whether anyone without a password has any right to the node. */
 enum zk_result zk_is_open(struct zk *zk, const char *path, bool *open);
-/* Closes a node to all but those who hold our secret. */
+/* Sets a node's ACL so that only clients with our secret can access it. */
 enum zk_result zk_restrict(struct zk *zk, const char *path);

@@ -41,7 +41,7 @@ static char *cause_of(const char *trace)
     return text_from_bytes(line, strcspn(line, "\r\n"), CAUSE_BYTES);
 }
 
-/* An error names a host and a port, which may have been another worker's at the time. */
+/* An error names a host and a port. If it is older than the worker there, it was another's. */
 static void find_worker(const struct storm_mirror *mirror, const struct storm_topology *topology,
                         const struct storm_error_info *info, msec written, struct storm_error *kept)
 {
@@ -82,7 +82,7 @@ static bool same_error(const struct storm_error *a, const struct storm_error *b)
            g_strcmp0(a->trace, b->trace) == 0;
 }
 
-/* Where it belongs among the kept errors, or -1 if it is there already or is too old. */
+/* Returns the error's index among those that we keep, or -1 if it is there already or too old. */
 static int index_for(const GPtrArray *errors, const struct storm_error *candidate)
 {
     int index = 0;

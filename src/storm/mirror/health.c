@@ -10,7 +10,9 @@
 /* Nimbus places a new topology at its next tick, which by default is at most 10 s away. */
 #define PLACED_WITHIN (30 * SECOND)
 
-/* An outage of ZooKeeper silences every worker, so each has a fresh timeout after one. */
+/*
+ * No worker can write a heartbeat while ZooKeeper is down, so each gets a new timeout afterwards.
+ */
 static bool is_silent(const struct storm_mirror *mirror, const struct storm_worker *worker,
                       msec since, msec timeout)
 {
@@ -43,7 +45,7 @@ static void update_state(struct storm_mirror *mirror, struct storm_worker *worke
     g_hash_table_add(mirror->changed_supervisors, storm_mirror_supervisor_of(mirror, worker));
 }
 
-/* NULL for a worker that runs, or is on its first start and in good time. */
+/* Returns NULL for a worker that is running, or that is on its first start and not yet late. */
 static char *describe_problem(const struct storm_mirror *mirror, const struct storm_worker *worker)
 {
     const struct settings *settings = mirror->settings;

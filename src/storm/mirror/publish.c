@@ -130,7 +130,7 @@ struct update *storm_publish_changes(struct storm_mirror *mirror)
         return NULL;
 
     if (!mirror->published) {
-        /* What was there before the mount did not happen while it looked. */
+        /* The first load finds what was already there, and that makes no events. */
         g_ptr_array_set_size(update->events, 0);
         mirror->seq = 0;
         mirror->published = true;

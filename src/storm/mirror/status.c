@@ -3,7 +3,7 @@
 #include "topofs/base/each.h"
 #include "topofs/base/text.h"
 
-/* The verb that leads to each status, other than from a rebalance's end. */
+/* The verb that leads to each status. The end of a rebalance is the one change with no verb. */
 static const enum verb verbs_towards[STATUS_COUNT] = {
     [STATUS_ACTIVE] = VERB_ACTIVATE,
     [STATUS_INACTIVE] = VERB_DEACTIVATE,
@@ -49,7 +49,7 @@ static struct event *record_step(struct storm_mirror *mirror, const struct storm
     return event;
 }
 
-/* `sender` is NULL for a command that came from elsewhere. */
+/* `own_command` is NULL for a command that came from elsewhere. */
 static void record_verb(struct storm_mirror *mirror, const struct storm_topology *topology,
                         enum status from, enum status to, msec wait,
                         struct storm_own_command *own_command)
@@ -64,7 +64,7 @@ static void record_verb(struct storm_mirror *mirror, const struct storm_topology
         own_command->recorded = true;
 }
 
-/* The sender of our own command, if that explains a change to this status. */
+/* Returns this mount's running command if it explains a change to this status, or else NULL. */
 static struct storm_own_command *own_command_causing(const struct storm_topology *topology,
                                                      enum status to, msec wait)
 {
@@ -104,12 +104,12 @@ void storm_status_record_command(struct storm_mirror *mirror, struct storm_own_c
         wait = topology->base->wait;
 
     record_verb(mirror, &named, from, to, wait, own_command);
-    /* A rebalance with no wait can be over before we look. */
+    /* A rebalance with no wait can be over before we read the topology. */
     if (to == STATUS_REBALANCING && topology && !status_pending_event(topology->status))
         record_step(mirror, topology, status_pending_event(to), to, topology->status);
 }
 
-/* Storm cancels no timer, so the earliest deadline holds. */
+/* Nimbus never cancels a timer, so after a second kill the earlier deadline still applies. */
 static void set_status(struct storm_topology *topology, enum status status, msec due)
 {
     if (status != topology->status || topology->due == UNKNOWN ||
@@ -128,14 +128,14 @@ void storm_status_assume_command(struct storm_mirror *mirror, struct storm_own_c
         topology->base->wait = wait;
         set_status(topology, status_after(command->verb),
                    wait == UNKNOWN ? UNKNOWN : mirror->now.steady + wait);
-        /* So that the next load believes ZooKeeper, even if the node has not changed. */
+        /* Spoil the stamp, so that the next load decodes the node even if it has not changed. */
         topology->base_stamp.result = ZK_AWAY;
         g_hash_table_add(mirror->changed_topologies, topology);
     }
     storm_status_record_command(mirror, own_command, from);
 }
 
-/* Storm stores a wait and no deadline. */
+/* Storm stores a wait and no deadline, so we count from when the node was written. */
 void storm_status_put_base(struct storm_mirror *mirror, struct storm_topology *topology,
                            struct storm_base *base, msec written)
 {
@@ -159,7 +159,7 @@ void storm_status_record_submit(struct storm_mirror *mirror, const struct storm_
 
 void storm_status_record_removal(struct storm_mirror *mirror, struct storm_topology *topology)
 {
-    /* A kill with no wait can be over before we look. */
+    /* A kill with no wait can be over before we read the topology. */
     struct storm_own_command *own_kill = own_command_causing(topology, STATUS_KILLED, UNKNOWN);
     if (own_kill && topology->status != STATUS_KILLED) {
         storm_status_record_command(mirror, own_kill, topology->status);

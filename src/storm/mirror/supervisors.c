@@ -4,7 +4,7 @@
 #include "health.h"
 #include "topofs/base/each.h"
 
-/* A supervisor rewrites its node every 5 s, and a dead one's is gone after 20. */
+/* A supervisor rewrites its node every 5 s, and a dead supervisor's node is gone after 20 s. */
 #define LIVE_NODE_AGE (30 * SECOND)
 
 static struct storm_supervisor *find_or_add(struct storm_mirror *mirror, const char *id)
@@ -69,7 +69,10 @@ static void put_info(struct storm_mirror *mirror, struct storm_supervisor *super
     g_hash_table_add(mirror->changed_supervisors, supervisor);
 }
 
-/* The newest of these nodes shows ZooKeeper's clock. If ours is far off, all ages would be. */
+/*
+ * The newest of these nodes tells us ZooKeeper's time. Without it, every age would be wrong on a
+ * host whose clock is far off.
+ */
 static void compare_clocks(struct storm_mirror *mirror, const GArray *nodes)
 {
     msec newest = 0;

@@ -38,7 +38,7 @@ static struct storm_topology *topology_new(struct storm_mirror *mirror, const ch
         .id = g_strdup(id),
         .storm_name = name,
         .name = storm_name_escape(name),
-        /* Its workers cannot read a damaged record either, and so emit nothing. */
+        /* Its workers cannot read a damaged StormBase either, and so they emit nothing. */
         .status = base ? base->status : STATUS_INACTIVE,
         .due = UNKNOWN,
         .workers = g_ptr_array_new_with_free_func((GDestroyNotify)storm_worker_free),
@@ -48,7 +48,7 @@ static struct storm_topology *topology_new(struct storm_mirror *mirror, const ch
         .error_stamps = storm_error_stamps_new(),
         .errors = g_ptr_array_new_with_free_func((GDestroyNotify)storm_error_free),
     };
-    /* Only a damaged cluster has two of a name. No escaped name holds "@". */
+    /* If the name is taken, show the topology as "@ID". No escaped name contains "@". */
     if (g_hash_table_contains(mirror->by_name, topology->name)) {
         g_autofree char *escaped_id = storm_name_escape(id);
         g_free(topology->name);
@@ -95,13 +95,13 @@ static struct storm_topology *put_base(struct storm_mirror *mirror, struct storm
     return topology;
 }
 
-/* True if the workers have changed. */
+/* Returns whether the workers have changed. */
 static bool put_assignment(struct storm_mirror *mirror, struct storm_topology *topology,
                            const struct zk_node *node)
 {
     if (!storm_stamp_advance(&topology->assignment_stamp, node))
         return false;
-    /* Nimbus deletes an assignment only just before the topology itself. */
+    /* Nimbus deletes a killed topology's assignment just before the topology: keep the workers. */
     if (node->result == ZK_NO_NODE && topology->status == STATUS_KILLED && topology->workers->len)
         return false;
     g_hash_table_add(mirror->changed_topologies, topology);
@@ -127,7 +127,7 @@ static int64_t workers_wanted(const struct storm_topology *topology)
 {
     if (!topology->base)
         return UNKNOWN;
-    /* The record counts executors as asked for, before they are capped by the tasks. */
+    /* StormBase has the executors that were asked for. The assignment's are capped by the tasks. */
     int64_t executors = topology->workers->len ? 0 : topology->base->executors;
     EACH (const struct storm_worker, worker, topology->workers)
         executors += worker->placement->executors->len;
@@ -145,7 +145,7 @@ void storm_topology_put(struct storm_mirror *mirror, const char *id, const struc
     }
     topology = put_base(mirror, topology, id, base);
     bool moved = put_assignment(mirror, topology, assignment);
-    /* A rebalance stores its count before its assignment: no worker is missing in between. */
+    /* A rebalance stores its new count before its assignment. No worker is missing in between. */
     if (moved || topology->status != STATUS_REBALANCING || topology->wanted == UNKNOWN)
         topology->wanted = workers_wanted(topology);
     if (mirror->published)

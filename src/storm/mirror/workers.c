@@ -3,7 +3,9 @@
 #include "supervisors.h"
 #include "topofs/base/each.h"
 
-/* A report's time and uptime are each in whole seconds, so the start that they give wavers. */
+/*
+ * A heartbeat's time and uptime are in whole seconds, so the start that we derive from them varies.
+ */
 #define START_TOLERANCE (2 * SECOND)
 
 static int32_t lowest_task(const struct storm_placement *placement)
@@ -25,7 +27,7 @@ static struct storm_worker *worker_new(struct storm_mirror *mirror, struct storm
         .topology = topology,
         .placement = placement,
         .placed = written,
-        /* A worker that we did not see placed may be older than its assignment. */
+        /* A worker that was placed before we mounted may be older than its assignment. */
         .heartbeats_from =
             mirror->published ? written : written - mirror->settings->heartbeat_timeout,
         .silent_since = storm_mirror_steady_time(mirror, written),
@@ -37,7 +39,7 @@ static struct storm_worker *worker_new(struct storm_mirror *mirror, struct storm
     return worker;
 }
 
-/* Nimbus places a worker that cannot start again and again, and that must not hide it. */
+/* Nimbus keeps moving a worker that cannot start, so its record of failure must move with it. */
 static void inherit(struct storm_worker *successor, const struct storm_worker *former)
 {
     successor->restarts = former->restarts;
@@ -96,7 +98,10 @@ char *storm_worker_heartbeat_path(const struct storm_worker *worker)
                            worker->placement->supervisor, worker->placement->port);
 }
 
-/* A worker reports as it starts, so a crash loop is never silent. Only its start gives it away. */
+/*
+ * A worker writes a heartbeat as it starts, so a crash loop is never silent. We can detect one only
+ * because the start time changes.
+ */
 static void note_start(struct storm_mirror *mirror, struct storm_worker *worker, msec started)
 {
     if (worker->started != UNKNOWN && ABS(started - worker->started) > START_TOLERANCE) {
@@ -111,7 +116,7 @@ static void note_start(struct storm_mirror *mirror, struct storm_worker *worker,
     worker->started = started;
 }
 
-/* A slot's last report lingers, and its last worker runs on for a while after a change. */
+/* A slot's old heartbeat stays in ZooKeeper, and its old worker runs on briefly after a change. */
 static bool is_own_heartbeat(const struct storm_worker *worker,
                              const struct storm_heartbeat *heartbeat, msec written)
 {
@@ -133,7 +138,7 @@ void storm_worker_put_heartbeat(struct storm_mirror *mirror, struct storm_worker
 
     if (!heartbeat || !is_own_heartbeat(worker, heartbeat, node->modified))
         return;
-    /* A process's first report names no executors, so it may be that of the one being replaced. */
+    /* A process's first heartbeat names no executors, so it may be from the one being replaced. */
     if (!worker->follows_launch || heartbeat->executors->len > 0)
         note_start(mirror, worker, heartbeat->time - heartbeat->uptime);
     worker->follows_launch = false;

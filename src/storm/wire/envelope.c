@@ -7,7 +7,7 @@ enum {
     GZIP_ONLY = MAX_WBITS + 16
 };
 
-/* storm.meta.serialization.delegate chooses among these, so only the bytes tell. */
+/* storm.meta.serialization.delegate sets the encoding, and we can tell it only from the bytes. */
 static const struct {
     const char *magic;
     const char *name;

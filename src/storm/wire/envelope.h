@@ -1,4 +1,4 @@
-/* The encoding around the Thrift struct in one of Storm's nodes. Pure. */
+/* Removes the compression around the Thrift struct in one of Storm's nodes. Pure. */
 #pragma once
 
 #include "topofs/base/error.h"
@@ -8,6 +8,8 @@ enum {
     STORM_INFLATED_BYTES = 16 * MIB
 };
 
-/* The bare struct. An encoding that we do not read is FAULT_UNSUPPORTED, and damage FAULT_SYSTEM.
+/*
+ * Returns the bare struct. It fails with FAULT_UNSUPPORTED for an encoding that we do not read, and
+ * with FAULT_SYSTEM for damage.
  */
 GBytes *storm_envelope_unwrap(GBytes *node, GError **error);

@@ -13,7 +13,7 @@ static bool is_plain(char c, bool leading)
     return g_ascii_isalnum(c) || strchr(leading ? "_$" : "_$-.", c);
 }
 
-/* "~" is escaped in every name, so one that was cut cannot meet one that was not. */
+/* Every "~" in a name is escaped, so a name that was cut cannot equal one that was not. */
 static void cut_and_hash(GString *escaped, const char *name)
 {
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, name, -1);
@@ -47,7 +47,7 @@ char *storm_name_of_id(const char *id)
 
 char *storm_name_of_error_folder(const char *folder)
 {
-    /* Storm encodes it as an HTML form would. */
+    /* Storm encodes the component's name as an HTML form would. */
     g_autofree char *spaced = g_strdelimit(g_strdup(folder), "+", ' ');
     g_autofree char *name = g_uri_unescape_string(spaced, NULL);
     return storm_name_escape(name ? name : folder);

@@ -9,15 +9,15 @@
 #define REPLY MESSAGE(2)
 #define EXCEPTION MESSAGE(3)
 
-/* Nimbus orders its timers by 32-bit milliseconds. One of 25 days stops them for all topologies. */
+/* Nimbus orders its timers by 32-bit milliseconds. A wait of 25 days stops every topology's. */
 #define LONGEST_WAIT (24 * DAY)
 
 enum {
-    SEQUENCE = 1,  /* one call at a time, so the method's name is enough to match its reply */
+    SEQUENCE = 1,  /* we send one request at a time, so its reply needs no number */
     NO_ERRORS = 1, /* Storm's NumErrorsChoice */
 };
 
-/* With the ids of the exceptions that each declares, or 0. */
+/* `denied` and `invalid` are the field ids of the exceptions that a method declares, or 0. */
 static const struct method {
     const char *name;
     int denied;
@@ -38,7 +38,7 @@ static const enum nimbus_method verb_methods[VERB_COUNT] = {
     [VERB_KILL] = NIMBUS_KILL,
 };
 
-/* Its arguments are a topology's name or id, then a struct of these fields. Either may be NULL. */
+/* The arguments are a topology's name or id, and a struct of `options`. Either may be NULL. */
 static struct nimbus_request *request_new(enum nimbus_method method, const char *topology,
                                           const GByteArray *options)
 {
@@ -103,7 +103,7 @@ msec nimbus_wait_of(const struct command *command)
     return command->wait == UNKNOWN ? UNKNOWN : (command->wait + SECOND - 1) / SECOND * SECOND;
 }
 
-/* Storm's own name for the component that a command spells as `typed`. */
+/* Returns Storm's own name for the component that a command spells as `typed`. */
 static const char *find_component(const struct storm_base *base, const char *typed, GError **error)
 {
     g_autoptr(GString) choices = g_string_new(NULL);
@@ -187,7 +187,7 @@ static void read_topology_info(struct thrift *in, GArray *task_ranges)
     g_array_sort(task_ranges, storm_executor_compare);
 }
 
-/* Thrift's exception and each of Storm's start with a message. */
+/* Thrift's own exception and all of Storm's have a message as their first field. */
 static void read_refusal(struct thrift *in, enum fault fault, struct nimbus_reply *reply)
 {
     reply->refusal = fault;

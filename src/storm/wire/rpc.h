@@ -1,4 +1,4 @@
-/* The calls that a mount makes to Nimbus, and their replies, as bytes. Pure. */
+/* Encodes the requests that a mount sends to Nimbus, and decodes the replies. Pure. */
 #pragma once
 
 #include "structs.h"
@@ -22,20 +22,20 @@ struct nimbus_request {
 void nimbus_request_free(struct nimbus_request *request);
 DEFINE_SCOPED(nimbus_request)
 
-/* A read that costs Nimbus little. */
+/* A cheap read, which shows that Nimbus is answering. */
 struct nimbus_request *nimbus_request_probe(void);
-/* No call at all: an offer of a mechanism that no server has, which a SASL server turns down. */
+/* This is not Thrift. It offers a SASL mechanism that no server has, and a SASL server declines. */
 struct nimbus_request *nimbus_request_sasl_greeting(void);
 struct nimbus_request *nimbus_request_topology_info(const char *id);
 /* Fails if the command does not fit the topology, or would harm Nimbus, which checks too little. */
 struct nimbus_request *nimbus_request_command(const struct command *command,
                                               const struct storm_base *base, GError **error);
 
-/* A command's wait as Nimbus gets it: in whole seconds, or UNKNOWN. */
+/* Returns a command's wait as Nimbus gets it, rounded up to whole seconds, or UNKNOWN. */
 msec nimbus_wait_of(const struct command *command);
 
 struct storm_task_range {
-    struct storm_executor tasks; /* first, so that runs sort as executors do */
+    struct storm_executor tasks; /* first, so that storm_executor_compare can sort ranges */
     char *component;             /* escaped */
 };
 
@@ -46,13 +46,13 @@ struct nimbus_reply {
      */
     enum fault refusal;
     char *message;       /* of a refusal */
-    GArray *task_ranges; /* of struct storm_task_run, rising: from a topology's info */
+    GArray *task_ranges; /* of struct storm_task_range, sorted; only a topology's info has any */
 };
 
-/* Takes a frame without its length. Fails only if that is no reply to `method`. */
+/* `frame` excludes its length. This fails only if the frame is not a valid reply to `method`. */
 struct nimbus_reply *nimbus_reply_decode(enum nimbus_method method, GBytes *frame, GError **error);
 void nimbus_reply_free(struct nimbus_reply *reply);
 DEFINE_SCOPED(nimbus_reply)
 
-/* The component of a task, or NULL. `task_runs` may be NULL. */
+/* Returns the component of a task, or NULL if it is unknown. `task_ranges` may be NULL. */
 const char *storm_component_of(const GArray *task_ranges, int32_t task);

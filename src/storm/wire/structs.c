@@ -185,7 +185,7 @@ static struct storm_executor read_task_pair(struct thrift *in)
     return (struct storm_executor){ (int32_t)first, (int32_t)last };
 }
 
-/* Reads a NodeInfo, and gives the placement in that slot, or NULL after a flaw. */
+/* Reads a NodeInfo. Returns the placement in that slot, or NULL after a flaw. */
 static struct storm_placement *read_slot(struct thrift *in, struct assignment_decoder *decoder)
 {
     g_autofree char *supervisor = NULL;
@@ -289,7 +289,7 @@ static void read_supervisor_info(struct thrift *in, void *result)
     EACH_FIELD (field, in) {
         if (field == FIELD(2, STRING)) {
             thrift_string(in, &info->host);
-        } else if (field == FIELD(5, LIST)) { /* "meta" is all its slots */
+        } else if (field == FIELD(5, LIST)) { /* Storm's "meta" field lists all the slots */
             EACH_ITEM (in, thrift_list(in, THRIFT_I64)) {
                 int port = read_port(in);
                 g_array_append_val(info->ports, port);

@@ -1,6 +1,6 @@
 /*
- * The structs that Storm keeps in ZooKeeper, as far as a mount needs them. Pure. Texts are Storm's
- * own, not yet escaped. A decoder takes a whole node, and fails as storm_unwrap does.
+ * Decodes the structs that Storm keeps in ZooKeeper, as far as a mount needs them. Pure. Texts are
+ * not yet escaped. Each decoder takes a node's whole data, and fails as storm_envelope_unwrap does.
  */
 #pragma once
 
@@ -15,8 +15,8 @@ struct storm_base {
     enum status status;
     int workers;
     GPtrArray *components; /* their names, sorted */
-    int64_t executors;     /* asked for, over all components */
-    msec launched;         /* wall, or UNKNOWN */
+    int64_t executors;     /* how many were asked for, over all components */
+    msec launched;         /* wall time, or UNKNOWN */
     char *owner;           /* or NULL */
     msec wait;             /* of the pending kill or rebalance, or UNKNOWN */
 };
@@ -39,10 +39,10 @@ struct storm_placement {
     char *supervisor;
     char *host; /* or NULL */
     int port;
-    GArray *executors; /* of struct storm_executor, rising, and never empty */
+    GArray *executors; /* of struct storm_executor, sorted, and never empty */
 };
 
-/* assignments/ID: an Assignment, as its placements by lowest task. */
+/* assignments/ID: an Assignment. Returns its placements, sorted by their lowest task. */
 GPtrArray *storm_assignment_decode(GBytes *node, GError **error);
 void storm_placement_free(struct storm_placement *placement);
 
@@ -50,7 +50,7 @@ void storm_placement_free(struct storm_placement *placement);
 struct storm_supervisor_info {
     char *host;
     char *release; /* or NULL */
-    GArray *ports; /* of int, rising */
+    GArray *ports; /* of int, sorted */
 };
 
 struct storm_supervisor_info *storm_supervisor_info_decode(GBytes *node, GError **error);
@@ -61,7 +61,7 @@ DEFINE_SCOPED(storm_supervisor_info)
 struct storm_heartbeat {
     msec time; /* on the worker's wall clock */
     msec uptime;
-    GArray *executors; /* that the process runs, rising: none while it is starting them */
+    GArray *executors; /* those that the process runs, sorted; none while it starts them */
 };
 
 struct storm_heartbeat *storm_heartbeat_decode(GBytes *node, GError **error);

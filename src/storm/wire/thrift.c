@@ -47,7 +47,7 @@ static unsigned take_type(struct thrift *in)
     return (unsigned)take_number(in, 1);
 }
 
-/* Every item takes a byte at least, so no count can make us loop or allocate beyond the input. */
+/* Every item takes at least a byte, so no count can make us loop or allocate beyond the input. */
 static size_t take_count(struct thrift *in)
 {
     size_t count = take_number(in, 4);

@@ -1,9 +1,9 @@
 /*
- * Thrift's binary protocol. Pure. Debian's thrift-c-glib is no use for bytes that may be damaged:
- * it loops for ever on a struct that is cut short.
+ * Reads and writes Thrift's binary protocol. Pure. We do not use Debian's thrift-c-glib, because it
+ * loops for ever on a struct that is cut short.
  *
- * A reader's first flaw sticks. After it every read gives zero or an empty text and every loop
- * ends, so a decoder checks once, at its end.
+ * A reader remembers the first flaw in its input. After that, every read returns zero or an empty
+ * text and every loop ends, so a decoder needs to check only once, at its end.
  */
 #pragma once
 
@@ -31,13 +31,15 @@ enum {
     THRIFT_MAX_DEPTH = 32
 };
 
-/* A field's id and type as one number, to switch on. A known id of another type is unknown. */
+/*
+ * Packs a field's id and type into one number. A known id with another type then matches nothing.
+ */
 #define FIELD(id, type) ((id) << 8 | THRIFT_##type)
 
 struct thrift {
     const uint8_t *at;
     size_t left;
-    const char *flaw; /* or NULL */
+    const char *flaw; /* what is wrong with the input, or NULL */
 };
 
 struct thrift thrift_open(GBytes *bytes);
@@ -45,15 +47,18 @@ void thrift_reject(struct thrift *in, const char *flaw);
 
 int32_t thrift_i32(struct thrift *in);
 int64_t thrift_i64(struct thrift *in);
-/* Replaces `*text`, since a field may come twice, with valid UTF-8 that the caller frees. */
+/*
+ * Sets `*text` to valid UTF-8, which the caller frees. It frees the old text, since a field may
+ * come twice.
+ */
 void thrift_string(struct thrift *in, char **text);
 
-/* The next FIELD of a struct, or 0 at its end. Its value must be read or skipped. */
+/* Returns a struct's next FIELD, or 0 at its end. The caller must read or skip the value. */
 int thrift_field(struct thrift *in);
 void thrift_skip(struct thrift *in, int field);
 #define EACH_FIELD(field, in) for (int field; (field = thrift_field(in));)
 
-/* These read a container's header, and give its count. A set is read as a list. */
+/* These read a container's header, and return its count. Read a set as a list. */
 size_t thrift_list(struct thrift *in, enum thrift_type item);
 size_t thrift_map(struct thrift *in, enum thrift_type key, enum thrift_type value);
 #define EACH_ITEM(in, count) for (size_t items = (count); items > 0 && !(in)->flaw; items--)
