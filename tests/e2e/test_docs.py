@@ -47,3 +47,14 @@ def test_links_lead_somewhere():
 
 def test_the_readme_lists_every_page():
     assert [name for name in PAGES if name != "README.md" and name not in PAGES["README.md"]] == []
+
+
+def test_the_code_that_architecture_names_exists():
+    page = PAGES["docs/architecture.md"]
+    paths = re.findall(r"`((?:src|include|mountd|tests)/[\w/.]*)`", page)
+    assert [path for path in paths
+            if "FOLDER" not in path and not (REPOSITORY / path).exists()] == []
+    steps = re.findall(r"^\| `(\S+\.c)` \| (.*?) \|", page, re.M)
+    assert steps
+    assert [(path, name) for path, names in steps for name in re.findall(r"\w+", names)
+            if not re.search(rf"^\w.*\b{name}\(", (REPOSITORY / path).read_text(), re.M)] == []
