@@ -9,7 +9,7 @@ WRITERS = 32
 ROUNDS = 400
 # The JVM compiles ZooKeeper's write path during these.
 WARM_UP_SECONDS = 15
-# For the last sample's reports and pokes to end.
+# For the last sample's reports and inotify events to end.
 PAUSE_MS = 30
 
 

@@ -11,8 +11,7 @@ from kazoo.security import OPEN_ACL_UNSAFE, make_digest_acl
 
 from harness import DEADLINE, fails_with, in_background, spec, stays, wait_equal, wait_until
 from harness.proxy import CALLS, Proxy
-from harness.scheduler import (all_alive, pids, refusal, report_1000_slots, role, run_healthy,
-                               wait_connection)
+from harness.scheduler import all_alive, pids, report_1000_slots, role, run_healthy, wait_connection
 
 # Every error that ZooKeeper's server or client has a name for, but ZNONODE.
 CODES = [*range(-1, -10, -1), -12, -13, -14, -15, -100, -102, -103, -108, *range(-110, -126, -1),
@@ -164,9 +163,11 @@ def test_at_a_quota_a_submit_is_refused_and_all_else_goes_on(lone_cluster, flag,
         for number in range(30):
             leader.submit(f"t{number}", spec())
     assert number > 1
+    # One more may fit: the refusal's short journal entry lets the leader delete a longer one.
+    with fails_with(errno.ENOSPC, f"of {limit} "):
+        for number in range(3):
+            other.submit(f"u{number}", spec())
     other.stage("more", spec())
-    number, outcome = refusal(other, "submit more")
-    assert number == "ENOSPC" and f"of {limit} " in outcome
 
     for name in set(leader.list("topologies")) - {"web"}:
         other.control(f"kill {name} 0")
