@@ -256,6 +256,8 @@ static void end_update(struct updater *updater)
     if (update->kind == UPDATE_RESET || update->kind == UPDATE_DELTA) {
         if (update->seq != UNKNOWN)
             mount->cluster.seq = update->seq;
+        if (update->format != UNKNOWN)
+            mount->cluster.format = update->format;
         if (update->commit_micros != UNKNOWN)
             view_count_commit(&mount->cluster, update->commit_micros);
     }

@@ -105,7 +105,8 @@ static void finish_command(struct control_writer *writer, enum fault fault, cons
         return;
     }
     writer->accepted_warnings = writer->warnings->len;
-    g_autofree char *subject = g_strdup_printf("%s %s", verb_name(writer->verb), writer->name);
+    g_autofree char *subject =
+        g_strchomp(g_strjoin(" ", verb_name(writer->verb), writer->name, NULL));
     save_outcome(writer, "ok", subject, message && message[0] ? message : NULL);
 }
 
@@ -142,7 +143,7 @@ static void fail_write(struct control_writer *writer, enum fault fault, const ch
 static const char *intended_id(const struct control_writer *writer, const struct command *command)
 {
     if (writer->control != CONTROL_ROOT || verb_takes_files(command->verb) ||
-        verb_is_for_supervisor(command->verb))
+        verb_is_for_supervisor(command->verb) || verb_is_for_cluster(command->verb))
         return writer->topology_id;
     const struct node *folder = node_child(writer->handle->mount->topologies, command->name);
     return folder ? ((const struct model_topology *)folder->data)->id : NULL;

@@ -54,8 +54,7 @@ static void append_contents(GString *out, const struct mount *mount, const char 
 
 static void append_help(GString *out, const struct mount *mount)
 {
-    g_string_append(out, "This filesystem shows a cluster. Read its files to see what runs.\n");
-    append_contents(out, mount, "This folder", mount->root->type);
+    append_contents(out, mount, "This folder shows a cluster, and", mount->root->type);
     append_contents(out, mount, "Each topologies/NAME/", mount->topologies->type->child_type);
     append_contents(out, mount, "Each supervisors/ID/", mount->supervisors->type->child_type);
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {

@@ -145,4 +145,5 @@ void state_after_commit(struct state *state, msec now, struct update *update)
     }
     g_assert(worklist_is_empty(&state->changed_topologies));
     update->seq = state->seq;
+    update->format = state->format;
 }

@@ -64,7 +64,10 @@ struct candidate_slots *candidate_slots_new(const struct state *state,
         return candidates;
     EACH (const struct placement, placement, entry->assignment->placements) {
         struct candidate_host *host = find_host(candidates, placement->supervisor);
-        if (host && supervisor_assigned_slot(host->supervisor, placement->port) &&
+        const struct assigned_slot *assigned =
+            host ? supervisor_assigned_slot(host->supervisor, placement->port) : NULL;
+        /* A record that was edited by hand may have two placements in one slot. */
+        if (assigned && assigned->placement == placement &&
             is_open(candidates, host, placement->port)) {
             host->free++;
             host->previous++;

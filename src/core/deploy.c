@@ -51,7 +51,7 @@ bool deploy_apply(struct step *step)
         return false;
     if (g_strcmp0(command->digest, current->digest) == 0) {
         /* Store the files again: their copy may be damaged, which only a supervisor would see. */
-        versions_store_files(step, current, g_steal_pointer(&spec));
+        step_store_spec(step, current->source, g_steal_pointer(&spec));
         return answer_identical(step, current);
     }
     versions_finish_first(step);

@@ -70,6 +70,11 @@ bool supervisor_is_holding(const struct supervisor_entry *supervisor)
     return supervisor->report && supervisor->report->hold != HOLD_NONE;
 }
 
+int supervisor_format(const struct supervisor_entry *supervisor)
+{
+    return supervisor->report ? supervisor->report->format : supervisor->record->format;
+}
+
 bool supervisor_offers_port(const struct supervisor_entry *supervisor, int port)
 {
     const struct report *report = supervisor->report;

@@ -27,6 +27,9 @@ bool supervisor_is_draining(const struct supervisor_entry *supervisor);
 bool supervisor_is_holding(const struct supervisor_entry *supervisor);
 enum supervisor_status supervisor_status_of(const struct supervisor *record, bool lost);
 
+/* The newest format that it reads. It must have a report or a record. */
+int supervisor_format(const struct supervisor_entry *supervisor);
+
 /* Whether its report lists the port as a slot that no other program blocks. */
 bool supervisor_offers_port(const struct supervisor_entry *supervisor, int port);
 /* NULL if no worker is placed on that port. */

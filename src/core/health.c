@@ -4,6 +4,7 @@
  */
 #include "health.h"
 
+#include "host_fit.h"
 #include "liveness.h"
 
 #include "topofs/base/each.h"
@@ -114,6 +115,36 @@ static char *explain_loss(const struct topology_entry *entry, const struct asses
     return NULL;
 }
 
+/* NULL if some supervisor could take the missing workers, once it had free slots. */
+static char *explain_no_host(const struct state *state, const struct topology_entry *entry)
+{
+    struct worker_needs needs = host_fit_needs(entry, topology_current(entry->record)->number);
+    int fitting = 0;
+    int lacking = 0;
+    key_set missing = 0;
+    EACH_VALUE (const struct supervisor_entry, host, state->supervisors) {
+        enum host_fit fit = host_fit_check(host, &needs);
+        fitting += fit == FIT_OK;
+        lacking += fit == FIT_LACKS_KEY;
+        missing |= fit == FIT_LACKS_KEY ? host_fit_missing_keys(host, &needs) : 0;
+    }
+    if (fitting > 0 || lacking == 0)
+        return NULL;
+    return g_strdup_printf("no-host: each supervisor that takes workers lacks a key of its "
+                           "topology file, such as %s: upgrade one",
+                           spec_first_key(missing));
+}
+
+static char *explain_missing_workers(const struct state *state, const struct topology_entry *entry,
+                                     const struct assessment *sum)
+{
+    char *reason = explain_no_host(state, entry);
+    return reason ? reason
+                  : g_strdup_printf(
+                        "no-slots: %d of %d workers have a slot: add a supervisor or free one",
+                        sum->placed, sum->wanted);
+}
+
 char *health_explain(const struct state *state, const struct topology_entry *entry,
                      const struct assessment *sum)
 {
@@ -123,6 +154,9 @@ char *health_explain(const struct state *state, const struct topology_entry *ent
         return g_strdup("damaged: its stored topology file cannot be read: apply it again");
     if (entry->assignment->is_placeholder)
         return g_strdup("damaged: its assignment cannot be read: restart it");
+    if (entry_current_spec(entry)->keys & KEY_UNKNOWN)
+        return g_strdup("unknown-key: this mount does not know a key of its topology file, and "
+                        "cannot place its workers: upgrade this mount");
     if (sum->health == HEALTH_HEALTHY)
         return NULL;
 
@@ -147,8 +181,7 @@ char *health_explain(const struct state *state, const struct topology_entry *ent
     char *loss = explain_loss(entry, sum);
     if (loss || sum->placed >= sum->wanted)
         return loss;
-    return g_strdup_printf("no-slots: %d of %d workers have a slot: add a supervisor or free one",
-                           sum->placed, sum->wanted);
+    return explain_missing_workers(state, entry, sum);
 }
 
 /* A full list of errors may have dropped the evidence. */

@@ -31,8 +31,8 @@ static void mark_affected(struct state *state, const struct supervisor_entry *su
                           const struct report *old)
 {
     const struct report *report = supervisor->report;
-    if (!old || old->hold != report->hold || !slots_equal(old->slots, report->slots) ||
-        !slots_equal(old->blocked, report->blocked)) {
+    if (!old || old->hold != report->hold || old->keys != report->keys ||
+        !slots_equal(old->slots, report->slots) || !slots_equal(old->blocked, report->blocked)) {
         state_mark_involved(state, supervisor);
         return;
     }

@@ -12,12 +12,16 @@ struct worker_needs host_fit_needs(const struct topology_entry *entry, int versi
     };
 }
 
+key_set host_fit_missing_keys(const struct supervisor_entry *host, const struct worker_needs *needs)
+{
+    return needs->spec && host->report ? needs->spec->keys & ~host->report->keys : 0;
+}
+
 /*
  * A rule that depends on the worker goes last, where the host is known to have a record and a
  * report, and must pass if `needs` is NULL.
  */
-enum host_fit host_fit_check(const struct supervisor_entry *host,
-                             G_GNUC_UNUSED const struct worker_needs *needs)
+enum host_fit host_fit_check(const struct supervisor_entry *host, const struct worker_needs *needs)
 {
     if (!host->record)
         return FIT_UNREGISTERED;
@@ -26,10 +30,14 @@ enum host_fit host_fit_check(const struct supervisor_entry *host,
     if (!host->present)
         return FIT_AWAY;
     g_assert(host->report); /* only a report makes a supervisor present */
+    if (host->too_old)
+        return FIT_TOO_OLD;
     if (supervisor_is_holding(host))
         return FIT_HOLDING;
     if (supervisor_is_draining(host))
         return FIT_DRAINING;
+    if (needs && host_fit_missing_keys(host, needs))
+        return FIT_LACKS_KEY;
     return FIT_OK;
 }
 

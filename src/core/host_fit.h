@@ -1,6 +1,7 @@
 /*
  * Whether a new worker can go to a host, and if not, why. Placement, the monitor, drains and a
- * supervisor's `reason` all ask here. A worker that keeps its slot is not checked again.
+ * supervisor's `reason` all ask here. A worker that keeps its slot and its version is not checked
+ * again.
  */
 #pragma once
 
@@ -12,8 +13,10 @@ enum host_fit {
     FIT_UNREGISTERED, /* the leader has not made its record yet */
     FIT_SILENT,       /* it has sent no report for heartbeat-timeout, or is declared lost */
     FIT_AWAY,         /* it has no ZooKeeper session */
+    FIT_TOO_OLD,      /* it cannot read the cluster's format */
     FIT_HOLDING,      /* it follows no orders */
     FIT_DRAINING,     /* it is draining or drained */
+    FIT_LACKS_KEY,    /* it does not support a key of the topology file, or this mount does not */
 };
 
 /* The worker that is looking for a host. It points into the records, and owns nothing. */
@@ -32,7 +35,10 @@ struct worker_needs host_fit_needs(const struct topology_entry *entry, int versi
  */
 enum host_fit host_fit_check(const struct supervisor_entry *host, const struct worker_needs *needs);
 
-/* Whether a host that fits has a free slot. The host `except`, which may be NULL, does not count.
- */
+/* The keys that the worker needs and that the host, by its last report, does not support. */
+key_set host_fit_missing_keys(const struct supervisor_entry *host,
+                              const struct worker_needs *needs);
+
+/* Whether a host that fits has a free slot. `except` does not count, and may be NULL. */
 bool host_fit_has_free_slot(const struct state *state, const struct worker_needs *needs,
                             const struct supervisor_entry *except);

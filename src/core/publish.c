@@ -198,6 +198,9 @@ static char *supervisor_reason(const struct state *state, const struct superviso
         return g_strdup("silent: it has sent no report for heartbeat-timeout");
     if (fit == FIT_AWAY)
         return g_strdup("away: it has no ZooKeeper session, and takes no new workers");
+    if (fit == FIT_TOO_OLD)
+        return g_strdup("too-old: it cannot read the cluster's format, and takes no new workers: "
+                        "upgrade it");
     if (fit == FIT_HOLDING)
         return g_strdup(hold_reasons[supervisor->report->hold]);
     if (supervisor->report->warning)
@@ -225,6 +228,7 @@ struct model_supervisor *publish_supervisor(const struct state *state,
     model->ports = slots_format(record->slots);
     model->avoided = describe_avoided(record);
     model->reason = supervisor_reason(state, supervisor);
+    model->format = supervisor_format(supervisor);
     model->heard = supervisor->heard;
     if (supervisor->report) {
         const GArray *blocked = supervisor->report->blocked;

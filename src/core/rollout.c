@@ -74,6 +74,34 @@ static bool halt_on_failure(struct step *step)
     return false;
 }
 
+/* A worker whose host cannot run the new version must move. With nowhere to go, it stays as it is.
+ */
+static bool halt_if_unsupported(struct step *step)
+{
+    struct worker_needs needs = step_worker_needs(step, topology_current(step->topology)->number);
+    EACH (const struct placement, placement, step->assignment->placements) {
+        key_set missing =
+            host_fit_missing_keys(state_supervisor(step->state, placement->supervisor), &needs);
+        if (!missing || action_due(step, placement) != PLACE_UPGRADE)
+            continue;
+        if (host_fit_has_free_slot(step->state, &needs, NULL))
+            return false;
+        g_autofree char *reason = g_strdup_printf(
+            "%s lacks the key %s, and no other supervisor can take worker %d: upgrade it",
+            placement->supervisor, spec_first_key(missing), placement->worker);
+        rollout_fail(step, reason);
+        return true;
+    }
+    return false;
+}
+
+/* Only a mount that knows all the keys of a version can roll it out, so the rollout waits for one.
+ */
+static bool has_unknown_key(const struct step *step)
+{
+    return entry_current_spec(step->entry)->keys & KEY_UNKNOWN;
+}
+
 static bool is_serving(const struct step *step, const struct placement *placement)
 {
     return liveness_of(step->state, step->entry, placement).state == WORKER_RUNNING &&
@@ -140,7 +168,9 @@ static bool apply_file_counts(struct step *step, const struct spec *spec)
         step_edit_topology(step)->parallelism.workers = spec->workers;
     EACH (const struct component, in_file, spec->components) {
         const struct component *old = components_find(applied->components, in_file->name);
-        if (old && old->executors != in_file->executors)
+        /* Only a record that was edited by hand can lack the component in either place. */
+        if (old && old->executors != in_file->executors &&
+            components_find(step->topology->parallelism.components, in_file->name))
             components_find(step_edit_topology(step)->parallelism.components, in_file->name)
                 ->executors = in_file->executors;
     }
@@ -176,6 +206,7 @@ static bool finish_if_stable(struct step *step)
 
 bool rollout_advance(struct step *step)
 {
-    return step->topology->rollout == ROLLOUT_RUNNING &&
-           (halt_on_failure(step) || replace_next(step) || finish_if_stable(step));
+    return step->topology->rollout == ROLLOUT_RUNNING && !has_unknown_key(step) &&
+           (halt_on_failure(step) || halt_if_unsupported(step) || replace_next(step) ||
+            finish_if_stable(step));
 }

@@ -20,13 +20,15 @@ struct planned_worker {
     const struct placement *old; /* this worker's present placement, or NULL */
     enum placement_action action;
     struct worker_needs needs;
+    bool is_unsupported; /* its host cannot run the version to which it is upgraded */
     struct chosen_slot slot;
 };
 
 static bool keeps_slot(const struct planned_worker *planned)
 {
-    return planned->old && (planned->action == PLACE_KEEP || planned->action == PLACE_RESTART ||
-                            planned->action == PLACE_UPGRADE);
+    return planned->old && !planned->is_unsupported &&
+           (planned->action == PLACE_KEEP || planned->action == PLACE_RESTART ||
+            planned->action == PLACE_UPGRADE);
 }
 
 /* The supervisor that the worker is leaving because it failed there, or NULL. */
@@ -89,6 +91,10 @@ static GArray *plan_workers(const struct step *step, const struct plan *plan)
         all[i].old = assignment_find(step->assignment, i);
         all[i].action = plan->actions[i];
         all[i].needs = step_worker_needs(step, version_to_run(step, &all[i], for_new));
+        all[i].is_unsupported =
+            all[i].action == PLACE_UPGRADE &&
+            host_fit_missing_keys(state_supervisor(step->state, all[i].old->supervisor),
+                                  &all[i].needs);
     }
     if (plan->from_scratch)
         move_surplus(step, all, wanted);

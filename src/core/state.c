@@ -57,6 +57,7 @@ struct state *state_new(const struct policy *policy, msec now)
     struct state *state = g_new(struct state, 1);
     *state = (struct state){
         .policy = *policy,
+        .format = FORMAT_NEWEST,
         .trusted_since = now,
         .topologies = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                             (GDestroyNotify)topology_entry_free),
@@ -149,6 +150,7 @@ static void add_free_slots(struct state *state, struct supervisor_entry *supervi
 void state_recount_slots(struct state *state, struct supervisor_entry *supervisor)
 {
     add_free_slots(state, supervisor, -supervisor->free_slots);
+    supervisor->too_old = supervisor->report && supervisor->report->format < state->format;
     if (!takes_workers(supervisor))
         return;
     for (guint i = 0; i < supervisor->report->slots->len; i++) {
@@ -280,14 +282,34 @@ struct errors *state_swap_errors(struct state *state, const char *id, struct err
     return old;
 }
 
-void state_put_spec(struct state *state, const char *id, int source, struct spec *spec)
+struct spec *state_swap_spec(struct state *state, const char *id, int source, struct spec *spec)
 {
     struct topology_entry *entry = ensure_topology(state, id);
-    struct stored_spec *stored = g_new(struct stored_spec, 1);
-    *stored = (struct stored_spec){ source, spec };
-    /* Insert it first, to hide any spec of that number from a change that was swapped back. */
-    g_ptr_array_insert(entry->specs, 0, stored);
+    struct spec *old = NULL;
+    for (guint i = 0; i < entry->specs->len && !old; i++) {
+        struct stored_spec *stored = entry->specs->pdata[i];
+        if (stored->source == source) {
+            old = g_steal_pointer(&stored->spec);
+            g_ptr_array_remove_index(entry->specs, i);
+        }
+    }
+    if (spec)
+        g_ptr_array_add(entry->specs, g_memdup2(&(struct stored_spec){ source, spec },
+                                                sizeof(struct stored_spec)));
     state_mark_topology(state, entry);
+    return old;
+}
+
+void state_set_format(struct state *state, int format)
+{
+    g_assert(format >= FORMAT_1 && format <= FORMAT_NEWEST);
+    if (format == state->format)
+        return;
+    state->format = format;
+    EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
+        state_recount_slots(state, supervisor);
+        state_mark_supervisor(state, supervisor);
+    }
 }
 
 struct supervisor *state_swap_supervisor(struct state *state, const char *id,

@@ -23,8 +23,8 @@ void change_swap(struct change *change, struct state *state)
     const char *id = change->topology_id;
     g_assert(id || !(change->parts & ~(unsigned)PART_SUPERVISOR));
     g_assert(!change->supervisor_id == !(change->parts & PART_SUPERVISOR));
-    if (change->spec)
-        state_put_spec(state, id, change->source, g_steal_pointer(&change->spec));
+    if (change->parts & PART_SPEC)
+        change->spec = state_swap_spec(state, id, change->source, change->spec);
     if (change->parts & PART_TOPOLOGY)
         change->topology = state_swap_topology(state, id, change->topology);
     if (change->parts & PART_ASSIGNMENT)
@@ -39,6 +39,9 @@ void change_swap(struct change *change, struct state *state)
         entry->pending.armed = entry->drain_pause.armed = false;
         state_mark_topology(state, entry);
     }
+    int format = state->format;
+    state_set_format(state, change->format);
+    change->format = format;
     int64_t seq = state->seq;
     state->seq = change->seq;
     change->seq = seq;
@@ -49,7 +52,8 @@ struct step step_begin(const struct state *state, const struct topology_entry *e
 {
     struct step step = { .state = state, .now = now, .entry = entry };
     step.change = g_new(struct change, 1);
-    *step.change = (struct change){ .seq = state->seq, .events = events_new() };
+    *step.change =
+        (struct change){ .seq = state->seq, .format = state->format, .events = events_new() };
     if (entry) {
         step.change->topology_id = g_strdup(entry->id);
         step.topology = entry->record;
@@ -79,6 +83,15 @@ void step_replace_assignment(struct step *step, struct assignment *assignment)
     g_clear_pointer(&step->change->assignment, assignment_free);
     step->change->parts |= PART_ASSIGNMENT;
     step->assignment = step->change->assignment = assignment;
+}
+
+void step_store_spec(struct step *step, int source, struct spec *spec)
+{
+    g_assert(step->topology && !step->change->spec);
+    spec->is_resolved = step->state->format >= FORMAT_2;
+    step->change->parts |= PART_SPEC;
+    step->change->source = source;
+    step->change->spec = spec;
 }
 
 struct topology *step_edit_topology(struct step *step)

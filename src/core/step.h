@@ -49,6 +49,8 @@ struct supervisor *step_edit_supervisor(struct step *step,
 /* The change takes ownership of the new record. NULL deletes the stored one. */
 void step_replace_topology(struct step *step, struct topology *topology);
 void step_replace_assignment(struct step *step, struct assignment *assignment);
+/* Takes ownership of a topology file, and stores it in the cluster's format. */
+void step_store_spec(struct step *step, int source, struct spec *spec);
 
 /* Like host_fit_needs, but it also knows the version that this very step adds. */
 struct worker_needs step_worker_needs(const struct step *step, int version);

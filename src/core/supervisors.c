@@ -145,6 +145,7 @@ static bool record_arrival(struct step *step, const struct supervisor_entry *sup
     struct supervisor *record = step_edit_supervisor(step, supervisor);
     record->lost = false;
     record->forgotten = false;
+    record->format = report->format;
     g_free(record->host);
     record->host = g_strdup(report->host);
     g_array_unref(record->slots);
@@ -153,6 +154,15 @@ static bool record_arrival(struct step *step, const struct supervisor_entry *sup
     struct event *event = supervisor_event(step, "supervisor-up", supervisor->id);
     event_add(event, "host", record->host);
     event_add_number(event, "slots", record->slots->len);
+    return true;
+}
+
+/* The record keeps the format, so that upgrade-format can check a supervisor that is away. */
+static bool record_format(struct step *step, const struct supervisor_entry *supervisor)
+{
+    if (supervisor_format(supervisor) == supervisor->record->format)
+        return false;
+    step_edit_supervisor(step, supervisor)->format = supervisor_format(supervisor);
     return true;
 }
 
@@ -220,5 +230,6 @@ bool supervisors_reconcile(struct step *step, const struct supervisor_entry *sup
                           status_name(step->change->supervisor));
         return true;
     }
-    return record && (expire_avoidances(step, supervisor) || delete_forgotten(step, supervisor));
+    return record && (record_format(step, supervisor) || expire_avoidances(step, supervisor) ||
+                      delete_forgotten(step, supervisor));
 }

@@ -1,5 +1,6 @@
 /* A topology's state machine. Every command and every internal event enters the core here. */
 #include "deploy.h"
+#include "format.h"
 #include "lifecycle.h"
 #include "monitor.h"
 #include "supervisors.h"
@@ -119,15 +120,22 @@ static bool command_topology(struct step *step)
     return true;
 }
 
+static step_fn handler_for(enum verb verb)
+{
+    if (verb == VERB_UPGRADE_FORMAT)
+        return format_upgrade;
+    return verb_is_for_supervisor(verb) ? supervisors_command : command_topology;
+}
+
 struct change *core_command(const struct state *state, const struct command *command,
                             struct moment now, GError **error)
 {
-    bool for_supervisor = verb_is_for_supervisor(command->verb);
+    step_fn run = handler_for(command->verb);
     struct step step =
-        step_begin(state, for_supervisor ? NULL : state_named(state, command->name), now);
+        step_begin(state, run == command_topology ? state_named(state, command->name) : NULL, now);
     step.command = command;
     step.error = error;
-    if (!(for_supervisor ? supervisors_command(&step) : command_topology(&step))) {
+    if (!run(&step)) {
         g_assert(!error || *error);
         return step_end(&step, false);
     }

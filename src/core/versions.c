@@ -77,16 +77,9 @@ struct version *versions_add(struct step *step, int source, char *digest)
     return version;
 }
 
-void versions_store_files(struct step *step, const struct version *version, struct spec *spec)
-{
-    g_assert(!step->change->spec);
-    step->change->source = version->source;
-    step->change->spec = spec;
-}
-
 struct version *versions_add_submitted(struct step *step, struct spec *spec)
 {
     struct version *version = versions_add(step, 0, g_strdup(step->command->digest));
-    versions_store_files(step, version, spec);
+    step_store_spec(step, version->source, spec);
     return version;
 }

@@ -8,8 +8,6 @@
  * `source`, or its own if that is 0. The version takes ownership of `digest`.
  */
 struct version *versions_add(struct step *step, int source, char *digest);
-/* Has the command's files stored as those of `version`. The change takes ownership of `spec`. */
-void versions_store_files(struct step *step, const struct version *version, struct spec *spec);
 /* Does both, for the files that came with a submit or an apply. */
 struct version *versions_add_submitted(struct step *step, struct spec *spec);
 

@@ -175,6 +175,7 @@ struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_st
         .status = status,
         .slots = UNKNOWN,
         .slots_free = UNKNOWN,
+        .format = UNKNOWN,
         .heard = UNKNOWN,
         .used_slots = g_ptr_array_new_with_free_func(free_slot),
     };

@@ -6,6 +6,7 @@ struct update *update_new(enum update_kind kind)
     struct update *update = g_new(struct update, 1);
     *update = (struct update){
         .kind = kind,
+        .format = UNKNOWN,
         .topologies = g_ptr_array_new_with_free_func((GDestroyNotify)model_topology_free),
         .supervisors = g_ptr_array_new_with_free_func((GDestroyNotify)model_supervisor_free),
         .gone_topologies = g_ptr_array_new_with_free_func(g_free),

@@ -106,13 +106,12 @@ static void plan_versions(GPtrArray *writes, const struct change *change, GBytes
                           const struct topology *old)
 {
     const char *id = change->topology_id;
-    if (change->spec) {
-        g_assert(files);
+    if (change->spec)
         plan_write(writes, layout_version_path(FOLDER_SPECS, id, change->source),
-                   spec_encode(change->spec), false, true);
+                   spec_encode(change->spec), !files, true);
+    if (change->spec && files)
         plan_write(writes, layout_version_path(FOLDER_FILES, id, change->source),
                    g_bytes_ref(files), false, false);
-    }
     /* The cleanup deletes the versions of a topology that is removed. */
     if (!old || !change->topology)
         return;
@@ -192,11 +191,9 @@ static void merge(struct batch *batch, GPtrArray *writes)
     }
 }
 
-bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
+static GPtrArray *plan_change(const struct state *state, const struct change *change, GBytes *files)
 {
-    SCOPED(change) *change = taken;
-    struct state *state = batch->replica->state;
-    g_autoptr(GPtrArray) writes = writes_new();
+    GPtrArray *writes = writes_new();
     if (change->topology_id)
         plan_topology(writes, state, change, files);
     if (change->supervisor_id)
@@ -205,6 +202,21 @@ bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
         const struct event *event = change->events->pdata[0];
         plan_write(writes, numbered_path(FOLDER_AUDIT, event->seq), event_encode(event), false,
                    false);
+    }
+    return writes;
+}
+
+bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
+{
+    SCOPED(change) *change = taken;
+    struct state *state = batch->replica->state;
+    g_autoptr(GPtrArray) writes = plan_change(state, change, files);
+    /* What fits in format 1 must fit in format 2. The leader resolves the spec in a later commit.
+     */
+    if (files && change->spec && size_of_all(writes, change->events, false) > BATCH_MOST_BYTES) {
+        change->spec->is_resolved = false;
+        g_ptr_array_unref(writes);
+        writes = plan_change(state, change, files);
     }
 
     /* A first change that is too large for the journal is left out of it: other mounts reload. */
@@ -307,6 +319,7 @@ static size_t require_journal(struct batch *batch)
     const struct replica *replica = batch->replica;
     struct journal_entry *entry = batch->entry;
     entry->head.seq = replica->state->seq;
+    entry->head.format = replica->state->format;
     EACH (const struct node_write, write, batch->writes) {
         if (write->journaled && !entry->reload)
             journal_entry_add_record(entry, write->path, write->data);

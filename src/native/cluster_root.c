@@ -15,11 +15,11 @@ static bool check_write(struct session *session, enum zk_result result)
 }
 
 /* An operator may have made an empty root beforehand, to give it a quota or an ACL. */
-static bool create_cluster(struct session *session, const struct zk_node *empty_root)
+static bool create_cluster(struct session *session, const struct zk_node *empty_root, int format)
 {
     struct zk *zk = session->zk;
-    g_autoptr(GBytes) root = root_encode(token_new().text);
-    g_autoptr(GBytes) head = head_encode(&(struct head){ 0 });
+    g_autoptr(GBytes) root = root_encode(token_new().text, format);
+    g_autoptr(GBytes) head = head_encode(&(struct head){ .format = format });
     struct zk_op ops[G_N_ELEMENTS(folders) + 2] = {
         { empty_root ? ZK_SET : ZK_CREATE, NODE_ROOT, root, empty_root ? empty_root->version : 0 },
         { ZK_CREATE, NODE_HEAD, head, 0 },
@@ -37,7 +37,7 @@ static bool create_cluster(struct session *session, const struct zk_node *empty_
 }
 
 /* Reads the root into `root`, after creating the cluster if there is none. */
-static bool read_or_create(struct session *session, struct zk_node *root)
+static bool read_or_create(struct session *session, struct zk_node *root, int format)
 {
     struct zk *zk = session->zk;
     g_autoptr(GPtrArray) children = session_list(session, NODE_ROOT, false);
@@ -48,7 +48,7 @@ static bool read_or_create(struct session *session, struct zk_node *root)
     if (!session_may_lead(session))
         return session_retry(session, "%s holds no cluster yet: start a mount that may lead",
                              zk_source(zk));
-    if (!create_cluster(session, root->data ? root : NULL))
+    if (!create_cluster(session, root->data ? root : NULL, format))
         return false;
     zk_node_clear(root);
     enum zk_result result = zk_get(zk, NODE_ROOT, false, root);
@@ -101,11 +101,11 @@ bool cluster_root_restore_folders(struct session *session)
     return present != NULL;
 }
 
-char *cluster_root_prepare(struct session *session, bool is_starting)
+char *cluster_root_prepare(struct session *session, bool is_starting, int format)
 {
     ZK_NODE root = { 0 };
     if ((session->config->owns_server && !restrict_server(session)) ||
-        !read_or_create(session, &root))
+        !read_or_create(session, &root, format))
         return NULL;
 
     g_autoptr(GError) error = NULL;

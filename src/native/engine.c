@@ -138,7 +138,8 @@ static enum role role_of(const struct engine *engine)
 
 static void post_link(struct engine *engine, bool loading)
 {
-    struct link link = { engine->session.id != 0, role_of(engine), engine->election.leader_host,
+    const struct leader_node *leader = engine->election.leader;
+    struct link link = { engine->session.id != 0, role_of(engine), leader ? leader->host : NULL,
                          loading };
     link_status_set(&engine->link_status, &link, engine->session.trouble);
 }
@@ -147,14 +148,14 @@ static void note_change(struct engine *engine, const char *path)
 {
     if (strcmp(path, NODE_HEAD) == 0)
         engine->replica.may_be_behind = true;
-    else if (strcmp(path, NODE_LEADER) == 0)
+    else if (strcmp(path, layout_election_path(engine->election.format)) == 0)
         engine->election.needs_check = true;
     else if (g_str_has_prefix(path, FOLDER_REPORTS "/"))
         worklist_add(&engine->reports.changed, path + strlen(FOLDER_REPORTS "/"));
     else if (g_str_has_prefix(path, FOLDER_FETCHES "/"))
         log_fetches_mark_changed(&engine->fetches, path);
     else if (strcmp(path, FOLDER_REPORTS) == 0 || strcmp(path, FOLDER_REQUESTS) == 0)
-        detach(engine, ZK_NO_NODE); /* Someone deleted the folder, and our watch went with it. */
+        detach(engine, ZK_NO_NODE); /* It was deleted or made, so its children are not watched. */
 }
 
 static void receive_notice(struct engine *engine, enum zk_notice notice, const char *path)
@@ -231,7 +232,8 @@ static bool follow(struct engine *engine)
     if (result != FOLLOW_DIVERGED)
         return result == FOLLOW_CURRENT;
     publish(engine);
-    g_autofree char *cluster = cluster_root_prepare(&engine->session, false);
+    g_autofree char *cluster =
+        cluster_root_prepare(&engine->session, false, engine->replica.head.format);
     return cluster && load(engine, cluster);
 }
 
@@ -255,7 +257,8 @@ static bool attach(struct engine *engine, int64_t session_id)
     bool is_starting = !replica->state;
     if (is_starting)
         post_link(engine, true);
-    g_autofree char *cluster = cluster_root_prepare(session, is_starting);
+    g_autofree char *cluster = cluster_root_prepare(
+        session, is_starting, is_starting ? FORMAT_NEWEST : replica->head.format);
     pending_commands_doubt(&engine->commands, false);
     reports_mark_all_changed(&engine->reports);
     if (!cluster)
@@ -309,23 +312,32 @@ static bool catch_up(struct engine *engine)
     return true;
 }
 
+static bool election_is_due(const struct engine *engine)
+{
+    return election_needs_check(&engine->election, engine->replica.head.format);
+}
+
 static void take_over(struct engine *engine)
 {
     int term_version = 0;
     if (!follow(engine) || !election_read_term(&engine->session, &term_version))
         return;
     publish(engine);
+    /* If we have just learnt of an upgrade, the vacant node was that of the old format. */
+    if (engine->election.format != engine->replica.head.format)
+        return;
     if (election_claim(&engine->election, &engine->replica, term_version) != ELECTION_LEADING)
         return;
     log_info("leading, in term %" PRId64, engine->replica.head.term);
-    engine->leader = leader_new(&engine->session, &engine->replica, &engine->commands,
+    engine->leader = leader_new(&engine->election, &engine->replica, &engine->commands,
                                 engine->config.cleanup_requests, zk_next_version(term_version));
     publish(engine);
 }
 
 static void run_election(struct engine *engine)
 {
-    enum election_result result = election_check(&engine->election, engine->leader != NULL);
+    enum election_result result =
+        election_check(&engine->election, engine->replica.head.format, engine->leader != NULL);
     if (result != ELECTION_LEADING)
         resign(engine);
     if (result == ELECTION_VACANT)
@@ -370,7 +382,7 @@ static msec next_round(const struct engine *engine)
     next = MIN(next, log_fetches_deadline(&engine->fetches));
     if (session->id == 0)
         return zk_session(session->zk) && !engine->gave_up ? MIN(next, session->retry_at) : next;
-    if (engine->election.needs_check)
+    if (election_is_due(engine))
         return 0;
     next = MIN(next, reports_due(&engine->reports));
     if (!engine->leader)
@@ -380,7 +392,7 @@ static msec next_round(const struct engine *engine)
 
 msec engine_work(struct engine *engine)
 {
-    if (ensure_attached(engine) && catch_up(engine) && engine->election.needs_check)
+    if (ensure_attached(engine) && catch_up(engine) && election_is_due(engine))
         run_election(engine);
     handle_detach(engine);
     post_link(engine, false);
@@ -392,8 +404,8 @@ msec engine_work(struct engine *engine)
 
     if (engine->leader)
         lead(engine);
-    else if (engine->election.leader_host)
-        pending_commands_forward(&engine->commands);
+    else if (engine->election.leader)
+        pending_commands_forward(&engine->commands, engine->election.leader);
     handle_detach(engine);
     post_link(engine, false);
     return next_round(engine);

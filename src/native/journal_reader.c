@@ -34,7 +34,12 @@ bool journal_read_head(struct session *session, bool watch, struct head *head, i
     if (!session_check(session, zk_get(session->zk, NODE_HEAD, watch, &node)))
         return false;
     *version = node.data ? node.version : NO_NODE_VERSION;
-    return (node.data && head_decode(node.data, head, NULL)) || head_from_journal(session, head);
+    if (!(node.data && head_decode(node.data, head, NULL)) && !head_from_journal(session, head))
+        return false;
+    /* The root was checked earlier, but a later release may have upgraded the format since. */
+    g_autoptr(GError) error = NULL;
+    return layout_check_format(head->format, &error) ||
+           session_refuse(session, "%s: %s", zk_source(session->zk), error->message);
 }
 
 GArray *journal_read_entries(struct session *session, int64_t first, int64_t last)

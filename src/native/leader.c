@@ -4,7 +4,6 @@
 #include "cleanup.h"
 #include "cluster_root.h"
 #include "damage_search.h"
-#include "election.h"
 #include "requests.h"
 
 #include "topofs/base/each.h"
@@ -18,6 +17,7 @@ enum {
 
 struct leader {
     struct session *session;
+    const struct election *election;
     struct replica *replica;
     struct pending_commands *commands;
     struct mailbox *cleanup_requests;
@@ -28,6 +28,7 @@ struct leader {
     bool requests_changed;
     GQueue delayed_events;
     struct damage_search damage_search;
+    struct worklist unresolved; /* topologies that may have a spec as format 1 stores it */
 
     /*
      * Says why, if the last commit was over the quota, and is otherwise NULL. The next commit then
@@ -62,13 +63,20 @@ static void take_over_state(struct state *state)
     }
 }
 
-struct leader *leader_new(struct session *session, struct replica *replica,
+static void queue_unresolved(struct leader *leader)
+{
+    EACH_VALUE (const struct topology_entry, entry, leader->replica->state->topologies)
+        worklist_add(&leader->unresolved, entry->id);
+}
+
+struct leader *leader_new(const struct election *election, struct replica *replica,
                           struct pending_commands *commands, struct mailbox *cleanup_requests,
                           int term_version)
 {
     struct leader *leader = g_new(struct leader, 1);
     *leader = (struct leader){
-        .session = session,
+        .session = election->session,
+        .election = election,
         .replica = replica,
         .commands = commands,
         .cleanup_requests = cleanup_requests,
@@ -77,6 +85,9 @@ struct leader *leader_new(struct session *session, struct replica *replica,
     };
     plan_cleanup(leader);
     take_over_state(replica->state);
+    worklist_init(&leader->unresolved);
+    if (replica->head.format >= FORMAT_2)
+        queue_unresolved(leader);
     return leader;
 }
 
@@ -85,6 +96,7 @@ void leader_free(struct leader *leader)
     g_queue_clear_full(&leader->requests, (GDestroyNotify)forwarded_request_free);
     g_queue_clear_full(&leader->delayed_events, (GDestroyNotify)delayed_event_free);
     damage_search_clear(&leader->damage_search);
+    worklist_destroy(&leader->unresolved);
     stored_ids_clear(&leader->stored_ids);
     g_free(leader->no_room);
     g_free(leader);
@@ -146,7 +158,7 @@ bool leader_gather(struct leader *leader)
     if (clock_steady() >= leader->next_cleanup)
         request_cleanup(leader);
     if (leader->requests_changed && !leader->requests.head) {
-        if (!requests_read(leader->session, &leader->requests))
+        if (!requests_read(leader->session, leader->replica->head.format, &leader->requests))
             return false;
         leader->requests_changed = false;
     }
@@ -155,12 +167,17 @@ bool leader_gather(struct leader *leader)
     return true;
 }
 
-bool leader_has_work(const struct leader *leader)
+static bool has_urgent_work(const struct leader *leader)
 {
     const struct state *state = leader->replica->state;
     return leader->requests_changed || leader->requests.head || leader->delayed_events.head ||
            leader->damage_search.found.head || pending_commands_first_queued(leader->commands) ||
            core_has_work(state) || !worklist_is_empty(&state->stale_orders);
+}
+
+bool leader_has_work(const struct leader *leader)
+{
+    return has_urgent_work(leader) || !worklist_is_empty(&leader->unresolved);
 }
 
 /* Takes a change that no command asked for, or NULL. False if it must wait for the next commit. */
@@ -207,6 +224,8 @@ static bool add_command(struct leader *leader, struct batch *batch, const char *
         g_clear_pointer(&change, change_free);
         fail(&error, FAULT_NO_ROOM, "%s, or kill a topology", leader->no_room);
     }
+    if (change && change->spec && change->format >= FORMAT_2)
+        worklist_add(&leader->unresolved, change->topology_id);
     g_autofree char *outcome = change ? g_strdup(change->outcome) : NULL;
     g_autofree char *warning = change ? g_strdup(change->warning) : NULL;
     if (change && !batch_add_change(batch, change, command->files)) {
@@ -298,6 +317,49 @@ static void add_reviews(struct leader *leader, struct batch *batch)
     }
 }
 
+/* The root's format changes in the same commit as the head's, so no crash can leave them apart. */
+static void add_upgrade(struct leader *leader, struct batch *batch)
+{
+    const struct replica *replica = leader->replica;
+    g_assert(replica->head.format == FORMAT_1 && replica->state->format == FORMAT_2);
+    g_autoptr(GBytes) root = root_encode(replica->cluster, FORMAT_2);
+    batch_require(batch, ZK_SET, NODE_ROOT, root, ZK_ANY_VERSION);
+    election_move_to_format_2(leader->election, batch);
+}
+
+static void add_resolved_specs(struct leader *leader, struct batch *batch)
+{
+    while (!batch_is_full(batch) && !worklist_is_empty(&leader->unresolved)) {
+        g_autofree char *id = worklist_take(&leader->unresolved);
+        struct change *change = core_resolve_spec(leader->replica->state, id, clock_moment());
+        if (!change)
+            continue;
+        worklist_add(&leader->unresolved, id);
+        if (!add_own_change(batch, change))
+            return;
+    }
+}
+
+/*
+ * Nothing waits for these records, so they get commits of their own, when there is no other work.
+ * If the quota has no room for them, they stay as they are until the next term.
+ */
+static void commit_resolved_specs(struct leader *leader)
+{
+    SCOPED(batch) *batch = batch_new(leader->replica, &leader->replica->head);
+    add_resolved_specs(leader, batch);
+    const char *culprit = NULL;
+    enum zk_result result =
+        batch_is_empty(batch) ? ZK_OK : batch_commit(batch, leader->session->zk, &culprit);
+    if (result == ZK_OVER_QUOTA) {
+        g_autofree char *cause = quota_explain(leader->session->zk);
+        log_warning("some topology files stay in format 1 until the next leader: %s", cause);
+        worklist_clear(&leader->unresolved);
+    } else if (result != ZK_OK) {
+        session_detach(leader->session, result);
+    }
+}
+
 /*
  * After a failed commit, either prepares another try or detaches. `can_shrink` says that the batch
  * had commands or delayed events, which may free room, and that we could try those by themselves.
@@ -320,9 +382,8 @@ static void recover(struct leader *leader, enum zk_result result, const char *cu
     session_detach(leader->session, result);
 }
 
-void leader_commit(struct leader *leader)
+static void commit_urgent_work(struct leader *leader)
 {
-    g_assert(leader->session->id != 0);
     SCOPED(batch) *batch = batch_new(leader->replica, &leader->replica->head);
     bool has_room = !leader->no_room;
     if (has_room)
@@ -335,6 +396,9 @@ void leader_commit(struct leader *leader)
     if (has_room)
         add_reviews(leader, batch);
     batch_add_orders(batch);
+    bool upgrades = leader->replica->state->format != leader->replica->head.format;
+    if (upgrades)
+        add_upgrade(leader, batch);
 
     const char *culprit = NULL;
     enum zk_result result =
@@ -343,6 +407,17 @@ void leader_commit(struct leader *leader)
         recover(leader, result, culprit, can_shrink);
         return;
     }
+    if (upgrades)
+        queue_unresolved(leader);
     for (guint i = 0; i < delayed_events; i++)
         delayed_event_free(g_queue_pop_head(&leader->delayed_events));
+}
+
+void leader_commit(struct leader *leader)
+{
+    g_assert(leader->session->id != 0);
+    if (has_urgent_work(leader))
+        commit_urgent_work(leader);
+    else
+        commit_resolved_specs(leader);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "election.h"
 #include "message.h"
 #include "pending_commands.h"
 #include "replica.h"
@@ -14,7 +15,7 @@ struct leader;
  * Call it once the commit that begins the term has succeeded, and has left the node `term` at
  * `term_version`. It queues a review of everything. The arguments outlive the leader.
  */
-struct leader *leader_new(struct session *session, struct replica *replica,
+struct leader *leader_new(const struct election *election, struct replica *replica,
                           struct pending_commands *commands, struct mailbox *cleanup_requests,
                           int term_version);
 void leader_free(struct leader *leader);

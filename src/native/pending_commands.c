@@ -286,8 +286,38 @@ static void refuse_for_size(struct pending_commands *commands, struct pending_co
     finish(commands, pending, FAULT_NO_ROOM, explanation);
 }
 
-void pending_commands_forward(struct pending_commands *commands)
+/* Returns the verb or the key of a command that the leader does not know, or NULL. */
+static const char *unsupported_word(const struct command *command, const struct leader_node *leader)
 {
+    if (!(leader->verbs & VERB_BIT(command->verb)))
+        return verb_name(command->verb);
+    if (!command->spec || leader->keys == spec_known_keys())
+        return NULL;
+    SCOPED(spec) *spec = spec_parse(command->name, command->spec, strlen(command->spec), NULL);
+    key_set missing = spec ? spec->keys & ~leader->keys : 0;
+    return missing ? spec_first_key(missing) : NULL;
+}
+
+/* An older leader would refuse these too, but could only call the word a typing mistake. */
+static void refuse_unsupported(struct pending_commands *commands, const struct leader_node *leader)
+{
+    for (const GList *link = commands->queue.head; link;) {
+        struct pending_command *pending = link->data;
+        link = link->next;
+        const char *word =
+            pending->stage == PENDING_QUEUED ? unsupported_word(pending->command, leader) : NULL;
+        if (!word)
+            continue;
+        g_autofree char *message = g_strdup_printf(
+            "the leader, on %s, is an older release that has no \"%s\": upgrade that mount first",
+            leader->host, word);
+        finish(commands, pending, FAULT_UNSUPPORTED, message);
+    }
+}
+
+void pending_commands_forward(struct pending_commands *commands, const struct leader_node *leader)
+{
+    refuse_unsupported(commands, leader);
     for (;;) {
         g_autoptr(GPtrArray) group = g_ptr_array_new();
         g_autoptr(GArray) ops = g_array_new(false, false, sizeof(struct zk_op));

@@ -51,7 +51,7 @@ void pending_commands_answer(struct pending_commands *commands, const struct ans
 void pending_commands_doubt(struct pending_commands *commands, bool entries_skipped);
 
 /* For a mount that does not lead: creates a request for each queued command. It may detach. */
-void pending_commands_forward(struct pending_commands *commands);
+void pending_commands_forward(struct pending_commands *commands, const struct leader_node *leader);
 
 /* For the leader: returns the oldest queued command, or NULL. */
 struct pending_command *pending_commands_first_queued(const struct pending_commands *commands);

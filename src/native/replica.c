@@ -53,6 +53,7 @@ void replica_advance(struct replica *replica, struct journal_entry *entry, size_
     g_assert(entry->head.commit == replica->head.commit + 1);
     replica->head = entry->head;
     replica->state->seq = entry->head.seq;
+    state_set_format(replica->state, entry->head.format);
     replica->bytes_advanced += size;
     replica_add_entry(replica, entry, size);
     g_ptr_array_extend_and_steal(replica->update->events, entry->events);
@@ -63,7 +64,8 @@ void replica_advance(struct replica *replica, struct journal_entry *entry, size_
 static bool replay(struct replica *replica, const struct zk_node *node)
 {
     SCOPED(journal_entry) *entry = journal_decode_node(node, replica->head.commit + 1);
-    if (!entry || entry->reload || strcmp(entry->previous.text, replica->head.writer.text) != 0)
+    if (!entry || entry->reload || entry->head.format > FORMAT_NEWEST ||
+        strcmp(entry->previous.text, replica->head.writer.text) != 0)
         return false;
     EACH (const struct stored_record, record, entry->records)
         stored_records_put(replica->state, record->path, record->data);

@@ -149,6 +149,7 @@ static struct state *build_state(const struct settings *settings,
                              settings->avoid_period };
     struct state *state = state_new(&policy, clock_steady());
     state->seq = snapshot->head.seq;
+    state_set_format(state, snapshot->head.format);
     stored_records_put_all(state, snapshot->records);
     return state;
 }

@@ -88,10 +88,20 @@ bool session_check(struct session *session, enum zk_result result)
     return zk_result_is_answer(result) || session_detach(session, result);
 }
 
+/* ZooKeeper sets no watch on the children of a folder that is missing. */
+static bool watch_for_creation(struct session *session, const char *folder)
+{
+    ZK_NODE node;
+    enum zk_result result = zk_get(session->zk, folder, true, &node);
+    return result == ZK_NO_NODE || session_detach(session, result == ZK_OK ? ZK_EXISTS : result);
+}
+
 GPtrArray *session_list(struct session *session, const char *folder, bool watch)
 {
     GPtrArray *names = NULL;
     if (!session_check(session, zk_list(session->zk, folder, watch, &names)))
+        return NULL;
+    if (!names && watch && !watch_for_creation(session, folder))
         return NULL;
     return names ? names : g_ptr_array_new();
 }

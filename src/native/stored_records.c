@@ -47,7 +47,7 @@ static void put_spec(struct state *state, const char *name, GBytes *data, GError
     if (!spec)
         return;
     g_autofree char *id = g_strndup(name, (size_t)(dot - name));
-    state_put_spec(state, id, (int)g_ascii_strtoll(dot + 1, NULL, 10), spec);
+    spec_free(state_swap_spec(state, id, (int)g_ascii_strtoll(dot + 1, NULL, 10), spec));
 }
 
 /* A supervisor whose record is damaged is registered again from its report. */

@@ -19,6 +19,7 @@ struct supervisor *supervisor_new(const char *id)
     struct supervisor *supervisor = g_new0(struct supervisor, 1);
     supervisor->id = g_strdup(id);
     supervisor->slots = g_array_new(false, false, sizeof(int));
+    supervisor->format = FORMAT_1;
     supervisor->drain_wait = UNKNOWN;
     supervisor->avoided = g_array_new(false, false, sizeof(struct avoidance));
     return supervisor;
@@ -138,6 +139,8 @@ struct worker_exit *worker_report_add_exit(struct worker_report *worker)
 struct report *report_new(void)
 {
     struct report *report = g_new0(struct report, 1);
+    report->format = FORMAT_NEWEST;
+    report->keys = spec_known_keys();
     report->slots = g_array_new(false, false, sizeof(int));
     report->blocked = g_array_new(false, false, sizeof(int));
     report->workers = g_ptr_array_new_with_free_func((GDestroyNotify)worker_report_free);

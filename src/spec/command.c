@@ -2,6 +2,7 @@
 #include "topofs/spec/command.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/format.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 
@@ -38,7 +39,7 @@ static bool add_executors(struct command *command, const char *text, GError **er
     return true;
 }
 
-static bool set_version(struct command *command, const char *text, GError **error)
+static bool set_number(struct command *command, const char *text, GError **error)
 {
     return text_parse_count(text, 1, INT_MAX, &command->number, error);
 }
@@ -83,6 +84,7 @@ enum argument_kind {
     ARG_EXECUTORS,
     ARG_VERSION,
     ARG_WORKER,
+    ARG_FORMAT,
     ARG_INACTIVE,
     ARG_FORCE,
     ARG_FROM,
@@ -102,8 +104,9 @@ static const struct verb_argument {
     [ARG_WAIT]      = { "--wait",        "the wait",         set_wait,      .letter = 'w' },
     [ARG_WORKERS]   = { "--num-workers", "the worker count", set_workers,   .letter = 'n' },
     [ARG_EXECUTORS] = { "--executor",    "the executors",    add_executors, 'e', .repeats = true },
-    [ARG_VERSION]   = { NULL,            "the version",      .set = set_version },
+    [ARG_VERSION]   = { NULL,            "the version",      .set = set_number },
     [ARG_WORKER]    = { NULL,            "the worker",       .set = set_worker },
+    [ARG_FORMAT]    = { NULL,            "the format",       .set = set_number },
     [ARG_INACTIVE]  = { "--inactive",    "--inactive",       set_inactive,  .is_switch = true },
     [ARG_FORCE]     = { "--force",       "--force",          set_force,     .is_switch = true },
     [ARG_FROM]      = { "--from",        "the inbox entry",  .set = set_from },
@@ -111,7 +114,7 @@ static const struct verb_argument {
     /* clang-format on */
 };
 
-/* Each verb's syntax and help. Every verb also takes --reason, and at the root a name. */
+/* Each verb's syntax and help. Every verb also takes --reason, and at the root most take a name. */
 static const struct verb_form {
     const char *name;
     const char *usage; /* what follows the verb and the name, with a leading space */
@@ -120,6 +123,7 @@ static const struct verb_form {
     enum argument_kind positional;
     unsigned options; /* these two are masks of BIT(ARG_...) */
     unsigned required;
+    bool is_for_cluster; /* it takes no name */
 } forms[VERB_COUNT] = {
     /* clang-format off */
     [VERB_SUBMIT]     = { "submit", " [--inactive] [--from ENTRY]",
@@ -148,6 +152,9 @@ static const struct verb_form {
                           .control = CONTROL_SUPERVISOR },
     [VERB_FORGET]     = { "forget", "", "drop a supervisor that is away",
                           .control = CONTROL_SUPERVISOR },
+    [VERB_UPGRADE_FORMAT] = { "upgrade-format", " FORMAT",
+                          "move ZooKeeper to a newer format, for good", CONTROL_ROOT,
+                          ARG_FORMAT, .required = BIT(ARG_FORMAT), .is_for_cluster = true },
     /* clang-format on */
 };
 
@@ -167,6 +174,11 @@ bool verb_is_for_supervisor(enum verb verb)
     return forms[verb].control == CONTROL_SUPERVISOR;
 }
 
+bool verb_is_for_cluster(enum verb verb)
+{
+    return forms[verb].is_for_cluster;
+}
+
 static bool is_taken_by(enum control control, enum verb verb)
 {
     return control == CONTROL_ROOT || control == forms[verb].control;
@@ -175,8 +187,8 @@ static bool is_taken_by(enum control control, enum verb verb)
 static char *usage_of(enum control control, enum verb verb)
 {
     const char *name = verb_is_for_supervisor(verb) ? " ID" : " NAME";
-    return g_strconcat(forms[verb].name, control == CONTROL_ROOT ? name : "", forms[verb].usage,
-                       NULL);
+    bool takes_name = control == CONTROL_ROOT && !verb_is_for_cluster(verb);
+    return g_strconcat(forms[verb].name, takes_name ? name : "", forms[verb].usage, NULL);
 }
 
 void command_describe(enum control control, unsigned verbs, GString *out)
@@ -303,11 +315,13 @@ static bool take_word(struct command_parser *parser, const char *word, GError **
 static bool take_arguments(struct command *command, char **words, GError **error)
 {
     struct command_parser parser = { command, &forms[command->verb], .next = words };
+    if (parser.form->is_for_cluster)
+        command->name = g_strdup("");
     while (*parser.next) {
         if (!take_word(&parser, *parser.next++, error))
             return false;
     }
-    if (!command->name || !command->name[0])
+    if (!command->name || (!command->name[0] && !parser.form->is_for_cluster))
         return fail(error, FAULT_INVALID, "the %s is missing",
                     verb_is_for_supervisor(command->verb) ? "supervisor's id" : "topology's name");
     if (parser.form->required & ~parser.seen)
@@ -380,6 +394,7 @@ struct command *command_parse(const char *line, size_t length, enum control cont
         .wait = UNKNOWN,
         .executors = g_ptr_array_new_with_free_func(free_executor_count),
         .number = -1,
+        .sender_format = FORMAT_NEWEST,
     };
     if (take_words(command, verbs, error))
         return command;

@@ -44,20 +44,21 @@ static bool parse_period(const char *text, void *field, GError **error)
            (*(msec *)field > 0 || fail(error, FAULT_INVALID, "must be more than 0"));
 }
 
+const char *const heartbeat_names[HEARTBEAT_COUNT] = {
+    [HEARTBEAT_PROCESS] = "process",
+    [HEARTBEAT_NOTIFY] = "notify",
+};
+
 static bool parse_heartbeat(const char *text, void *field, GError **error)
 {
-    static const char *const kinds[] = {
-        [HEARTBEAT_PROCESS] = "process",
-        [HEARTBEAT_NOTIFY] = "notify",
-    };
-    int found = text_find(text, TEXT_TABLE(kinds));
+    int found = text_find(text, TEXT_TABLE(heartbeat_names));
     if (found < 0)
         return fail(error, FAULT_INVALID, "\"%s\" is neither process nor notify", text);
     *(enum heartbeat_kind *)field = (enum heartbeat_kind)found;
     return true;
 }
 
-static int signal_by_name(const char *text)
+int signal_by_name(const char *text)
 {
     const char *name = g_ascii_strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
     for (int number = 1; number < NSIG; number++) {
@@ -88,7 +89,7 @@ static bool parse_signal(const char *text, void *field, GError **error)
 #define FIELD(name) .offset = offsetof(struct spec, name), .is_string = IS_STRING(name)
 #define IS_STRING(name) _Generic((struct spec){ 0 }.name, char * : true, default : false)
 
-/* The keys of [topology]. */
+/* The keys of [topology]. A new one goes last: see KEYS_OF_FORMAT_1. */
 static const struct spec_key {
     const char *name;
     parse_fn parse;
@@ -113,6 +114,24 @@ static const struct spec_key {
     { "max-unavailable", parse_workers,   "1",       FIELD(max_unavailable) },
     /* clang-format on */
 };
+
+G_STATIC_ASSERT(G_N_ELEMENTS(keys) < 63);
+
+const char *spec_key_name(int bit)
+{
+    return bit < (int)G_N_ELEMENTS(keys) ? keys[bit].name : NULL;
+}
+
+key_set spec_known_keys(void)
+{
+    return ((key_set)1 << G_N_ELEMENTS(keys)) - 1;
+}
+
+const char *spec_first_key(key_set set)
+{
+    g_assert(set != 0);
+    return spec_key_name(__builtin_ctzll(set));
+}
 
 static void *field_of(struct spec *spec, const struct spec_key *key)
 {
@@ -169,6 +188,7 @@ static bool take_key(struct spec_parser *parser, const struct ini_entry *entry, 
     if (!mark_as_set(parser, "topology", key->name, entry->line, error))
         return false;
 
+    parser->spec->keys |= (key_set)1 << found;
     g_autofree char *plain = inifile_plain_value(entry->value);
     const char *value = key->is_verbatim ? entry->value : plain;
     if (key->parse(value, field_of(parser->spec, key), error))
@@ -285,6 +305,14 @@ static bool check_spec(const struct spec *spec, const char *origin, GError **err
     return true;
 }
 
+struct spec *spec_new(void)
+{
+    struct spec *spec = g_new0(struct spec, 1);
+    spec->components = components_new();
+    spec->env = g_ptr_array_new_with_free_func(g_free);
+    return spec;
+}
+
 struct spec *spec_parse(const char *origin, const char *text, size_t length, GError **error)
 {
     if (length > LIMIT_SPEC_BYTES) {
@@ -292,11 +320,9 @@ struct spec *spec_parse(const char *origin, const char *text, size_t length, GEr
              LIMIT_SPEC_BYTES / KIB);
         return NULL;
     }
-    SCOPED(spec) *spec = g_new0(struct spec, 1);
+    SCOPED(spec) *spec = spec_new();
     set_defaults(spec);
     spec->text = g_strndup(length > 0 ? text : "", length);
-    spec->components = components_new();
-    spec->env = g_ptr_array_new_with_free_func(g_free);
 
     g_autoptr(GPtrArray) task_counts = components_new();
     g_autoptr(GHashTable) lines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);

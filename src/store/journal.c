@@ -41,6 +41,7 @@ static const struct codec_field head_fields[] = {
     { "seq", AT(struct head, seq), SEQ, .required = true },
     { "term", AT(struct head, term), SEQ, .required = true },
     { "writer", AT(struct head, writer), .type = &token_type, .required = true },
+    { "format", AT(struct head, format), FORMAT },
 };
 
 static const struct codec_schema head_schema = { SCHEMA(struct head, head_fields),
@@ -207,10 +208,44 @@ static void *create_entry(void)
     return journal_entry_new();
 }
 
+/*
+ * In format 2 every entry says "reload", and "partial" takes over that key's meaning. So a mount of
+ * release 1 that sees any entry reads the root again, and stops at its format.
+ */
+static json_t *write_reload(G_GNUC_UNUSED const struct codec_field *field, const void *record)
+{
+    const struct journal_entry *entry = record;
+    return entry->reload || entry->head.format > FORMAT_1 ? json_true() : NULL;
+}
+
+static json_t *write_partial(G_GNUC_UNUSED const struct codec_field *field, const void *record)
+{
+    const struct journal_entry *entry = record;
+    return entry->reload && entry->head.format > FORMAT_1 ? json_true() : NULL;
+}
+
+static bool read_reload(const struct codec_field *field, const json_t *json, void *record,
+                        GError **error)
+{
+    struct journal_entry *entry = record;
+    return entry->head.format > FORMAT_1 || codec_bool.read(field, json, &entry->reload, error);
+}
+
+static bool read_partial(const struct codec_field *field, const json_t *json, void *record,
+                         GError **error)
+{
+    struct journal_entry *entry = record;
+    return entry->head.format == FORMAT_1 || codec_bool.read(field, json, &entry->reload, error);
+}
+
+static const struct codec_type reload_type = { write_reload, read_reload };
+static const struct codec_type partial_type = { write_partial, read_partial };
+
 static const struct codec_field entry_fields[] = {
     { "head", AT(struct journal_entry, head), STRUCT(head_schema), .required = true },
     { "previous", AT(struct journal_entry, previous), .type = &token_type, .required = true },
-    { "reload", AT(struct journal_entry, reload), BOOL },
+    { "reload", .offset = 0, .type = &reload_type },
+    { "partial", .offset = 0, .type = &partial_type },
     { "events", AT(struct journal_entry, events), POINTERS(event_schema, INT_MAX) },
     { "answers", AT(struct journal_entry, answers), POINTERS(answer_schema, INT_MAX) },
 };
@@ -287,6 +322,8 @@ void leader_node_free(struct leader_node *leader)
 static const struct codec_field leader_fields[] = {
     { "host", AT(struct leader_node, host), LABEL, .required = true },
     { "seat", AT(struct leader_node, mount_identity), SENTENCE },
+    { "keys", AT(struct leader_node, keys), SUPPORTED_KEYS },
+    { "verbs", AT(struct leader_node, verbs), SUPPORTED_VERBS },
 };
 
 static const struct codec_schema leader_schema = { SCHEMA(struct leader_node, leader_fields),
@@ -309,6 +346,7 @@ static const char *const control_names[CONTROL_COUNT] = {
 };
 
 static const struct codec_field request_fields[] = {
+    { "format", AT(struct command, sender_format), FORMAT },
     { "line", AT(struct command, line), TEXT(3 * LIMIT_COMMAND_BYTES), .required = true },
     { "control", AT(struct command, control), ENUM(control_names, CONTROL_COUNT) },
     { "name", AT(struct command, name), SENTENCE, .required = true },
@@ -339,13 +377,19 @@ GBytes *request_encode(const struct command *command)
     return g_string_free_to_bytes(out);
 }
 
-struct command *request_decode(GBytes *bytes, GError **error)
+struct command *request_decode(GBytes *bytes, int format, GError **error)
 {
     g_autoptr(GBytes) files = g_bytes_ref(bytes);
     g_autoptr(GBytes) first = cut(&files, '\n');
     SCOPED(command) *sent = codec_decode(&request_schema, first, error);
     if (!sent)
         return NULL;
+    if (sent->sender_format < format) {
+        fail(error, FAULT_UNSUPPORTED,
+             "the cluster is stored in format %d, which this mount cannot read: upgrade topofs",
+             format);
+        return NULL;
+    }
     SCOPED(command) *command =
         command_parse(sent->line, strlen(sent->line), sent->control,
                       sent->control == CONTROL_ROOT ? NULL : sent->name, ALL_VERBS, error);
@@ -355,6 +399,7 @@ struct command *request_decode(GBytes *bytes, GError **error)
         fail(error, FAULT_INVALID, "the request came without its topology file");
         return NULL;
     }
+    command->sender_format = sent->sender_format;
     command->id = g_steal_pointer(&sent->id);
     command->user = g_steal_pointer(&sent->user);
     command->host = g_steal_pointer(&sent->host);

@@ -1,7 +1,9 @@
-/* Paths, and the stored forms of the root, a spec and a log fetch. */
+/* Paths, and the stored forms of the root and a log fetch. */
 #include "topofs/store/layout.h"
 
 #include "schemas.h"
+
+#include <inttypes.h>
 
 char *layout_path(const char *folder, const char *name)
 {
@@ -11,6 +13,19 @@ char *layout_path(const char *folder, const char *name)
 char *layout_version_path(const char *folder, const char *topology_id, int source)
 {
     return g_strdup_printf("%s/%s.%d", folder, topology_id, source);
+}
+
+const char *layout_election_path(int format)
+{
+    return format == FORMAT_1 ? NODE_LEADER : NODE_ELECTED;
+}
+
+bool layout_check_format(int64_t format, GError **error)
+{
+    return format <= FORMAT_NEWEST || fail(error, FAULT_UNSUPPORTED,
+                                           "the cluster is stored in format %" PRId64
+                                           ", and this release reads format %d: upgrade topofs",
+                                           format, FORMAT_NEWEST);
 }
 
 /* Each of the records here has one text, and at most one number. */
@@ -41,50 +56,25 @@ static char *decode_small(const struct codec_schema *schema, GBytes *bytes, int 
 }
 
 static const struct codec_field root_fields[] = {
-    { "format", AT(struct small_record, number), INT(1, LAYOUT_FORMAT), .required = true },
+    { "format", AT(struct small_record, number), INT(FORMAT_1, FORMAT_NEWEST), .required = true },
     { "cluster", AT(struct small_record, text), LABEL, .required = true },
 };
 
 static const struct codec_schema root_schema = { SCHEMA(struct small_record, root_fields),
                                                  .destroy = small_record_free };
 
-GBytes *root_encode(const char *cluster)
+GBytes *root_encode(const char *cluster, int format)
 {
-    return encode_small(&root_schema, cluster, LAYOUT_FORMAT);
+    return encode_small(&root_schema, cluster, format);
 }
 
 char *root_decode(GBytes *bytes, GError **error)
 {
     /* We check this key first, since it is the only one that a newer format is sure to have. */
     json_auto_t *json = codec_load(bytes, NULL);
-    json_int_t format = json_integer_value(json_object_get(json, "format"));
-    if (format > LAYOUT_FORMAT) {
-        fail(error, FAULT_UNSUPPORTED,
-             "the cluster is stored in format %" JSON_INTEGER_FORMAT
-             ", and this release reads format %d: upgrade topofs",
-             format, LAYOUT_FORMAT);
+    if (!layout_check_format(json_integer_value(json_object_get(json, "format")), error))
         return NULL;
-    }
     return decode_small(&root_schema, bytes, NULL, error);
-}
-
-/* Only the text is stored, so that every reader checks it with the same parser. */
-static const struct codec_field spec_fields[] = {
-    { "text", AT(struct small_record, text), TEXT(LIMIT_SPEC_BYTES), .required = true },
-};
-
-static const struct codec_schema spec_schema = { SCHEMA(struct small_record, spec_fields),
-                                                 .destroy = small_record_free };
-
-GBytes *spec_encode(const struct spec *spec)
-{
-    return encode_small(&spec_schema, spec->text, 0);
-}
-
-struct spec *spec_decode(GBytes *bytes, GError **error)
-{
-    g_autofree char *text = decode_small(&spec_schema, bytes, NULL, error);
-    return text ? spec_parse("text", text, strlen(text), error) : NULL;
 }
 
 static const struct codec_field fetch_fields[] = {

@@ -11,37 +11,6 @@ bool topology_id_is_valid(const char *id)
     return name != NULL;
 }
 
-static const struct codec_field component_fields[] = {
-    { "name", AT(struct component, name), WORD(component_name_is_valid), .required = true },
-    { "executors", AT(struct component, executors), INT(0, LIMIT_TASKS) },
-    { "tasks", AT(struct component, tasks), INT(0, LIMIT_TASKS) },
-};
-
-static const struct codec_schema component_schema = { SCHEMA(struct component, component_fields) };
-
-#define COMPONENTS POINTERS(component_schema, LIMIT_COMPONENTS)
-
-static bool check_components(const GPtrArray *components, GError **error)
-{
-    const char *previous = "";
-    int tasks = 0;
-    EACH (const struct component, component, components) {
-        if (g_ascii_strcasecmp(previous, component->name) >= 0)
-            return fail(error, FAULT_INVALID, "components: %s is a repeat or out of order",
-                        component->name);
-        if (component->executors > component->tasks ||
-            (component->tasks > 0 && component->executors == 0))
-            return fail(error, FAULT_INVALID, "components: %s has %d executors for %d tasks",
-                        component->name, component->executors, component->tasks);
-        previous = component->name;
-        tasks += component->tasks;
-    }
-    if (components->len > 0 && (tasks == 0 || tasks > LIMIT_TASKS))
-        return fail(error, FAULT_INVALID, "components: %d tasks is not from 1 to %d", tasks,
-                    LIMIT_TASKS);
-    return true;
-}
-
 static bool check_parallelism(const void *record, GError **error)
 {
     return check_components(((const struct parallelism *)record)->components, error);
@@ -84,6 +53,8 @@ static bool check_topology(const void *record, GError **error)
     g_autofree char *name = topology_name_of(topology->id);
     if (strcmp(name, topology->name) != 0)
         return fail(error, FAULT_INVALID, "name: not the one in the id %s", topology->id);
+    if (topology->versions->len == 0 && topology->rollout == ROLLOUT_RUNNING)
+        return fail(error, FAULT_INVALID, "rollout: it is running, but there is no version");
     /* The placeholder of a damaged topology is stored when it is killed. It runs nothing. */
     if (topology->damage)
         return true;

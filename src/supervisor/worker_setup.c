@@ -173,6 +173,12 @@ struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
         g_prefix_error(error, "its stored topology file is damaged, so apply it again: ");
         return NULL;
     }
+    /* The leader has checked this, but the supervisor may have been downgraded since. */
+    if (config->spec->keys & KEY_UNKNOWN) {
+        fail(error, FAULT_UNSUPPORTED,
+             "this supervisor does not know a key of its topology file: upgrade the supervisor");
+        return NULL;
+    }
 
     g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
     folder_remover_discard(state_dir->remover, config->folder);

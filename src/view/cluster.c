@@ -40,6 +40,7 @@ void view_cluster_init(struct view_cluster *cluster, const char *source)
     *cluster = (struct view_cluster){
         .source = source,
         .seq = UNKNOWN,
+        .format = UNKNOWN,
         .stale_since = UNKNOWN,
         .topologies = g_tree_new_full(compare_names, NULL, NULL, shared_topology_unref),
         .supervisors = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
@@ -106,6 +107,7 @@ void view_cluster_info(GString *out, const struct view *view)
         NUMBER("slots", totals->slots),
         NUMBER("slots-free", totals->slots_free),
         PROSE("reason", cluster->stale_reason),
+        NUMBER("format", cluster->format),
     };
     fields_lines(out, fields, G_N_ELEMENTS(fields));
 }
@@ -151,6 +153,7 @@ void view_supervisor_info(GString *out, const struct view *view)
         PROSE("reason", supervisor->reason),
         WORD("release", supervisor->release),
         TENTHS("age", elapsed(supervisor->heard, view->now.steady)),
+        NUMBER("format", supervisor->format),
     };
     fields_lines(out, fields, G_N_ELEMENTS(fields));
 }

@@ -73,7 +73,7 @@ def depose(stage, victim, dice):
     partition = isolate(stage, victim, dice)
     next(partition)
     with contextlib.suppress(KazooException, KazooTimeoutError):
-        stage.client.delete_async(f"{stage.cluster.root}/leader").get(timeout=1)
+        stage.client.delete_async(f"{stage.cluster.root}/elected").get(timeout=1)
     yield
     next(partition, None)
 

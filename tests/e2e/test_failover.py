@@ -199,7 +199,7 @@ def test_a_deposed_leader_that_wakes_writes_nothing(cluster):
 def test_a_leader_whose_node_is_deleted_by_hand_leaves_one_leader(cluster):
     mounts = [cluster.add_mount(), cluster.add_mount()]
     mounts[0].submit("web", spec())
-    cluster.client().delete(f"{cluster.root}/leader")
+    cluster.client().delete(f"{cluster.root}/elected")
     for mount in mounts:
         wait_until(lambda: mount.events(event="leader", term=2))
         mount.control("activate web")
@@ -213,7 +213,7 @@ def test_a_lone_leader_whose_session_expires_leads_again_and_moves_nothing(clust
     cluster.add_supervisor()
     before = run_healthy(mount, "web", spec(workers=2))
     mount.freeze()
-    wait_until(lambda: not client.exists(f"{cluster.root}/leader"))
+    wait_until(lambda: not client.exists(f"{cluster.root}/elected"))
     mount.thaw()
     wait_until(lambda: mount.events(event="leader", term=2))
     wait_connection(mount, "connected")
@@ -248,7 +248,7 @@ def test_with_a_secret_every_node_is_closed(cluster):
     assert schemes == {path: {"digest"} for path in paths}
     nodes = {path[len(cluster.root) + 1:] for path in paths}
     filled = {node.split("/")[0] for node in nodes if "/" in node}
-    assert {node for node in nodes if "/" not in node} - filled == {"", "head", "leader", "term"}
+    assert {node for node in nodes if "/" not in node} - filled == {"", "head", "elected", "term"}
 
 
 def test_every_limit_at_once_passes_the_joint_one(cluster):

@@ -60,7 +60,7 @@ def site(cluster):
 
 
 @either_way
-@pytest.mark.parametrize("node", ["head", "leader", "term", "orders/node1", "reports/node1"])
+@pytest.mark.parametrize("node", ["head", "elected", "term", "orders/node1", "reports/node1"])
 def test_what_is_only_bookkeeping_is_written_again(site, node, garbage):
     site.damage(node, garbage)
     site.assert_in_service()

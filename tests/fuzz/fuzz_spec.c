@@ -18,11 +18,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (guint i = 0; i < warnings->len; i++)
         g_assert_true(g_str_has_prefix(warnings->pdata[i], "web.ini:"));
 
-    /* Whatever is accepted can be stored and read again. */
+    /* Whatever is accepted can be stored and read again, in either format. */
+    spec->is_resolved = size % 2;
     g_autoptr(GBytes) stored = spec_encode(spec);
     SCOPED(spec) *again = spec_decode(stored, &error);
     g_assert_no_error(error);
     g_assert_cmpstr(again->text, ==, spec->text);
+    g_autoptr(GBytes) stored_again = spec_encode(again);
+    g_assert_true(g_bytes_equal(stored, stored_again));
 
     SCOPED(assignment) *assignment = assignment_new();
     g_ptr_array_extend_and_steal(assignment->components, components_copy(spec->components));

@@ -6,6 +6,7 @@
 #include "topofs/base/text.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 
 /* What the events so far say about a topology. */
 struct tracked_topology {
@@ -219,6 +220,39 @@ static void check_slots(void)
     }
 }
 
+static json_t *stored_json(const char *path)
+{
+    const struct revision *node = ensemble_get(path, LATEST);
+    return node ? json_loadb(g_bytes_get_data(node->data, NULL), g_bytes_get_size(node->data), 0,
+                             NULL)
+                : NULL;
+}
+
+/* Only upgrade-format changes the format, and the root has it from that very commit. */
+static void check_format(const struct journal_entry *entry)
+{
+    int format = committed.head.commit > 0 ? committed.head.format : entry->head.format;
+    EACH (const struct event, event, entry->events)
+        format = is(event, "upgrade-format")
+                     ? (int)g_ascii_strtoll(event_field(event, "to"), NULL, 10)
+                     : format;
+    MUST(entry->head.format == format, "commit %" PRId64 " is in format %d", entry->head.commit,
+         entry->head.format);
+    json_auto_t *root = stored_json(NODE_ROOT);
+    MUST(json_integer_value(json_object_get(root, "format")) == format,
+         "the root is not in the head's format");
+
+    if (committed.head.format != FORMAT_1 || format == FORMAT_1)
+        return;
+    MUST(ensemble_get(NODE_FENCE, LATEST), "release 1 could still lead");
+    EACH (const struct node, node, world.nodes) {
+        g_autofree char *path = layout_path(FOLDER_SUPERVISORS, node->id);
+        json_auto_t *record = stored_json(path);
+        MUST(node->format >= format || !record || json_object_get(record, "forgotten"),
+             "the format is upgraded beside %s, which cannot read it", node->id);
+    }
+}
+
 static void check_entry(const struct journal_entry *entry)
 {
     MUST(entry->head.commit == committed.head.commit + 1,
@@ -226,6 +260,7 @@ static void check_entry(const struct journal_entry *entry)
     MUST(entry->head.term > committed.head.term ||
              strcmp(entry->head.writer.text, committed.head.writer.text) == 0,
          "a deposed leader wrote commit %" PRId64, entry->head.commit);
+    check_format(entry);
     committed.head = entry->head;
     trace("  commit %" PRId64 ", in term %" PRId64, entry->head.commit, entry->head.term);
     EACH (const struct event, event, entry->events)
@@ -277,6 +312,11 @@ void checker_stop(void)
 int64_t checker_commits(void)
 {
     return committed.head.commit;
+}
+
+int checker_format(void)
+{
+    return committed.head.format;
 }
 
 static bool shows_command(const struct mount *mount, uint64_t call_id)

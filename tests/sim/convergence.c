@@ -31,7 +31,9 @@ static void check_shown(const struct mount *mount, const struct topology *topolo
         shown->health != topology->health || shown->rollout != topology->rollout ||
         shown->version != topology_current(topology)->number ||
         shown->workers->len != assignment->placements->len) {
-        violation("%s does not show %s as ZooKeeper has it", mount->name, topology->id);
+        violation("%s does not show %s as ZooKeeper has it: its health is %s, and its reason %s",
+                  mount->name, topology->id, shown ? health_names[shown->health] : "-",
+                  shown && shown->reason ? shown->reason : "-");
         return;
     }
     EACH (const struct model_worker, worker, shown->workers) {
@@ -95,9 +97,21 @@ static void check_no_leftovers(const char *folder)
     }
 }
 
+static void check_spec_formats(void)
+{
+    g_autoptr(GPtrArray) names = ensemble_list(FOLDER_SPECS, LATEST);
+    EACH (const char, name, names) {
+        g_autofree char *path = layout_path(FOLDER_SPECS, name);
+        SCOPED(spec) *spec = spec_decode(ensemble_get(path, LATEST)->data, NULL);
+        MUST(spec && spec->is_resolved == (checker_format() >= FORMAT_2),
+             "%s is not stored in the cluster's format", path);
+    }
+}
+
 void check_convergence(void)
 {
     check_commands();
+    check_spec_formats();
     g_autoptr(GPtrArray) ids = ensemble_list(FOLDER_TOPOLOGIES, LATEST);
     guint workers = 0;
     EACH (const char, id, ids)

@@ -59,6 +59,8 @@ struct node *node_add(int slots)
         .id = g_strdup_printf("node%u", world.nodes->len + 1),
         .slots = g_array_new(false, false, sizeof(int)),
         .blocked = g_array_new(false, false, sizeof(int)),
+        .format = FORMAT_NEWEST,
+        .keys = spec_known_keys(),
         .processes = g_ptr_array_new_with_free_func((GDestroyNotify)process_free),
     };
     for (int port = FIRST_PORT; port < FIRST_PORT + slots; port++)
@@ -296,6 +298,8 @@ static GBytes *encode_report(const struct node *node)
 {
     SCOPED(report) *report = report_new();
     report->clock = sim.now;
+    report->format = node->format;
+    report->keys = node->keys;
     report->instance = g_strdup(node->id);
     report->host = g_strdup(node->id);
     g_array_append_vals(report->slots, node->slots->data, node->slots->len);

@@ -150,12 +150,27 @@ static void cause_fault(void)
         disrupt_node(any(world.nodes));
     } else if (fault == 8) {
         trace("the leader's node is deleted by hand");
-        ensemble_edit(NODE_LEADER, NULL);
+        ensemble_edit(layout_election_path(checker_format()), NULL);
     } else if (fault == 9) {
         trim_journal();
     } else {
         start_refusing();
     }
+}
+
+/* Most attempts upgrade the supervisors first. The others must be refused. */
+static void upgrade(void)
+{
+    EACH (struct node, node, world.nodes) {
+        if (node->format == FORMAT_NEWEST || one_in(6))
+            continue;
+        trace("%s is upgraded", node->id);
+        node->format = FORMAT_NEWEST;
+        node_crash(node, pick_time(SECOND / 2), false);
+    }
+    if (!one_in(4))
+        world_run(pick_time(2 * SECOND));
+    mount_send(any(world.mounts), "upgrade-format 2", NULL);
 }
 
 static bool has_broken_worker(const char *id)
@@ -211,9 +226,14 @@ static int64_t simulate(guint32 seed, bool unfenced)
 {
     world_start(seed, SETTINGS);
     ensemble.unfenced = sim.tolerant = unfenced;
+    int upgrade_step = one_in(4) ? STEPS : pick(STEPS);
+    if (upgrade_step < STEPS)
+        world_start_in_format_1();
     for (int i = 0; i < 3; i++) {
         mount_add(i == 2);
-        node_add(2 + pick(4))->stop_time = pick_time(SECOND);
+        struct node *node = node_add(2 + pick(4));
+        node->stop_time = pick_time(SECOND);
+        node->format = upgrade_step < STEPS ? FORMAT_1 : FORMAT_NEWEST;
     }
     world_set_faults(40 << pick(4));
     world_run(0);
@@ -223,6 +243,9 @@ static int64_t simulate(guint32 seed, bool unfenced)
         mount_send(any(world.mounts), line, spec);
     }
     for (int step = 0; step < STEPS && !sim.violated; step++) {
+        if (step == upgrade_step ||
+            (step > upgrade_step && one_in(4) && checker_format() == FORMAT_1))
+            upgrade();
         if (one_in(4))
             cause_fault();
         else

@@ -1,6 +1,8 @@
 /* Starting and stopping the simulated cluster, and giving its mounts and supervisors turns. */
 #include "world.h"
 
+#include "topofs/store/journal.h"
+
 enum {
     /* More rounds than this at one instant mean that the cluster never comes to rest. */
     ROUNDS_AT_ONE_TIME = 20000
@@ -25,6 +27,15 @@ void world_start(guint32 seed, const char *settings)
         .nodes = g_ptr_array_new_with_free_func((GDestroyNotify)node_free),
         .outcomes = g_ptr_array_new_with_free_func((GDestroyNotify)outcome_free),
     };
+}
+
+void world_start_in_format_1(void)
+{
+    g_autoptr(GBytes) root = root_encode("old", FORMAT_1);
+    g_autoptr(GBytes) head = head_encode(&(struct head){ .format = FORMAT_1 });
+    const struct zk_op ops[] = { { ZK_CREATE, NODE_ROOT, root, 0 },
+                                 { ZK_CREATE, NODE_HEAD, head, 0 } };
+    ensemble_commit(0, ops, G_N_ELEMENTS(ops), NULL);
 }
 
 void world_stop(void)

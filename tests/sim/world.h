@@ -77,6 +77,8 @@ struct node {
     char *id;
     GArray *slots;
     GArray *blocked;
+    int format;          /* the newest that it says it reads */
+    key_set keys;        /* those that it says it supports */
     bool faulty;         /* every worker crashes here */
     msec stop_time;      /* how long a program takes to exit after SIGTERM */
     int64_t given_up_at; /* the seq at which it was last declared lost */
@@ -106,6 +108,8 @@ extern struct world world;
 
 /* world.c */
 void world_start(guint32 seed, const char *settings);
+/* Call it before a mount starts, which would make the root in the newest format. */
+void world_start_in_format_1(void);
 void world_stop(void);
 void world_run(msec duration);
 /* How often ZooKeeper's calls are meddled with, and its replies lost. */
@@ -141,6 +145,8 @@ void check_shown_event(struct mount *mount, const struct event *event);
 void check_new_process(const struct node *node, const struct process *process);
 /* The number of the last commit. */
 int64_t checker_commits(void);
+/* The format of the last commit. */
+int checker_format(void);
 
 /* convergence.c: for a world that has had time to mend. */
 void check_convergence(void);

@@ -12,6 +12,8 @@ enum {
     DRAINED = 1 << 6,
     AVOIDED = 1 << 7,
     BLOCKED = 1 << 8,
+    TOO_OLD = 1 << 9,
+    NO_WATCHDOG = 1 << 10,
 };
 
 enum {
@@ -39,6 +41,9 @@ static const struct supervisor_entry *add_host(struct state *state, const char *
     if (flags & BLOCKED)
         g_array_append_val(report->blocked, port);
     report->hold = flags & HOLDING ? HOLD_NO_ORDERS : HOLD_NONE;
+    report->format = flags & TOO_OLD ? FORMAT_1 : FORMAT_NEWEST;
+    if (flags & NO_WATCHDOG)
+        report->keys = 3; /* only `command` and `workers` */
     state_put_report(state, id, report, 0);
 
     if (!(flags & NO_RECORD))
@@ -59,7 +64,7 @@ static const struct topology_entry *add_topology(struct state *state, const char
     for (int number = 1; number <= 2; number++)
         *topology_add_version(topology) = (struct version){ .number = number, .source = number };
     state_swap_topology(state, topology->id, topology);
-    state_put_spec(state, topology->id, 1, spec_parse("web", text, strlen(text), NULL));
+    state_swap_spec(state, topology->id, 1, spec_parse("web", text, strlen(text), NULL));
     return state_named(state, "web");
 }
 
@@ -79,6 +84,8 @@ static const struct {
     { HOLDING,                   FIT_HOLDING,      false },
     { DRAINING,                  FIT_DRAINING,     false },
     { DRAINED,                   FIT_DRAINING,     false },
+    { TOO_OLD,                   FIT_TOO_OLD,      false },
+    { NO_WATCHDOG,               FIT_OK,           true },
     /* Of several causes, the first counts. */
     { NO_RECORD | SILENT,        FIT_UNREGISTERED, false },
     { SILENT | AWAY | DRAINING,  FIT_SILENT,       false },
@@ -98,6 +105,27 @@ static void test_causes(void)
         g_assert_cmpint(host_fit_check(host, NULL), ==, cases[row].fit);
         g_assert_cmpint(host_fit_has_free_slot(state, &needs, NULL), ==, cases[row].has_free_slot);
     }
+}
+
+static void test_a_host_must_support_each_key_that_is_set(void)
+{
+    SCOPED(state) *state = state_new(&policy, 0);
+    const struct supervisor_entry *host = add_host(state, "node1", NO_WATCHDOG);
+    struct worker_needs needs = host_fit_needs(add_topology(state, "command=a\nwatchdog=30"), 1);
+    g_assert_cmpint(host_fit_check(host, &needs), ==, FIT_LACKS_KEY);
+    g_assert_cmpstr(spec_first_key(host_fit_missing_keys(host, &needs)), ==, "watchdog");
+    g_assert_cmpint(host_fit_check(host, NULL), ==, FIT_OK);
+    g_assert_false(host_fit_has_free_slot(state, &needs, NULL));
+}
+
+static void test_an_old_host_fits_until_the_upgrade(void)
+{
+    SCOPED(state) *state = state_new(&policy, 0);
+    state_set_format(state, FORMAT_1);
+    add_host(state, "node1", TOO_OLD);
+    g_assert_cmpint(state->free_slots, ==, 1);
+    state_set_format(state, FORMAT_2);
+    g_assert_cmpint(state->free_slots, ==, 0);
 }
 
 static void test_the_excepted_host_does_not_count(void)
@@ -131,5 +159,7 @@ int main(int argc, char **argv)
     g_test_add_func("/host-fit/causes", test_causes);
     g_test_add_func("/host-fit/excepted-host", test_the_excepted_host_does_not_count);
     g_test_add_func("/host-fit/damaged-version", test_a_damaged_version_still_fits);
+    g_test_add_func("/host-fit/keys", test_a_host_must_support_each_key_that_is_set);
+    g_test_add_func("/host-fit/old-host", test_an_old_host_fits_until_the_upgrade);
     return g_test_run();
 }

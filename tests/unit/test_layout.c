@@ -274,6 +274,7 @@ static struct report *sample_report(void)
     report->clock = 1000;
     report->instance = g_strdup("i1");
     report->release = g_strdup("0.1.0");
+    report->format = FORMAT_1;
     report->host = g_strdup("node1");
     g_array_append_vals(report->slots, (int[]){ 7700, 7701 }, 2);
     g_array_append_vals(report->blocked, (int[]){ 7701 }, 1);
@@ -395,10 +396,10 @@ static void test_unknown_keys_are_ignored(void)
 
 static void test_newer_format_asks_for_an_upgrade(void)
 {
-    g_autoptr(GBytes) bytes = bytes_of("{'format':2,'cluster':{}}");
+    g_autoptr(GBytes) bytes = bytes_of("{'format':3,'cluster':{}}");
     g_autoptr(GError) error = NULL;
     g_assert_null(root_decode(bytes, &error));
-    expect_failure("format 2", error, FAULT_UNSUPPORTED, "upgrade topofs");
+    expect_failure("format 3", error, FAULT_UNSUPPORTED, "upgrade topofs");
 }
 
 static void test_killed_placeholder_is_read(void)
@@ -407,6 +408,15 @@ static void test_killed_placeholder_is_read(void)
         "{'id':'web-7-1','name':'web','status':'killed','damage':'not JSON'}";
     g_autoptr(GBytes) bytes = bytes_of(stored);
     expect_bytes(recode_topology(bytes, NULL), stored);
+}
+
+static void test_rollout_without_a_version_is_damage(void)
+{
+    g_autoptr(GBytes) bytes = bytes_of(
+        "{'id':'web-7-1','name':'web','status':'active','damage':'x','rollout':'running'}");
+    g_autoptr(GError) error = NULL;
+    g_assert_null(topology_decode(bytes, &error));
+    expect_failure("a placeholder", error, FAULT_INVALID, "there is no version");
 }
 
 static void test_absent_fields_have_their_defaults(void)
@@ -569,5 +579,6 @@ int main(int argc, char **argv)
     g_test_add_func("/layout/what-is-read-survives-a-round-trip",
                     test_what_is_read_survives_a_round_trip);
     g_test_add_func("/layout/later-state", test_a_later_state_costs_only_its_worker);
+    g_test_add_func("/layout/rollout-without-a-version", test_rollout_without_a_version_is_damage);
     return g_test_run();
 }

@@ -16,6 +16,7 @@ enum part {
     PART_ASSIGNMENT = 2,
     PART_ERRORS = 4,
     PART_SUPERVISOR = 8,
+    PART_SPEC = 16,
 };
 
 struct change {
@@ -28,11 +29,12 @@ struct change {
     char *supervisor_id;
     struct supervisor *supervisor;
 
-    /* A version to store, unless `spec` is NULL. The caller stores the command's files with it. */
+    /* A version's topology file. If a command brings it, the caller stores its files too. */
     int source;
     struct spec *spec;
 
     int64_t seq; /* the state's seq once the change is swapped in */
+    int format;  /* and its format */
     GPtrArray *events;
     bool audited;  /* its first event also goes into the audit, which outlasts the journal */
     bool rearms;   /* the topology's waits need their delayed events again */
@@ -62,6 +64,13 @@ bool core_has_work(const struct state *state);
  * Returns NULL if that one needs no change: core_has_work says whether others are left.
  */
 struct change *core_next(struct state *state, struct moment now);
+
+/*
+ * In format 2: stores again, now resolved, a topology file that is stored only as text. Returns
+ * NULL once the topology has no such file left.
+ */
+struct change *core_resolve_spec(const struct state *state, const char *topology_id,
+                                 struct moment now);
 
 /* A new leader's first change. */
 struct change *core_announce_leader(const struct state *state, const char *host, int64_t term,

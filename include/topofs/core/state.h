@@ -86,6 +86,7 @@ struct supervisor_entry {
     msec heard;                /* when its last report came, or UNKNOWN */
     bool present;              /* it has a ZooKeeper session */
     bool silent;               /* it has sent no report for heartbeat-timeout */
+    bool too_old;              /* its report says that it cannot read the cluster's format */
 
     GArray *assigned_slots; /* of struct assigned_slot, by port */
     GHashTable *involved;   /* the topologies whose assignments name it in any way */
@@ -97,6 +98,7 @@ struct supervisor_entry {
 struct state {
     struct policy policy;
     int64_t seq;
+    int format; /* changed only by state_set_format */
     /* Silence before this time counts against nobody: this mount may not have been listening. */
     msec trusted_since;
 
@@ -140,8 +142,10 @@ struct assignment *state_swap_assignment(struct state *state, const char *id,
 struct errors *state_swap_errors(struct state *state, const char *id, struct errors *errors);
 struct supervisor *state_swap_supervisor(struct state *state, const char *id,
                                          struct supervisor *record);
-/* Takes ownership of the spec, and keeps it for as long as a version needs it. */
-void state_put_spec(struct state *state, const char *id, int source, struct spec *spec);
+/* The state keeps a spec only for as long as a version needs it. */
+struct spec *state_swap_spec(struct state *state, const char *id, int source, struct spec *spec);
+
+void state_set_format(struct state *state, int format);
 
 /* Takes ownership of a report that differs from the last one. */
 void state_put_report(struct state *state, const char *id, struct report *report, msec now);

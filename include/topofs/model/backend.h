@@ -35,6 +35,7 @@ struct update {
 
     /* Reset and delta. The mount steals the records that it keeps. */
     int64_t seq;
+    int64_t format;              /* in which the cluster is stored, or UNKNOWN */
     GPtrArray *topologies;       /* of struct model_topology */
     GPtrArray *supervisors;      /* of struct model_supervisor */
     GPtrArray *gone_topologies;  /* names */

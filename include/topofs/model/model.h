@@ -161,6 +161,7 @@ struct model_supervisor {
     char *avoided;      /* ports on which workers failed, or "host" for all of them */
     char *reason;       /* what an operator should know, such as why it is "holding" */
     char *release;      /* the version of its program */
+    int64_t format;     /* the newest that it reads */
     msec heard;
     GPtrArray *used_slots; /* by port */
 };

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "topofs/base/format.h"
 #include "topofs/base/scoped.h"
 #include "topofs/model/model.h"
 #include "topofs/spec/spec.h"
@@ -131,6 +132,7 @@ struct supervisor {
     char *id;
     char *host;
     GArray *slots; /* of int, rising */
+    int format;    /* the newest that it reads, as it last reported */
     bool lost;
     bool forgotten;
     enum supervisor_status drain; /* up, draining or drained */
@@ -196,6 +198,8 @@ struct report {
     msec clock;     /* the supervisor's steady clock; a plain heartbeat changes nothing else */
     char *instance; /* random, and kept in its state-dir */
     char *release;
+    int format;   /* the newest that it reads */
+    key_set keys; /* those of a topology file that it supports */
     char *host;
     GArray *slots;   /* of int, rising */
     GArray *blocked; /* the slots whose ports another program is using */
@@ -264,6 +268,7 @@ void orders_free(struct orders *orders);
 DEFINE_SCOPED(orders)
 struct order *orders_add(struct orders *orders);
 
+/* It says what this release supports. */
 struct report *report_new(void);
 void report_free(struct report *report);
 DEFINE_SCOPED(report)

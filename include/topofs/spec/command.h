@@ -22,11 +22,13 @@ enum verb {
     VERB_DRAIN,
     VERB_RESUME,
     VERB_FORGET,
+    VERB_UPGRADE_FORMAT,
     VERB_COUNT
 };
 
 #define VERB_BIT(verb) (1U << (verb))
 #define ALL_VERBS (VERB_BIT(VERB_COUNT) - 1)
+#define VERBS_OF_FORMAT_1 (VERB_BIT(VERB_FORGET + 1) - 1) /* so a new verb goes last */
 G_STATIC_ASSERT(VERB_COUNT < 32);
 
 /* The kinds of `control` file. */
@@ -47,15 +49,16 @@ struct command {
     enum control control;
 
     enum verb verb;
-    char *name;           /* of the topology or supervisor */
+    char *name;           /* of the topology or supervisor; empty for the cluster */
     msec wait;            /* or UNKNOWN */
     int workers;          /* of rebalance and scale; 0 if not given */
     GPtrArray *executors; /* of struct executor_count */
-    int number;           /* rollback's version or restart's worker; -1 if not given */
+    int number;           /* a version, a worker or a format; -1 if not given */
     bool inactive;
     bool force;
     char *from;
     char *reason;
+    int sender_format; /* the newest that the mount which took the command reads */
 
     /* The mount fills in the rest. */
     char *id; /* of the topology that the sender means; NULL for whichever has that name */
@@ -87,6 +90,7 @@ void command_attach_files(struct command *command, const char *spec, GBytes *fil
 const char *verb_name(enum verb verb);
 bool verb_takes_files(enum verb verb);
 bool verb_is_for_supervisor(enum verb verb);
+bool verb_is_for_cluster(enum verb verb);
 
 /* Appends a line of help for each of `verbs` that this control file takes. */
 void command_describe(enum control control, unsigned verbs, GString *out);

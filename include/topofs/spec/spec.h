@@ -23,9 +23,23 @@ struct component *components_find(const GPtrArray *components, const char *name)
 enum heartbeat_kind {
     HEARTBEAT_PROCESS,
     HEARTBEAT_NOTIFY,
+    HEARTBEAT_COUNT
 };
 
-/* Each key of [topology] is a field here, and a row of `keys` in src/spec/spec.c. */
+extern const char *const heartbeat_names[HEARTBEAT_COUNT];
+
+/* A set of keys of [topology], with a bit for each row of `keys` in src/spec/spec.c. */
+typedef uint64_t key_set;
+
+/* The first rows, which every release knows. */
+#define KEYS_OF_FORMAT_1 (((key_set)1 << 13) - 1)
+/* Stands for any key that only a later release knows. */
+#define KEY_UNKNOWN ((key_set)1 << 63)
+
+/*
+ * Each key of [topology] is a field here, a row of `keys` in src/spec/spec.c, and a row of
+ * `config_fields` in src/store/layout_spec.c.
+ */
 struct spec {
     char *text; /* as it was submitted */
     char *command;
@@ -43,7 +57,13 @@ struct spec {
     int max_unavailable;
     GPtrArray *components; /* none if the workers are plain copies */
     GPtrArray *env;        /* "KEY=value", in the file's order */
+
+    key_set keys;     /* those that the file sets, which a worker's host must support */
+    bool is_resolved; /* it is stored with all these values, as in format 2, and not only as text */
 };
+
+/* Has no text, and no defaults. */
+struct spec *spec_new(void);
 
 /* A failure's message starts with "ORIGIN:LINE: ", or with "ORIGIN: " if no line is at fault. */
 struct spec *spec_parse(const char *origin, const char *text, size_t length, GError **error);
@@ -52,6 +72,15 @@ DEFINE_SCOPED(spec)
 
 /* Whether it is a key of [topology]. */
 bool spec_has_key(const char *key);
+/* The key that a bit of a key_set stands for, or NULL past the last. */
+const char *spec_key_name(int bit);
+/* The keys that this release knows. */
+key_set spec_known_keys(void);
+/* The first key of a set that is not empty, or NULL if this release does not know it. */
+const char *spec_first_key(key_set set);
+
+/* Takes "USR1" or "sigusr1". Returns 0 for any other text. */
+int signal_by_name(const char *text);
 
 /*
  * For a file that spec_parse accepts: adds "ORIGIN:LINE: ..." to `warnings` for each line that is

@@ -24,6 +24,7 @@ struct head {
     int64_t seq;    /* of the last event */
     int64_t term;
     struct token writer;
+    int format; /* the same commit sets the root's, which supervisors and release 1 read */
 };
 
 GBytes *head_encode(const struct head *head);
@@ -72,10 +73,13 @@ struct event *event_decode(GBytes *bytes, GError **error);
 /* Returns FOLDER/000000000042, for the journal and the audit. The caller frees it. */
 char *numbered_path(const char *folder, int64_t number);
 
-/* The content of the nodes `leader` and `term`. */
+/* The content of the leader's ephemeral node, and of `term`. */
 struct leader_node {
     char *host;
     char *mount_identity;
+    /* What it supports. */
+    key_set keys;
+    uint64_t verbs; /* a mask of VERB_BIT */
 };
 
 void leader_node_free(struct leader_node *leader);
@@ -85,4 +89,5 @@ struct leader_node *leader_node_decode(GBytes *bytes, GError **error);
 
 /* A request is a line of JSON, and then the packed files. The leader parses the command again. */
 GBytes *request_encode(const struct command *command);
-struct command *request_decode(GBytes *bytes, GError **error);
+/* Refuses a request from a mount that cannot read the cluster's `format`. */
+struct command *request_decode(GBytes *bytes, int format, GError **error);

@@ -14,7 +14,10 @@
 
 #define NODE_ROOT ""
 #define NODE_HEAD "head"
+/* In format 1 the leader's ephemeral node is `leader`, and in format 2 it is `elected`. */
 #define NODE_LEADER "leader"
+#define NODE_ELECTED "elected"
+#define NODE_FENCE NODE_LEADER "/fence"
 #define NODE_TERM "term"
 #define FOLDER_TOPOLOGIES "topologies"
 #define FOLDER_ASSIGNMENTS "assignments"
@@ -29,15 +32,17 @@
 #define FOLDER_JOURNAL "journal"
 #define FOLDER_AUDIT "audit"
 
-enum {
-    LAYOUT_FORMAT = 1
-};
-
 /* The caller frees these: FOLDER/NAME, and FOLDER/ID.SOURCE for a spec or its files. */
 char *layout_path(const char *folder, const char *name);
 char *layout_version_path(const char *folder, const char *topology_id, int source);
 
-GBytes *root_encode(const char *cluster);
+/* The path of the leader's ephemeral node. */
+const char *layout_election_path(int format);
+
+/* Fails with FAULT_UNSUPPORTED if the format is newer than this release. */
+bool layout_check_format(int64_t format, GError **error);
+
+GBytes *root_encode(const char *cluster, int format);
 /* Returns the cluster's id. A root of a newer format is FAULT_UNSUPPORTED. */
 char *root_decode(GBytes *bytes, GError **error);
 
@@ -50,6 +55,7 @@ struct assignment *assignment_decode(GBytes *bytes, GError **error);
 GBytes *errors_encode(const struct errors *errors);
 struct errors *errors_decode(GBytes *bytes, GError **error);
 
+/* A spec that is resolved is stored with its values, and decoded without parsing its text. */
 GBytes *spec_encode(const struct spec *spec);
 struct spec *spec_decode(GBytes *bytes, GError **error);
 

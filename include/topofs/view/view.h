@@ -28,6 +28,7 @@ struct view_totals {
 struct view_cluster {
     const char *source;
     int64_t seq;
+    int64_t format;
     struct link link;
     msec stale_since;
     char *stale_reason; /* the back end's reason why the connection is down, or NULL */

@@ -80,7 +80,7 @@ def power_off(supervisor):
 
 def report_1000_slots(cluster, host="far"):
     """Reports for a supervisor "simulated", which runs nothing."""
-    report = {"clock": 1, "instance": "simulated", "host": host, "slots": "7000-7999"}
+    report = {"clock": 1, "instance": "simulated", "format": 2, "host": host, "slots": "7000-7999"}
     cluster.client().create(f"{cluster.root}/reports/simulated", json.dumps(report).encode(),
                             ephemeral=True)
 

@@ -1,0 +1,94 @@
+/*
+ * The upgrade itself changes only the format's number, in one commit. Records of the older format
+ * stay readable, and the leader stores them again afterwards, a few at a time.
+ */
+#include "format.h"
+
+#include "topofs/base/each.h"
+
+enum {
+    SUPERVISORS_NAMED = 20
+};
+
+/* A lost one counts: it would return, refuse the root, and so never stop its old workers. */
+static bool blocks_upgrade(const struct supervisor_entry *supervisor, int format)
+{
+    bool is_known = supervisor->present || (supervisor->record && !supervisor->record->forgotten);
+    return is_known && supervisor_format(supervisor) < format;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static bool check_supervisors(const struct step *step, int format)
+{
+    g_autoptr(GPtrArray) ids = g_ptr_array_new();
+    EACH_VALUE (const struct supervisor_entry, supervisor, step->state->supervisors) {
+        if (blocks_upgrade(supervisor, format))
+            g_ptr_array_add(ids, supervisor->id);
+    }
+    if (ids->len == 0)
+        return true;
+
+    g_ptr_array_sort(ids, compare_ids);
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (guint i = 0; i < MIN(ids->len, SUPERVISORS_NAMED); i++)
+        g_string_append_printf(names, "%s%s", i > 0 ? ", " : "", (const char *)ids->pdata[i]);
+    if (ids->len > SUPERVISORS_NAMED)
+        g_string_append_printf(names, " and %u more", ids->len - SUPERVISORS_NAMED);
+    return fail(step->error, FAULT_BUSY,
+                "%u supervisor%s cannot read format %d (%s): upgrade each, or \"forget\" one that "
+                "is gone for good",
+                ids->len, plural((int)ids->len), format, names->str);
+}
+
+bool format_upgrade(struct step *step)
+{
+    int from = step->state->format;
+    int to = step->command->number;
+    if (to > FORMAT_NEWEST)
+        return fail(step->error, FAULT_UNSUPPORTED,
+                    "the leader's release knows no format after %d: upgrade topofs first",
+                    FORMAT_NEWEST);
+    if (to < from)
+        return fail(step->error, FAULT_INVALID,
+                    "the cluster is in format %d for good: to go back, restore a backup of "
+                    "ZooKeeper from before the upgrade",
+                    from);
+    if (to > from && !check_supervisors(step, to))
+        return false;
+
+    step->event = step_event(step, verb_name(VERB_UPGRADE_FORMAT));
+    event_add_number(step->event, "from", from);
+    event_add_number(step->event, "to", to);
+    step->change->format = to;
+    return step_answer(step, "the cluster is %s in format %d", to == from ? "already" : "now", to);
+}
+
+/* Parsing the text again is a way to copy it. That cannot fail, since it was parsed once. */
+static bool resolve_one(struct step *step)
+{
+    EACH (const struct stored_spec, stored, step->entry->specs) {
+        if (stored->spec->is_resolved)
+            continue;
+        const char *text = stored->spec->text;
+        struct spec *spec = spec_parse(step->topology->name, text, strlen(text), NULL);
+        g_assert(spec);
+        step_store_spec(step, stored->source, spec);
+        return true;
+    }
+    return false;
+}
+
+struct change *core_resolve_spec(const struct state *state, const char *topology_id,
+                                 struct moment now)
+{
+    g_assert(state->format >= FORMAT_2);
+    const struct topology_entry *entry = state_topology(state, topology_id);
+    if (!entry || !entry->record)
+        return NULL;
+    struct step step = step_begin(state, entry, now);
+    return step_end(&step, resolve_one(&step));
+}

@@ -1,0 +1,165 @@
+/*
+ * The stored form of a topology file. Format 1 has only its text, which each reader parses. Format
+ * 2 adds `config`, the values that the leader has resolved from the text, defaults included. So a
+ * reader needs no parser, and can use the record of a later release that has more keys.
+ */
+#include "topofs/store/layout.h"
+
+#include "schemas.h"
+
+#include "topofs/base/each.h"
+
+#include <signal.h>
+
+static const struct codec_field component_fields[] = {
+    { "name", AT(struct component, name), WORD(component_name_is_valid), .required = true },
+    { "executors", AT(struct component, executors), INT(0, LIMIT_TASKS) },
+    { "tasks", AT(struct component, tasks), INT(0, LIMIT_TASKS) },
+};
+
+const struct codec_schema component_schema = { SCHEMA(struct component, component_fields) };
+
+bool check_components(const GPtrArray *components, GError **error)
+{
+    const char *previous = "";
+    int tasks = 0;
+    EACH (const struct component, component, components) {
+        if (g_ascii_strcasecmp(previous, component->name) >= 0)
+            return fail(error, FAULT_INVALID, "components: %s is a repeat or out of order",
+                        component->name);
+        if (component->executors > component->tasks ||
+            (component->tasks > 0 && component->executors == 0))
+            return fail(error, FAULT_INVALID, "components: %s has %d executors for %d tasks",
+                        component->name, component->executors, component->tasks);
+        previous = component->name;
+        tasks += component->tasks;
+    }
+    if (components->len > 0 && (tasks == 0 || tasks > LIMIT_TASKS))
+        return fail(error, FAULT_INVALID, "components: %d tasks is not from 1 to %d", tasks,
+                    LIMIT_TASKS);
+    return true;
+}
+
+/* Signals' numbers differ between processors, so a signal that has a name is stored by that. */
+static json_t *write_signal(G_GNUC_UNUSED const struct codec_field *field, const void *member)
+{
+    int number = *(const int *)member;
+    if (number == 0)
+        return NULL;
+    return sigabbrev_np(number) ? json_string(sigabbrev_np(number)) : json_integer(number);
+}
+
+static bool read_signal(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
+                        void *member, GError **error)
+{
+    json_int_t number =
+        json_is_string(json) ? signal_by_name(json_string_value(json)) : json_integer_value(json);
+    if (json && (number < 1 || number >= NSIG))
+        return fail(error, FAULT_INVALID, "not a signal");
+    *(int *)member = (int)number;
+    return true;
+}
+
+static const struct codec_type signal_type = { write_signal, read_signal };
+
+static json_t *write_variables(G_GNUC_UNUSED const struct codec_field *field, const void *member)
+{
+    const GPtrArray *variables = *(GPtrArray *const *)member;
+    json_t *list = variables->len > 0 ? json_array() : NULL;
+    EACH (const char, variable, variables)
+        json_array_append_new(list, json_string(variable));
+    return list;
+}
+
+static bool read_variables(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
+                           void *member, GError **error)
+{
+    if (json && !json_is_array(json))
+        return fail(error, FAULT_INVALID, "not a list");
+    for (size_t i = 0; i < json_array_size(json); i++) {
+        const char *variable = json_string_value(json_array_get(json, i));
+        if (!variable || variable[0] == '=' || !strchr(variable, '='))
+            return fail(error, FAULT_INVALID, "one is not NAME=VALUE");
+        g_ptr_array_add(*(GPtrArray **)member, g_strdup(variable));
+    }
+    return true;
+}
+
+static const struct codec_type variables_type = { write_variables, read_variables };
+
+#define VALUE TEXT(LIMIT_SPEC_BYTES)
+#define DURATION(least) INT64(least, LIMIT_WAIT), .required = true
+#define SIGNAL .type = &signal_type
+
+/* A key that is added later must not be required, since older records lack it. */
+static const struct codec_field config_fields[] = {
+    { "command", AT(struct spec, command), VALUE, .required = true },
+    { "workers", AT(struct spec, workers), INT(1, LIMIT_WORKERS), .required = true },
+    { "message-timeout", AT(struct spec, message_timeout), DURATION(0) },
+    { "directory", AT(struct spec, directory), VALUE },
+    { "env-file", AT(struct spec, env_file), VALUE },
+    { "heartbeat", AT(struct spec, heartbeat), ENUM(heartbeat_names, HEARTBEAT_COUNT) },
+    { "watchdog", AT(struct spec, watchdog), DURATION(1) },
+    { "ready-after", AT(struct spec, ready_after), DURATION(0) },
+    { "stable-after", AT(struct spec, stable_after), DURATION(0) },
+    { "pause-signal", AT(struct spec, pause_signal), SIGNAL },
+    { "resume-signal", AT(struct spec, resume_signal), SIGNAL },
+    { "stop-timeout", AT(struct spec, stop_timeout), DURATION(0) },
+    { "max-unavailable", AT(struct spec, max_unavailable), INT(1, LIMIT_WORKERS),
+      .required = true },
+    { "components", AT(struct spec, components), COMPONENTS },
+    { "env", AT(struct spec, env), .type = &variables_type },
+    { "keys", AT(struct spec, keys), KEYS, .required = true },
+};
+
+static bool check_config(const void *record, GError **error)
+{
+    return check_components(((const struct spec *)record)->components, error);
+}
+
+static const struct codec_schema config_schema = { SCHEMA(struct spec, config_fields),
+                                                   .check = check_config };
+
+static json_t *write_config(G_GNUC_UNUSED const struct codec_field *field, const void *record)
+{
+    const struct spec *spec = record;
+    return spec->is_resolved ? codec_to_json(&config_schema, spec) : NULL;
+}
+
+static bool read_config(const struct codec_field *field, const json_t *json, void *record,
+                        GError **error)
+{
+    ((struct spec *)record)->is_resolved = json != NULL;
+    return !json || codec_struct.read(field, json, record, error);
+}
+
+static const struct codec_type config_type = { write_config, read_config };
+
+static const struct codec_field spec_fields[] = {
+    { "text", AT(struct spec, text), VALUE, .required = true },
+    { "config", .offset = 0, .type = &config_type, .schema = &config_schema },
+};
+
+static void *create_spec(void)
+{
+    return spec_new();
+}
+
+static const struct codec_schema spec_schema = {
+    SCHEMA(struct spec, spec_fields),
+    .create = create_spec,
+    .destroy = (GDestroyNotify)spec_free,
+};
+
+GBytes *spec_encode(const struct spec *spec)
+{
+    return codec_encode(&spec_schema, spec);
+}
+
+struct spec *spec_decode(GBytes *bytes, GError **error)
+{
+    SCOPED(spec) *stored = codec_decode(&spec_schema, bytes, error);
+    if (!stored || stored->is_resolved)
+        return g_steal_pointer(&stored);
+    return spec_parse("text", stored->text, strlen(stored->text), error);
+}

@@ -1,0 +1,170 @@
+/* What format 2 stores beyond format 1, whose records are in test_layout.c. */
+#include "expect.h"
+#include "recode.h"
+
+#include "topofs/base/limits.h"
+
+#include <jansson.h>
+#include <signal.h>
+
+/* With ' in place of ". The text is no topology file, which shows that nothing parses it. */
+static const char stored_spec[] =
+    "{'text':'t','config':{'command':'a ; b','workers':3,'message-timeout':1000,'directory':'/d',"
+    "'env-file':'e','heartbeat':'notify','watchdog':2000,'ready-after':0,'stable-after':4000,"
+    "'pause-signal':'USR1','resume-signal':40,'stop-timeout':5000,'max-unavailable':2,"
+    "'components':[{'name':'count','executors':2,'tasks':8}],'env':['A=b=c'],"
+    "'keys':['command','watchdog']}}";
+#define HEAD "{'commit':5,'seq':42,'term':2,'writer':'0123456789abcdef','format':2}"
+#define ENTRY "{'head':" HEAD ",'previous':'fedcba9876543210','reload':true"
+#define REPORT "{'clock':1,'instance':'i','host':'h'"
+#define REQUEST "'line':'kill web','name':'web'}"
+
+static GBytes *bytes_of(const char *text)
+{
+    return g_bytes_new_take(g_strdelimit(g_strdup(text), "'", '"'), strlen(text));
+}
+
+static GBytes *spec_with(const char *old, const char *new)
+{
+    g_autoptr(GString) text = g_string_new(stored_spec);
+    g_assert_cmpuint(g_string_replace(text, old, new, 0), ==, 1);
+    return bytes_of(text->str);
+}
+
+static void test_records_keep_their_bytes(void)
+{
+    static const struct {
+        recode_fn recode;
+        const char *stored;
+    } records[] = {
+        { recode_spec, stored_spec },
+        { recode_head, HEAD },
+        { recode_journal_entry, ENTRY "}" },
+        { recode_journal_entry, ENTRY ",'partial':true}" },
+        { recode_supervisor, "{'id':'n','host':'h','format':2}" },
+        { recode_report, "{'clock':1,'instance':'i','format':2,'keys':['command'],'host':'h'}" },
+        { recode_leader_node, "{'host':'h','keys':['workers'],'verbs':['kill','upgrade-format']}" },
+        { recode_request, "{'format':2," REQUEST },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(records); i++) {
+        g_test_message("%s", records[i].stored);
+        g_autoptr(GBytes) stored = bytes_of(records[i].stored);
+        g_autoptr(GBytes) again = records[i].recode(stored, NULL);
+        g_assert_true(again && g_bytes_equal(stored, again));
+    }
+}
+
+static void test_config_has_the_values(void)
+{
+    g_autoptr(GBytes) stored = bytes_of(stored_spec);
+    SCOPED(spec) *spec = spec_decode(stored, NULL);
+    g_assert_true(spec->is_resolved);
+    g_assert_cmpstr(spec->command, ==, "a ; b");
+    g_assert_cmpint(spec->watchdog, ==, 2 * SECOND);
+    g_assert_cmpint(spec->pause_signal, ==, SIGUSR1);
+    g_assert_cmpstr(spec->env->pdata[0], ==, "A=b=c");
+    g_assert_cmpstr(spec_first_key(spec->keys), ==, "command");
+}
+
+/* A new key fails here until it has a row in config_fields, and a value in stored_spec. */
+static void test_config_has_every_key(void)
+{
+    g_autoptr(GBytes) stored = bytes_of(stored_spec);
+    g_autoptr(GBytes) again = recode_spec(stored, NULL);
+    json_auto_t *json = json_loadb(g_bytes_get_data(again, NULL), g_bytes_get_size(again), 0, NULL);
+    for (int bit = 0; spec_key_name(bit); bit++) {
+        if (!json_object_get(json_object_get(json, "config"), spec_key_name(bit)))
+            g_error("the stored config lacks the key %s", spec_key_name(bit));
+    }
+}
+
+static void test_config_of_a_later_release_is_read(void)
+{
+    g_autoptr(GBytes) stored = spec_with("'keys':[", "'hugepages':4,'keys':['hugepages',");
+    SCOPED(spec) *spec = spec_decode(stored, NULL);
+    g_assert_cmpint(spec->workers, ==, 3);
+    g_assert_true(spec->keys & KEY_UNKNOWN);
+}
+
+static void test_damaged_config_names_its_field(void)
+{
+    static const char *const cases[][3] = {
+        { "'command':'a ; b',", "", "config: command" },
+        { "'workers':3", "'workers':0", "config: workers" },
+        { "'watchdog':2000", "'watchdog':0", "config: watchdog" },
+        { "'USR1'", "'LOUD'", "config: pause-signal" },
+        { "'A=b=c'", "'A'", "config: env" },
+        { "'executors':2", "'executors':9", "config: components" },
+        { "['command',", "[1,", "config: keys" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GBytes) stored = spec_with(cases[i][0], cases[i][1]);
+        g_autoptr(GError) error = NULL;
+        g_assert_null(spec_decode(stored, &error));
+        expect_failure(cases[i][1], error, FAULT_INVALID, cases[i][2]);
+    }
+}
+
+static void test_only_partial_means_reload(void)
+{
+    g_autoptr(GBytes) whole = bytes_of(ENTRY "}");
+    SCOPED(journal_entry) *first = journal_entry_decode(whole, NULL);
+    g_assert_false(first->reload);
+    g_autoptr(GBytes) partial = bytes_of(ENTRY ",'partial':true}");
+    SCOPED(journal_entry) *second = journal_entry_decode(partial, NULL);
+    g_assert_true(second->reload);
+}
+
+static void test_release_1_supports_what_it_had(void)
+{
+    g_autoptr(GBytes) stored_report = bytes_of(REPORT "}");
+    SCOPED(report) *report = report_decode(stored_report, NULL);
+    g_assert_cmpint(report->format, ==, FORMAT_1);
+    g_assert_cmpuint(report->keys, ==, KEYS_OF_FORMAT_1);
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (int bit = 0; report->keys >> bit; bit++)
+        g_string_append_printf(names, "%s ", spec_key_name(bit));
+    g_assert_cmpstr(names->str, ==,
+                    "command workers message-timeout directory env-file heartbeat watchdog "
+                    "ready-after stable-after pause-signal resume-signal stop-timeout "
+                    "max-unavailable ");
+
+    g_autoptr(GBytes) stored_leader = bytes_of("{'host':'h'}");
+    SCOPED(leader_node) *leader = leader_node_decode(stored_leader, NULL);
+    g_assert_true(leader->verbs & VERB_BIT(VERB_FORGET));
+    g_assert_false(leader->verbs & VERB_BIT(VERB_UPGRADE_FORMAT));
+}
+
+/* Or a host that supports one later key would seem to support every other. */
+static void test_a_hosts_later_keys_are_dropped(void)
+{
+    g_autoptr(GBytes) stored = bytes_of(REPORT ",'format':3,'keys':['command','hugepages']}");
+    SCOPED(report) *report = report_decode(stored, NULL);
+    g_assert_cmpint(report->format, ==, 3);
+    g_assert_cmpuint(report->keys, ==, 1);
+}
+
+static void test_request_of_release_1_is_refused(void)
+{
+    g_autoptr(GBytes) stored = bytes_of("{" REQUEST);
+    g_autoptr(GError) error = NULL;
+    SCOPED(command) *before = request_decode(stored, FORMAT_1, NULL);
+    g_assert_nonnull(before);
+    g_assert_null(request_decode(stored, FORMAT_2, &error));
+    expect_failure("a request", error, FAULT_UNSUPPORTED, "upgrade topofs");
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/format-2/records-keep-their-bytes", test_records_keep_their_bytes);
+    g_test_add_func("/format-2/config/values", test_config_has_the_values);
+    g_test_add_func("/format-2/config/every-key", test_config_has_every_key);
+    g_test_add_func("/format-2/config/later-release", test_config_of_a_later_release_is_read);
+    g_test_add_func("/format-2/config/damaged", test_damaged_config_names_its_field);
+    g_test_add_func("/format-2/only-partial-means-reload", test_only_partial_means_reload);
+    g_test_add_func("/format-2/support/release-1", test_release_1_supports_what_it_had);
+    g_test_add_func("/format-2/support/later-keys", test_a_hosts_later_keys_are_dropped);
+    g_test_add_func("/format-2/request-of-release-1", test_request_of_release_1_is_refused);
+    return g_test_run();
+}
