@@ -4,6 +4,7 @@
  */
 #include "deploy.h"
 
+#include "format.h"
 #include "rollout.h"
 #include "schedule.h"
 #include "versions.h"
@@ -47,7 +48,7 @@ bool deploy_apply(struct step *step)
     const struct version *current = topology_current(step->topology);
     SCOPED(spec) *spec =
         spec_parse(command->name, command->spec, strlen(command->spec), step->error);
-    if (!spec || !check_same_tasks(step, spec->components))
+    if (!spec || !format_admit_spec(step, spec) || !check_same_tasks(step, spec->components))
         return false;
     if (g_strcmp0(command->digest, current->digest) == 0) {
         /* Store the files again: their copy may be damaged, which only a supervisor would see. */

@@ -44,6 +44,21 @@ static bool check_supervisors(const struct step *step, int format)
                 ids->len, plural((int)ids->len), format, names->str);
 }
 
+/* Returns the event, which belongs to no topology, or NULL after a refusal. */
+static struct event *change_format(struct step *step, int to)
+{
+    struct change *change = step->change;
+    if (to > change->format && !check_supervisors(step, to))
+        return NULL;
+    struct event *event =
+        event_new(++change->seq, step->now.wall, verb_name(VERB_UPGRADE_FORMAT), NULL, NULL);
+    event_add_number(event, "from", change->format);
+    event_add_number(event, "to", to);
+    g_ptr_array_add(change->events, event);
+    change->format = to;
+    return event;
+}
+
 bool format_upgrade(struct step *step)
 {
     int from = step->state->format;
@@ -57,14 +72,23 @@ bool format_upgrade(struct step *step)
                     "the cluster is in format %d for good: to go back, restore a backup of "
                     "ZooKeeper from before the upgrade",
                     from);
-    if (to > from && !check_supervisors(step, to))
-        return false;
+    step->event = change_format(step, to);
+    return step->event &&
+           step_answer(step, "the cluster is %s in format %d", to == from ? "already" : "now", to);
+}
 
-    step->event = step_event(step, verb_name(VERB_UPGRADE_FORMAT));
-    event_add_number(step->event, "from", from);
-    event_add_number(step->event, "to", to);
-    step->change->format = to;
-    return step_answer(step, "the cluster is %s in format %d", to == from ? "already" : "now", to);
+/* In format 1 a daemon of release 1 may parse the text, and would take a later key for damage. */
+bool format_admit_spec(struct step *step, const struct spec *spec)
+{
+    key_set later = spec->keys & ~KEYS_OF_FORMAT_1;
+    if (!later || step->state->format >= FORMAT_2)
+        return true;
+    if (!step->state->policy.is_private)
+        return fail(step->error, FAULT_UNSUPPORTED,
+                    "the key %s needs format 2: upgrade every daemon, and then write "
+                    "\"upgrade-format 2\" to the control at the mount's root",
+                    spec_first_key(later));
+    return change_format(step, FORMAT_2) != NULL;
 }
 
 /* Parsing the text again is a way to copy it. That cannot fail, since it was parsed once. */

@@ -3,5 +3,8 @@
 
 #include "step.h"
 
+/* Refuses a topology file that needs a newer format. A private cluster is upgraded instead. */
+bool format_admit_spec(struct step *step, const struct spec *spec);
+
 /* The verb upgrade-format. */
 bool format_upgrade(struct step *step);

@@ -4,6 +4,7 @@
  */
 #include "lifecycle.h"
 
+#include "format.h"
 #include "rollout.h"
 #include "schedule.h"
 #include "versions.h"
@@ -27,8 +28,10 @@ bool lifecycle_submit(struct step *step)
     const struct command *command = step->command;
     struct spec *spec =
         spec_parse(command->name, command->spec, strlen(command->spec), step->error);
-    if (!spec)
+    if (!spec || !format_admit_spec(step, spec)) {
+        spec_free(spec);
         return false;
+    }
 
     struct topology *topology = step_edit_topology(step);
     topology->status = command->inactive ? STATUS_INACTIVE : STATUS_ACTIVE;

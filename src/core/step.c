@@ -88,7 +88,7 @@ void step_replace_assignment(struct step *step, struct assignment *assignment)
 void step_store_spec(struct step *step, int source, struct spec *spec)
 {
     g_assert(step->topology && !step->change->spec);
-    spec->is_resolved = step->state->format >= FORMAT_2;
+    spec->is_resolved = step->change->format >= FORMAT_2;
     step->change->parts |= PART_SPEC;
     step->change->source = source;
     step->change->spec = spec;

@@ -142,11 +142,12 @@ static void merge_events(GPtrArray *out, GPtrArray *found, const struct cluster_
     }
 }
 
-static struct state *build_state(const struct settings *settings,
+static struct state *build_state(const struct backend_config *config,
                                  const struct cluster_snapshot *snapshot)
 {
+    const struct settings *settings = config->settings;
     struct policy policy = { settings->heartbeat_timeout, settings->launch_timeout,
-                             settings->avoid_period };
+                             settings->avoid_period, config->owns_server };
     struct state *state = state_new(&policy, clock_steady());
     state->seq = snapshot->head.seq;
     state_set_format(state, snapshot->head.format);
@@ -154,12 +155,12 @@ static struct state *build_state(const struct settings *settings,
     return state;
 }
 
-static void install(struct replica *replica, const struct settings *settings,
+static void install(struct replica *replica, const struct backend_config *config,
                     const struct cluster_snapshot *snapshot, const char *cluster)
 {
     /* The old state goes first, so that a large cluster is never in memory twice. */
     g_clear_pointer(&replica->state, state_free);
-    replica_reset(replica, build_state(settings, snapshot), cluster, &snapshot->head,
+    replica_reset(replica, build_state(config, snapshot), cluster, &snapshot->head,
                   snapshot->head_version);
     for (guint i = 0; i < snapshot->entries->len; i++)
         replica_add_entry(replica, snapshot->entries->pdata[i],
@@ -185,6 +186,6 @@ bool replica_load(struct replica *replica, struct session *session, const char *
                         event_new(UNKNOWN, clock_wall(), "resync", NULL, NULL));
     }
     merge_events(replica->update->events, events, &snapshot, shown);
-    install(replica, session->config->settings, &snapshot, cluster);
+    install(replica, session->config, &snapshot, cluster);
     return true;
 }

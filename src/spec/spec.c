@@ -130,7 +130,8 @@ key_set spec_known_keys(void)
 const char *spec_first_key(key_set set)
 {
     g_assert(set != 0);
-    return spec_key_name(__builtin_ctzll(set));
+    const char *name = spec_key_name(__builtin_ctzll(set));
+    return name ? name : "(unknown)";
 }
 
 static void *field_of(struct spec *spec, const struct spec_key *key)

@@ -2,6 +2,8 @@
 #include "expect.h"
 #include "recode.h"
 
+#include "../../src/core/format.h"
+
 #include "topofs/base/limits.h"
 
 #include <jansson.h>
@@ -154,6 +156,30 @@ static void test_request_of_release_1_is_refused(void)
     expect_failure("a request", error, FAULT_UNSUPPORTED, "upgrade topofs");
 }
 
+/* Returns the format after a submit that sets the first key which release 1 lacks. */
+static int format_after_later_key(bool is_private, int format, GError **error)
+{
+    SCOPED(state) *state = state_new(&(struct policy){ .is_private = is_private }, 0);
+    state_set_format(state, format);
+    struct step step = step_begin(state, NULL, (struct moment){ 0 });
+    step.error = error;
+    SCOPED(change) *change = step.change;
+    g_assert_true(format_admit_spec(&step, &(struct spec){ .keys = KEYS_OF_FORMAT_1 }));
+    g_assert_cmpint(change->format, ==, format);
+    format_admit_spec(&step, &(struct spec){ .keys = KEYS_OF_FORMAT_1 + 1 });
+    return change->format;
+}
+
+static void test_a_later_key_needs_format_2(void)
+{
+    g_autoptr(GError) error = NULL;
+    g_assert_cmpint(format_after_later_key(false, FORMAT_2, &error), ==, FORMAT_2);
+    g_assert_cmpint(format_after_later_key(true, FORMAT_1, &error), ==, FORMAT_2);
+    g_assert_no_error(error);
+    g_assert_cmpint(format_after_later_key(false, FORMAT_1, &error), ==, FORMAT_1);
+    expect_failure("a later key", error, FAULT_UNSUPPORTED, "upgrade-format 2");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -166,5 +192,6 @@ int main(int argc, char **argv)
     g_test_add_func("/format-2/support/release-1", test_release_1_supports_what_it_had);
     g_test_add_func("/format-2/support/later-keys", test_a_hosts_later_keys_are_dropped);
     g_test_add_func("/format-2/request-of-release-1", test_request_of_release_1_is_refused);
+    g_test_add_func("/format-2/later-key", test_a_later_key_needs_format_2);
     return g_test_run();
 }

@@ -53,7 +53,7 @@ static void start_in(enum status status)
     static const char *const commands[STATUS_COUNT] = { "activate web", "deactivate web",
                                                         "rebalance web 10", "kill web 10" };
     now = (struct moment){ .steady = SECOND, .wall = DAY };
-    state = state_new(&(struct policy){ HOUR, HOUR, HOUR }, now.steady);
+    state = state_new(&(struct policy){ HOUR, HOUR, HOUR, false }, now.steady);
     add_supervisor("node1");
     g_assert_cmpint(run("submit web", "command = first\nworkers = 2"), ==, FAULT_NONE);
     topology_current(state_named(state, "web")->record)->rollout = ROLLOUT_DONE;

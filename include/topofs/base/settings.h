@@ -11,7 +11,7 @@ enum {
     EXIT_USAGE = 2 /* the exit status for a bad command line or setting */
 };
 
-#define TOPOFS_VERSION "0.1.0"
+#define TOPOFS_VERSION "0.2.0"
 
 enum settings_scope {
     SCOPE_MOUNT = 1,

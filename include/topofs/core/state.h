@@ -13,6 +13,7 @@ struct policy {
     msec heartbeat_timeout;
     msec launch_timeout;
     msec avoid_period;
+    bool is_private; /* the cluster has only this mount, and its own supervisor */
 };
 
 /* The events of a topology's state machine: every enum verb, followed by these internal ones. */

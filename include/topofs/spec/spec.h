@@ -76,7 +76,7 @@ bool spec_has_key(const char *key);
 const char *spec_key_name(int bit);
 /* The keys that this release knows. */
 key_set spec_known_keys(void);
-/* The first key of a set that is not empty, or NULL if this release does not know it. */
+/* For a message: the name of the first key of a set, which must not be empty. */
 const char *spec_first_key(key_set set);
 
 /* Takes "USR1" or "sigusr1". Returns 0 for any other text. */
