@@ -150,7 +150,9 @@ static void add_free_slots(struct state *state, struct supervisor_entry *supervi
 void state_recount_slots(struct state *state, struct supervisor_entry *supervisor)
 {
     add_free_slots(state, supervisor, -supervisor->free_slots);
-    supervisor->too_old = supervisor->report && supervisor->report->format < state->format;
+    if (!supervisor->report)
+        return;
+    supervisor->too_old = supervisor->report->format < state->format;
     if (!takes_workers(supervisor))
         return;
     for (guint i = 0; i < supervisor->report->slots->len; i++) {

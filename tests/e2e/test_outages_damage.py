@@ -1,9 +1,11 @@
 """Records that someone has deleted or overwritten by hand."""
 
+import json
+
 import pytest
 
 from harness import spec, stays, wait_equal, wait_until
-from harness.scheduler import (all_alive, catch_up, pids, run_healthy, wait_at_rest,
+from harness.scheduler import (all_alive, catch_up, pids, read_record, run_healthy, wait_at_rest,
                                wait_connection, wait_dead, walk)
 
 either_way = pytest.mark.parametrize("garbage", [None, b"\xff not JSON"],
@@ -170,3 +172,37 @@ def test_without_head_and_journal_workers_run_on_and_a_new_root_is_like_a_wipe(s
     wait_until(lambda: site.observer.events(event="resync"))
     wait_until(lambda: "holding" in site.observer.pairs("supervisors/node1/info")["reason"])
     assert site.observer.list("topologies") == [] and all_alive(site.pids)
+
+
+def edit_while_no_mount_leads(site, node, change):
+    site.leader.stop()
+    record = read_record(site.client, site.path(node))
+    change(record)
+    site.damage(node, json.dumps(record).encode())
+    return site.leader.start()
+
+
+def test_of_two_placements_that_were_edited_into_the_only_slot_one_stays(site):
+    port = site.observer.assignment("web")[0]["port"]
+
+    def share_the_slot(assignment):
+        assignment["placements"][1]["port"] = int(port)
+        site.node.restart(slots=port)
+
+    leader = edit_while_no_mount_leads(site, "assignments/ID", share_the_slot)
+    wait_equal(lambda: [worker["port"] for worker in leader.assignment("web")], [port])
+    assert [event for event in leader.events(event="assign") if ":0" in event["started"]] == []
+
+
+def test_a_rollout_survives_a_record_whose_components_were_edited_away(site):
+    def ini(executors):
+        return spec(executors={"count": executors}, tasks={"count": 4})
+
+    run_healthy(site.leader, "split", ini(2))
+    site.id = site.leader.info("split")["id"]
+    site.node.freeze()
+    site.leader.apply("split", ini(4))
+    leader = edit_while_no_mount_leads(site, "topologies/ID",
+                                       lambda topology: topology["shape"].pop("components"))
+    site.node.thaw()
+    assert leader.wait("split", "deployed") == "deployed"
