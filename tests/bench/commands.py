@@ -1,6 +1,6 @@
 """Commands that change a running topology's status, against raw ZooKeeper calls."""
 
-from harness import spec, wait_equal
+from harness import BUILD, spec, wait_equal
 
 import rig
 from figures import Figure, at_least, at_most
@@ -40,13 +40,19 @@ def throughput(leader):
                     "one writer", one)
 
 
+def set_up(cluster, build=BUILD):
+    """Returns the leader and another mount, with a topology for each writer."""
+    leader = rig.add_mount(cluster, build=build)
+    other = rig.add_mount(cluster, build=build)
+    cluster.add_supervisor(slots=WRITERS, build=build, **rig.PLAIN_SUPERVISOR)
+    for number in range(WRITERS):
+        leader.submit(f"t{number}", spec())
+    wait_equal(lambda: rig.count_healthy(other), WRITERS)
+    rig.commands_a_second([control(other, 0), control(leader, 1)], WARM_UP_SECONDS)
+    return leader, other
+
+
 def run(result):
     with rig.plain_cluster() as cluster:
-        leader = rig.add_mount(cluster)
-        other = rig.add_mount(cluster)
-        cluster.add_supervisor(slots=WRITERS, **rig.PLAIN_SUPERVISOR)
-        for number in range(WRITERS):
-            leader.submit(f"t{number}", spec())
-        wait_equal(lambda: rig.count_healthy(other), WRITERS)
-        rig.commands_a_second([control(other, 0), control(leader, 1)], WARM_UP_SECONDS)
+        leader, other = set_up(cluster)
         result.add(*latencies(leader, other), throughput(leader))

@@ -18,7 +18,10 @@ TITLES = {
     "workers": "Workers and memory",
     "scale": "Scale, with simulated supervisors",
     "soak": "Soak",
+    "baseline": "Against an earlier commit",
 }
+# The baseline is for judging a change, and is no figure of today's product.
+PUBLISHED = [name for name in TITLES if name != "baseline"]
 
 
 def run_part(name):
@@ -34,21 +37,22 @@ def run_part(name):
 
 
 def last_results():
-    files = {name: RESULTS / f"{name}.json" for name in TITLES}
+    files = {name: RESULTS / f"{name}.json" for name in PUBLISHED}
     return {name: report.Result(**json.loads(file.read_text()))
             for name, file in files.items() if file.exists()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(TITLES)}; by default, all")
+    parser.add_argument("parts", nargs="*",
+                        help=f"of {', '.join(TITLES)}; by default, all but the last")
     parser.add_argument("--publish", type=Path, metavar="PAGE",
                         help="run nothing, and put the last results into this page")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(TITLES):
         parser.error(f"no part is called {unknown.pop()}: choose from {', '.join(TITLES)}")
     if arguments.publish:
-        if missing := [name for name in TITLES if name not in last_results()]:
+        if missing := [name for name in PUBLISHED if name not in last_results()]:
             parser.error(f"first run: make bench PARTS='{' '.join(missing)}'")
         report.publish(last_results(), arguments.publish)
         return
@@ -57,7 +61,7 @@ def main():
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     RESULTS.mkdir(exist_ok=True)
-    for name in arguments.parts or TITLES:
+    for name in arguments.parts or PUBLISHED:
         run_part(name)
     report.write(last_results(), RESULTS / "performance.md")
     print(f"The tables and the plot are in {RESULTS}.")

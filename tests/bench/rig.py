@@ -20,8 +20,10 @@ PLAIN_SUPERVISOR = {**dict.fromkeys(SUPERVISOR_DEFAULTS), "host": "127.0.0.1"}
 
 
 @contextlib.contextmanager
-def plain_cluster():
-    with ZooKeeper(as_deployed=True) as server, Cluster(server) as cluster:
+def plain_cluster(server=None):
+    """On a server of its own, unless it is given one."""
+    starting = contextlib.nullcontext(server) if server else ZooKeeper(as_deployed=True)
+    with starting as server, Cluster(server) as cluster:
         # These are for the sanitizers: users run without them.
         del cluster.environment["G_SLICE"], cluster.environment["G_DEBUG"]
         yield cluster
@@ -57,12 +59,15 @@ def count_healthy(mount):
     return mount.read("index").count(" healthy ")
 
 
+def simulated_ini(workers):
+    return (f"command = ./serve\nworkers = {workers}\n"
+            f"[executors]\nread = {workers}\ncount = {workers}\n")
+
+
 def populate(mount, count, workers):
     """Submits t0 and up, for simulated supervisors."""
-    ini = (f"command = ./serve\nworkers = {workers}\n"
-           f"[executors]\nread = {workers}\ncount = {workers}\n")
     for number in range(count):
-        mount.submit(f"t{number}", ini)
+        mount.submit(f"t{number}", simulated_ini(workers))
     wait_equal(lambda: count_healthy(mount), count, PATIENCE)
 
 

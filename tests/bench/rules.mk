@@ -3,7 +3,7 @@
 BENCH_PROGRAMS := $(addprefix $(BUILD)/tests/bench/,bare fleet meter writers)
 NOMAD := $(BUILD)/nomad
 
-.PHONY: bench bench-docs bench-peers bench-programs
+.PHONY: bench bench-baseline bench-docs bench-peers bench-programs
 
 $(BUILD)/tests/bench/meter: $(call objects,tests/bench/probes_*.c)
 $(BENCH_PROGRAMS): %: %.o $(ARCHIVE)
@@ -19,6 +19,16 @@ bench:
 	@$(NEED) build run test
 	@$(MAKE) $(CORES) bench-programs
 	@$(WITH_STORM) $(BENCH) $(PARTS)
+
+# Compares today's programs with those of the commit BASELINE, side by side.
+BASELINE ?= $(RELEASE_1_COMMIT)
+bench-baseline:
+	@$(NEED) build run test
+	@rm -rf $(BUILD)/baseline && mkdir -p $(BUILD)/baseline
+	@git archive -o $(BUILD)/baseline.tar $(BASELINE)
+	@tar -xf $(BUILD)/baseline.tar -C $(BUILD)/baseline && rm $(BUILD)/baseline.tar
+	@$(MAKE) $(CORES) -C $(BUILD)/baseline all BUILD=$(abspath $(BUILD)/baseline/build) WERROR=
+	@TOPOFS_BASELINE=$(abspath $(BUILD)/baseline/build) $(MAKE) --no-print-directory bench PARTS=baseline
 
 # Puts the last run of each part into the page.
 bench-docs:

@@ -46,11 +46,13 @@ def in_turn(site, smallest, rounds, probe, file, **how):
             rig.meter(rounds, [probe, site.folder / file], [probe, smallest.folder / file], **how)]
 
 
-def grep_all(site):
-    def probe(root):
-        return ["run", "sh", "-c", 'cd "$0" && grep . topologies/*/status', root]
+def grep_probe(root):
+    return ["run", "sh", "-c", 'cd "$0" && grep . topologies/*/status', root]
 
-    return map(Figure.of, rig.meter(7, probe(site.leader.path), probe(site.bare), warm_up=1))
+
+def grep_all(site):
+    probes = map(grep_probe, (site.leader.path, site.bare))
+    return map(Figure.of, rig.meter(7, *probes, warm_up=1))
 
 
 def list_root(site):

@@ -6,7 +6,7 @@ import select
 import signal
 import time
 
-from harness import wait_until
+from harness import BUILD, wait_until
 
 import nomad
 import rig
@@ -23,9 +23,9 @@ IDLE_SECONDS = 5
 class Topofs:
     """With the methods of Nomad."""
 
-    def __init__(self, cluster):
-        self.mount = rig.add_mount(cluster)
-        self._supervisor = cluster.add_supervisor(slots=CROWD, **rig.PLAIN_SUPERVISOR)
+    def __init__(self, cluster, build=BUILD):
+        self.mount = rig.add_mount(cluster, build=build)
+        self._supervisor = cluster.add_supervisor(slots=CROWD, build=build, **rig.PLAIN_SUPERVISOR)
 
     def submit(self, name, script):
         self.mount.submit(name, f"command = {script}\n")
