@@ -43,6 +43,11 @@ const struct spec *entry_current_spec(const struct topology_entry *entry)
     return spec ? spec : &cautious;
 }
 
+bool entry_has_unknown_key(const struct topology_entry *entry)
+{
+    return entry_current_spec(entry)->keys & KEY_UNKNOWN;
+}
+
 msec entry_drain_wait(const struct topology_entry *entry, const struct supervisor_entry *draining)
 {
     bool given = draining->record && draining->record->drain_wait != UNKNOWN;

@@ -154,7 +154,7 @@ char *health_explain(const struct state *state, const struct topology_entry *ent
         return g_strdup("damaged: its stored topology file cannot be read: apply it again");
     if (entry->assignment->is_placeholder)
         return g_strdup("damaged: its assignment cannot be read: restart it");
-    if (entry_current_spec(entry)->keys & KEY_UNKNOWN)
+    if (entry_has_unknown_key(entry))
         return g_strdup("unknown-key: this mount does not know a key of its topology file, and "
                         "cannot place its workers: upgrade this mount");
     if (sum->health == HEALTH_HEALTHY)

@@ -95,13 +95,6 @@ static bool halt_if_unsupported(struct step *step)
     return false;
 }
 
-/* Only a mount that knows all the keys of a version can roll it out, so the rollout waits for one.
- */
-static bool has_unknown_key(const struct step *step)
-{
-    return entry_current_spec(step->entry)->keys & KEY_UNKNOWN;
-}
-
 static bool is_serving(const struct step *step, const struct placement *placement)
 {
     return liveness_of(step->state, step->entry, placement).state == WORKER_RUNNING &&
@@ -206,7 +199,8 @@ static bool finish_if_stable(struct step *step)
 
 bool rollout_advance(struct step *step)
 {
-    return step->topology->rollout == ROLLOUT_RUNNING && !has_unknown_key(step) &&
+    /* Only a mount that knows all of a version's keys can roll it out, so we wait for one. */
+    return step->topology->rollout == ROLLOUT_RUNNING && !entry_has_unknown_key(step->entry) &&
            (halt_on_failure(step) || halt_if_unsupported(step) || replace_next(step) ||
             finish_if_stable(step));
 }

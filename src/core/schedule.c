@@ -96,7 +96,8 @@ static GArray *plan_workers(const struct step *step, const struct plan *plan)
             host_fit_missing_keys(state_supervisor(step->state, all[i].old->supervisor),
                                   &all[i].needs);
     }
-    if (plan->from_scratch)
+    /* A mount that does not know a key finds no host, so it would stop every worker. */
+    if (plan->from_scratch && !(step->entry && entry_has_unknown_key(step->entry)))
         move_surplus(step, all, wanted);
     find_slots(step, all, wanted);
 

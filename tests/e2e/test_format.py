@@ -160,6 +160,7 @@ def test_a_key_of_a_later_release_is_no_damage(cluster, web):
     web.restart()
     wait_until(lambda: web.info("web")["reason"].startswith("unknown-key: "))
     web.control("scale web 3")
+    web.control("rebalance web 0")
     stays(lambda: pids(web, "web") == before and all_alive(before), 0.5)
 
     web.control("restart web 1")
