@@ -4,15 +4,16 @@
 #include "cleanup.h"
 #include "cluster_root.h"
 #include "damage_search.h"
+#include "migration.h"
 #include "requests.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"
 #include "topofs/store/quota.h"
 
-/* This bounds how long a command or a delayed event can wait behind reviews. */
+/* This bounds how long a command or a delayed event can wait behind reconciling. */
 enum {
-    REVIEWS_PER_COMMIT = 200
+    RECONCILES_PER_COMMIT = 200
 };
 
 struct leader {
@@ -28,11 +29,11 @@ struct leader {
     bool requests_changed;
     GQueue delayed_events;
     struct damage_search damage_search;
-    struct worklist unresolved; /* topologies that may have a spec as format 1 stores it */
+    struct worklist unmigrated; /* topologies that may have a spec as format 1 stores it */
 
     /*
      * Says why, if the last commit was over the quota, and is otherwise NULL. The next commit then
-     * has only what may free room: it leaves out reviews and repairs, and refuses new versions.
+     * has only what may free room: it neither reconciles nor repairs, and refuses new versions.
      */
     char *no_room;
 
@@ -63,12 +64,6 @@ static void take_over_state(struct state *state)
     }
 }
 
-static void queue_unresolved(struct leader *leader)
-{
-    EACH_VALUE (const struct topology_entry, entry, leader->replica->state->topologies)
-        worklist_add(&leader->unresolved, entry->id);
-}
-
 struct leader *leader_new(const struct election *election, struct replica *replica,
                           struct pending_commands *commands, struct mailbox *cleanup_requests,
                           int term_version)
@@ -85,9 +80,9 @@ struct leader *leader_new(const struct election *election, struct replica *repli
     };
     plan_cleanup(leader);
     take_over_state(replica->state);
-    worklist_init(&leader->unresolved);
+    worklist_init(&leader->unmigrated);
     if (replica->head.format >= FORMAT_2)
-        queue_unresolved(leader);
+        migration_queue_all(&leader->unmigrated, leader->replica->state);
     return leader;
 }
 
@@ -96,7 +91,7 @@ void leader_free(struct leader *leader)
     g_queue_clear_full(&leader->requests, (GDestroyNotify)forwarded_request_free);
     g_queue_clear_full(&leader->delayed_events, (GDestroyNotify)delayed_event_free);
     damage_search_clear(&leader->damage_search);
-    worklist_destroy(&leader->unresolved);
+    worklist_destroy(&leader->unmigrated);
     stored_ids_clear(&leader->stored_ids);
     g_free(leader->no_room);
     g_free(leader);
@@ -177,7 +172,7 @@ static bool has_urgent_work(const struct leader *leader)
 
 bool leader_has_work(const struct leader *leader)
 {
-    return has_urgent_work(leader) || !worklist_is_empty(&leader->unresolved);
+    return has_urgent_work(leader) || !worklist_is_empty(&leader->unmigrated);
 }
 
 /* Takes a change that no command asked for, or NULL. False if it must wait for the next commit. */
@@ -224,8 +219,9 @@ static bool add_command(struct leader *leader, struct batch *batch, const char *
         g_clear_pointer(&change, change_free);
         fail(&error, FAULT_NO_ROOM, "%s, or kill a topology", leader->no_room);
     }
+    /* If the spec is too large to be stored resolved now, the migration does that later. */
     if (change && change->spec && change->format >= FORMAT_2)
-        worklist_add(&leader->unresolved, change->topology_id);
+        worklist_add(&leader->unmigrated, change->topology_id);
     g_autofree char *outcome = change ? g_strdup(change->outcome) : NULL;
     g_autofree char *warning = change ? g_strdup(change->warning) : NULL;
     if (change && !batch_add_change(batch, change, command->files)) {
@@ -300,10 +296,11 @@ static guint add_delayed_events(struct leader *leader, struct batch *batch)
     return count;
 }
 
-static void add_reviews(struct leader *leader, struct batch *batch)
+static void add_reconciles(struct leader *leader, struct batch *batch)
 {
     struct state *state = leader->replica->state;
-    for (int i = 0; i < REVIEWS_PER_COMMIT && core_has_work(state) && !batch_is_full(batch); i++) {
+    for (int i = 0; i < RECONCILES_PER_COMMIT && core_has_work(state) && !batch_is_full(batch);
+         i++) {
         struct change *change = core_next(state, clock_moment());
         g_autofree char *topology_id = change ? g_strdup(change->topology_id) : NULL;
         g_autofree char *supervisor_id = change ? g_strdup(change->supervisor_id) : NULL;
@@ -325,39 +322,6 @@ static void add_upgrade(struct leader *leader, struct batch *batch)
     g_autoptr(GBytes) root = root_encode(replica->cluster, FORMAT_2);
     batch_require(batch, ZK_SET, NODE_ROOT, root, ZK_ANY_VERSION);
     election_move_to_format_2(leader->election, batch);
-}
-
-static void add_resolved_specs(struct leader *leader, struct batch *batch)
-{
-    while (!batch_is_full(batch) && !worklist_is_empty(&leader->unresolved)) {
-        g_autofree char *id = worklist_take(&leader->unresolved);
-        struct change *change = core_resolve_spec(leader->replica->state, id, clock_moment());
-        if (!change)
-            continue;
-        worklist_add(&leader->unresolved, id);
-        if (!add_own_change(batch, change))
-            return;
-    }
-}
-
-/*
- * Nothing waits for these records, so they get commits of their own, when there is no other work.
- * If the quota has no room for them, they stay as they are until the next term.
- */
-static void commit_resolved_specs(struct leader *leader)
-{
-    SCOPED(batch) *batch = batch_new(leader->replica, &leader->replica->head);
-    add_resolved_specs(leader, batch);
-    const char *culprit = NULL;
-    enum zk_result result =
-        batch_is_empty(batch) ? ZK_OK : batch_commit(batch, leader->session->zk, &culprit);
-    if (result == ZK_OVER_QUOTA) {
-        g_autofree char *cause = quota_explain(leader->session->zk);
-        log_warning("some topology files stay in format 1 until the next leader: %s", cause);
-        worklist_clear(&leader->unresolved);
-    } else if (result != ZK_OK) {
-        session_detach(leader->session, result);
-    }
 }
 
 /*
@@ -394,7 +358,7 @@ static void commit_urgent_work(struct leader *leader)
     g_clear_pointer(&leader->no_room, g_free);
     bool can_shrink = has_room && !batch_is_empty(batch);
     if (has_room)
-        add_reviews(leader, batch);
+        add_reconciles(leader, batch);
     batch_add_orders(batch);
     bool upgrades = leader->replica->state->format != leader->replica->head.format;
     if (upgrades)
@@ -408,7 +372,7 @@ static void commit_urgent_work(struct leader *leader)
         return;
     }
     if (upgrades)
-        queue_unresolved(leader);
+        migration_queue_all(&leader->unmigrated, leader->replica->state);
     for (guint i = 0; i < delayed_events; i++)
         delayed_event_free(g_queue_pop_head(&leader->delayed_events));
 }
@@ -419,5 +383,5 @@ void leader_commit(struct leader *leader)
     if (has_urgent_work(leader))
         commit_urgent_work(leader);
     else
-        commit_resolved_specs(leader);
+        migration_commit(&leader->unmigrated, leader->replica, leader->session);
 }

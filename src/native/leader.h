@@ -13,7 +13,7 @@ struct leader;
 
 /*
  * Call it once the commit that begins the term has succeeded, and has left the node `term` at
- * `term_version`. It queues a review of everything. The arguments outlive the leader.
+ * `term_version`. It queues everything to be reconciled. The arguments outlive the leader.
  */
 struct leader *leader_new(const struct election *election, struct replica *replica,
                           struct pending_commands *commands, struct mailbox *cleanup_requests,

@@ -1,7 +1,7 @@
 /* upgrade-format, and hosts or records of another release. */
 #include "script.h"
 
-#include "topofs/store/journal.h"
+#include "topofs/base/limits.h"
 
 #define SETTINGS "monitor-interval=1,heartbeat-timeout=3"
 #define QUICK "ready-after = 0\nstable-after = 0.1\n"
@@ -101,6 +101,19 @@ static void test_the_leader_may_die_at_any_call(void)
     g_assert_cmpint(interrupted, >, 0);
 }
 
+/* JSON spells each of these control characters in six bytes, and the record has them twice. */
+static void test_the_largest_spec_is_migrated(void)
+{
+    start_in_format_1(0, 0);
+    g_autofree char *value = g_strnfill(LIMIT_SPEC_BYTES - 64, '\1');
+    g_autofree char *text = g_strconcat("[env]\nA=", value, NULL);
+    expect_files_ok("submit one", text);
+    expect_files_ok("submit two", text);
+    script_add_node(2);
+    expect_ok("upgrade-format 2");
+    finish();
+}
+
 static void test_an_old_supervisor_that_joins_late_gets_no_worker(void)
 {
     script_start(SETTINGS, 0, 0);
@@ -176,5 +189,6 @@ int main(int argc, char **argv)
     g_test_add_func("/format/keys/rollout", test_a_rollout_moves_a_worker_or_fails_untouched);
     g_test_add_func("/format/observer-before-the-folders",
                     test_an_observer_that_comes_before_the_folders_hears_reports);
+    g_test_add_func("/format/largest-spec", test_the_largest_spec_is_migrated);
     return g_test_run();
 }
