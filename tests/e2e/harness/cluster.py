@@ -88,28 +88,29 @@ class Cluster:
         if faults:
             raise AssertionError("\n".join(faults))
 
-    def add_mount(self, wait=True, source=None, prefix=(), **settings):
+    def add_mount(self, wait=True, source=None, prefix=(), build=BUILD, **settings):
         settings = {**MOUNT_DEFAULTS, **self._shared_settings, **settings}
-        return self._start_mount(source or self.source, settings, prefix, wait)
+        return self._start_mount(source or self.source, settings, prefix, wait, build)
 
-    def add_private(self, wait=True, slots=8, prefix=(), **settings):
+    def add_private(self, wait=True, slots=8, prefix=(), build=BUILD, **settings):
         """A mount with no source, which runs a ZooKeeper and a supervisor itself."""
         settings = {**MOUNT_DEFAULTS, **SUPERVISOR_DEFAULTS, "slots": self.slots(slots), **settings}
-        return self._start_mount(None, settings, prefix, wait)
+        return self._start_mount(None, settings, prefix, wait, build)
 
-    def _start_mount(self, source, settings, prefix, wait):
+    def _start_mount(self, source, settings, prefix, wait, build):
         require_fuse()
         self.mounts.append(Mount(self, f"mount{len(self.mounts) + 1}", source, settings, prefix))
-        return self.mounts[-1].start(wait)
+        return self.mounts[-1].start(wait, build)
 
-    def add_supervisor(self, id=None, wait=True, slots=8, source=None, prefix=(), **settings):
+    def add_supervisor(self, id=None, wait=True, slots=8, source=None, prefix=(), build=BUILD,
+                       **settings):
         """`slots` is a number of free ports, or the setting's text."""
         number = len(self.supervisors) + 1
         settings = {**SUPERVISOR_DEFAULTS, **self._shared_settings, "id": id or f"node{number}",
                     "slots": self.slots(slots), **settings}
         self.supervisors.append(
             Supervisor(self, f"supervisor{number}", source or self.source, settings, prefix))
-        return self.supervisors[-1].start(wait)
+        return self.supervisors[-1].start(wait, build)
 
     def use_secret(self, secret="topofs:correct-horse"):
         """Gives the daemons and clients that follow this secret, and returns its file."""

@@ -27,14 +27,17 @@ def options(settings):
 class Daemon:
     """`prefix` is a command that execs the daemon, such as `ip netns exec NAME`."""
 
-    def __init__(self, cluster, name, arguments, settings, prefix):
+    def __init__(self, cluster, name, program, arguments, settings, prefix):
         self.cluster = cluster
         self.name = name
         self.settings = {"state_dir": cluster.folder / f"{name}.state", **settings}
         self.state_dir = self.settings["state_dir"]
         self.log_file = cluster.folder / f"{name}.log"
         self.process = None
-        self._command = [*prefix, *arguments]
+        self.build = BUILD
+        self._program = program
+        self._arguments = arguments
+        self._prefix = prefix
         self._exit_seen = False
 
     @property
@@ -48,14 +51,19 @@ class Daemon:
     def log(self):
         return self.log_file.read_text(errors="replace")
 
-    def start(self, wait=True, **settings):
-        """Starts it, again if need be, with these changes to its settings."""
+    def start(self, wait=True, build=None, **settings):
+        """Starts it, again if need be, with these changes to its settings.
+
+        `build` is the folder of its program from now on, such as another release's.
+        """
         assert not self.running and not self.crash(), self.crash()
         self.settings.update(settings)
+        self.build = build or self.build
         self._exit_seen = False
+        command = [*self._prefix, self.build / self._program, *self._arguments]
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self._command, *options(self.settings)], env=self.cluster.environment,
+                [*command, *options(self.settings)], env=self.cluster.environment,
                 cwd=self.cluster.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         if wait:
             self.wait_ready()
@@ -94,11 +102,11 @@ class Daemon:
         self.process.kill()
         self.wait_exit()
 
-    def restart(self, wait=True, **settings):
+    def restart(self, wait=True, build=None, **settings):
         """Stops it cleanly, unless it has ended, and starts it."""
         if self.running:
             self.stop()
-        return self.start(wait, **settings)
+        return self.start(wait, build, **settings)
 
     def freeze(self):
         """SIGSTOP."""
@@ -124,7 +132,7 @@ class Supervisor(Daemon):
     """`stop()` leaves its workers running, and `stop(signal.SIGUSR1)` stops them."""
 
     def __init__(self, cluster, name, source, settings, prefix=()):
-        super().__init__(cluster, name, [BUILD / "topofs-supervisor", source], settings, prefix)
+        super().__init__(cluster, name, "topofs-supervisor", [source], settings, prefix)
         self.id = settings["id"]
 
     def _is_ready(self):
@@ -140,8 +148,8 @@ class Mount(Daemon):
     def __init__(self, cluster, name, source, settings, prefix=()):
         self.path = cluster.folder / name
         self.path.mkdir()
-        arguments = [BUILD / "topofs", *([source] if source else []), self.path, "-f"]
-        super().__init__(cluster, name, arguments, settings, prefix)
+        arguments = [*([source] if source else []), self.path, "-f"]
+        super().__init__(cluster, name, "topofs", arguments, settings, prefix)
         self._private = not source
 
     def __truediv__(self, relative):

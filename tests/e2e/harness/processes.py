@@ -75,7 +75,9 @@ def workers_under(folder):
     found = {pid: environment_of(pid) for pid in all_pids()}
     found = {pid: variables for pid, variables in found.items()
              if variables.get("TOPOFS_STATUS_FILE", "").startswith(f"{folder}/")}
-    return {pid: variables for pid, variables in found.items() if parent_of(pid) not in found}
+    # A child that has just exited has no parent, and must not pass for a main process.
+    return {pid: variables for pid, variables in found.items()
+            if parent_of(pid) not in (0, *found)}
 
 
 def started_under(folder):
