@@ -6,6 +6,7 @@
 
 #include "host_fit.h"
 #include "liveness.h"
+#include "versions.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
@@ -115,10 +116,17 @@ static char *explain_loss(const struct topology_entry *entry, const struct asses
     return NULL;
 }
 
+#define UNKNOWN_KEY                                                                           \
+    "unknown-key: this mount does not know a key of its topology file, and cannot place its " \
+    "workers: upgrade this mount"
+
 /* NULL if some supervisor could take the missing workers, once it had free slots. */
 static char *explain_no_host(const struct state *state, const struct topology_entry *entry)
 {
-    struct worker_needs needs = host_fit_needs(entry, topology_current(entry->record)->number);
+    struct worker_needs needs =
+        host_fit_needs(entry, versions_pick_for_new_worker(entry->record, entry->assignment));
+    if (host_fit_is_unknown(&needs))
+        return g_strdup(UNKNOWN_KEY);
     int fitting = 0;
     int lacking = 0;
     key_set missing = 0;
@@ -155,8 +163,7 @@ char *health_explain(const struct state *state, const struct topology_entry *ent
     if (entry->assignment->is_placeholder)
         return g_strdup("damaged: its assignment cannot be read: restart it");
     if (entry_has_unknown_key(entry))
-        return g_strdup("unknown-key: this mount does not know a key of its topology file, and "
-                        "cannot place its workers: upgrade this mount");
+        return g_strdup(UNKNOWN_KEY);
     if (sum->health == HEALTH_HEALTHY)
         return NULL;
 

@@ -12,6 +12,11 @@ struct worker_needs host_fit_needs(const struct topology_entry *entry, int versi
     };
 }
 
+bool host_fit_is_unknown(const struct worker_needs *needs)
+{
+    return needs->spec && needs->spec->keys & KEY_UNKNOWN;
+}
+
 key_set host_fit_missing_keys(const struct supervisor_entry *host, const struct worker_needs *needs)
 {
     return needs->spec && host->report ? needs->spec->keys & ~host->report->keys : 0;

@@ -35,6 +35,8 @@ struct worker_needs host_fit_needs(const struct topology_entry *entry, int versi
  */
 enum host_fit host_fit_check(const struct supervisor_entry *host, const struct worker_needs *needs);
 
+/* Whether its topology file has a key that only a later release knows. No host fits then. */
+bool host_fit_is_unknown(const struct worker_needs *needs);
 /* The keys that the worker needs and that the host, by its last report, does not support. */
 key_set host_fit_missing_keys(const struct supervisor_entry *host,
                               const struct worker_needs *needs);

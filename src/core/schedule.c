@@ -45,7 +45,9 @@ static void move_surplus(const struct step *step, struct planned_worker *workers
     for (int i = 0; i < count; i++)
         candidate_slots_take(ideal, &workers[i].needs, NULL);
     for (int i = 0; i < count; i++) {
-        if (workers[i].old && !candidate_slots_match(ideal, workers[i].old))
+        /* We would find no host for a worker whose keys we do not know, so it stays. */
+        if (workers[i].old && !host_fit_is_unknown(&workers[i].needs) &&
+            !candidate_slots_match(ideal, workers[i].old))
             workers[i].action = PLACE_MOVE;
     }
 }
@@ -96,8 +98,7 @@ static GArray *plan_workers(const struct step *step, const struct plan *plan)
             host_fit_missing_keys(state_supervisor(step->state, all[i].old->supervisor),
                                   &all[i].needs);
     }
-    /* A mount that does not know a key finds no host, so it would stop every worker. */
-    if (plan->from_scratch && !(step->entry && entry_has_unknown_key(step->entry)))
+    if (plan->from_scratch)
         move_surplus(step, all, wanted);
     find_slots(step, all, wanted);
 

@@ -130,6 +130,12 @@ static step_fn handler_for(enum verb verb)
 struct change *core_command(const struct state *state, const struct command *command,
                             struct moment now, GError **error)
 {
+    if (command->sender_format < state->format) {
+        fail(error, FAULT_UNSUPPORTED,
+             "the cluster is stored in format %d, which this mount cannot read: upgrade topofs",
+             state->format);
+        return NULL;
+    }
     step_fn run = handler_for(command->verb);
     struct step step =
         step_begin(state, run == command_topology ? state_named(state, command->name) : NULL, now);

@@ -109,7 +109,7 @@ char *cluster_root_prepare(struct session *session, bool is_starting, int format
         return NULL;
 
     g_autoptr(GError) error = NULL;
-    g_autofree char *cluster = root_decode(root.data, &error);
+    g_autofree char *cluster = root_decode(root.data, &session->root_format, &error);
     if (fault_of(error) == FAULT_UNSUPPORTED)
         session_refuse(session, "%s: %s", zk_source(session->zk), error->message);
     else if (error)

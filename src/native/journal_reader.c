@@ -34,7 +34,9 @@ bool journal_read_head(struct session *session, bool watch, struct head *head, i
     if (!session_check(session, zk_get(session->zk, NODE_HEAD, watch, &node)))
         return false;
     *version = node.data ? node.version : NO_NODE_VERSION;
-    if (!(node.data && head_decode(node.data, head, NULL)) && !head_from_journal(session, head))
+    bool is_whole =
+        node.data && head_decode(node.data, head, NULL) && head->format >= session->root_format;
+    if (!is_whole && !head_from_journal(session, head))
         return false;
     /* The root was checked earlier, but a later release may have upgraded the format since. */
     g_autoptr(GError) error = NULL;

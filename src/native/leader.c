@@ -153,7 +153,7 @@ bool leader_gather(struct leader *leader)
     if (clock_steady() >= leader->next_cleanup)
         request_cleanup(leader);
     if (leader->requests_changed && !leader->requests.head) {
-        if (!requests_read(leader->session, leader->replica->head.format, &leader->requests))
+        if (!requests_read(leader->session, &leader->requests))
             return false;
         leader->requests_changed = false;
     }

@@ -17,7 +17,7 @@ static int compare_ages(const void *a, const void *b, G_GNUC_UNUSED void *unused
     return (left > right) - (left < right);
 }
 
-bool requests_read(struct session *session, int format, GQueue *requests)
+bool requests_read(struct session *session, GQueue *requests)
 {
     g_assert(!requests->head);
     g_autoptr(GPtrArray) names = session_list(session, FOLDER_REQUESTS, true);
@@ -37,7 +37,7 @@ bool requests_read(struct session *session, int format, GQueue *requests)
         struct forwarded_request *request = g_new0(struct forwarded_request, 1);
         request->name = g_strdup(names->pdata[i]);
         request->created = node->created;
-        request->command = request_decode(node->data, format, &request->error);
+        request->command = request_decode(node->data, &request->error);
         g_queue_push_tail(requests, request);
     }
     g_queue_sort(requests, compare_ages, NULL);

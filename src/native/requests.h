@@ -13,4 +13,4 @@ struct forwarded_request {
 void forwarded_request_free(struct forwarded_request *request);
 
 /* Fills an empty queue with them, oldest first, and watches the folder. False after detaching. */
-bool requests_read(struct session *session, int format, GQueue *requests);
+bool requests_read(struct session *session, GQueue *requests);

@@ -19,7 +19,8 @@ struct session {
     struct zk *zk;
     const struct backend_config *config;
 
-    int64_t id; /* ZooKeeper's id of the session, or 0 while detached */
+    int64_t id;      /* ZooKeeper's id of the session, or 0 while detached */
+    int root_format; /* as we last read it; the head's is never older */
 
     /* While detached. */
     char *trouble;   /* the cause, as the user sees it */

@@ -377,19 +377,13 @@ GBytes *request_encode(const struct command *command)
     return g_string_free_to_bytes(out);
 }
 
-struct command *request_decode(GBytes *bytes, int format, GError **error)
+struct command *request_decode(GBytes *bytes, GError **error)
 {
     g_autoptr(GBytes) files = g_bytes_ref(bytes);
     g_autoptr(GBytes) first = cut(&files, '\n');
     SCOPED(command) *sent = codec_decode(&request_schema, first, error);
     if (!sent)
         return NULL;
-    if (sent->sender_format < format) {
-        fail(error, FAULT_UNSUPPORTED,
-             "the cluster is stored in format %d, which this mount cannot read: upgrade topofs",
-             format);
-        return NULL;
-    }
     SCOPED(command) *command =
         command_parse(sent->line, strlen(sent->line), sent->control,
                       sent->control == CONTROL_ROOT ? NULL : sent->name, ALL_VERBS, error);

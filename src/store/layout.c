@@ -68,13 +68,13 @@ GBytes *root_encode(const char *cluster, int format)
     return encode_small(&root_schema, cluster, format);
 }
 
-char *root_decode(GBytes *bytes, GError **error)
+char *root_decode(GBytes *bytes, int *format, GError **error)
 {
     /* We check this key first, since it is the only one that a newer format is sure to have. */
     json_auto_t *json = codec_load(bytes, NULL);
     if (!layout_check_format(json_integer_value(json_object_get(json, "format")), error))
         return NULL;
-    return decode_small(&root_schema, bytes, NULL, error);
+    return decode_small(&root_schema, bytes, format, error);
 }
 
 static const struct codec_field fetch_fields[] = {

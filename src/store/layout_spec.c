@@ -156,10 +156,46 @@ GBytes *spec_encode(const struct spec *spec)
     return codec_encode(&spec_schema, spec);
 }
 
+/* What a mount can still use of a config whose other values it cannot read. */
+static const struct codec_field later_config_fields[] = {
+    { "message-timeout", AT(struct spec, message_timeout), DURATION(0) },
+    { "keys", AT(struct spec, keys), KEYS, .required = true },
+};
+
+static const struct codec_schema later_config_schema = { SCHEMA(struct spec, later_config_fields) };
+
+static const struct codec_field later_spec_fields[] = {
+    { "text", AT(struct spec, text), VALUE, .required = true },
+    { "config", .offset = 0, .type = &config_type, .schema = &later_config_schema },
+};
+
+static void *create_with_defaults(void)
+{
+    static const char text[] = "command = false";
+    struct spec *spec = spec_parse("", text, strlen(text), NULL);
+    g_clear_pointer(&spec->text, g_free);
+    return spec;
+}
+
+static const struct codec_schema later_spec_schema = {
+    SCHEMA(struct spec, later_spec_fields),
+    .create = create_with_defaults,
+    .destroy = (GDestroyNotify)spec_free,
+};
+
 struct spec *spec_decode(GBytes *bytes, GError **error)
 {
-    SCOPED(spec) *stored = codec_decode(&spec_schema, bytes, error);
-    if (!stored || stored->is_resolved)
+    g_autoptr(GError) failure = NULL;
+    SCOPED(spec) *stored = codec_decode(&spec_schema, bytes, &failure);
+    if (stored && !stored->is_resolved)
+        return spec_parse("text", stored->text, strlen(stored->text), error);
+    if (stored)
         return g_steal_pointer(&stored);
-    return spec_parse("text", stored->text, strlen(stored->text), error);
+
+    /* A later release that gives an old key a new kind of value also says so in `keys`. */
+    SCOPED(spec) *later = codec_decode(&later_spec_schema, bytes, NULL);
+    if (later && later->keys & KEY_UNKNOWN)
+        return g_steal_pointer(&later);
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return NULL;
 }

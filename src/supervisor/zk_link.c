@@ -100,7 +100,7 @@ bool zk_link_check_root(struct zk_link *link, GError **error)
                     "Use a new root that a mount makes with the secret, or drop secret-file",
                     zk_source(link->zk));
 
-    g_autofree char *cluster = root_decode(root.data, error);
+    g_autofree char *cluster = root_decode(root.data, NULL, error);
     if (!cluster)
         g_prefix_error(error, "%s: ", zk_source(link->zk));
     return cluster != NULL;

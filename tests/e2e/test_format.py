@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import fails_with, spec, stays, wait_equal, wait_until
+from harness import fails_with, is_alive, spec, stays, wait_equal, wait_until
 from harness.scheduler import (all_alive, catch_up, pids, read_record, report_1000_slots, role,
                                run_healthy, wait_at_rest, wait_connection, walk)
 
@@ -153,10 +153,13 @@ def test_a_supervisor_runs_the_resolved_values_and_not_the_text(cluster, web):
         2 * ["config"])
 
 
-def test_a_key_of_a_later_release_is_no_damage(cluster, web):
+@pytest.mark.parametrize("later", [
+    {"hugepages": 4, "keys": ["command", "hugepages"]},
+    {"heartbeat": "tcp", "keys": ["command", "heartbeat", "heartbeat=tcp"]},
+], ids=["key", "value"])
+def test_what_a_later_release_stored_is_no_damage(cluster, web, later):
     before = pids(web, "web")
-    edit(cluster.client(), spec_path(web, "web"),
-         lambda record: record["config"].update(hugepages=4, keys=["command", "hugepages"]))
+    edit(cluster.client(), spec_path(web, "web"), lambda record: record["config"].update(later))
     web.restart()
     wait_until(lambda: web.info("web")["reason"].startswith("unknown-key: "))
     web.control("scale web 3")
@@ -166,6 +169,42 @@ def test_a_key_of_a_later_release_is_no_damage(cluster, web):
     web.control("restart web 1")
     [error, *_] = wait_until(lambda: web.errors("web"))
     assert error["exit"] == "launch" and "upgrade the supervisor" in error["output"]
+
+
+def test_a_rebalance_keeps_the_workers_of_an_older_version_with_a_later_key(cluster, mount):
+    before = run_healthy(mount, "web", spec(workers=3))
+    mount.apply("web", spec(command="false", workers=3))
+    wait_until(lambda: mount.events(event="rollout-failed"))
+    survivors = list(filter(is_alive, before))
+    edit(cluster.client(), spec_path(mount, "web"),
+         lambda record: record["config"].update(keys=["hugepages"]))
+    mount.restart()
+    mount.wait_supervisor("node1", "up")
+    mount.control("rebalance web 0")
+    assert len(mount.assignment("web")) == 3 and len(survivors) == 2 and all_alive(survivors)
+
+
+def test_a_request_of_release_1_that_waits_behind_the_upgrade_never_runs(cluster):
+    client = make_format_1(cluster)
+    mount = cluster.add_mount()
+    mount.submit("web", spec())
+    both = client.transaction()
+    both.create(f"{cluster.root}/requests/a", b'{"format":2,"line":"upgrade-format 2","name":""}')
+    both.create(f"{cluster.root}/requests/b", b'{"line":"kill web 0","name":"web"}')
+    both.commit()
+    wait_until(lambda: format_of(mount) == "2")
+    assert client.get_children(f"{cluster.root}/requests") == []
+    assert mount.status("web") == "active"
+
+
+def test_a_head_that_has_lost_its_format_is_written_again(cluster):
+    client = make_format_1(cluster)
+    mount = cluster.add_mount()
+    mount.control("upgrade-format 2")
+    mount.stop()
+    edit(client, f"{cluster.root}/head", lambda head: head.pop("format"))
+    assert format_of(mount.start()) == "2"
+    assert read_record(client, f"{cluster.root}/head")["format"] == 2
 
 
 def test_what_fits_in_format_1_fits_in_format_2(cluster):

@@ -25,8 +25,9 @@ DEFINE_RECODE(leader_node)
 
 static inline GBytes *recode_root(GBytes *bytes, GError **error)
 {
-    g_autofree char *cluster = root_decode(bytes, error);
-    return cluster ? root_encode(cluster, FORMAT_1) : NULL;
+    int format = 0;
+    g_autofree char *cluster = root_decode(bytes, &format, error);
+    return cluster ? root_encode(cluster, format) : NULL;
 }
 
 static inline GBytes *recode_fetch(GBytes *bytes, GError **error)
@@ -52,6 +53,6 @@ static inline GBytes *recode_event(GBytes *bytes, GError **error)
 
 static inline GBytes *recode_request(GBytes *bytes, GError **error)
 {
-    SCOPED(command) *command = request_decode(bytes, FORMAT_1, error);
+    SCOPED(command) *command = request_decode(bytes, error);
     return command ? request_encode(command) : NULL;
 }

@@ -146,16 +146,6 @@ static void test_a_hosts_later_keys_are_dropped(void)
     g_assert_cmpuint(report->keys, ==, 1);
 }
 
-static void test_request_of_release_1_is_refused(void)
-{
-    g_autoptr(GBytes) stored = bytes_of("{" REQUEST);
-    g_autoptr(GError) error = NULL;
-    SCOPED(command) *before = request_decode(stored, FORMAT_1, NULL);
-    g_assert_nonnull(before);
-    g_assert_null(request_decode(stored, FORMAT_2, &error));
-    expect_failure("a request", error, FAULT_UNSUPPORTED, "upgrade topofs");
-}
-
 /* Returns the format after a submit that sets the first key which release 1 lacks. */
 static int format_after_later_key(bool is_private, int format, GError **error)
 {
@@ -191,7 +181,6 @@ int main(int argc, char **argv)
     g_test_add_func("/format-2/only-partial-means-reload", test_only_partial_means_reload);
     g_test_add_func("/format-2/support/release-1", test_release_1_supports_what_it_had);
     g_test_add_func("/format-2/support/later-keys", test_a_hosts_later_keys_are_dropped);
-    g_test_add_func("/format-2/request-of-release-1", test_request_of_release_1_is_refused);
     g_test_add_func("/format-2/later-key", test_a_later_key_needs_format_2);
     return g_test_run();
 }

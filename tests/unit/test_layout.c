@@ -398,7 +398,7 @@ static void test_newer_format_asks_for_an_upgrade(void)
 {
     g_autoptr(GBytes) bytes = bytes_of("{'format':3,'cluster':{}}");
     g_autoptr(GError) error = NULL;
-    g_assert_null(root_decode(bytes, &error));
+    g_assert_null(root_decode(bytes, NULL, &error));
     expect_failure("format 3", error, FAULT_UNSUPPORTED, "upgrade topofs");
 }
 

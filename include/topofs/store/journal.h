@@ -89,5 +89,4 @@ struct leader_node *leader_node_decode(GBytes *bytes, GError **error);
 
 /* A request is a line of JSON, and then the packed files. The leader parses the command again. */
 GBytes *request_encode(const struct command *command);
-/* Refuses a request from a mount that cannot read the cluster's `format`. */
-struct command *request_decode(GBytes *bytes, int format, GError **error);
+struct command *request_decode(GBytes *bytes, GError **error);

@@ -43,8 +43,8 @@ const char *layout_election_path(int format);
 bool layout_check_format(int64_t format, GError **error);
 
 GBytes *root_encode(const char *cluster, int format);
-/* Returns the cluster's id. A root of a newer format is FAULT_UNSUPPORTED. */
-char *root_decode(GBytes *bytes, GError **error);
+/* Returns the cluster's id. `format` may be NULL. A root of a newer format is FAULT_UNSUPPORTED. */
+char *root_decode(GBytes *bytes, int *format, GError **error);
 
 GBytes *topology_encode(const struct topology *topology);
 struct topology *topology_decode(GBytes *bytes, GError **error);
