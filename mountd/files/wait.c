@@ -30,6 +30,7 @@ struct wait {
     char *id; /* of the topology waited for; NULL until one with the name has been seen */
     int64_t version;
     bool seen_in_event; /* an event showed that the condition was met */
+    bool health_seen;   /* an event showed that it was met in the leader's view */
 };
 
 static const struct node_ops condition_file;
@@ -96,7 +97,7 @@ static int check_topology(const struct handle *handle, const struct model_topolo
     struct wait *wait = handle->data;
     bind_topology(wait, topology);
     if (!topology || strcmp(topology->id, wait->id) != 0)
-        return waits_for(handle, "removed") ? 0 : ENOENT;
+        return waits_for(handle, "removed") || wait->health_seen ? 0 : ENOENT;
     if (waits_for(handle, "deployed"))
         return check_deployment(wait, topology);
     bool is_met = waits_for(handle, status_names[topology->status]) ||
@@ -199,12 +200,31 @@ void waits_mark_supervisor(struct waits *waits, const char *id)
     mark_dirty(waits, node_child(waits->supervisors, id), NULL, NULL);
 }
 
+/*
+ * The leader may hear of a worker before this mount does, and a reader expects `heartbeat` to agree
+ * with a wait that has ended. So the leader's word counts only once that health is over again.
+ */
+static void mark_health(struct waits *waits, const struct event *event)
+{
+    g_autoptr(GPtrArray) handles = waits_in(node_child(waits->topologies, event->topology));
+    EACH (struct handle, handle, handles) {
+        struct wait *wait = handle->data;
+        if (g_strcmp0(wait->id, event->topology_id) != 0)
+            continue;
+        wait->seen_in_event |= wait->health_seen;
+        wait->health_seen |= waits_for(handle, event_field(event, "to"));
+        g_hash_table_add(waits->dirty, handle);
+    }
+}
+
 /* A status can come and go within one update, and then only its event shows it. */
 void waits_mark_event(struct waits *waits, const struct event *event)
 {
     const char *status = event_field(event, "to");
     const char *supervisor = event_field(event, "supervisor");
-    if (status && event->topology)
+    if (status && event->topology && strcmp(event->kind, "health") == 0)
+        mark_health(waits, event);
+    else if (status && event->topology)
         mark_dirty(waits, node_child(waits->topologies, event->topology), event->topology_id,
                    status);
     else if (status && supervisor)

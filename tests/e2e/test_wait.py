@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import json
 import os
 import resource
 import select
@@ -9,7 +10,9 @@ import signal
 import subprocess
 
 import pytest
-from harness import fails_with, in_background, spec, stays, wait_equal, wait_until, waits_for_mount
+from harness import (DEADLINE, fails_with, in_background, spec, stays, wait_equal, wait_until,
+                     waits_for_mount)
+from harness.scheduler import read_record
 
 
 def begin(mount, name, condition, kind="topologies"):
@@ -194,3 +197,29 @@ def test_look_ups_of_absent_names_are_not_kept(cluster):
     inodes(range(20, 2000))
     # A folder that was forgotten comes back with a new number.
     wait_until(lambda: not set(inodes(range(20))) & set(early))
+
+
+def commit_health_event(mount, name, old, new):
+    """As a leader does that has read a report which this mount has not."""
+    client, root = mount.cluster.client(), mount.cluster.root
+    head = read_record(client, f"{root}/head")
+    head.update(commit=head["commit"] + 1, seq=head["seq"] + 1)
+    event = {"seq": head["seq"], "event": "health", "topology": name, "id": mount.info(name)["id"],
+             "fields": {"from": old, "to": new}}
+    entry = {"head": head, "previous": head["writer"], "events": [event]}
+    client.create(f"{root}/journal/{head['commit']:012}", json.dumps(entry).encode())
+    client.set(f"{root}/head", json.dumps(head).encode())
+    wait_until(lambda: mount.events(seq=head["seq"]))
+
+
+def test_healthy_waits_for_this_mounts_own_view_unless_it_is_over(cluster, mount):
+    observer = cluster.add_mount(observer=True)
+    observer.submit("web", spec(heartbeat="notify"))
+    mount.stop()
+    reader = cluster.spawn("exec cat wait/topologies/web/healthy", cwd=observer.path,
+                           stdout=subprocess.PIPE)
+    observer.wait_parked(reader.pid)
+    commit_health_event(observer, "web", "starting", "healthy")
+    observer.wait_parked(reader.pid)
+    commit_health_event(observer, "web", "healthy", "degraded")
+    assert reader.communicate(timeout=DEADLINE)[0] == "healthy\n"
