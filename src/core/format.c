@@ -14,7 +14,9 @@ enum {
 static bool blocks_upgrade(const struct supervisor_entry *supervisor, int format)
 {
     bool is_known = supervisor->present || (supervisor->record && !supervisor->record->forgotten);
-    return is_known && supervisor_format(supervisor) < format;
+    /* A leader of release 1 leaves the record's format as it is, even after a downgrade. */
+    bool is_unheard = !supervisor->report && is_known && !supervisor->record->lost;
+    return is_known && (is_unheard || supervisor_format(supervisor) < format);
 }
 
 static int compare_ids(const void *a, const void *b)
@@ -39,8 +41,8 @@ static bool check_supervisors(const struct step *step, int format)
     if (ids->len > SUPERVISORS_NAMED)
         g_string_append_printf(names, " and %u more", ids->len - SUPERVISORS_NAMED);
     return fail(step->error, FAULT_BUSY,
-                "%u supervisor%s cannot read format %d (%s): upgrade each, or \"forget\" one that "
-                "is gone for good",
+                "%u supervisor%s cannot read format %d, or cannot be asked (%s): upgrade and start "
+                "each, or \"forget\" one that is gone for good",
                 ids->len, plural((int)ids->len), format, names->str);
 }
 

@@ -170,7 +170,11 @@ static bool declare_lost(struct step *step, const struct supervisor_entry *super
 {
     if (!supervisor->silent || supervisor->record->lost)
         return false;
-    step_edit_supervisor(step, supervisor)->lost = true;
+    struct supervisor *record = step_edit_supervisor(step, supervisor);
+    record->lost = true;
+    /* We have never heard it, and it may have been downgraded while release 1 led. */
+    if (!supervisor->report)
+        record->format = MIN(record->format, step->state->format);
     struct event *event = supervisor_event(step, "supervisor-lost", supervisor->id);
     event_add(event, "host", supervisor->record->host);
     event_add_number(event, "workers", supervisor->assigned_slots->len);

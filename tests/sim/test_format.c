@@ -45,7 +45,7 @@ static void test_every_known_supervisor_must_read_it(void)
 {
     start_in_format_1(0, 3);
     expect_refusal("upgrade-format 2", FAULT_BUSY,
-                   "3 supervisors cannot read format 2 (node1, node2, node3)");
+                   "3 supervisors cannot read format 2, or cannot be asked (node1, node2, node3)");
     upgrade_node(node_at(0));
     upgrade_node(node_at(1));
     node_crash(node_at(1), HOUR, true);
@@ -54,12 +54,28 @@ static void test_every_known_supervisor_must_read_it(void)
     /* The next leader has heard no report from those two. */
     mount_crash(mount_at(0), SECOND);
     world_run(10 * SECOND);
-    expect_refusal("upgrade-format 2", FAULT_BUSY, "1 supervisor cannot read format 2 (node3)");
+    expect_refusal("upgrade-format 2", FAULT_BUSY, "(node3)");
     g_assert_cmpint(checker_format(), ==, FORMAT_1);
 
     expect_ok("forget node3");
     expect_ok("upgrade-format 2");
     g_assert_cmpint(checker_format(), ==, FORMAT_2);
+    finish();
+}
+
+static void test_a_supervisor_that_this_leader_has_not_heard_counts_as_old(void)
+{
+    start_in_format_1(0, 1);
+    upgrade_node(node_at(0));
+    mount_crash(mount_at(0), 10 * SECOND);
+    node_at(0)->format = FORMAT_1;
+    node_crash(node_at(0), HOUR, true);
+    world_run(11 * SECOND);
+    g_assert_cmpint(shown_supervisor("node1")->status, ==, SUPERVISOR_UP);
+    expect_refusal("upgrade-format 2", FAULT_BUSY, "(node1)");
+    world_run(10 * SECOND);
+    g_assert_cmpint(shown_supervisor("node1")->status, ==, SUPERVISOR_LOST);
+    expect_refusal("upgrade-format 2", FAULT_BUSY, "(node1)");
     finish();
 }
 
@@ -190,5 +206,7 @@ int main(int argc, char **argv)
     g_test_add_func("/format/observer-before-the-folders",
                     test_an_observer_that_comes_before_the_folders_hears_reports);
     g_test_add_func("/format/largest-spec", test_the_largest_spec_is_migrated);
+    g_test_add_func("/format/unheard-supervisor",
+                    test_a_supervisor_that_this_leader_has_not_heard_counts_as_old);
     return g_test_run();
 }
