@@ -6,7 +6,7 @@ import os
 import pytest
 
 from harness import in_background, spec, stays, wait_equal, wait_until
-from harness.scheduler import all_alive, hosts, pids, power_off, refusal, run_healthy
+from harness.scheduler import all_alive, hosts, pids, power_off, refusal, run_healthy, wait_at_rest
 
 # Worker N is ready once the gate of its release has a file N, or a file "all".
 GATED = ('until [ -e "$GATE/$TOPOFS_WORKER" -o -e "$GATE/all" ]; do sleep 0.05; done; '
@@ -24,6 +24,7 @@ class Releases:
             cluster.add_supervisor()
         self.open("one")
         self.first_pids = run_healthy(self.mount, "web", self.ini("one"))
+        wait_at_rest(self.mount, cluster.client(), "web")
 
     def ini(self, release, **keys):
         return spec(GATED, heartbeat="notify", env={"GATE": self.cluster.make_folder(release)},

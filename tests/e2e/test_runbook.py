@@ -201,7 +201,8 @@ class FailingHost:
 
     def report(self, **fields):
         return json.dumps({"clock": int(time.monotonic() * 1000), "instance": "simulated",
-                           "host": "127.0.0.1", "slots": self.slots, **fields}).encode()
+                           "format": 2, "host": "127.0.0.1", "slots": self.slots,
+                           **fields}).encode()
 
     def fail_every_worker(self):
         orders = read_record(self.client, f"{self.root}/orders/simulated")
