@@ -46,6 +46,18 @@ static const char *lint_variable(const char *value)
     return NULL;
 }
 
+static const char *lint_command(const char *value)
+{
+    const char *closing = value[0] && strchr("\"'", value[0]) ? strchr(value + 1, value[0]) : NULL;
+    if (closing && !closing[1] && strchr(value, ' '))
+        return "in these quotes the whole command is one program's name: leave them out, unless "
+               "that name has a space";
+    if (text_has_pasted_edge(value))
+        return "the command has a curly quote or an odd space at an end, which the shell takes for "
+               "part of a word";
+    return NULL;
+}
+
 static bool lint_entry(void *context, const struct ini_entry *entry, G_GNUC_UNUSED GError **error)
 {
     struct spec_linter *linter = context;
@@ -54,6 +66,8 @@ static bool lint_entry(void *context, const struct ini_entry *entry, G_GNUC_UNUS
         warning = lint_section(entry);
     if (!warning && text_same_keyword(entry->section, "env"))
         warning = lint_variable(entry->value);
+    else if (!warning && text_same_keyword(entry->key, "command"))
+        warning = lint_command(entry->value);
     if (warning)
         g_ptr_array_add(linter->warnings,
                         g_strdup_printf("%s:%d: %s", linter->origin, entry->line, warning));

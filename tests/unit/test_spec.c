@@ -211,6 +211,22 @@ static void test_warnings(void)
     }
 }
 
+static void test_command_warnings(void)
+{
+    static const char *const cases[][2] = {
+        { "command = \"sleep 100\"", "web.ini:1: in these quotes" },
+        { "command =\u00a0sleep 100", "web.ini:1: the command has a curly quote or an odd space" },
+        { "command = '/opt/my app/run' 'a b'", NULL },
+        { "command = \"$PROGRAM\"", NULL },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+        spec_find_warnings("web.ini", cases[i][0], warnings);
+        g_assert_cmpuint(warnings->len, ==, cases[i][1] != NULL);
+        g_assert_true(!cases[i][1] || g_str_has_prefix(warnings->pdata[0], cases[i][1]));
+    }
+}
+
 static void test_nul_does_not_cut_a_line(void)
 {
     static const char text[] = "command = rm -r /srv\0/cache\n";
@@ -252,5 +268,6 @@ int main(int argc, char **argv)
     g_test_add_func("/spec/most-components", test_most_components);
     g_test_add_func("/spec/long-name-and-comment", test_a_long_name_and_a_long_comment);
     g_test_add_func("/spec/warnings", test_warnings);
+    g_test_add_func("/spec/command-warnings", test_command_warnings);
     return g_test_run();
 }
