@@ -52,9 +52,9 @@ static const char *lint_command(const char *value)
     if (closing && !closing[1] && strchr(value, ' '))
         return "in these quotes the whole command is one program's name: leave them out, unless "
                "that name has a space";
-    if (text_has_pasted_edge(value))
-        return "the command has a curly quote or an odd space at an end, which the shell takes for "
-               "part of a word";
+    if (text_has_pasted_edge(value) || strstr(value, "\u00a0"))
+        return "the command has a curly quote or a no-break space, which the shell takes for part "
+               "of a word";
     return NULL;
 }
 

@@ -215,7 +215,7 @@ static void test_command_warnings(void)
 {
     static const char *const cases[][2] = {
         { "command = \"sleep 100\"", "web.ini:1: in these quotes" },
-        { "command =\u00a0sleep 100", "web.ini:1: the command has a curly quote or an odd space" },
+        { "command = sleep\u00a0100", "web.ini:1: the command has a curly quote or a no-break" },
         { "command = '/opt/my app/run' 'a b'", NULL },
         { "command = \"$PROGRAM\"", NULL },
     };
