@@ -35,35 +35,47 @@ static void note_damage(struct damage_search *search, const char *id, struct rec
 }
 
 /* A record may be newer than the list, so we read it. No other mount can be writing it now. */
-static bool note_if_missing(struct session *session, GHashTable *listed, const char *folder,
-                            const char *id, bool *missing)
+static bool check_missing(struct session *session, const char *folder, const char *id,
+                          bool *missing)
 {
-    if (g_hash_table_contains(listed, id))
-        return true;
     g_autofree char *path = layout_path(folder, id);
     ZK_NODE node;
     *missing = zk_get(session->zk, path, false, &node) == ZK_NO_NODE;
     return session_check(session, node.result);
 }
 
+/*
+ * The two folders were listed at different moments, so a delete of both records may show in only
+ * one list. We therefore read both records if either list lacks the id.
+ */
+static bool find_deleted_parts(struct session *session, const struct stored_ids *stored_ids,
+                               const char *id, unsigned *parts)
+{
+    if (g_hash_table_contains(stored_ids->topologies, id) &&
+        g_hash_table_contains(stored_ids->assignments, id))
+        return true;
+    bool topology = false;
+    bool assignment = false;
+    if (!check_missing(session, FOLDER_TOPOLOGIES, id, &topology) ||
+        !check_missing(session, FOLDER_ASSIGNMENTS, id, &assignment))
+        return false;
+    *parts = (topology ? PART_TOPOLOGY : 0U) | (assignment ? PART_ASSIGNMENT : 0U);
+    return true;
+}
+
 static bool find_deleted(struct damage_search *search, struct session *session,
                          const struct state *state, const struct stored_ids *stored_ids)
 {
     EACH_VALUE (const struct topology_entry, entry, state->topologies) {
-        bool topology = false;
-        bool assignment = false;
-        if (!note_if_missing(session, stored_ids->topologies, FOLDER_TOPOLOGIES, entry->id,
-                             &topology) ||
-            !note_if_missing(session, stored_ids->assignments, FOLDER_ASSIGNMENTS, entry->id,
-                             &assignment))
+        unsigned parts = 0;
+        if (!find_deleted_parts(session, stored_ids, entry->id, &parts))
             return false;
-        unsigned parts = (topology ? PART_TOPOLOGY : 0U) | (assignment ? PART_ASSIGNMENT : 0U);
         note_damage(search, entry->id, (struct record_damage){ .deleted = parts });
     }
     EACH_VALUE (const struct supervisor_entry, supervisor, state->supervisors) {
         bool missing = false;
-        if (supervisor->record && !note_if_missing(session, stored_ids->supervisors,
-                                                   FOLDER_SUPERVISORS, supervisor->id, &missing))
+        if (supervisor->record && !g_hash_table_contains(stored_ids->supervisors, supervisor->id) &&
+            !check_missing(session, FOLDER_SUPERVISORS, supervisor->id, &missing))
             return false;
         note_damage(search, supervisor->id,
                     (struct record_damage){ .deleted = missing ? PART_SUPERVISOR : 0U });

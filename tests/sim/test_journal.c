@@ -67,6 +67,27 @@ static void test_a_standby_keeps_nothing_of_a_removed_topology(void)
     world_stop();
 }
 
+static void test_a_delete_between_the_cleanups_two_lists_is_seen_whole(void)
+{
+    script_start("cleanup-interval=1h", 0, 0);
+    expect_files_ok("submit a", "");
+    const char *id = shown("a")->id;
+    struct engine_message *lists = engine_message_new(MESSAGE_STORED_IDS);
+    lists->stored_ids.topologies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_hash_table_add(lists->stored_ids.topologies, g_strdup(id));
+
+    g_autofree char *topology = layout_path(FOLDER_TOPOLOGIES, id);
+    g_autofree char *assignment = layout_path(FOLDER_ASSIGNMENTS, id);
+    ensemble_edit(topology, NULL);
+    ensemble_edit(assignment, NULL);
+    lists->stored_ids.assignments = g_hash_table_new(g_str_hash, g_str_equal);
+    lists->stored_ids.supervisors = g_hash_table_new(g_str_hash, g_str_equal);
+    mailbox_post(mount_at(0)->messages, lists);
+    world_run(SECOND);
+    g_assert_null(shown("a"));
+    world_stop();
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -74,5 +95,7 @@ int main(int argc, char **argv)
     g_test_add_data_func("/journal/term-deleted", NULL, test_trimming_outlasts_a_damaged_term);
     g_test_add_data_func("/journal/term-garbled", "junk", test_trimming_outlasts_a_damaged_term);
     g_test_add_func("/journal/standby-memory", test_a_standby_keeps_nothing_of_a_removed_topology);
+    g_test_add_func("/journal/delete-between-lists",
+                    test_a_delete_between_the_cleanups_two_lists_is_seen_whole);
     return g_test_run();
 }
