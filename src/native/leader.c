@@ -220,7 +220,7 @@ static bool add_command(struct leader *leader, struct batch *batch, const char *
         fail(&error, FAULT_NO_ROOM, "%s, or kill a topology", leader->no_room);
     }
     /* If the spec is too large to be stored resolved now, the migration does that later. */
-    if (change && change->spec && change->format >= FORMAT_2)
+    if (change && change->spec && leader->replica->head.format >= FORMAT_2)
         worklist_add(&leader->unmigrated, change->topology_id);
     g_autofree char *outcome = change ? g_strdup(change->outcome) : NULL;
     g_autofree char *warning = change ? g_strdup(change->warning) : NULL;

@@ -117,6 +117,28 @@ static void test_the_leader_may_die_at_any_call(void)
     g_assert_cmpint(interrupted, >, 0);
 }
 
+/* The upgrade and the submit share a commit, which fails if the upgrade is withdrawn just then. */
+static void test_a_submit_outlasts_a_withdrawn_upgrade(void)
+{
+    int withdrawn = 0;
+    for (guint32 seed = 0; seed < 300; seed++) {
+        start_in_format_1(seed, 0);
+        struct mount *standby = mount_add(false);
+        world_run(SECOND);
+        const struct outcome *upgrade = mount_send(standby, "upgrade-format 2", NULL);
+        mount_step(standby);
+        mount_send(mount_at(0), "submit web", "command = run");
+        mount_cancel(upgrade);
+        world_set_faults(4);
+        mount_step(mount_at(0));
+        world_set_faults(0);
+        world_run(20 * SECOND);
+        withdrawn += upgrade->fault == FAULT_INTERRUPTED;
+        finish();
+    }
+    g_assert_cmpint(withdrawn, >, 0);
+}
+
 /* JSON spells each of these control characters in six bytes, and the record has them twice. */
 static void test_the_largest_spec_is_migrated(void)
 {
@@ -208,5 +230,6 @@ int main(int argc, char **argv)
     g_test_add_func("/format/largest-spec", test_the_largest_spec_is_migrated);
     g_test_add_func("/format/unheard-supervisor",
                     test_a_supervisor_that_this_leader_has_not_heard_counts_as_old);
+    g_test_add_func("/format/withdrawn", test_a_submit_outlasts_a_withdrawn_upgrade);
     return g_test_run();
 }
