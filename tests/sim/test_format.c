@@ -104,7 +104,7 @@ static void test_the_leader_may_die_at_any_call(void)
         world_run(2 * SECOND);
         int starts = total_starts();
 
-        world_set_faults(4 + pick(8));
+        world_set_faults(8 + pick(24));
         const struct outcome *outcome = mount_send(mount_at(seed % 2), "upgrade-format 2", NULL);
         world_run(SECOND);
         world_set_faults(0);
@@ -129,7 +129,7 @@ static void test_a_submit_outlasts_a_withdrawn_upgrade(void)
         mount_step(standby);
         mount_send(mount_at(0), "submit web", "command = run");
         mount_cancel(upgrade);
-        world_set_faults(4);
+        world_set_faults(16);
         mount_step(mount_at(0));
         world_set_faults(0);
         world_run(20 * SECOND);
