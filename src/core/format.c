@@ -5,6 +5,7 @@
 #include "format.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/text.h"
 
 enum {
     SUPERVISORS_NAMED = 20
@@ -19,11 +20,6 @@ static bool blocks_upgrade(const struct supervisor_entry *supervisor, int format
     return is_known && (is_unheard || supervisor_format(supervisor) < format);
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static bool check_supervisors(const struct step *step, int format)
 {
     g_autoptr(GPtrArray) ids = g_ptr_array_new();
@@ -34,7 +30,7 @@ static bool check_supervisors(const struct step *step, int format)
     if (ids->len == 0)
         return true;
 
-    g_ptr_array_sort(ids, compare_ids);
+    g_ptr_array_sort(ids, text_compare_indirect);
     g_autoptr(GString) names = g_string_new(NULL);
     for (guint i = 0; i < MIN(ids->len, SUPERVISORS_NAMED); i++)
         g_string_append_printf(names, "%s%s", i > 0 ? ", " : "", (const char *)ids->pdata[i]);
