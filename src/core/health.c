@@ -127,16 +127,15 @@ static char *explain_no_host(const struct state *state, const struct topology_en
         host_fit_needs(entry, versions_pick_for_new_worker(entry->record, entry->assignment));
     if (host_fit_is_unknown(&needs))
         return g_strdup(UNKNOWN_KEY);
-    int fitting = 0;
-    int lacking = 0;
     key_set missing = 0;
     EACH_VALUE (const struct supervisor_entry, host, state->supervisors) {
         enum host_fit fit = host_fit_check(host, &needs);
-        fitting += fit == FIT_OK;
-        lacking += fit == FIT_LACKS_KEY;
-        missing |= fit == FIT_LACKS_KEY ? host_fit_missing_keys(host, &needs) : 0;
+        if (fit == FIT_OK)
+            return NULL;
+        if (fit == FIT_LACKS_KEY)
+            missing |= host_fit_missing_keys(host, &needs);
     }
-    if (fitting > 0 || lacking == 0)
+    if (!missing)
         return NULL;
     return g_strdup_printf("no-host: each supervisor that takes workers lacks a key of its "
                            "topology file, such as %s: upgrade one",
