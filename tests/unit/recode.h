@@ -3,6 +3,12 @@
 
 #include "topofs/store/journal.h"
 
+/* A record that is written with ' in place of ". */
+static inline GBytes *bytes_of(const char *quoted)
+{
+    return g_bytes_new_take(g_strdelimit(g_strdup(quoted), "'", '"'), strlen(quoted));
+}
+
 typedef GBytes *(*recode_fn)(GBytes *bytes, GError **error);
 
 #define DEFINE_RECODE(type)                                            \

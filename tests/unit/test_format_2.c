@@ -21,11 +21,6 @@ static const char stored_spec[] =
 #define REPORT "{'clock':1,'instance':'i','host':'h'"
 #define REQUEST "'line':'kill web','name':'web'}"
 
-static GBytes *bytes_of(const char *text)
-{
-    return g_bytes_new_take(g_strdelimit(g_strdup(text), "'", '"'), strlen(text));
-}
-
 static GBytes *spec_with(const char *old, const char *new)
 {
     g_autoptr(GString) text = g_string_new(stored_spec);

@@ -60,11 +60,6 @@ static const char stored_request[] =
     "{'line':'apply --reason fix','control':'topology','name':'web','id':'web-7-1700000000',"
     "'user':'alice','host':'ops1','spec':'command = a'}\n[]\n";
 
-static GBytes *bytes_of(const char *quoted)
-{
-    return g_bytes_new_take(g_strdelimit(g_strdup(quoted), "'", '"'), strlen(quoted));
-}
-
 /* Takes the bytes. */
 static void expect_bytes(GBytes *bytes, const char *quoted)
 {
