@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define LONGEST_SETTING (3650 * DAY)
+#define LARGEST_SIZE (1024 * GIB)
 
 /* Each parser replaces the value in `field`, or leaves it and fails. */
 typedef bool (*parse_fn)(const char *text, void *field, GError **error);
@@ -25,11 +26,17 @@ static bool parse_period(const char *text, void *field, GError **error)
 
 static bool parse_switch(const char *text, void *field, GError **error)
 {
-    static const char *const words[] = { "off", "on", "no", "yes", "false", "true", "0", "1" };
-    int found = text_find(text, TEXT_TABLE(words));
-    if (found < 0)
-        return fail(error, FAULT_INVALID, "\"%s\" is neither on nor off", text);
-    *(bool *)field = found % 2;
+    return text_parse_switch(text, field, error);
+}
+
+static bool parse_size(const char *text, void *field, GError **error)
+{
+    int64_t size = 0;
+    if (!text_parse_size(text, LARGEST_SIZE, &size, error))
+        return false;
+    if (size < MIB)
+        return fail(error, FAULT_INVALID, "%s is too small: the least is 1M", text);
+    *(int64_t *)field = size;
     return true;
 }
 
@@ -52,6 +59,34 @@ static bool parse_path(const char *text, void *field, GError **error)
                                 ? g_build_filename(g_get_home_dir(), text + 2, NULL)
                                 : g_canonicalize_filename(text, NULL);
     return parse_text(text[0] ? path : text, field, error);
+}
+
+/* No message quotes the address, which may hold a password. */
+static bool parse_store(const char *text, void *field, GError **error)
+{
+    static const char *const schemes[] = { "http", "https", "s3+http", "s3+https" };
+    if (text[0] == '/' || g_str_has_prefix(text, "~/"))
+        return parse_path(text, field, error);
+    g_autoptr(GUri) uri = g_uri_parse(text, G_URI_FLAGS_ENCODED, NULL);
+    if (!uri || text_find(g_uri_get_scheme(uri), TEXT_TABLE(schemes)) < 0 || !g_uri_get_host(uri) ||
+        !g_uri_get_host(uri)[0] || g_uri_get_query(uri) || g_uri_get_fragment(uri))
+        return fail(error, FAULT_INVALID,
+                    "write /FOLDER, https://HOST/PATH or s3+https://HOST/BUCKET/PREFIX");
+    if (g_uri_get_userinfo(uri))
+        return fail(error, FAULT_INVALID,
+                    "a password here would show in logs: put it and its user in netrc-file");
+    const char *path = g_uri_get_path(uri);
+    if (g_str_has_prefix(g_uri_get_scheme(uri), "s3") && !path[strspn(path, "/")])
+        return fail(error, FAULT_INVALID, "name a bucket: s3+https://HOST/BUCKET/PREFIX");
+    g_autofree char *address = g_uri_to_string(uri);
+    return parse_text(address, field, error);
+}
+
+static bool parse_region(const char *text, void *field, GError **error)
+{
+    if (!text_is_word(text, "-", LIMIT_NAME))
+        return fail(error, FAULT_INVALID, "\"%s\" is not a region such as us-east-1", text);
+    return parse_text(text, field, error);
 }
 
 bool supervisor_id_is_valid(const char *id)
@@ -115,6 +150,10 @@ static const struct setting {
       "period of the cleanup" },
     { "inbox-expiry",       SCOPE_MOUNT,      parse_period, FIELD(inbox_expiry),       "1h",
       "how long an untouched inbox entry is kept" },
+    { "inbox-size",         SCOPE_MOUNT,      parse_size,   FIELD(inbox_size),         "8G",
+      "the most that the whole inbox holds" },
+    { "store-retention",    SCOPE_MOUNT,      parse_period, FIELD(store_retention),    "1d",
+      "how long an object outlasts its last use" },
     { "audit-retention",    SCOPE_MOUNT,      parse_period, FIELD(audit_retention),    "30d",
       "how long the events of commands are kept" },
     { "command-timeout",    SCOPE_MOUNT,      parse_period, FIELD(command_timeout),    "15",
@@ -135,6 +174,12 @@ static const struct setting {
       "holds user:password for ZooKeeper's digest ACLs" },
     { "state-dir",          SCOPE_BOTH,       parse_path,   FIELD(state_dir),          NULL,
       "local files: ~/.local/state/topofs, or /var/lib/topofs" },
+    { "store",              SCOPE_BOTH,       parse_store,  FIELD(store),              NULL,
+      "a folder, or an https:// or s3+https:// URL, for large programs" },
+    { "store-region",       SCOPE_BOTH,       parse_region, FIELD(store_region),       "us-east-1",
+      "the region for which S3 requests are signed" },
+    { "netrc-file",         SCOPE_BOTH,       parse_path,   FIELD(netrc_file),         NULL,
+      "holds passwords and S3 keys, by host" },
     { "id",                 SCOPE_SUPERVISOR, parse_id,     FIELD(id),                 NULL,
       "the supervisor's name: by default, the host name" },
     { "host",               SCOPE_SUPERVISOR, parse_host,   FIELD(host),               NULL,
@@ -143,6 +188,8 @@ static const struct setting {
       "ports, with one worker in each" },
     { "heartbeat-interval", SCOPE_SUPERVISOR, parse_period, FIELD(heartbeat_interval), "3",
       "period of the supervisor's report" },
+    { "fetch-timeout",      SCOPE_SUPERVISOR, parse_period, FIELD(fetch_timeout),      "30",
+      "longest that a fetch or a download may stall" },
     { "run-as",             SCOPE_SUPERVISOR, parse_text,   FIELD(run_as),             NULL,
       "the workers' user: our own, or nobody for root" },
     /* clang-format on */
@@ -173,6 +220,9 @@ void settings_clear(struct settings *settings)
     g_free(settings->operators);
     g_free(settings->secret_file);
     g_free(settings->state_dir);
+    g_free(settings->store);
+    g_free(settings->store_region);
+    g_free(settings->netrc_file);
     g_free(settings->id);
     g_free(settings->host);
     g_free(settings->run_as);
@@ -205,7 +255,8 @@ static bool assign(struct settings *settings, const struct setting *setting, con
         g_prefix_error(error, "%s: ", setting->name);
         return false;
     }
-    const char *text = setting->parse == parse_path ? *(char **)field : value;
+    bool may_be_path = setting->parse == parse_path || setting->parse == parse_store;
+    const char *text = may_be_path ? *(char **)field : value;
     g_hash_table_insert(settings->given, (char *)setting->name, g_strdup(text));
     return true;
 }

@@ -70,6 +70,64 @@ bool text_parse_count(const char *text, int least, int limit, int *count, GError
     return true;
 }
 
+static const char size_units[] = "KMGT";
+
+/* Returns the bytes that a unit such as "K", "mb" or "GiB" stands for, or 0. */
+static int64_t size_unit(const char *name)
+{
+    if (!name[0] || text_same_keyword(name, "B"))
+        return 1;
+    const char *unit = strchr(size_units, g_ascii_toupper(name[0]));
+    bool ends_well =
+        !name[1] || text_same_keyword(name + 1, "B") || text_same_keyword(name + 1, "iB");
+    return unit && ends_well ? (int64_t)1 << (10 * (unit - size_units + 1)) : 0;
+}
+
+bool text_parse_size(const char *text, int64_t limit, int64_t *size, GError **error)
+{
+    size_t length = strspn(text, DIGITS ".");
+    g_autofree char *number = g_strndup(text, length);
+    char *end = NULL;
+    double amount = g_ascii_strtod(number, &end);
+    int64_t unit = size_unit(text + length + strspn(text + length, " \t"));
+    if (end == number || *end || unit == 0 || (unit == 1 && strchr(number, '.')))
+        return fail(error, FAULT_INVALID, "\"%s\" is not a size such as 64K, 512M or 1.5G", text);
+    if (amount * (double)unit > (double)limit)
+        return fail(error, FAULT_TOO_BIG, "\"%s\" is over the limit of %s", text,
+                    text_size(limit).text);
+    *size = (int64_t)(amount * (double)unit);
+    return true;
+}
+
+bool text_parse_switch(const char *text, bool *on, GError **error)
+{
+    static const char *const words[] = { "off", "on", "no", "yes", "false", "true", "0", "1" };
+    int found = text_find(text, TEXT_TABLE(words));
+    if (found < 0)
+        return fail(error, FAULT_INVALID, "\"%s\" is neither on nor off", text);
+    *on = found % 2;
+    return true;
+}
+
+struct short_text text_size(int64_t bytes)
+{
+    int steps = 0;
+    while (size_units[steps] && bytes >> (10 * (steps + 1)) > 0)
+        steps++;
+    int64_t unit = (int64_t)1 << (10 * steps);
+    int64_t tenths = (bytes % unit * 10 + unit / 2) / unit;
+    struct short_text out;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%" PRId64, bytes / unit + tenths / 10);
+    if (tenths % 10)
+        g_string_append_printf(text, ".%" PRId64, tenths);
+    if (steps > 0)
+        g_string_append_c(text, size_units[steps - 1]);
+    g_strlcpy(out.text, text->str, sizeof out.text);
+    g_string_free(text, true);
+    return out;
+}
+
 struct short_text text_seconds(msec duration)
 {
     struct short_text out;

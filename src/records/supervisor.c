@@ -53,10 +53,18 @@ static void free_order(void *item)
     g_free(order);
 }
 
+static void free_wanted_version(void *item)
+{
+    struct wanted_version *version = item;
+    g_free(version->topology_id);
+    g_free(version);
+}
+
 struct orders *orders_new(void)
 {
     struct orders *orders = g_new0(struct orders, 1);
     orders->workers = g_ptr_array_new_with_free_func(free_order);
+    orders->versions = g_ptr_array_new_with_free_func(free_wanted_version);
     return orders;
 }
 
@@ -67,6 +75,7 @@ void orders_free(struct orders *orders)
     g_free(orders->cluster);
     g_free(orders->writer);
     g_ptr_array_unref(orders->workers);
+    g_ptr_array_unref(orders->versions);
     g_free(orders);
 }
 
@@ -75,6 +84,13 @@ struct order *orders_add(struct orders *orders)
     struct order *order = g_new0(struct order, 1);
     g_ptr_array_add(orders->workers, order);
     return order;
+}
+
+struct wanted_version *orders_add_version(struct orders *orders)
+{
+    struct wanted_version *version = g_new0(struct wanted_version, 1);
+    g_ptr_array_add(orders->versions, version);
+    return version;
 }
 
 static void *copy_exit(const void *item, G_GNUC_UNUSED void *unused)
@@ -136,6 +152,14 @@ struct worker_exit *worker_report_add_exit(struct worker_report *worker)
     return worker_exit;
 }
 
+static void free_fetch_result(void *item)
+{
+    struct fetch_result *fetch = item;
+    g_free(fetch->topology_id);
+    g_free(fetch->failure);
+    g_free(fetch);
+}
+
 struct report *report_new(void)
 {
     struct report *report = g_new0(struct report, 1);
@@ -144,6 +168,7 @@ struct report *report_new(void)
     report->slots = g_array_new(false, false, sizeof(int));
     report->blocked = g_array_new(false, false, sizeof(int));
     report->workers = g_ptr_array_new_with_free_func((GDestroyNotify)worker_report_free);
+    report->fetches = g_ptr_array_new_with_free_func(free_fetch_result);
     return report;
 }
 
@@ -158,6 +183,7 @@ void report_free(struct report *report)
     g_array_unref(report->blocked);
     g_free(report->warning);
     g_ptr_array_unref(report->workers);
+    g_ptr_array_unref(report->fetches);
     g_free(report);
 }
 
@@ -166,6 +192,13 @@ struct worker_report *report_add(struct report *report)
     struct worker_report *worker = worker_report_new();
     g_ptr_array_add(report->workers, worker);
     return worker;
+}
+
+struct fetch_result *report_add_fetch(struct report *report)
+{
+    struct fetch_result *fetch = g_new0(struct fetch_result, 1);
+    g_ptr_array_add(report->fetches, fetch);
+    return fetch;
 }
 
 static int compare_port_to_worker(const void *port, const void *item)

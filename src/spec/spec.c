@@ -44,6 +44,18 @@ static bool parse_period(const char *text, void *field, GError **error)
            (*(msec *)field > 0 || fail(error, FAULT_INVALID, "must be more than 0"));
 }
 
+static bool parse_switch(const char *text, void *field, GError **error)
+{
+    return text_parse_switch(text, field, error);
+}
+
+static bool parse_log_size(const char *text, void *field, GError **error)
+{
+    return text_parse_size(text, LIMIT_LOG_SIZE, field, error) &&
+           (*(int64_t *)field >= KIB ||
+            fail(error, FAULT_INVALID, "%s is too small: the least is 1K", text));
+}
+
 const char *const heartbeat_names[HEARTBEAT_COUNT] = {
     [HEARTBEAT_PROCESS] = "process",
     [HEARTBEAT_NOTIFY] = "notify",
@@ -112,6 +124,10 @@ static const struct spec_key {
     { "resume-signal",   parse_signal,    "none",    FIELD(resume_signal) },
     { "stop-timeout",    parse_duration,  "30",      FIELD(stop_timeout) },
     { "max-unavailable", parse_workers,   "1",       FIELD(max_unavailable) },
+    { .name = "[package]" }, /* no line sets these two */
+    { .name = "[download]" },
+    { "log-size",        parse_log_size,  "64K",     FIELD(log_size) },
+    { "journald",        parse_switch,    "off",     FIELD(journald) },
     /* clang-format on */
 };
 
@@ -182,7 +198,7 @@ static bool mark_as_set(struct spec_parser *parser, const char *section, const c
 static bool take_key(struct spec_parser *parser, const struct ini_entry *entry, GError **error)
 {
     int found = text_find(entry->key, TEXT_TABLE(keys));
-    if (found < 0)
+    if (found < 0 || !keys[found].parse)
         return fail(error, FAULT_INVALID, "unknown key \"%s\"%s", entry->key,
                     text_suggest(entry->key, TEXT_TABLE(keys)).text);
     const struct spec_key *key = &keys[found];
@@ -306,11 +322,20 @@ static bool check_spec(const struct spec *spec, const char *origin, GError **err
     return true;
 }
 
+static void download_free(struct download *download)
+{
+    g_free(download->path);
+    g_free(download->url);
+    g_free(download->sha256);
+    g_free(download);
+}
+
 struct spec *spec_new(void)
 {
     struct spec *spec = g_new0(struct spec, 1);
     spec->components = components_new();
     spec->env = g_ptr_array_new_with_free_func(g_free);
+    spec->downloads = g_ptr_array_new_with_free_func((GDestroyNotify)download_free);
     return spec;
 }
 
@@ -345,5 +370,6 @@ void spec_free(struct spec *spec)
     }
     g_ptr_array_unref(spec->components);
     g_ptr_array_unref(spec->env);
+    g_ptr_array_unref(spec->downloads);
     g_free(spec);
 }

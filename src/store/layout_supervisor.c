@@ -97,6 +97,16 @@ static const struct codec_field order_fields[] = {
 static const struct codec_schema order_schema = { SCHEMA(struct order, order_fields),
                                                   .rank = rank_order };
 
+static const struct codec_field wanted_version_fields[] = {
+    { "topology", AT(struct wanted_version, topology_id), TOPOLOGY_ID, .required = true },
+    { "version", AT(struct wanted_version, version), VERSION, .required = true },
+    { "source", AT(struct wanted_version, source), VERSION, .required = true },
+    { "copies", AT(struct wanted_version, copies), INT(0, LIMIT_WORKERS) },
+};
+
+static const struct codec_schema wanted_version_schema = { SCHEMA(struct wanted_version,
+                                                                  wanted_version_fields) };
+
 static void *create_orders(void)
 {
     return orders_new();
@@ -109,6 +119,7 @@ static const struct codec_field orders_fields[] = {
     { "writer", AT(struct orders, writer), LABEL, .required = true },
     { "resume-seq", AT(struct orders, resume_seq), SEQ },
     { "workers", AT(struct orders, workers), POINTERS(order_schema, LIMIT_PORT) },
+    { "versions", AT(struct orders, versions), POINTERS(wanted_version_schema, LIMIT_PORT) },
 };
 
 static const struct codec_schema orders_schema = {
@@ -164,6 +175,7 @@ static const struct codec_field worker_report_fields[] = {
     { "failures", AT(struct worker_report, failures), INT(0, INT_MAX) },
     { "stable", AT(struct worker_report, stable), BOOL },
     { "extended-until", AT(struct worker_report, extended_until), TIME },
+    { "fetching", AT(struct worker_report, fetching), BOOL },
     { "message", AT(struct worker_report, message), SENTENCE },
     { "trouble", AT(struct worker_report, trouble), SENTENCE },
     { "exits", AT(struct worker_report, exits), POINTERS(worker_exit_schema, LIMIT_ERRORS) },
@@ -191,6 +203,15 @@ static void *create_report(void)
     return report_new();
 }
 
+static const struct codec_field fetch_result_fields[] = {
+    { "topology", AT(struct fetch_result, topology_id), TOPOLOGY_ID, .required = true },
+    { "version", AT(struct fetch_result, version), VERSION, .required = true },
+    { "failure", AT(struct fetch_result, failure), SENTENCE },
+};
+
+static const struct codec_schema fetch_result_schema = { SCHEMA(struct fetch_result,
+                                                                fetch_result_fields) };
+
 static const struct codec_field report_fields[] = {
     /* report_is_repeat needs these two to come first. */
     { "clock", AT(struct report, clock), TIME, .required = true },
@@ -205,6 +226,7 @@ static const struct codec_field report_fields[] = {
     { "hold", AT(struct report, hold), ENUM(hold_names, HOLD_COUNT), .other = "unknown" },
     { "warning", AT(struct report, warning), SENTENCE },
     { "workers", AT(struct report, workers), POINTERS(worker_report_schema, LIMIT_PORT) },
+    { "fetches", AT(struct report, fetches), POINTERS(fetch_result_schema, LIMIT_PORT) },
 };
 
 static const struct codec_schema report_schema = {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "folder_remover.h"
-#include "topofs/keeper/account.h"
+#include "topofs/base/account.h"
 
 #include "topofs/base/settings.h"
 

@@ -14,6 +14,7 @@ static const char stored_spec[] =
     "{'text':'t','config':{'command':'a ; b','workers':3,'message-timeout':1000,'directory':'/d',"
     "'env-file':'e','heartbeat':'notify','watchdog':2000,'ready-after':0,'stable-after':4000,"
     "'pause-signal':'USR1','resume-signal':40,'stop-timeout':5000,'max-unavailable':2,"
+    "'log-size':1024,'journald':true,"
     "'components':[{'name':'count','executors':2,'tasks':8}],'env':['A=b=c'],"
     "'keys':['command','watchdog']}}";
 #define HEAD "{'commit':5,'seq':42,'term':2,'writer':'0123456789abcdef','format':2}"
@@ -70,7 +71,8 @@ static void test_config_has_every_key(void)
     g_autoptr(GBytes) again = recode_spec(stored, NULL);
     json_auto_t *json = json_loadb(g_bytes_get_data(again, NULL), g_bytes_get_size(again), 0, NULL);
     for (int bit = 0; spec_key_name(bit); bit++) {
-        if (!json_object_get(json_object_get(json, "config"), spec_key_name(bit)))
+        if (spec_key_name(bit)[0] != '[' &&
+            !json_object_get(json_object_get(json, "config"), spec_key_name(bit)))
             g_error("the stored config lacks the key %s", spec_key_name(bit));
     }
 }

@@ -270,6 +270,7 @@ static struct report *sample_report(void)
     report->instance = g_strdup("i1");
     report->release = g_strdup("0.1.0");
     report->format = FORMAT_1;
+    report->keys = KEYS_OF_FORMAT_1;
     report->host = g_strdup("node1");
     g_array_append_vals(report->slots, (int[]){ 7700, 7701 }, 2);
     g_array_append_vals(report->blocked, (int[]){ 7701 }, 1);

@@ -14,9 +14,13 @@ enum {
     LIMIT_BUNDLE_PATH = 255,
     LIMIT_BUNDLE_LIST_BYTES = 160 * KIB,
     LIMIT_INBOX_BYTES = 64 * MIB,
+    LIMIT_PACKAGE_FILES = 200000, /* files and links; as many folders may come with them */
+    LIMIT_INLINE_PACKAGE_BYTES = LIMIT_BUNDLE_BYTES + LIMIT_BUNDLE_LIST_BYTES, /* compressed */
+    LIMIT_DOWNLOADS = 64,
 
     LIMIT_SNAPSHOT_BYTES = 128 * MIB, /* for all of one user's open files */
     LIMIT_LOG_BYTES = 64 * KIB,
+    LIMIT_LOG_SIZE = 512 * KIB,
     LIMIT_TROUBLE_BYTES = 256,
     LIMIT_ERRORS = 10,
     LIMIT_VERSIONS = 5,
@@ -34,4 +38,6 @@ enum {
     LIMIT_PORT = 65535,
 };
 
+#define GIB ((int64_t)1024 * MIB)
+#define LIMIT_PACKAGE_BYTES (2 * GIB) /* unpacked */
 #define LIMIT_WAIT (30 * DAY)

@@ -26,6 +26,8 @@ struct settings {
     msec avoid_period;
     msec cleanup_interval;
     msec inbox_expiry;
+    int64_t inbox_size;
+    msec store_retention;
     msec audit_retention;
     msec command_timeout;
     bool observer;
@@ -37,11 +39,15 @@ struct settings {
     msec session_timeout;
     char *secret_file;
     char *state_dir;
+    char *store; /* an absolute path, a URL with a lower-case scheme, or NULL */
+    char *store_region;
+    char *netrc_file;
 
     char *id;
     char *host;
     GArray *slots; /* of int, rising */
     msec heartbeat_interval;
+    msec fetch_timeout;
     char *run_as;
 
     GHashTable *given; /* the text of each setting that the user gave, by name */

@@ -11,6 +11,13 @@
 bool text_parse_duration(const char *text, msec limit, msec *duration, GError **error);
 /* Reads a whole number. Under `least` gives FAULT_INVALID, and over `limit` FAULT_TOO_BIG. */
 bool text_parse_count(const char *text, int least, int limit, int *count, GError **error);
+/*
+ * Reads bytes, with decimals and K, M, G or T as powers of 1,024: "512K", "1.5 GiB". More than
+ * `limit` gives FAULT_TOO_BIG.
+ */
+bool text_parse_size(const char *text, int64_t limit, int64_t *size, GError **error);
+/* Reads on or off, which may also be spelt yes, true and 1, or no, false and 0. */
+bool text_parse_switch(const char *text, bool *on, GError **error);
 
 /* Short text returned by value, for use within one expression: text_duration(d).text */
 struct short_text {
@@ -18,6 +25,7 @@ struct short_text {
 };
 struct short_text text_duration(msec duration); /* 30s, 1.5s, 3h12m */
 struct short_text text_seconds(msec duration);  /* 30, 1.5: exact */
+struct short_text text_size(int64_t bytes);     /* 100, 64K, 1.5G: rounded */
 struct short_text text_time(msec wall);         /* RFC 3339, in UTC */
 
 /* Appends `text` so that it adds no line and sends no control sequence to a terminal. */

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "topofs/keeper/account.h"
+#include "topofs/base/account.h"
 
 #include "topofs/records/records.h"
 

@@ -155,6 +155,18 @@ struct order {
     int64_t assignment_seq; /* the assignment record is at least this new */
 };
 
+/* A version whose files a supervisor is to have, because they must be fetched: see KEYS_FETCHED. */
+struct wanted_version {
+    char *topology_id;
+    int version;
+    int source;
+    /*
+     * How many of this host's workers a rollout has yet to move to it. The supervisor unpacks a
+     * copy for each, and reports on that. With 0, it only keeps the version for a rollback.
+     */
+    int copies;
+};
+
 struct orders {
     char *cluster;
     int64_t seq;
@@ -162,7 +174,8 @@ struct orders {
     /* Random for each term, which tells a restored ZooKeeper's term 7 from the original one. */
     char *writer;
     int64_t resume_seq;
-    GPtrArray *workers; /* of struct order, by port */
+    GPtrArray *workers;  /* of struct order, by port */
+    GPtrArray *versions; /* of struct wanted_version */
 };
 
 struct worker_report {
@@ -177,9 +190,18 @@ struct worker_report {
     int failures;            /* those since it last ran for stable-after */
     bool stable;             /* this run has lasted for stable-after */
     msec extended_until;     /* this run has asked for until then to become ready, or 0 */
+    bool fetching;           /* it waits for its files, so launch-timeout does not run */
     char *message;           /* or NULL */
     char *trouble;           /* a fault of its host that the supervisor keeps retrying, or NULL */
     GPtrArray *exits;        /* the newest few, oldest first */
+};
+
+/* How the fetch of a wanted_version with `copies` has ended. One that is under way is not listed.
+ */
+struct fetch_result {
+    char *topology_id;
+    int version;
+    char *failure; /* the cause, or NULL if every copy is ready */
 };
 
 /* Why a supervisor is holding: that is, following no orders and leaving its workers alone. */
@@ -211,6 +233,7 @@ struct report {
     enum hold hold;
     char *warning;      /* for its `info`, or NULL */
     GPtrArray *workers; /* of struct worker_report, by port: one to a port */
+    GPtrArray *fetches; /* of struct fetch_result */
 };
 
 /*
@@ -267,12 +290,14 @@ struct orders *orders_new(void);
 void orders_free(struct orders *orders);
 DEFINE_SCOPED(orders)
 struct order *orders_add(struct orders *orders);
+struct wanted_version *orders_add_version(struct orders *orders);
 
 /* It says what this release supports. */
 struct report *report_new(void);
 void report_free(struct report *report);
 DEFINE_SCOPED(report)
 struct worker_report *report_add(struct report *report);
+struct fetch_result *report_add_fetch(struct report *report);
 /* NULL if the report has no worker in that slot. */
 const struct worker_report *report_find(const struct report *report, int port);
 

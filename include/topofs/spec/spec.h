@@ -33,8 +33,21 @@ typedef uint64_t key_set;
 
 /* The first rows, which every release knows. */
 #define KEYS_OF_FORMAT_1 (((key_set)1 << 13) - 1)
+/* The rows that no line sets. A version has them for its files, and for a [download] section. */
+#define KEY_PACKAGE ((key_set)1 << 13)
+#define KEY_DOWNLOAD ((key_set)1 << 14)
+/* A host must fetch and unpack a version with one of these before its workers can start. */
+#define KEYS_FETCHED (KEY_PACKAGE | KEY_DOWNLOAD)
 /* Stands for any key that only a later release knows. */
 #define KEY_UNKNOWN ((key_set)1 << 63)
+
+/* A line of [download]. */
+struct download {
+    char
+        *path; /* relative, with no empty, "." or ".." part. An archive's ends in "/", or is "./" */
+    char *url; /* http or https, with no user or password */
+    char *sha256; /* 64 lower-case hex digits */
+};
 
 /*
  * Each key of [topology] is a field here, a row of `keys` in src/spec/spec.c, and a row of
@@ -55,8 +68,11 @@ struct spec {
     int resume_signal; /* or 0 */
     msec stop_timeout;
     int max_unavailable;
+    int64_t log_size;
+    bool journald;
     GPtrArray *components; /* none if the workers are plain copies */
     GPtrArray *env;        /* "KEY=value", in the file's order */
+    GPtrArray *downloads;  /* in the file's order */
 
     key_set keys;     /* those that the file sets, which a worker's host must support */
     bool is_resolved; /* it is stored with all these values, as in format 2, and not only as text */

@@ -1,5 +1,5 @@
 /* Looks up the user that workers run as, switches to it, and checks what it can reach. */
-#include "topofs/keeper/account.h"
+#include "topofs/base/account.h"
 
 #include <grp.h>
 #include <pwd.h>
