@@ -30,6 +30,7 @@ struct inbox_inode {
     /* For an entry only: its last change at any depth. mtime will not do, as `cp -p` sets it. */
     uint64_t revision;
     msec changed_at;
+    unsigned holds;
 };
 
 static struct inbox_inode *inode_of(const struct node *node)
@@ -38,7 +39,7 @@ static struct inbox_inode *inode_of(const struct node *node)
     return node->data;
 }
 
-const GString *inbox_content(const struct node *node)
+static const GString *inbox_content(const struct node *node)
 {
     return inode_of(node)->content;
 }
@@ -57,7 +58,8 @@ static void expire(void *context)
     struct mount *mount = inbox->mount;
     g_autoptr(GPtrArray) entries = node_children(node_child(mount->root, "inbox"));
     EACH (struct node, entry, entries) {
-        if (clock_steady() - inode_of(entry)->changed_at < mount->settings->inbox_expiry) {
+        if (inode_of(entry)->holds > 0 ||
+            clock_steady() - inode_of(entry)->changed_at < mount->settings->inbox_expiry) {
             expire_soon(inbox);
             continue;
         }
@@ -337,11 +339,47 @@ struct inbox_receipt inbox_receipt(const struct node *entry)
     return (struct inbox_receipt){ entry->inode, inode_of(entry)->revision };
 }
 
+bool inbox_is_unchanged(struct mount *mount, const struct inbox_receipt *receipt)
+{
+    const struct node *entry = node_by_inode(mount, receipt->entry);
+    return entry && !entry->gone && inode_of(entry)->revision == receipt->revision;
+}
+
+void inbox_hold(struct mount *mount, const struct inbox_receipt *receipt)
+{
+    const struct node *entry = node_by_inode(mount, receipt->entry);
+    if (entry)
+        inode_of(entry)->holds++;
+}
+
+void inbox_release(struct mount *mount, const struct inbox_receipt *receipt)
+{
+    const struct node *entry = node_by_inode(mount, receipt->entry);
+    if (entry)
+        inode_of(entry)->holds--;
+}
+
 void inbox_consume(struct mount *mount, const struct inbox_receipt *receipt)
 {
-    struct node *entry = node_by_inode(mount, receipt->entry);
-    if (entry && !entry->gone && inode_of(entry)->revision == receipt->revision)
-        notify_remove_node(mount, entry);
+    if (inbox_is_unchanged(mount, receipt))
+        notify_remove_node(mount, node_by_inode(mount, receipt->entry));
+}
+
+size_t inbox_size(const struct node *node)
+{
+    return inbox_content(node)->len;
+}
+
+GBytes *inbox_read(const struct node *node, G_GNUC_UNUSED GError **error)
+{
+    return g_bytes_new(inbox_content(node)->str, inbox_size(node));
+}
+
+bool inbox_has_hard_links(const struct node *node)
+{
+    struct stat attributes;
+    inbox_describe(node, &attributes);
+    return attributes.st_nlink > 1;
 }
 
 struct inbox *inbox_new(struct mount *mount)

@@ -20,8 +20,11 @@ size_t inbox_used(const struct inbox *inbox);
 
 /* Whether the node is below inbox/. */
 bool inbox_contains(const struct node *node);
-/* A file's bytes, or a link's target. */
-const GString *inbox_content(const struct node *node);
+size_t inbox_size(const struct node *node);
+/* A copy of a whole file, or of a link's target. Check inbox_size first. */
+GBytes *inbox_read(const struct node *node, GError **error);
+/* Whether the file has another name, in any entry. */
+bool inbox_has_hard_links(const struct node *node);
 
 /* Sets the inode number and the link count, which all hard links to a file share. */
 void inbox_describe(const struct node *node, struct stat *attributes);
@@ -48,5 +51,13 @@ struct inbox_receipt {
 };
 
 struct inbox_receipt inbox_receipt(const struct node *entry);
+/* Whether the entry is still there, and nothing in it has changed. Reading is no change. */
+bool inbox_is_unchanged(struct mount *mount, const struct inbox_receipt *receipt);
+/*
+ * A held entry does not expire, though its owner may still change or remove it. Each hold needs one
+ * release, before or after inbox_consume. Both do nothing for a receipt of zeros.
+ */
+void inbox_hold(struct mount *mount, const struct inbox_receipt *receipt);
+void inbox_release(struct mount *mount, const struct inbox_receipt *receipt);
 /* Removes a submitted entry. If it has changed since, it stays, so that the change is not lost. */
 void inbox_consume(struct mount *mount, const struct inbox_receipt *receipt);

@@ -84,9 +84,17 @@ static char *read_spec(const struct node *entry, GPtrArray *warnings, GError **e
     if (!check_plain(file, error))
         return NULL;
     g_autofree char *path = node_path(file);
-    const GString *text = inbox_content(file);
+    if (inbox_size(file) > LIMIT_BUNDLE_BYTES) {
+        fail(error, FAULT_TOO_BIG, "%s is over the limit of 64 KiB for a topology file", path);
+        return NULL;
+    }
+    g_autoptr(GBytes) text = inbox_read(file, error);
+    if (!text)
+        return NULL;
+    size_t size = g_bytes_get_size(text);
     const char *origin = path + strlen("inbox/");
-    SCOPED(spec) *spec = spec_parse(origin, text->str, text->len, error);
+    SCOPED(spec) *spec =
+        spec_parse(origin, size > 0 ? g_bytes_get_data(text, NULL) : "", size, error);
     if (!spec)
         return NULL;
     spec_find_warnings(origin, spec->text, warnings);
@@ -130,9 +138,9 @@ static bool collect(GPtrArray *bundle, const struct node *folder, const char *pr
             continue;
         if (!check_plain(child, error))
             return false;
-        const GString *text = inbox_content(child);
-        g_autoptr(GBytes) content =
-            child->children ? NULL : g_bytes_new_static(text->str, text->len);
+        g_autoptr(GBytes) content = child->children ? NULL : inbox_read(child, error);
+        if (!child->children && !content)
+            return false;
         bundle_add(bundle, path, content && (child->mode & S_IXUSR), content);
         g_autofree char *inner = g_strconcat(path, "/", NULL);
         if (child->children && !collect(bundle, child, inner, error))
@@ -147,7 +155,7 @@ bool submission_attach(struct mount *mount, fuse_req_t request, struct command *
     const struct node *entry = find_entry(mount, command, error);
     if (!entry)
         return false;
-    if (access_check(mount, request, entry, R_OK) != 0)
+    if (access_check(mount, request, entry, W_OK) != 0)
         return fail(error, FAULT_DENIED,
                     "inbox/%s is %s's: write your own, and name it with --from", entry->name,
                     access_user_name(mount->access, entry->owner));

@@ -84,11 +84,15 @@ static bool is_operator(const struct access *access, fuse_req_t request)
            (caller->gid == access->group || has_supplementary_group(request, access->group));
 }
 
-static bool may_use_entry(fuse_req_t request, const struct node *node, int wanted)
+/* The mount's own user may read every entry, because the program that packs one runs as that user.
+ */
+static bool may_use_entry(const struct access *access, fuse_req_t request, const struct node *node,
+                          int wanted)
 {
     uid_t user = fuse_req_ctx(request)->uid;
     bool runnable = S_ISDIR(node->mode) || (node->mode & S_IXUSR);
-    return (user == 0 || user == node->owner) && (runnable || !(wanted & X_OK));
+    bool may_read = user == access->owner && !(wanted & W_OK);
+    return (user == 0 || user == node->owner || may_read) && (runnable || !(wanted & X_OK));
 }
 
 static bool allows(mode_t bits, int wanted)
@@ -101,7 +105,7 @@ int access_check(const struct mount *mount, fuse_req_t request, const struct nod
     if ((wanted & W_OK) && mount->settings->read_only)
         return EROFS;
     if (inbox_contains(node))
-        return may_use_entry(request, node, wanted) ? 0 : EACCES;
+        return may_use_entry(mount->access, request, node, wanted) ? 0 : EACCES;
     if (allows(node->mode, wanted))
         return 0;
     return allows(node->mode >> OWNER_SHIFT, wanted) && is_operator(mount->access, request)

@@ -131,8 +131,11 @@ static void on_access(fuse_req_t request, fuse_ino_t inode, int wanted)
 static void on_readlink(fuse_req_t request, fuse_ino_t inode)
 {
     const struct node *node = find_node(request, inode, R_OK);
-    if (node)
-        fuse_reply_readlink(request, inbox_content(node)->str);
+    if (!node)
+        return;
+    g_autoptr(GBytes) bytes = inbox_read(node, NULL);
+    g_autofree char *target = g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    fuse_reply_readlink(request, target);
 }
 
 /* Only the inbox and the folders in it let users add and remove names. */
@@ -184,7 +187,7 @@ static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t inode,
 
 static void on_link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t new_inode, const char *name)
 {
-    struct node *node = find_node(request, inode, R_OK);
+    struct node *node = find_node(request, inode, W_OK);
     struct node *folder = node ? find_writable_folder(request, new_inode) : NULL;
     struct node *link = NULL;
     if (!folder ||
