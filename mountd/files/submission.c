@@ -167,7 +167,7 @@ bool submission_attach(struct mount *mount, fuse_req_t request, struct command *
     g_autoptr(GBytes) files = bundle_pack(bundle, error);
     if (!files)
         return false;
-    command_attach_files(command, spec, files);
+    command_attach_files(command, spec, files, NULL);
     *receipt = inbox_receipt(entry);
     return true;
 }

@@ -17,11 +17,7 @@ struct ini_parser {
     GError *error;
 };
 
-/*
- * A copy in which no-break spaces, as pasted from a web page, are plain spaces. It has the same
- * length in bytes, so its offsets apply to the original.
- */
-static char *with_plain_spaces(const char *text)
+char *inifile_plain_spaces(const char *text)
 {
     GString *copy = g_string_new(text);
     g_string_replace(copy, "\xc2\xa0", "  ", 0);
@@ -30,7 +26,7 @@ static char *with_plain_spaces(const char *text)
 
 static char *trimmed(const char *text)
 {
-    g_autofree char *plain = g_strchomp(with_plain_spaces(text));
+    g_autofree char *plain = g_strchomp(inifile_plain_spaces(text));
     size_t start = strspn(plain, " \t");
     return g_strndup(text + start, strlen(plain) - start);
 }
@@ -144,7 +140,7 @@ bool inifile_parse(const char *origin, const char *text, size_t length, ini_entr
 
 char *inifile_plain_value(const char *value)
 {
-    g_autofree char *plain = with_plain_spaces(value);
+    g_autofree char *plain = inifile_plain_spaces(value);
     const char *closing = plain[0] == '"' || plain[0] == '\'' ? strchr(plain + 1, plain[0]) : NULL;
     const char *end = closing ? closing : plain;
     while (*end && !(strchr(";#", *end) && (end == plain || g_ascii_isspace(end[-1]))))

@@ -42,12 +42,18 @@ static bool answer_identical(struct step *step, const struct version *current)
     return step_answer(step, "the same as version %d: nothing restarts", current->number);
 }
 
+/* Format 1 kept no mode but the run bit, so a version from then has nothing else to compare. */
+static bool is_same_in_format_1(const struct step *step, const struct version *current)
+{
+    return !current->keeps_modes && state_spec(step->entry, current) &&
+           g_strcmp0(step->command->format_1_digest, current->digest) == 0;
+}
+
 bool deploy_apply(struct step *step)
 {
     const struct command *command = step->command;
     const struct version *current = topology_current(step->topology);
-    SCOPED(spec) *spec =
-        spec_parse(command->name, command->spec, strlen(command->spec), step->error);
+    SCOPED(spec) *spec = command_parse_spec(command, step->error);
     if (!spec || !format_admit_spec(step, spec) || !check_same_tasks(step, spec->components))
         return false;
     if (g_strcmp0(command->digest, current->digest) == 0) {
@@ -55,6 +61,8 @@ bool deploy_apply(struct step *step)
         step_store_spec(step, current->source, g_steal_pointer(&spec));
         return answer_identical(step, current);
     }
+    if (is_same_in_format_1(step, current))
+        return answer_identical(step, current);
     versions_finish_first(step);
     rollout_fail(step, "a newer version superseded it");
     rollout_begin(step);
@@ -131,7 +139,7 @@ bool deploy_rollback(struct step *step)
     rollout_fail(step, "a rollback superseded it");
     keep_operators_counts(step, state_spec(step->entry, target));
     rollout_begin(step);
-    const struct version *version = versions_add(step, target->source, g_strdup(target->digest));
+    const struct version *version = versions_add_restored(step, target);
     event_add_number(step->event, "restores", target->number);
     return step_answer(step, "rolling out version %d again, as version %d", target->number,
                        version->number);

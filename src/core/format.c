@@ -81,15 +81,19 @@ bool format_admit_spec(struct step *step, const struct spec *spec)
     key_set later = spec->keys & ~KEYS_OF_FORMAT_1;
     if (!later || step->state->format >= FORMAT_2)
         return true;
-    if (!step->state->policy.is_private)
-        return fail(step->error, FAULT_UNSUPPORTED,
-                    "the key %s needs format 2: upgrade every daemon, and then write "
-                    "\"upgrade-format 2\" to the control at the mount's root",
-                    spec_first_key(later));
-    return change_format(step, FORMAT_2) != NULL;
+    if (step->state->policy.is_private)
+        return change_format(step, FORMAT_2) != NULL;
+    g_autofree char *what = spec_describe_first_key(later);
+    return fail(step->error, FAULT_UNSUPPORTED,
+                "%s %s format 2: upgrade every daemon, and then write \"upgrade-format 2\" to the "
+                "control at the mount's root",
+                what, later & KEY_PACKAGE ? "need" : "needs");
 }
 
-/* Parsing the text again is a way to copy it. That cannot fail, since it was parsed once. */
+/*
+ * Parsing the text again is a way to copy it. That cannot fail, since it was parsed once. It loses
+ * no KEY_PACKAGE, which only a resolved spec has.
+ */
 static bool resolve_one(struct step *step)
 {
     EACH (const struct stored_spec, stored, step->entry->specs) {

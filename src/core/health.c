@@ -137,9 +137,10 @@ static char *explain_no_host(const struct state *state, const struct topology_en
     }
     if (!missing)
         return NULL;
-    return g_strdup_printf("no-host: each supervisor that takes workers lacks a key of its "
-                           "topology file, such as %s: upgrade one",
-                           spec_first_key(missing));
+    g_autofree char *what = spec_describe_first_key(missing);
+    return g_strdup_printf("no-host: no supervisor that takes workers supports all that it uses, "
+                           "such as %s: upgrade one",
+                           what);
 }
 
 static char *explain_missing_workers(const struct state *state, const struct topology_entry *entry,

@@ -26,8 +26,7 @@ static bool answer_with_placement(struct step *step, const char *prefix)
 bool lifecycle_submit(struct step *step)
 {
     const struct command *command = step->command;
-    struct spec *spec =
-        spec_parse(command->name, command->spec, strlen(command->spec), step->error);
+    struct spec *spec = command_parse_spec(command, step->error);
     if (!spec || !format_admit_spec(step, spec)) {
         spec_free(spec);
         return false;

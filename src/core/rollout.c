@@ -86,9 +86,10 @@ static bool halt_if_unsupported(struct step *step)
             continue;
         if (host_fit_has_free_slot(step->state, &needs, NULL))
             return false;
+        g_autofree char *what = spec_describe_first_key(missing);
         g_autofree char *reason = g_strdup_printf(
-            "%s lacks the key %s, and no other supervisor can take worker %d: upgrade it",
-            placement->supervisor, spec_first_key(missing), placement->worker);
+            "%s does not support %s, and no other supervisor can take worker %d: upgrade it",
+            placement->supervisor, what, placement->worker);
         rollout_fail(step, reason);
         return true;
     }

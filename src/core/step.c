@@ -89,6 +89,7 @@ void step_store_spec(struct step *step, int source, struct spec *spec)
 {
     g_assert(step->topology && !step->change->spec);
     spec->is_resolved = step->change->format >= FORMAT_2;
+    g_assert(spec->is_resolved || !(spec->keys & KEY_PACKAGE)); /* the text alone would lose it */
     step->change->parts |= PART_SPEC;
     step->change->source = source;
     step->change->spec = spec;

@@ -58,7 +58,8 @@ static void forget_old_versions(struct topology *topology, const struct assignme
     }
 }
 
-struct version *versions_add(struct step *step, int source, char *digest)
+/* The version runs the stored files of version `source`, or its own if that is 0. */
+static struct version *add_version(struct step *step, int source, const char *digest)
 {
     struct topology *topology = step_edit_topology(step);
     const struct version *current = topology_current(topology);
@@ -67,7 +68,7 @@ struct version *versions_add(struct step *step, int source, char *digest)
     *version = (struct version){
         .number = number,
         .source = source ? source : number,
-        .digest = digest,
+        .digest = g_strdup(digest),
         .time = step->now.wall,
         .user = g_strdup(step->command->user),
         .rollout = ROLLOUT_RUNNING,
@@ -79,7 +80,16 @@ struct version *versions_add(struct step *step, int source, char *digest)
 
 struct version *versions_add_submitted(struct step *step, struct spec *spec)
 {
-    struct version *version = versions_add(step, 0, g_strdup(step->command->digest));
+    struct version *version = add_version(step, 0, step->command->digest);
+    /* The mount packed the files before this step could upgrade a private cluster. */
+    version->keeps_modes = step->state->format >= FORMAT_2 || step->command->is_package;
     step_store_spec(step, version->source, spec);
+    return version;
+}
+
+struct version *versions_add_restored(struct step *step, const struct version *target)
+{
+    struct version *version = add_version(step, target->source, target->digest);
+    version->keeps_modes = target->keeps_modes;
     return version;
 }

@@ -4,12 +4,11 @@
 #include "step.h"
 
 /*
- * Adds a version for the step's command, and makes it current. It runs the stored files of version
- * `source`, or its own if that is 0. The version takes ownership of `digest`.
+ * Each adds a version for the step's command, and makes it current. The first takes ownership of
+ * `spec`, and the version runs the command's files. The second's runs those of `target`.
  */
-struct version *versions_add(struct step *step, int source, char *digest);
-/* Does both, for the files that came with a submit or an apply. */
 struct version *versions_add_submitted(struct step *step, struct spec *spec);
+struct version *versions_add_restored(struct step *step, const struct version *target);
 
 /* Marks the first version as done once its workers are stable. Returns whether it did. */
 bool versions_finish_first(struct step *step);

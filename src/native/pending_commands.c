@@ -293,7 +293,7 @@ static const char *unsupported_word(const struct command *command, const struct 
         return verb_name(command->verb);
     if (!command->spec || leader->keys == spec_known_keys())
         return NULL;
-    SCOPED(spec) *spec = spec_parse(command->name, command->spec, strlen(command->spec), NULL);
+    SCOPED(spec) *spec = command_parse_spec(command, NULL);
     key_set missing = spec ? spec->keys & ~leader->keys : 0;
     return missing ? spec_first_key(missing) : NULL;
 }

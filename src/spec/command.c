@@ -5,6 +5,7 @@
 #include "topofs/base/format.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
+#include "topofs/spec/package.h"
 
 #define BIT(number) (1U << (number))
 
@@ -402,17 +403,46 @@ struct command *command_parse(const char *line, size_t length, enum control cont
     return NULL;
 }
 
-void command_attach_files(struct command *command, const char *spec, GBytes *files)
+/* Version records store this digest, so its input is part of the format. */
+static char *digest_of(const char *spec, const void *files, size_t length)
 {
-    g_assert(verb_takes_files(command->verb) && !command->files);
-    command->spec = g_strdup(spec);
-    command->files = g_bytes_ref(files);
-
-    /* Version records store this digest, so its input is part of the format. */
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
     g_checksum_update(sum, (const guchar *)spec, (gssize)strlen(spec) + 1);
-    g_checksum_update(sum, g_bytes_get_data(files, NULL), (gssize)g_bytes_get_size(files));
-    command->digest = g_strdup(g_checksum_get_string(sum));
+    g_checksum_update(sum, files, (gssize)length);
+    return g_strdup(g_checksum_get_string(sum));
+}
+
+/* Each upload has an object of its own, so the digest leaves that name out. */
+static bool take_package(struct command *command, const char *spec, GBytes *files, GError **error)
+{
+    SCOPED(package) *package = package_decode(files, error);
+    if (!package)
+        return false;
+    command->is_package = true;
+    command->object = g_steal_pointer(&package->object);
+    command->format_1_digest = g_steal_pointer(&package->format_1_digest);
+    command->digest = digest_of(spec, package->sha256, strlen(package->sha256));
+    return true;
+}
+
+bool command_attach_files(struct command *command, const char *spec, GBytes *files, GError **error)
+{
+    g_assert(verb_takes_files(command->verb) && !command->files);
+    if (!package_is_one(files))
+        command->digest = digest_of(spec, g_bytes_get_data(files, NULL), g_bytes_get_size(files));
+    else if (!take_package(command, spec, files, error))
+        return false;
+    command->spec = g_strdup(spec);
+    command->files = g_bytes_ref(files);
+    return true;
+}
+
+struct spec *command_parse_spec(const struct command *command, GError **error)
+{
+    struct spec *spec = spec_parse(command->name, command->spec, strlen(command->spec), error);
+    if (spec && command->is_package)
+        spec->keys |= KEY_PACKAGE;
+    return spec;
 }
 
 void command_free(struct command *command)
@@ -430,5 +460,7 @@ void command_free(struct command *command)
     g_free(command->spec);
     g_bytes_unref(command->files);
     g_free(command->digest);
+    g_free(command->object);
+    g_free(command->format_1_digest);
     g_free(command);
 }

@@ -103,12 +103,13 @@ static bool parse_signal(const char *text, void *field, GError **error)
 
 /* The keys of [topology]. A new one goes last: see KEYS_OF_FORMAT_1. */
 static const struct spec_key {
-    const char *name;
+    const char *name; /* NULL if no line sets it, so that it is neither found nor suggested */
     parse_fn parse;
     const char *default_value; /* as a file would give it; NULL leaves the field zero */
     size_t offset;
     bool is_string;
-    bool is_verbatim; /* quotes and what looks like a comment are part of the value */
+    bool is_verbatim;        /* quotes and what looks like a comment are part of the value */
+    const char *stored_name; /* of a row that has no name */
 } keys[] = {
     /* clang-format off */
     { "command",         parse_text,      NULL,      FIELD(command), .is_verbatim = true },
@@ -124,8 +125,8 @@ static const struct spec_key {
     { "resume-signal",   parse_signal,    "none",    FIELD(resume_signal) },
     { "stop-timeout",    parse_duration,  "30",      FIELD(stop_timeout) },
     { "max-unavailable", parse_workers,   "1",       FIELD(max_unavailable) },
-    { .name = "[package]" }, /* no line sets these two */
-    { .name = "[download]" },
+    { .stored_name = "[package]" },
+    { .stored_name = "[download]" },
     { "log-size",        parse_log_size,  "64K",     FIELD(log_size) },
     { "journald",        parse_switch,    "off",     FIELD(journald) },
     /* clang-format on */
@@ -135,7 +136,9 @@ G_STATIC_ASSERT(G_N_ELEMENTS(keys) < 63);
 
 const char *spec_key_name(int bit)
 {
-    return bit < (int)G_N_ELEMENTS(keys) ? keys[bit].name : NULL;
+    if (bit >= (int)G_N_ELEMENTS(keys))
+        return NULL;
+    return keys[bit].name ? keys[bit].name : keys[bit].stored_name;
 }
 
 key_set spec_known_keys(void)
@@ -148,6 +151,14 @@ const char *spec_first_key(key_set set)
     g_assert(set != 0);
     const char *name = spec_key_name(__builtin_ctzll(set));
     return name ? name : "(unknown)";
+}
+
+char *spec_describe_first_key(key_set set)
+{
+    const char *name = spec_first_key(set);
+    if (strcmp(name, spec_first_key(KEY_PACKAGE)) == 0)
+        return g_strdup("links, archives and large files");
+    return g_strconcat(name[0] == '[' ? "" : "the key ", name, NULL);
 }
 
 static void *field_of(struct spec *spec, const struct spec_key *key)
@@ -169,11 +180,12 @@ struct spec_parser {
     GHashTable *lines;      /* where each key was set, by key_id */
 };
 
-/* Identifies a key, to detect repeats. Letter case matters only for the variables of [env]. */
+/* Identifies a key, to detect repeats. Letter case matters only for variables and paths. */
 static char *key_id(const char *section, const char *key)
 {
     char *id = g_strconcat(section, " ", key, NULL);
-    for (char *at = id; *at && strcmp(section, "env") != 0; at++)
+    bool keeps_case = strcmp(section, "env") == 0 || strcmp(section, "download") == 0;
+    for (char *at = id; *at && !keeps_case; at++)
         *at = g_ascii_tolower(*at);
     return id;
 }
@@ -198,7 +210,7 @@ static bool mark_as_set(struct spec_parser *parser, const char *section, const c
 static bool take_key(struct spec_parser *parser, const struct ini_entry *entry, GError **error)
 {
     int found = text_find(entry->key, TEXT_TABLE(keys));
-    if (found < 0 || !keys[found].parse)
+    if (found < 0)
         return fail(error, FAULT_INVALID, "unknown key \"%s\"%s", entry->key,
                     text_suggest(entry->key, TEXT_TABLE(keys)).text);
     const struct spec_key *key = &keys[found];
@@ -274,6 +286,35 @@ static bool take_variable(struct spec_parser *parser, const struct ini_entry *en
     return true;
 }
 
+static bool check_no_clash(const struct spec_parser *parser, const struct download *download,
+                           GError **error)
+{
+    EACH (const struct download, earlier, parser->spec->downloads) {
+        if (download_clashes(earlier, download))
+            return fail(error, FAULT_INVALID,
+                        "\"%s\" and line %d's \"%s\" make one path both a file and a folder: "
+                        "rename one",
+                        download->path, line_of(parser, "download", earlier->path), earlier->path);
+    }
+    return true;
+}
+
+static bool take_download(struct spec_parser *parser, const struct ini_entry *entry, GError **error)
+{
+    if (parser->spec->downloads->len == LIMIT_DOWNLOADS)
+        return fail(error, FAULT_TOO_BIG, "over the limit of %d downloads: put some in an archive",
+                    LIMIT_DOWNLOADS);
+    SCOPED(download) *download = download_parse(entry->key, entry->value, error);
+    if (!download && spec_has_key(entry->key))
+        g_prefix_error(error, "%s%s: ", entry->key, misplacement_hint(entry));
+    if (!download || !mark_as_set(parser, "download", download->path, entry->line, error) ||
+        !check_no_clash(parser, download, error))
+        return false;
+    parser->spec->keys |= KEY_DOWNLOAD;
+    g_ptr_array_add(parser->spec->downloads, g_steal_pointer(&download));
+    return true;
+}
+
 static bool take_entry(void *context, const struct ini_entry *entry, GError **error)
 {
     static const struct {
@@ -281,13 +322,14 @@ static bool take_entry(void *context, const struct ini_entry *entry, GError **er
         bool (*take)(struct spec_parser *parser, const struct ini_entry *entry, GError **error);
     } sections[] = {
         { "", take_key },        { "topology", take_key }, { "executors", take_executors },
-        { "tasks", take_tasks }, { "env", take_variable },
+        { "tasks", take_tasks }, { "env", take_variable }, { "download", take_download },
     };
     int found = text_find(entry->section, TEXT_TABLE(sections));
     if (found < 0)
-        return fail(error, FAULT_INVALID,
-                    "unknown section [%s]%s: use [topology], [executors], [tasks] or [env]",
-                    entry->section, text_suggest(entry->section, TEXT_TABLE(sections)).text);
+        return fail(
+            error, FAULT_INVALID,
+            "unknown section [%s]%s: use [topology], [executors], [tasks], [env] or [download]",
+            entry->section, text_suggest(entry->section, TEXT_TABLE(sections)).text);
     return sections[found].take(context, entry, error);
 }
 
@@ -320,14 +362,6 @@ static bool check_spec(const struct spec *spec, const char *origin, GError **err
         return fail(error, FAULT_INVALID, "%s: no component has a task: give one at least 1",
                     origin);
     return true;
-}
-
-static void download_free(struct download *download)
-{
-    g_free(download->path);
-    g_free(download->url);
-    g_free(download->sha256);
-    g_free(download);
 }
 
 struct spec *spec_new(void)

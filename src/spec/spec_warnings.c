@@ -61,6 +61,9 @@ static const char *lint_command(const char *value)
 static bool lint_entry(void *context, const struct ini_entry *entry, G_GNUC_UNUSED GError **error)
 {
     struct spec_linter *linter = context;
+    /* A line that is accepted there has a URL and a digest, so it was meant as a download. */
+    if (text_same_keyword(entry->section, "download"))
+        return true;
     const char *warning = lint_indent(linter, entry);
     if (!warning)
         warning = lint_section(entry);

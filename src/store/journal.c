@@ -397,7 +397,7 @@ struct command *request_decode(GBytes *bytes, GError **error)
     command->id = g_steal_pointer(&sent->id);
     command->user = g_steal_pointer(&sent->user);
     command->host = g_steal_pointer(&sent->host);
-    if (verb_takes_files(command->verb))
-        command_attach_files(command, sent->spec, files);
+    if (verb_takes_files(command->verb) && !command_attach_files(command, sent->spec, files, error))
+        return NULL;
     return g_steal_pointer(&command);
 }

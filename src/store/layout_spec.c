@@ -8,6 +8,7 @@
 #include "schemas.h"
 
 #include "topofs/base/each.h"
+#include "topofs/spec/package.h"
 
 #include <signal.h>
 
@@ -87,6 +88,28 @@ static bool read_variables(G_GNUC_UNUSED const struct codec_field *field, const 
 
 static const struct codec_type variables_type = { write_variables, read_variables };
 
+static const struct codec_field download_fields[] = {
+    { "path", AT(struct download, path), WORD(download_path_is_valid), .required = true },
+    { "url", AT(struct download, url), WORD(download_url_is_valid), .required = true },
+    { "sha256", AT(struct download, sha256), WORD(sha256_is_valid), .required = true },
+};
+
+static const struct codec_schema download_schema = { SCHEMA(struct download, download_fields) };
+
+static bool check_downloads(const struct spec *spec, GError **error)
+{
+    const GPtrArray *downloads = spec->downloads;
+    if ((downloads->len > 0) != ((spec->keys & KEY_DOWNLOAD) != 0))
+        return fail(error, FAULT_INVALID, "downloads: they do not agree with keys");
+    for (guint i = 0; i < downloads->len; i++) {
+        for (guint k = 0; k < i; k++) {
+            if (download_clashes(downloads->pdata[i], downloads->pdata[k]))
+                return fail(error, FAULT_INVALID, "downloads: items %u and %u clash", k, i);
+        }
+    }
+    return true;
+}
+
 #define VALUE TEXT(LIMIT_SPEC_BYTES)
 #define DURATION(least) INT64(least, LIMIT_WAIT), .required = true
 #define SIGNAL .type = &signal_type
@@ -112,12 +135,14 @@ static const struct codec_field config_fields[] = {
     { "journald", AT(struct spec, journald), BOOL },
     { "components", AT(struct spec, components), COMPONENTS },
     { "env", AT(struct spec, env), .type = &variables_type },
+    { "downloads", AT(struct spec, downloads), POINTERS(download_schema, LIMIT_DOWNLOADS) },
     { "keys", AT(struct spec, keys), KEYS, .required = true },
 };
 
 static bool check_config(const void *record, GError **error)
 {
-    return check_components(((const struct spec *)record)->components, error);
+    const struct spec *spec = record;
+    return check_components(spec->components, error) && check_downloads(spec, error);
 }
 
 static const struct codec_schema config_schema = { SCHEMA(struct spec, config_fields),

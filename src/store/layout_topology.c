@@ -34,6 +34,7 @@ static const struct codec_field version_fields[] = {
     { "number", AT(struct version, number), VERSION, .required = true },
     { "source", AT(struct version, source), VERSION, .required = true },
     { "digest", AT(struct version, digest), LABEL, .required = true },
+    { "keeps-modes", AT(struct version, keeps_modes), BOOL },
     { "time", AT(struct version, time), TIME },
     { "user", AT(struct version, user), LABEL },
     { "rollout", AT(struct version, rollout), ENUM(rollout_names, ROLLOUT_COUNT) },

@@ -286,7 +286,7 @@ struct outcome *mount_send(struct mount *mount, const char *line, const char *sp
     if (verb_takes_files(command->verb)) {
         g_autoptr(GPtrArray) none = bundle_new();
         g_autoptr(GBytes) files = bundle_pack(none, NULL);
-        command_attach_files(command, spec, files);
+        command_attach_files(command, spec, files, NULL);
     }
     struct engine_message *message = engine_message_new(MESSAGE_COMMAND);
     message->call_id = outcome->call_id;

@@ -32,7 +32,7 @@ static enum fault run(const char *line, const char *spec)
     g_assert_no_error(error);
     g_autoptr(GBytes) files = bundle_pack(none, NULL);
     if (verb_takes_files(command->verb))
-        command_attach_files(command, spec, files);
+        command_attach_files(command, spec, files, NULL);
     commit(core_command(state, command, now, &error));
     return fault_of(error);
 }

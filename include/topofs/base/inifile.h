@@ -25,3 +25,9 @@ bool inifile_parse(const char *origin, const char *text, size_t length, ini_entr
  * The caller frees the result.
  */
 char *inifile_plain_value(const char *value);
+
+/*
+ * A copy in which no-break spaces, as pasted from a web page, are plain spaces. It has the same
+ * length in bytes, so its offsets apply to the original.
+ */
+char *inifile_plain_spaces(const char *text);

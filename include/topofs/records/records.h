@@ -14,7 +14,8 @@ struct version {
     /* The version whose stored files it runs. That is itself, unless a rollback made it. */
     int source;
     char *digest;
-    msec time; /* wall */
+    bool keeps_modes; /* its files were packed in format 2, so its digest covers their modes */
+    msec time;        /* wall */
     char *user;
     enum rollout rollout;
 };

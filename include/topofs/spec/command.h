@@ -4,6 +4,7 @@
 #include "topofs/base/clock.h"
 #include "topofs/base/error.h"
 #include "topofs/base/scoped.h"
+#include "topofs/spec/spec.h"
 
 /*
  * A verb has a row in `forms` in src/spec/command.c, which gives its syntax and help. What it does
@@ -67,8 +68,12 @@ struct command {
 
     /* Only submit and apply have these, from command_attach_files. */
     char *spec;    /* the topology file, which spec_parse has accepted */
-    GBytes *files; /* the packed bundle, which may be empty */
+    GBytes *files; /* the packed bundle, which may be empty, or a package */
     char *digest;  /* of those two; the core knows the files only by this */
+    bool is_package;
+    /* Each is NULL unless the package has one: see struct package. */
+    char *object;
+    char *format_1_digest;
 };
 
 /* Whether a line is blank or a comment. */
@@ -84,8 +89,13 @@ struct command *command_parse(const char *line, size_t length, enum control cont
 void command_free(struct command *command);
 DEFINE_SCOPED(command)
 
-/* Gives a submit or an apply its topology file and packed bundle. The caller keeps both. */
-void command_attach_files(struct command *command, const char *spec, GBytes *files);
+/*
+ * Gives a submit or an apply its topology file, and its packed bundle or package. The caller keeps
+ * both. It fails only for a damaged package, and then leaves the command as it was.
+ */
+bool command_attach_files(struct command *command, const char *spec, GBytes *files, GError **error);
+/* Parses the command's topology file, and adds the key that its files need. */
+struct spec *command_parse_spec(const struct command *command, GError **error);
 
 const char *verb_name(enum verb verb);
 bool verb_takes_files(enum verb verb);

@@ -4,6 +4,7 @@
 #include "topofs/base/clock.h"
 #include "topofs/base/error.h"
 #include "topofs/base/scoped.h"
+#include "topofs/spec/download.h"
 
 struct component {
     char *name;
@@ -41,14 +42,6 @@ typedef uint64_t key_set;
 /* Stands for any key that only a later release knows. */
 #define KEY_UNKNOWN ((key_set)1 << 63)
 
-/* A line of [download]. */
-struct download {
-    char
-        *path; /* relative, with no empty, "." or ".." part. An archive's ends in "/", or is "./" */
-    char *url; /* http or https, with no user or password */
-    char *sha256; /* 64 lower-case hex digits */
-};
-
 /*
  * Each key of [topology] is a field here, a row of `keys` in src/spec/spec.c, and a row of
  * `config_fields` in src/store/layout_spec.c.
@@ -72,7 +65,7 @@ struct spec {
     bool journald;
     GPtrArray *components; /* none if the workers are plain copies */
     GPtrArray *env;        /* "KEY=value", in the file's order */
-    GPtrArray *downloads;  /* in the file's order */
+    GPtrArray *downloads;  /* of struct download, in the file's order */
 
     key_set keys;     /* those that the file sets, which a worker's host must support */
     bool is_resolved; /* it is stored with all these values, as in format 2, and not only as text */
@@ -92,8 +85,10 @@ bool spec_has_key(const char *key);
 const char *spec_key_name(int bit);
 /* The keys that this release knows. */
 key_set spec_known_keys(void);
-/* For a message: the name of the first key of a set, which must not be empty. */
+/* The name of the first key of a set, which must not be empty. */
 const char *spec_first_key(key_set set);
+/* The same for a sentence, such as "the key journald" or "[download]". The caller frees it. */
+char *spec_describe_first_key(key_set set);
 
 /* Takes "USR1" or "sigusr1". Returns 0 for any other text. */
 int signal_by_name(const char *text);
