@@ -75,7 +75,7 @@ static const struct version *rollback_target(const struct step *step)
     const struct topology *topology = step->entry->record;
     int asked = step->command->number;
     const struct version *target =
-        asked < 0 ? versions_last_done(topology, topology_current(topology)->number)
+        asked < 0 ? topology_last_done(topology, topology_current(topology)->number)
                   : topology_version(topology, asked);
     if (target && state_spec(step->entry, target))
         return target;

@@ -31,6 +31,16 @@ const struct spec *state_spec(const struct topology_entry *entry, const struct v
     return NULL;
 }
 
+const struct version *topology_last_done(const struct topology *topology, int limit)
+{
+    const struct version *found = NULL;
+    EACH (const struct version, version, topology->versions) {
+        if (version->rollout == ROLLOUT_DONE && version->number < limit)
+            found = version;
+    }
+    return found;
+}
+
 bool state_has_waited(const struct state *state, msec since, msec timeout, msec now)
 {
     return now - MAX(since, state->trusted_since) > timeout;

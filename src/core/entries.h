@@ -8,6 +8,9 @@ struct stored_spec {
     struct spec *spec;
 };
 
+/* The newest version with a number below `limit` whose rollout is done, or NULL. */
+const struct version *topology_last_done(const struct topology *topology, int limit);
+
 /* Whether `timeout` has passed since `since`. Time before trusted_since does not count. */
 bool state_has_waited(const struct state *state, msec since, msec timeout, msec now);
 

@@ -4,6 +4,7 @@
  */
 #include "health.h"
 
+#include "fetch.h"
 #include "host_fit.h"
 #include "liveness.h"
 #include "versions.h"
@@ -65,9 +66,11 @@ struct assessment health_assess(const struct state *state, const struct topology
     return sum;
 }
 
-/* What the shell means by an exit code. */
+/* What the shell means by an exit code, and the supervisor by "fetch". */
 static const char *explain_exit(const char *exit)
 {
+    if (strcmp(exit, "fetch") == 0)
+        return ", its files cannot be fetched";
     if (strcmp(exit, "127") == 0)
         return ", command not found";
     return strcmp(exit, "126") == 0 ? ", command cannot be run" : "";
@@ -123,8 +126,8 @@ static char *explain_loss(const struct topology_entry *entry, const struct asses
 /* NULL if some supervisor could take the missing workers, once it had free slots. */
 static char *explain_no_host(const struct state *state, const struct topology_entry *entry)
 {
-    struct worker_needs needs =
-        host_fit_needs(entry, versions_pick_for_new_worker(entry->record, entry->assignment));
+    struct worker_needs needs = host_fit_needs(
+        entry, versions_pick_for_new_worker(entry, entry->record, entry->assignment));
     if (host_fit_is_unknown(&needs))
         return g_strdup(UNKNOWN_KEY);
     key_set missing = 0;
@@ -153,8 +156,8 @@ static char *explain_missing_workers(const struct state *state, const struct top
                         sum->placed, sum->wanted);
 }
 
-char *health_explain(const struct state *state, const struct topology_entry *entry,
-                     const struct assessment *sum)
+char *health_cause(const struct state *state, const struct topology_entry *entry,
+                   const struct assessment *sum)
 {
     if (entry->record->damage)
         return g_strdup_printf("damaged: %s: kill it and submit it again", entry->record->damage);
@@ -189,6 +192,16 @@ char *health_explain(const struct state *state, const struct topology_entry *ent
     if (loss || sum->placed >= sum->wanted)
         return loss;
     return explain_missing_workers(state, entry, sum);
+}
+
+char *health_explain(const struct state *state, const struct topology_entry *entry,
+                     const struct assessment *sum)
+{
+    g_autofree char *cause = health_cause(state, entry, sum);
+    g_autofree char *wait = fetch_explain_wait(state, entry);
+    if (!wait)
+        return g_steal_pointer(&cause);
+    return cause ? g_strconcat(cause, "; ", wait, NULL) : g_strconcat("fetching: ", wait, NULL);
 }
 
 /* A full list of errors may have dropped the evidence. */

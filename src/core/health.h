@@ -27,7 +27,10 @@ struct assessment {
 
 /* The result points into the entry's assignment. */
 struct assessment health_assess(const struct state *state, const struct topology_entry *entry);
-/* The topology's `reason`, which the caller frees. NULL if there is nothing to explain. */
+/* What is wrong with the topology, which the caller frees. NULL if there is nothing to explain. */
+char *health_cause(const struct state *state, const struct topology_entry *entry,
+                   const struct assessment *sum);
+/* The topology's `reason`: the same, followed by any fetch that its rollout waits for. */
 char *health_explain(const struct state *state, const struct topology_entry *entry,
                      const struct assessment *sum);
 /* The state of the condition `deployed`. */

@@ -2,6 +2,7 @@
  * Takes in the supervisors' reports, and times their silence. It uses only this mount's clock, and
  * counts only the time in which this mount could have heard them.
  */
+#include "fetch.h"
 #include "state_edit.h"
 
 #include "topofs/base/each.h"
@@ -10,19 +11,35 @@ static bool is_unchanged(const struct worker_report *a, const struct worker_repo
 {
     return b && a->generation == b->generation && a->state == b->state && a->pid == b->pid &&
            a->restarts == b->restarts && a->failures == b->failures && a->stable == b->stable &&
-           a->exits->len == b->exits->len && g_strcmp0(a->message, b->message) == 0 &&
-           g_strcmp0(a->trouble, b->trouble) == 0 && strcmp(a->topology_id, b->topology_id) == 0;
+           a->fetching == b->fetching && a->exits->len == b->exits->len &&
+           g_strcmp0(a->message, b->message) == 0 && g_strcmp0(a->trouble, b->trouble) == 0 &&
+           strcmp(a->topology_id, b->topology_id) == 0;
+}
+
+static void mark_if_known(struct state *state, const char *topology_id)
+{
+    const struct topology_entry *entry = state_topology(state, topology_id);
+    if (entry)
+        state_mark_topology(state, entry);
 }
 
 static void mark_changed_workers(struct state *state, const struct report *one,
                                  const struct report *other)
 {
     EACH (const struct worker_report, worker, one->workers) {
-        if (is_unchanged(worker, report_find(other, worker->port)))
-            continue;
-        const struct topology_entry *entry = state_topology(state, worker->topology_id);
-        if (entry)
-            state_mark_topology(state, entry);
+        if (!is_unchanged(worker, report_find(other, worker->port)))
+            mark_if_known(state, worker->topology_id);
+    }
+}
+
+static void mark_changed_fetches(struct state *state, const struct report *one,
+                                 const struct report *other)
+{
+    EACH (const struct fetch_result, result, one->fetches) {
+        const struct fetch_result *same =
+            fetch_find_result(other, result->topology_id, result->version);
+        if (!same || g_strcmp0(same->failure, result->failure) != 0)
+            mark_if_known(state, result->topology_id);
     }
 }
 
@@ -39,6 +56,8 @@ static void mark_affected(struct state *state, const struct supervisor_entry *su
     state_mark_supervisor(state, supervisor);
     mark_changed_workers(state, report, old);
     mark_changed_workers(state, old, report);
+    mark_changed_fetches(state, report, old);
+    mark_changed_fetches(state, old, report);
 }
 
 /*

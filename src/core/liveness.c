@@ -59,9 +59,11 @@ void liveness_observe(const struct state *state, struct topology_entry *entry, m
                 (struct observation){ .generation = placement->generation, .since = now };
 
         const struct worker_report *report = liveness_of(state, entry, placement).report;
-        if (observation->deferred || (observation->ran && observation->reported))
+        if (observation->deferred || observation->fetching ||
+            (observation->ran && observation->reported))
             observation->since = now;
         observation->deferred = assignment_defers(entry->assignment, placement);
+        observation->fetching = report && report->fetching;
         observation->reported = report != NULL;
         observation->ran = observation->ran || (report && report->state != WORKER_STARTING);
         if (report && report->state == WORKER_RUNNING)
@@ -73,13 +75,16 @@ void liveness_observe(const struct state *state, struct topology_entry *entry, m
 }
 
 /*
- * Whether a timeout may count against this worker. It may not while the worker is deferred, nor
- * while its supervisor is holding. If the supervisor is away, its own timeout covers all its
- * workers at once.
+ * Whether a timeout may count against this worker. It may not while the worker is deferred or waits
+ * for its files, nor while its supervisor is holding. If the supervisor is away, its own timeout
+ * covers all its workers at once.
  */
 static bool can_be_timed(const struct liveness *liveness, const struct observation *observation)
 {
-    return observation && !observation->deferred && liveness->supervisor->present &&
+    /* The observation lags the report by a commit, and only then does the time start afresh. */
+    bool fetching =
+        (observation && observation->fetching) || (liveness->report && liveness->report->fetching);
+    return observation && !observation->deferred && !fetching && liveness->supervisor->present &&
            !supervisor_is_holding(liveness->supervisor) && liveness->state != WORKER_UNKNOWN;
 }
 

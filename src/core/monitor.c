@@ -7,6 +7,7 @@
 #include "monitor.h"
 
 #include "drain.h"
+#include "fetch.h"
 #include "health.h"
 #include "liveness.h"
 #include "rollout.h"
@@ -49,16 +50,8 @@ static void mark_recorded(struct errors *errors, const struct placement *placeme
 static void record_exit(struct step *step, const struct placement *placement,
                         const struct worker_exit *exit)
 {
-    struct errors *errors = step_edit_errors(step);
-    *errors_add(errors) = (struct error_entry){
-        .worker = placement->worker,
-        .supervisor = g_strdup(placement->supervisor),
-        .version = placement->version,
-        .exit = { exit->stamp, g_strdup(exit->how), g_strdup(exit->output) },
-    };
-    if (errors->entries->len > LIMIT_ERRORS)
-        g_ptr_array_remove_index(errors->entries, 0);
-    mark_recorded(errors, placement, exit->stamp);
+    step_add_error(step, placement, placement->version, exit);
+    mark_recorded(step_edit_errors(step), placement, exit->stamp);
 
     struct event *event = step_event(step, "worker-exit");
     event_add_number(event, "worker", placement->worker);
@@ -174,6 +167,18 @@ static bool should_move_failing(const struct step *step, const struct liveness *
            host_fit_has_free_slot(step->state, &needs, liveness->supervisor);
 }
 
+/*
+ * A worker that a rollout will upgrade stays where the new files are being fetched. Each move would
+ * start that fetch again, and one that outlasts launch-timeout would never end.
+ */
+static bool should_move_overdue(const struct step *step, const struct placement *placement)
+{
+    if (!liveness_is_overdue(step->state, step->entry, placement, step->now.steady))
+        return false;
+    int rolling = fetch_wanted_numbers(step->entry).rolling;
+    return rolling == 0 || placement->version == rolling;
+}
+
 struct move_decision {
     const char *cause;
     enum placement_action action;
@@ -184,7 +189,7 @@ static struct move_decision decide_move(const struct step *step, const struct pl
     struct liveness liveness = liveness_of(step->state, step->entry, placement);
     if (slot_is_unusable(&liveness, placement))
         return (struct move_decision){ "port-blocked", PLACE_MOVE };
-    if (liveness_is_overdue(step->state, step->entry, placement, step->now.steady))
+    if (should_move_overdue(step, placement))
         return (struct move_decision){ "launch-timeout", PLACE_MOVE_OVERDUE };
     if (liveness_is_dead(step->state, step->entry, placement, step->now.steady))
         return (struct move_decision){ "heartbeat-timeout", PLACE_MOVE };
@@ -210,8 +215,8 @@ static bool place_missing_workers(struct step *step)
 {
     if ((int)step->assignment->placements->len >= parallelism_workers(&step->topology->parallelism))
         return false;
-    struct worker_needs needs =
-        step_worker_needs(step, versions_pick_for_new_worker(step->topology, step->assignment));
+    struct worker_needs needs = step_worker_needs(
+        step, versions_pick_for_new_worker(step->entry, step->topology, step->assignment));
     return host_fit_has_free_slot(step->state, &needs, NULL) &&
            schedule_workers(step, &(struct plan){ .cause = "free-slots" });
 }
@@ -288,7 +293,7 @@ static bool record_health(struct step *step)
     if (assessment.health == step->topology->health)
         return false;
 
-    g_autofree char *reason = health_explain(step->state, step->entry, &assessment);
+    g_autofree char *reason = health_cause(step->state, step->entry, &assessment);
     struct event *event = step_event(step, "health");
     event_add(event, "from", health_names[step->topology->health]);
     event_add(event, "to", health_names[assessment.health]);

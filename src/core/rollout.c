@@ -4,6 +4,7 @@
  */
 #include "rollout.h"
 
+#include "fetch.h"
 #include "health.h"
 #include "liveness.h"
 #include "schedule.h"
@@ -96,6 +97,19 @@ static bool halt_if_unsupported(struct step *step)
     return false;
 }
 
+/* Events are public, so the cause goes only to `errors`. */
+static bool halt_if_not_fetched(struct step *step, const struct fetch_progress *fetch)
+{
+    if (!fetch->failed)
+        return false;
+    struct worker_exit exit = { step->now.wall, "fetch", (char *)fetch->failure };
+    step_add_error(step, fetch->failed, topology_current(step->topology)->number, &exit);
+    g_autofree char *reason =
+        g_strdup_printf("%s could not fetch the files: see errors", fetch->failed->supervisor);
+    rollout_fail(step, reason);
+    return true;
+}
+
 static bool is_serving(const struct step *step, const struct placement *placement)
 {
     return liveness_of(step->state, step->entry, placement).state == WORKER_RUNNING &&
@@ -120,9 +134,14 @@ static bool is_known_down(const struct step *step, const struct placement *place
            liveness.supervisor->present && !supervisor_is_holding(liveness.supervisor);
 }
 
-/* Replaces one worker, within max-unavailable. Workers that are already down go first. */
-static bool replace_next(struct step *step)
+/*
+ * Replaces one worker, within max-unavailable, once the hosts have the files. Workers that are
+ * already down go first. They do not wait for a host that is holding, which may last for days.
+ */
+static bool replace_next(struct step *step, const struct fetch_progress *fetch)
 {
+    if (fetch->awaited)
+        return false;
     const GPtrArray *placements = step->assignment->placements;
     int allowed = entry_current_spec(step->entry)->max_unavailable;
     int down = 0;
@@ -143,7 +162,7 @@ static bool replace_next(struct step *step)
     }
     EACH (const struct placement, placement, placements) {
         enum placement_action action = action_due(step, placement);
-        if (action != PLACE_KEEP && down < allowed && is_serving(step, placement)) {
+        if (action != PLACE_KEEP && down < allowed && !fetch->held && is_serving(step, placement)) {
             plan.actions[placement->worker] = action;
             return schedule_workers(step, &plan);
         }
@@ -201,7 +220,10 @@ static bool finish_if_stable(struct step *step)
 bool rollout_advance(struct step *step)
 {
     /* Only a mount that knows all of a version's keys can roll it out, so we wait for one. */
-    return step->topology->rollout == ROLLOUT_RUNNING && !entry_has_unknown_key(step->entry) &&
-           (halt_on_failure(step) || halt_if_unsupported(step) || replace_next(step) ||
-            finish_if_stable(step));
+    if (step->topology->rollout != ROLLOUT_RUNNING || entry_has_unknown_key(step->entry))
+        return false;
+    struct fetch_progress fetch = fetch_progress_of(step->state, step->entry);
+    return halt_on_failure(step) || halt_if_unsupported(step) ||
+           halt_if_not_fetched(step, &fetch) || replace_next(step, &fetch) ||
+           finish_if_stable(step);
 }

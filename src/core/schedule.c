@@ -86,7 +86,7 @@ static int version_to_run(const struct step *step, const struct planned_worker *
 static GArray *plan_workers(const struct step *step, const struct plan *plan)
 {
     int wanted = parallelism_workers(&step->topology->parallelism);
-    int for_new = versions_pick_for_new_worker(step->topology, step->assignment);
+    int for_new = versions_pick_for_new_worker(step->entry, step->topology, step->assignment);
     g_autofree struct planned_worker *all = g_new0(struct planned_worker, (gsize)wanted);
     for (int i = 0; i < wanted; i++) {
         all[i].worker = i;

@@ -2,6 +2,7 @@
  * Owns the state's entries. When a record is swapped, it updates what is derived from that record:
  * the indexes, the counts of free slots, the work lists and the supervisors' orders.
  */
+#include "fetch.h"
 #include "host_fit.h"
 #include "state_edit.h"
 
@@ -240,6 +241,15 @@ static void mark_changed_orders_stale(struct state *state, const struct assignme
     }
 }
 
+/* The counts of copies change only with the placements, and so with the assignment's seq. */
+static void note_wanted_versions(struct state *state, const struct topology_entry *entry,
+                                 struct wanted_numbers before)
+{
+    struct wanted_numbers after = fetch_wanted_numbers(entry);
+    if (before.rolling != after.rolling || before.rollback != after.rollback)
+        mark_orders_stale(state, entry->assignment);
+}
+
 struct assignment *state_swap_assignment(struct state *state, const char *id,
                                          struct assignment *assignment)
 {
@@ -263,6 +273,7 @@ struct topology *state_swap_topology(struct state *state, const char *id, struct
 {
     struct topology_entry *entry = ensure_topology(state, id);
     struct topology *old = entry->record;
+    struct wanted_numbers wanted = fetch_wanted_numbers(entry);
     entry->record = record;
     if (record)
         g_hash_table_insert(state->names, g_strdup(record->name), entry);
@@ -271,6 +282,7 @@ struct topology *state_swap_topology(struct state *state, const char *id, struct
 
     if (!old || !record || old->status != record->status)
         mark_orders_stale(state, entry->assignment);
+    note_wanted_versions(state, entry, wanted);
     state_mark_topology(state, entry);
     return old;
 }
@@ -287,6 +299,7 @@ struct errors *state_swap_errors(struct state *state, const char *id, struct err
 struct spec *state_swap_spec(struct state *state, const char *id, int source, struct spec *spec)
 {
     struct topology_entry *entry = ensure_topology(state, id);
+    struct wanted_numbers wanted = fetch_wanted_numbers(entry);
     struct spec *old = NULL;
     for (guint i = 0; i < entry->specs->len && !old; i++) {
         struct stored_spec *stored = entry->specs->pdata[i];
@@ -298,6 +311,7 @@ struct spec *state_swap_spec(struct state *state, const char *id, int source, st
     if (spec)
         g_ptr_array_add(entry->specs, g_memdup2(&(struct stored_spec){ source, spec },
                                                 sizeof(struct stored_spec)));
+    note_wanted_versions(state, entry, wanted);
     state_mark_topology(state, entry);
     return old;
 }
@@ -365,5 +379,6 @@ struct orders *state_orders(const struct state *state, const struct supervisor_e
     orders->resume_seq = supervisor->record->resume_seq;
     for (guint i = 0; i < supervisor->assigned_slots->len; i++)
         add_order(orders, &g_array_index(supervisor->assigned_slots, struct assigned_slot, i));
+    fetch_add_to_orders(orders, supervisor);
     return orders;
 }

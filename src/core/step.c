@@ -3,6 +3,8 @@
 
 #include "state_edit.h"
 
+#include "topofs/base/limits.h"
+
 void change_free(struct change *change)
 {
     g_free(change->topology_id);
@@ -124,6 +126,20 @@ struct errors *step_edit_errors(struct step *step)
     if (!step->change->errors)
         step->change->errors = errors_copy(step->entry->errors);
     return step->change->errors;
+}
+
+void step_add_error(struct step *step, const struct placement *placement, int version,
+                    const struct worker_exit *exit)
+{
+    struct errors *errors = step_edit_errors(step);
+    *errors_add(errors) = (struct error_entry){
+        .worker = placement->worker,
+        .supervisor = g_strdup(placement->supervisor),
+        .version = version,
+        .exit = { exit->stamp, g_strdup(exit->how), g_strdup(exit->output) },
+    };
+    if (errors->entries->len > LIMIT_ERRORS)
+        g_ptr_array_remove_index(errors->entries, 0);
 }
 
 struct supervisor *step_edit_supervisor(struct step *step,

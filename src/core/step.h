@@ -52,6 +52,10 @@ void step_replace_assignment(struct step *step, struct assignment *assignment);
 /* Takes ownership of a topology file, and stores it in the cluster's format. */
 void step_store_spec(struct step *step, int source, struct spec *spec);
 
+/* Appends a copy of the exit to `errors`, and drops the oldest entry if that is full. */
+void step_add_error(struct step *step, const struct placement *placement, int version,
+                    const struct worker_exit *exit);
+
 /* Like host_fit_needs, but it also knows the version that this very step adds. */
 struct worker_needs step_worker_needs(const struct step *step, int version);
 

@@ -1,20 +1,11 @@
 /* Adds versions to a topology, forgets old ones, and knows which ones have worked. */
 #include "versions.h"
 
+#include "fetch.h"
 #include "health.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
-
-const struct version *versions_last_done(const struct topology *topology, int limit)
-{
-    const struct version *found = NULL;
-    EACH (const struct version, version, topology->versions) {
-        if (version->rollout == ROLLOUT_DONE && version->number < limit)
-            found = version;
-    }
-    return found;
-}
 
 static int workers_on(const struct assignment *assignment, int version)
 {
@@ -33,16 +24,20 @@ bool versions_finish_first(struct step *step)
     return true;
 }
 
-int versions_pick_for_new_worker(const struct topology *topology,
+int versions_pick_for_new_worker(const struct topology_entry *entry,
+                                 const struct topology *topology,
                                  const struct assignment *assignment)
 {
     const struct version *current = topology_current(topology);
-    const struct version *known_good = versions_last_done(topology, INT_MAX);
+    const struct version *known_good = topology_last_done(topology, INT_MAX);
     /* A first version that is not done yet is safer than a later one that is not done either. */
     const struct version *first = topology->versions->pdata[0];
     if (!known_good && first->rollout == ROLLOUT_NONE)
         known_good = first;
     bool everywhere = workers_on(assignment, current->number) == (int)assignment->placements->len;
+    /* No host has fetched the new version while there is no worker, and perhaps none can. */
+    if (assignment->placements->len == 0 && entry && fetch_wanted_numbers(entry).rolling)
+        everywhere = false;
     return !known_good || (everywhere && current->rollout != ROLLOUT_FAILED) ? current->number
                                                                              : known_good->number;
 }
@@ -50,7 +45,7 @@ int versions_pick_for_new_worker(const struct topology *topology,
 /* Keeps the newest few versions, any that a worker runs, and the last one that was done. */
 static void forget_old_versions(struct topology *topology, const struct assignment *assignment)
 {
-    const struct version *known_good = versions_last_done(topology, INT_MAX);
+    const struct version *known_good = topology_last_done(topology, INT_MAX);
     for (int i = (int)topology->versions->len - LIMIT_VERSIONS; i-- > 0;) {
         const struct version *version = topology->versions->pdata[i];
         if (version != known_good && workers_on(assignment, version->number) == 0)

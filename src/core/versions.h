@@ -13,11 +13,11 @@ struct version *versions_add_restored(struct step *step, const struct version *t
 /* Marks the first version as done once its workers are stable. Returns whether it did. */
 bool versions_finish_first(struct step *step);
 
-/* The newest version with a number below `limit` whose rollout is done, or NULL. */
-const struct version *versions_last_done(const struct topology *topology, int limit);
 /*
  * The number of the version for a worker that has no placement yet. That is the current version if
  * every worker runs it and it has not failed, and otherwise the last one that is known to work.
+ * `entry` is NULL for a submit.
  */
-int versions_pick_for_new_worker(const struct topology *topology,
+int versions_pick_for_new_worker(const struct topology_entry *entry,
+                                 const struct topology *topology,
                                  const struct assignment *assignment);

@@ -235,18 +235,27 @@ static const struct codec_schema report_schema = {
     .destroy = (GDestroyNotify)report_free,
 };
 
+/* For a text whose presence has a meaning. */
+static void shorten_text(json_t *object, const char *key)
+{
+    if (json_object_get(object, key))
+        json_object_set_new(object, key, json_string("see its supervisor"));
+}
+
 static void drop_texts(json_t *report)
 {
     json_t *workers = json_object_get(report, "workers");
     for (size_t i = 0; i < json_array_size(workers); i++) {
         json_t *worker = json_array_get(workers, i);
         json_object_del(worker, "message");
-        if (json_object_get(worker, "trouble"))
-            json_object_set_new(worker, "trouble", json_string("see its supervisor"));
+        shorten_text(worker, "trouble");
         json_t *exits = json_object_get(worker, "exits");
         for (size_t j = 0; j < json_array_size(exits); j++)
             json_object_del(json_array_get(exits, j), "output");
     }
+    json_t *fetches = json_object_get(report, "fetches");
+    for (size_t i = 0; i < json_array_size(fetches); i++)
+        shorten_text(json_array_get(fetches, i), "failure");
 }
 
 GBytes *report_encode(const struct report *report)

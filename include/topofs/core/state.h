@@ -49,9 +49,10 @@ void delayed_event_free(struct delayed_event *delayed_event);
 struct observation {
     int64_t generation;
     bool deferred;
+    bool fetching; /* as its supervisor's last report says */
     bool reported; /* its supervisor's last report lists it */
     bool ran;      /* it has been reported in a state other than starting */
-    msec since;    /* when it was placed, was last deferred, or went missing from the reports */
+    msec since;    /* when it was placed, was last deferred or fetching, or went missing */
 
     int ready_pid;   /* of the last process that was seen running */
     int unready_pid; /* of a process that is not running yet, or 0 */
