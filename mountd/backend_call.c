@@ -1,10 +1,5 @@
 #include "backend_call.h"
 
-/*
- * How long a call goes on after a signal. A harmless signal, such as a shell's SIGCHLD, should not
- * fail a command that is about to finish.
- */
-#define SIGNAL_GRACE ((msec)100)
 /* How long the back end has to report the outcome, after the deadline or after a cancel. */
 #define ANSWER_GRACE ((msec)250)
 

@@ -7,6 +7,12 @@
 #include "mount.h"
 #include "timeout.h"
 
+/*
+ * How long a call goes on after a signal. A harmless signal, such as a shell's SIGCHLD, should not
+ * fail a command that is about to finish.
+ */
+#define SIGNAL_GRACE ((msec)100)
+
 /* The caller embeds this, and sets `mount`, `answer` and `context`. */
 struct backend_call {
     struct mount *mount;

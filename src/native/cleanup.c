@@ -14,10 +14,10 @@ struct cleanup_pass {
     const struct cleanup_request *request;
 };
 
-static GPtrArray *list(const struct cleanup_pass *pass, const char *folder)
+static GPtrArray *list(struct zk *zk, const char *folder)
 {
     GPtrArray *names = NULL;
-    return zk_list(pass->zk, folder, false, &names) == ZK_NO_NODE ? g_ptr_array_new() : names;
+    return zk_list(zk, folder, false, &names) == ZK_NO_NODE ? g_ptr_array_new() : names;
 }
 
 /* Deletes in order, and only while the term of the leader that asked for it lasts. */
@@ -37,7 +37,7 @@ static void delete_all(const struct cleanup_pass *pass, const GPtrArray *paths)
 
 static bool add_paths(const struct cleanup_pass *pass, const char *folder, GPtrArray *paths)
 {
-    g_autoptr(GPtrArray) names = list(pass, folder);
+    g_autoptr(GPtrArray) names = list(pass->zk, folder);
     if (!names)
         return false;
     EACH (const char, name, names)
@@ -45,9 +45,9 @@ static bool add_paths(const struct cleanup_pass *pass, const char *folder, GPtrA
     return true;
 }
 
-static GHashTable *list_as_set(const struct cleanup_pass *pass, const char *folder)
+GHashTable *cleanup_list_as_set(struct zk *zk, const char *folder)
 {
-    g_autoptr(GPtrArray) names = list(pass, folder);
+    g_autoptr(GPtrArray) names = list(zk, folder);
     if (!names)
         return NULL;
     GHashTable *set = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -76,9 +76,9 @@ static void delete_orphans(const struct cleanup_pass *pass, struct mailbox *mess
         !add_paths(pass, FOLDER_ERRORS, paths))
         return;
     SCOPED(engine_message) *message = engine_message_new(MESSAGE_STORED_IDS);
-    message->stored_ids.topologies = list_as_set(pass, FOLDER_TOPOLOGIES);
-    message->stored_ids.assignments = list_as_set(pass, FOLDER_ASSIGNMENTS);
-    message->stored_ids.supervisors = list_as_set(pass, FOLDER_SUPERVISORS);
+    message->stored_ids.topologies = cleanup_list_as_set(pass->zk, FOLDER_TOPOLOGIES);
+    message->stored_ids.assignments = cleanup_list_as_set(pass->zk, FOLDER_ASSIGNMENTS);
+    message->stored_ids.supervisors = cleanup_list_as_set(pass->zk, FOLDER_SUPERVISORS);
     if (!message->stored_ids.topologies || !message->stored_ids.assignments ||
         !message->stored_ids.supervisors)
         return;

@@ -8,6 +8,7 @@
 #include "pending_commands.h"
 #include "replica_load.h"
 #include "reports.h"
+#include "uploads.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"
@@ -23,6 +24,7 @@ struct engine {
     struct election election;
     struct leader *leader; /* NULL unless this mount leads */
     struct pending_commands commands;
+    struct uploads uploads;
     struct log_fetches fetches;
     struct link_status link_status;
 
@@ -40,6 +42,7 @@ struct engine *engine_new(const struct engine_config *config)
     reports_init(&engine->reports);
     election_init(&engine->election, &engine->session, config->host);
     pending_commands_init(&engine->commands, &engine->session);
+    uploads_init(&engine->uploads, &engine->session);
     log_fetches_init(&engine->fetches, &engine->session);
     link_status_init(&engine->link_status, config->backend.updates);
     return engine;
@@ -50,6 +53,7 @@ void engine_free(struct engine *engine)
     g_clear_pointer(&engine->leader, leader_free);
     link_status_destroy(&engine->link_status);
     log_fetches_destroy(&engine->fetches);
+    uploads_destroy(&engine->uploads);
     pending_commands_destroy(&engine->commands);
     election_destroy(&engine->election);
     reports_destroy(&engine->reports);
@@ -187,11 +191,16 @@ void engine_receive(struct engine *engine, struct engine_message *taken)
         pending_commands_add(&engine->commands, message->call_id,
                              g_steal_pointer(&message->command), message->deadline);
         break;
+    case MESSAGE_BEGIN_UPLOAD:
+    case MESSAGE_END_UPLOAD:
+        uploads_add(&engine->uploads, g_steal_pointer(&message));
+        break;
     case MESSAGE_READ_LOG:
         log_fetches_add(&engine->fetches, g_steal_pointer(&message));
         break;
     case MESSAGE_CANCEL:
         pending_commands_cancel(&engine->commands, message->call_id);
+        uploads_cancel(&engine->uploads, message->call_id);
         log_fetches_cancel(&engine->fetches, message->call_id);
         break;
     case MESSAGE_NOTICE:
@@ -366,6 +375,16 @@ static void resolve_commands(struct engine *engine)
     }
 }
 
+/* An upload is refused from our own state, which must therefore be current. */
+static void advance_uploads(struct engine *engine)
+{
+    if (uploads_are_waiting(&engine->uploads) && engine->session.id != 0 &&
+        read_all_answers(engine))
+        uploads_advance(&engine->uploads, engine->replica.state);
+    handle_detach(engine);
+    uploads_expire(&engine->uploads);
+}
+
 static void lead(struct engine *engine)
 {
     if (!leader_gather(engine->leader) || !leader_has_work(engine->leader))
@@ -379,6 +398,7 @@ static msec next_round(const struct engine *engine)
 {
     const struct session *session = &engine->session;
     msec next = pending_commands_deadline(&engine->commands, engine->link_status.leaderless_since);
+    next = MIN(next, uploads_deadline(&engine->uploads));
     next = MIN(next, log_fetches_deadline(&engine->fetches));
     if (session->id == 0)
         return zk_session(session->zk) && !engine->gave_up ? MIN(next, session->retry_at) : next;
@@ -400,6 +420,7 @@ msec engine_work(struct engine *engine)
     resolve_commands(engine);
     handle_detach(engine);
     pending_commands_expire(&engine->commands, engine->link_status.leaderless_since);
+    advance_uploads(engine);
     log_fetches_advance(&engine->fetches, engine->replica.state);
 
     if (engine->leader)

@@ -5,6 +5,7 @@
 #include "cluster_root.h"
 #include "damage_search.h"
 #include "migration.h"
+#include "object_claim.h"
 #include "requests.h"
 
 #include "topofs/base/each.h"
@@ -23,6 +24,7 @@ struct leader {
     struct pending_commands *commands;
     struct mailbox *cleanup_requests;
     int term_version;
+    msec leading_since;
 
     /* What waits for a commit, besides this mount's commands and the core's dirty records. */
     GQueue requests; /* of struct forwarded_request */
@@ -76,6 +78,7 @@ struct leader *leader_new(const struct election *election, struct replica *repli
         .commands = commands,
         .cleanup_requests = cleanup_requests,
         .term_version = term_version,
+        .leading_since = clock_steady(),
         .requests_changed = true,
     };
     plan_cleanup(leader);
@@ -125,6 +128,7 @@ static void request_cleanup(struct leader *leader)
     *request = (struct cleanup_request){
         .kind = CLEANUP_RUN,
         .term_version = leader->term_version,
+        .leading_since = leader->leading_since,
         .first_kept = leader->first_kept,
         .audit_retention = leader->session->config->settings->audit_retention,
     };
@@ -219,6 +223,10 @@ static bool add_command(struct leader *leader, struct batch *batch, const char *
         g_clear_pointer(&change, change_free);
         fail(&error, FAULT_NO_ROOM, "%s, or kill a topology", leader->no_room);
     }
+    SCOPED(object_claim) *claim = NULL;
+    if (change && command->object &&
+        !(claim = object_claim_new(leader->session->zk, command->object, change, &error)))
+        g_clear_pointer(&change, change_free);
     /* If the spec is too large to be stored resolved now, the migration does that later. */
     if (change && change->spec && leader->replica->head.format >= FORMAT_2)
         worklist_add(&leader->unmigrated, change->topology_id);
@@ -232,6 +240,8 @@ static bool add_command(struct leader *leader, struct batch *batch, const char *
              "use fewer workers, shorter names or smaller files",
              BATCH_MOST_BYTES / KIB);
     }
+    if (claim && !error)
+        object_claim_add(claim, batch);
     if (error)
         add_refusal(batch, name, error);
     else
@@ -335,7 +345,8 @@ static void recover(struct leader *leader, enum zk_result result, const char *cu
         pending_commands_requeue(leader->commands);
     if (result == ZK_OVER_QUOTA && can_shrink)
         leader->no_room = quota_explain(leader->session->zk);
-    bool withdrawn = result == ZK_NO_NODE && g_str_has_prefix(culprit, FOLDER_REQUESTS "/");
+    bool withdrawn = (result == ZK_NO_NODE && g_str_has_prefix(culprit, FOLDER_REQUESTS "/")) ||
+                     object_claim_is_lost(result, culprit);
     if (withdrawn || leader->no_room) {
         g_queue_clear_full(&leader->requests, (GDestroyNotify)forwarded_request_free);
         leader->requests_changed = true;

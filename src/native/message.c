@@ -17,6 +17,7 @@ struct engine_message *engine_message_new(enum engine_message_kind kind)
 void engine_message_free(struct engine_message *message)
 {
     g_clear_pointer(&message->command, command_free);
+    g_free(message->object);
     g_free(message->topology_id);
     g_free(message->supervisor);
     g_free(message->path);

@@ -5,7 +5,9 @@
 #include "topofs/zk/zk.h"
 
 enum engine_message_kind {
-    MESSAGE_COMMAND, /* these three come from the mount's loop */
+    MESSAGE_COMMAND, /* from here to MESSAGE_CANCEL, they come from the mount's loop */
+    MESSAGE_BEGIN_UPLOAD,
+    MESSAGE_END_UPLOAD,
     MESSAGE_READ_LOG,
     MESSAGE_CANCEL,
     MESSAGE_NOTICE,        /* from ZooKeeper's client */
@@ -31,6 +33,8 @@ struct engine_message {
     uint64_t call_id;
     msec deadline;
     struct command *command;
+    bool may_reuse;    /* of an upload that begins */
+    char *object;      /* of an upload that ends */
     char *topology_id; /* these three say which log to read */
     char *supervisor;
     int worker;

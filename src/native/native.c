@@ -130,8 +130,9 @@ static void *run_cleanup(void *context)
             malloc_trim(0);
             next_trim = now < trim_until ? now + interval : NEVER;
         }
-        if (run)
+        if (run) {
             cleanup_run(native->config.zk, run, native->messages);
+        }
     }
 }
 
@@ -195,6 +196,24 @@ static void post_command(struct backend *backend, uint64_t call_id, struct comma
     mailbox_post(native->messages, message);
 }
 
+static void post_upload_begin(struct backend *backend, uint64_t call_id, struct command *command,
+                              bool may_reuse, msec deadline)
+{
+    struct native *native = (struct native *)backend;
+    struct engine_message *message = message_for(MESSAGE_BEGIN_UPLOAD, call_id, deadline);
+    message->command = command;
+    message->may_reuse = may_reuse;
+    mailbox_post(native->messages, message);
+}
+
+static void post_upload_end(struct backend *backend, const char *object)
+{
+    struct native *native = (struct native *)backend;
+    struct engine_message *message = engine_message_new(MESSAGE_END_UPLOAD);
+    message->object = g_strdup(object);
+    mailbox_post(native->messages, message);
+}
+
 static void post_log_read(struct backend *backend, uint64_t call_id,
                           const struct log_request *request, msec deadline)
 {
@@ -222,6 +241,8 @@ const struct backend_kind native_backend = {
     .start = start,
     .stop = stop,
     .command = post_command,
+    .begin_upload = post_upload_begin,
+    .end_upload = post_upload_end,
     .read_log = post_log_read,
     .cancel = post_cancel,
 };

@@ -412,6 +412,11 @@ static char *digest_of(const char *spec, const void *files, size_t length)
     return g_strdup(g_checksum_get_string(sum));
 }
 
+char *command_bundle_digest(const char *spec, GBytes *bundle)
+{
+    return digest_of(spec, g_bytes_get_data(bundle, NULL), g_bytes_get_size(bundle));
+}
+
 /* Each upload has an object of its own, so the digest leaves that name out. */
 static bool take_package(struct command *command, const char *spec, GBytes *files, GError **error)
 {
@@ -429,7 +434,7 @@ bool command_attach_files(struct command *command, const char *spec, GBytes *fil
 {
     g_assert(verb_takes_files(command->verb) && !command->files);
     if (!package_is_one(files))
-        command->digest = digest_of(spec, g_bytes_get_data(files, NULL), g_bytes_get_size(files));
+        command->digest = command_bundle_digest(spec, files);
     else if (!take_package(command, spec, files, error))
         return false;
     command->spec = g_strdup(spec);

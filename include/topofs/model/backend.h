@@ -92,6 +92,16 @@ struct backend_kind {
     /* Takes ownership of the command. The mount picks each call_id, and never reuses one. */
     void (*command)(struct backend *backend, uint64_t call_id, struct command *command,
                     msec deadline);
+    /*
+     * Comes before the PUT of a command's object, and takes ownership of the command. The answer is
+     * the refusal that the command would get, or has the name of an object in `message`. That is
+     * the command's own, which is now recorded. With `may_reuse`, it can instead be an object that
+     * should have the same bytes already. NULL without FEATURE_SUBMIT, as is end_upload.
+     */
+    void (*begin_upload)(struct backend *backend, uint64_t call_id, struct command *command,
+                         bool may_reuse, msec deadline);
+    /* Follows every begin_upload. If no command has taken the object by now, none ever will. */
+    void (*end_upload)(struct backend *backend, const char *object);
     /* NULL without FEATURE_LOGS. */
     void (*read_log)(struct backend *backend, uint64_t call_id, const struct log_request *request,
                      msec deadline);

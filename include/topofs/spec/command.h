@@ -94,6 +94,8 @@ DEFINE_SCOPED(command)
  * both. It fails only for a damaged package, and then leaves the command as it was.
  */
 bool command_attach_files(struct command *command, const char *spec, GBytes *files, GError **error);
+/* The digest that a command with this bundle would have. The caller frees it. */
+char *command_bundle_digest(const char *spec, GBytes *bundle);
 /* Parses the command's topology file, and adds the key that its files need. */
 struct spec *command_parse_spec(const struct command *command, GError **error);
 
