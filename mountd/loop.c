@@ -172,7 +172,7 @@ static bool mount_filesystem(struct loop *loop, GError **error)
     if (!mount->session || fuse_session_mount(mount->session, mount->mountpoint) != 0)
         return mountpoint_fail(mount->mountpoint, error);
     loop->kernel = fuse_session_fd(mount->session);
-    loop->device = mountpoint_device(AT_FDCWD, mount->mountpoint);
+    mount->device = loop->device = mountpoint_device(AT_FDCWD, mount->mountpoint);
     /*
      * The kernel withdraws a request if its caller is killed, so a read after poll() could block.
      */

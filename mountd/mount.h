@@ -12,6 +12,7 @@ struct mount {
     const struct settings *settings;
     const char *mountpoint;
     struct fuse_session *session;
+    dev_t device;
     bool initialized; /* the kernel has sent FUSE_INIT */
 
     const struct backend_kind *backend_kind;

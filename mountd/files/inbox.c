@@ -1,89 +1,95 @@
 #include "inbox.h"
 
 #include "../fs/handle.h"
-#include "../inotify/notify.h"
 #include "../timeout.h"
+#include "content.h"
+#include "entries.h"
+#include "spool_folder.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
-#include "topofs/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 
 enum {
-    MOST_LEVELS = 128
+    MOST_LEVELS = 128,
+    SMALL_ENTRY_BYTES = MIB,
+    NAMES_BETWEEN_TRIMS = 1000,
 };
 
 struct inbox {
     struct mount *mount;
+    struct entries *entries;
+    struct content_storage storage;
     size_t used;
-    uint64_t revision;
-    struct timeout expiry;
+    GByteArray *read_buffer;
+    size_t freed_names;
+    struct timeout trim;
 };
 
 /* What the hard links to one file share. A node has only one name, so each link is a node. */
 struct inbox_inode {
-    GSList *names;
+    struct inbox *inbox;
     fuse_ino_t number;
-    GString *content;
-    /* For an entry only: its last change at any depth. mtime will not do, as `cp -p` sets it. */
-    uint64_t revision;
-    msec changed_at;
-    unsigned holds;
+    struct content content;
+    GQueue names; /* the nodes that are not gone */
+    unsigned references;
 };
 
-static struct inbox_inode *inode_of(const struct node *node)
+/* A node's data. */
+struct inbox_name {
+    struct inbox_inode *inode;
+    GList link;
+};
+
+static struct inbox_name *name_of(const struct node *node)
 {
     g_assert(inbox_contains(node));
     return node->data;
 }
 
-static const GString *inbox_content(const struct node *node)
+static struct inbox_inode *inode_of(const struct node *node)
 {
-    return inode_of(node)->content;
+    return name_of(node)->inode;
 }
 
-static void expire_soon(struct inbox *inbox)
+size_t inbox_size(const struct node *node)
 {
-    struct mount *mount = inbox->mount;
-    if (!timeout_is_set(&inbox->expiry))
-        timeout_set(mount->timeouts, &inbox->expiry,
-                    clock_steady() + mount->settings->cleanup_interval);
+    return inode_of(node)->content.size;
 }
 
-static void expire(void *context)
+bool inbox_has_hard_links(const struct node *node)
 {
-    struct inbox *inbox = context;
-    struct mount *mount = inbox->mount;
-    g_autoptr(GPtrArray) entries = node_children(node_child(mount->root, "inbox"));
-    EACH (struct node, entry, entries) {
-        if (inode_of(entry)->holds > 0 ||
-            clock_steady() - inode_of(entry)->changed_at < mount->settings->inbox_expiry) {
-            expire_soon(inbox);
-            continue;
-        }
-        log_info("inbox/%s has expired", entry->name);
-        notify_remove_node(mount, entry);
-    }
+    return inode_of(node)->names.length > 1;
 }
 
-/* Records a change of the entry that contains the node. */
-static void note_entry_change(struct inbox *inbox, const struct node *node)
+void inbox_describe(const struct node *node, struct stat *attributes)
 {
-    if (!inbox_contains(node) || node->gone)
-        return;
-    while (inbox_contains(node->parent))
+    attributes->st_ino = inode_of(node)->number;
+    attributes->st_nlink = inode_of(node)->names.length;
+}
+
+/* The entry that contains the node, or NULL if either is gone. */
+static struct node *top_of(struct node *node)
+{
+    while (!node->gone && inbox_contains(node->parent))
         node = node->parent;
-    inode_of(node)->revision = ++inbox->revision;
-    inode_of(node)->changed_at = clock_steady();
-    expire_soon(inbox);
+    return node->gone ? NULL : node;
+}
+
+static void note_entry_change(struct inbox *inbox, struct node *node)
+{
+    struct node *top = top_of(node);
+    if (top)
+        entries_note_change(inbox->entries, top);
 }
 
 /* Copies the node's mode and mtime to all of its hard links, and records a change of each. */
 static void note_change(struct inbox *inbox, const struct node *node)
 {
-    for (const GSList *link = inode_of(node)->names; link; link = link->next) {
+    for (const GList *link = inode_of(node)->names.head; link; link = link->next) {
         struct node *name = link->data;
         name->mode = node->mode;
         name->mtime = node->mtime;
@@ -91,79 +97,157 @@ static void note_change(struct inbox *inbox, const struct node *node)
     }
 }
 
-static int resize(struct inbox *inbox, struct node *node, size_t size)
+static size_t room_left(const struct inbox *inbox)
 {
-    struct inbox_inode *inode = inode_of(node);
-    size_t old_size = inode->content->len;
-    if (size > LIMIT_INBOX_BYTES - (inbox->used - old_size))
-        return EFBIG;
-    if (size < old_size) {
-        /* Copy the text, because a GString that shrinks keeps its memory. */
-        GString *whole = inode->content;
-        inode->content = g_string_new_len(whole->str, (gssize)size);
-        g_string_free(whole, true);
-    } else {
-        memset(g_string_set_size(inode->content, size)->str + old_size, 0, size - old_size);
-    }
-    inbox->used = inbox->used - old_size + size;
+    return (size_t)inbox->mount->settings->inbox_size - inbox->used;
+}
+
+static size_t growth_to(const struct node *node, size_t size)
+{
+    return size - MIN(size, inbox_size(node));
+}
+
+static void note_new_content(struct inbox *inbox, struct node *node, size_t old_size)
+{
+    inbox->used = inbox->used - old_size + inbox_size(node);
     node->mtime = clock_wall();
     note_change(inbox, node);
-    return 0;
 }
 
-static size_t inode_size(G_GNUC_UNUSED struct mount *mount, struct node *node)
+static int resize(struct inbox *inbox, struct node *node, size_t size)
 {
-    return inbox_content(node)->len;
+    if (growth_to(node, size) > room_left(inbox))
+        return EFBIG;
+    size_t old_size = inbox_size(node);
+    int error = content_resize(&inbox->storage, &inode_of(node)->content, size);
+    note_new_content(inbox, node, old_size);
+    return error;
 }
 
-static void free_name(struct mount *mount, struct node *node)
+/* `bytes` is as for content_write. */
+static int store(struct inbox *inbox, struct node *node, size_t offset, const char *bytes,
+                 size_t length)
+{
+    size_t growth = growth_to(node, offset + length);
+    if (growth > room_left(inbox))
+        return EFBIG;
+    const struct node *top = top_of(node);
+    struct entry *entry = top ? entries_find(inbox->entries, top->inode) : NULL;
+    bool is_small = entry && MAX(entry->growth + growth, offset + length) <= SMALL_ENTRY_BYTES;
+    size_t old_size = inbox_size(node);
+    int error =
+        content_write(&inbox->storage, &inode_of(node)->content, offset, bytes, length, is_small);
+    if (entry && !error)
+        entry->growth += growth;
+    note_new_content(inbox, node, old_size);
+    return error;
+}
+
+GBytes *inbox_read(const struct node *node, GError **error)
 {
     struct inbox_inode *inode = inode_of(node);
-    mount->inbox->used -= INBOX_BLOCK;
-    inode->names = g_slist_remove(inode->names, node);
-    if (inode->names)
-        return;
-    mount->inbox->used -= inode->content->len;
-    g_string_free(inode->content, true);
-    g_free(inode);
+    size_t size = inode->content.size;
+    g_autofree char *bytes = g_malloc(size + 1);
+    int failure = content_read(&inode->inbox->storage, &inode->content, 0, bytes, size);
+    if (!failure)
+        return g_bytes_new_take(g_steal_pointer(&bytes), size);
+    g_autofree char *path = node_path(node);
+    fail(error, FAULT_SYSTEM, "cannot read %s from the disk of state-dir: %s", path,
+         g_strerror(failure));
+    return NULL;
 }
 
 static void read_file(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    handle_reply_text(request, inbox_content(handle->node), size, offset);
+    struct inbox *inbox = handle->mount->inbox;
+    const struct content *content = &inode_of(handle->node)->content;
+    size_t start = MIN((size_t)offset, content->size);
+    size_t length = MIN(size, content->size - start);
+    char *bytes = (char *)g_byte_array_set_size(inbox->read_buffer, (guint)size)->data;
+    int error = content_read(&inbox->storage, content, start, bytes, length);
+    if (error)
+        fuse_reply_err(request, error);
+    else
+        fuse_reply_buf(request, bytes, length);
 }
 
 static void write_file(struct handle *handle, fuse_req_t request, const char *bytes, size_t size,
                        off_t offset)
 {
-    struct node *node = handle->node;
-    int error =
-        resize(handle->mount->inbox, node, MAX(inbox_content(node)->len, (size_t)offset + size));
-    if (error) {
+    int error = store(handle->mount->inbox, handle->node, (size_t)offset, bytes, size);
+    if (error)
         fuse_reply_err(request, error);
-        return;
-    }
-    memcpy(inode_of(node)->content->str + offset, bytes, size);
-    fuse_reply_write(request, size);
+    else
+        fuse_reply_write(request, size);
 }
 
-/*
- * The kernel always revalidates, so that each user's access is checked and a used entry vanishes.
- */
-const struct node_ops inbox_folder = { .always_revalidate = true };
+static size_t file_size(G_GNUC_UNUSED struct mount *mount, struct node *node)
+{
+    return inbox_size(node);
+}
 
-static const struct node_ops inbox_node = {
-    .always_revalidate = true,
-    .page_cache = PAGE_CACHE_ALWAYS,
-    .size = inode_size,
-    .free_data = free_name,
-    .read = read_file,
-    .write = write_file,
-};
+static void unlink_name(struct mount *mount, struct node *node)
+{
+    g_queue_unlink(&inode_of(node)->names, &name_of(node)->link);
+    entries_forget(mount->inbox->entries, node);
+}
+
+/* glibc keeps freed memory unless it is asked to return it. */
+static void trim(void *inbox)
+{
+    ((struct inbox *)inbox)->freed_names = 0;
+    malloc_trim(0);
+}
+
+static void free_name(struct mount *mount, struct node *node)
+{
+    struct inbox *inbox = mount->inbox;
+    struct inbox_inode *inode = inode_of(node);
+    g_free(node->data);
+    inbox->used -= INBOX_BLOCK;
+    if (++inbox->freed_names >= NAMES_BETWEEN_TRIMS)
+        timeout_set(mount->timeouts, &inbox->trim, clock_steady() + SECOND);
+    if (--inode->references > 0)
+        return;
+    inbox->used -= inode->content.size;
+    content_clear(&inbox->storage, &inode->content);
+    g_free(inode);
+}
+
+/* The kernel may cache this name, because every look-up and change below it is still checked. */
+const struct node_ops inbox_folder = { 0 };
+
+#define INBOX_OPS                                                               \
+    .page_cache = PAGE_CACHE_ALWAYS, .size = file_size, .removed = unlink_name, \
+    .free_data = free_name, .read = read_file, .write = write_file
+
+static const struct node_ops cached_ops = { INBOX_OPS };
+static const struct node_ops revalidated_ops = { INBOX_OPS, .always_revalidate = true };
 
 bool inbox_contains(const struct node *node)
 {
-    return node->type->ops == &inbox_node;
+    return node->type->ops == &cached_ops || node->type->ops == &revalidated_ops;
+}
+
+/*
+ * The kernel must revalidate an entry, so that a used one vanishes; a hard link, which changes
+ * through its other names; and everything if there are other users, whose access must be checked.
+ */
+static const struct node_type *choose_type(const struct mount *mount, const struct node *folder,
+                                           mode_t mode, bool is_hard_link)
+{
+    static const struct node_type types[2][2] = {
+        { { .mode = S_IFREG, .ops = &cached_ops }, { .mode = S_IFREG, .ops = &revalidated_ops } },
+        { { .mode = S_IFDIR, .ops = &cached_ops }, { .mode = S_IFDIR, .ops = &revalidated_ops } },
+    };
+    bool revalidates = !inbox_contains(folder) || is_hard_link || mount->settings->allow_other;
+    return &types[S_ISDIR(mode)][revalidates];
+}
+
+static void update_type(struct mount *mount, struct node *node)
+{
+    node->type = choose_type(mount, node->parent, node->mode, inode_of(node)->references > 1);
+    node_invalidate_attributes(mount, node);
 }
 
 static int depth_of(const struct node *node)
@@ -192,7 +276,7 @@ static int check_new_name(const struct mount *mount, const struct node *folder, 
 {
     if (node_child(folder, name))
         return EEXIST;
-    bool fits = mount->inbox->used + cost <= LIMIT_INBOX_BYTES && depth_of(folder) < MOST_LEVELS;
+    bool fits = cost <= room_left(mount->inbox) && depth_of(folder) < MOST_LEVELS;
     return fits ? 0 : EFBIG;
 }
 
@@ -202,26 +286,42 @@ static bool would_change_owner(const struct node *node, const struct node *folde
     return inbox_contains(folder) && folder->owner != node->owner;
 }
 
+static struct node *add_name(struct mount *mount, struct node *folder, const char *name,
+                             mode_t mode, struct inbox_inode *inode)
+{
+    struct node *node =
+        node_add(mount, folder, name, choose_type(mount, folder, mode, inode->references > 0));
+    node->mode = mode;
+    struct inbox_name *data = node->data = g_new(struct inbox_name, 1);
+    *data = (struct inbox_name){ inode, .link.data = node };
+    g_queue_push_tail_link(&inode->names, &data->link);
+    inode->references++;
+    mount->inbox->used += INBOX_BLOCK;
+    note_entry_change(mount->inbox, node);
+    return node;
+}
+
 int inbox_make(struct mount *mount, struct node *folder, const char *name, mode_t mode,
                const char *target, uid_t user, struct node **made)
 {
-    static const struct node_type folder_type = { .mode = S_IFDIR, .ops = &inbox_node };
-    static const struct node_type file_type = { .mode = S_IFREG, .ops = &inbox_node };
-    size_t cost = INBOX_BLOCK + (target ? strlen(target) : 0);
-    int error = S_ISCHR(mode) || S_ISBLK(mode) ? EPERM : check_new_name(mount, folder, name, cost);
+    size_t length = target ? strlen(target) : 0;
+    if (S_ISCHR(mode) || S_ISBLK(mode))
+        return EPERM;
+    int error = check_new_name(mount, folder, name, INBOX_BLOCK + length);
     if (error)
         return error;
 
-    struct node *node = node_add(mount, folder, name, S_ISDIR(mode) ? &folder_type : &file_type);
-    node->mode = mode & (S_IFMT | ALLPERMS);
+    struct inbox_inode *inode = g_new(struct inbox_inode, 1);
+    *inode = (struct inbox_inode){ .inbox = mount->inbox };
+    struct node *node = add_name(mount, folder, name, mode & (S_IFMT | ALLPERMS), inode);
     node->owner = inbox_contains(folder) ? folder->owner : user;
-    struct inbox_inode *inode = node->data = g_new(struct inbox_inode, 1);
-    *inode = (struct inbox_inode){ g_slist_prepend(NULL, node), node->inode,
-                                   .content = g_string_new(target) };
-    mount->inbox->used += cost;
-    note_change(mount->inbox, node);
-    *made = node;
-    return 0;
+    inode->number = node->inode;
+    error = target ? store(mount->inbox, node, 0, target, length) : 0;
+    if (error)
+        node_remove(mount, node);
+    else
+        *made = node;
+    return error;
 }
 
 int inbox_link(struct mount *mount, struct node *node, struct node *folder, const char *name,
@@ -233,42 +333,32 @@ int inbox_link(struct mount *mount, struct node *node, struct node *folder, cons
     if (error)
         return error;
 
-    struct node *link = *made = node_add(mount, folder, name, node->type);
+    struct node *link = *made = add_name(mount, folder, name, node->mode, inode_of(node));
     link->owner = node->owner;
-    link->data = node->data;
-    inode_of(node)->names = g_slist_prepend(inode_of(node)->names, link);
-    mount->inbox->used += INBOX_BLOCK;
-    note_change(mount->inbox, node);
+    link->mtime = node->mtime;
+    update_type(mount, node);
     return 0;
-}
-
-void inbox_describe(const struct node *node, struct stat *attributes)
-{
-    attributes->st_ino = inode_of(node)->number;
-    attributes->st_nlink = 0;
-    for (const GSList *link = inode_of(node)->names; link; link = link->next)
-        attributes->st_nlink += !((const struct node *)link->data)->gone;
 }
 
 int inbox_allocate(struct mount *mount, struct node *node, int mode, size_t offset, size_t length)
 {
-    const GString *content = inbox_content(node);
+    struct inbox *inbox = mount->inbox;
     if (mode == 0)
-        return resize(mount->inbox, node, MAX(offset + length, content->len));
+        return store(inbox, node, offset, NULL, length);
     if (mode == FALLOC_FL_KEEP_SIZE)
         return 0;
     if (mode != (FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
         return EOPNOTSUPP;
-    if (offset < content->len)
-        memset(content->str + offset, 0, MIN(length, content->len - offset));
-    return resize(mount->inbox, node, content->len);
+    int error = content_zero(&inbox->storage, &inode_of(node)->content, offset, length);
+    note_new_content(inbox, node, inbox_size(node));
+    return error;
 }
 
 int inbox_remove(struct mount *mount, struct node *node)
 {
     if (node_first_child(node))
         return ENOTEMPTY;
-    note_change(mount->inbox, node);
+    note_entry_change(mount->inbox, node);
     handle_wake_all(node);
     node_remove(mount, node);
     return 0;
@@ -278,14 +368,19 @@ static int check_move(const struct node *node, const struct node *folder)
 {
     if (would_change_owner(node, folder))
         return EXDEV;
+    if (depth_of(folder) < depth_of(node))
+        return 0;
     return depth_of(folder) + height_of(node) > MOST_LEVELS ? EFBIG : 0;
 }
 
 static void move(struct mount *mount, struct node *node, struct node *folder, const char *name)
 {
-    note_change(mount->inbox, node);
+    note_entry_change(mount->inbox, node);
     node_move(mount, node, folder, name);
-    note_change(mount->inbox, node);
+    if (inbox_contains(folder))
+        entries_forget(mount->inbox->entries, node);
+    update_type(mount, node);
+    note_entry_change(mount->inbox, node);
 }
 
 int inbox_rename(struct mount *mount, struct node *node, struct node *folder, const char *name,
@@ -336,67 +431,68 @@ int inbox_set_attributes(struct mount *mount, struct node *node, const struct st
 
 struct inbox_receipt inbox_receipt(const struct node *entry)
 {
-    return (struct inbox_receipt){ entry->inode, inode_of(entry)->revision };
+    const struct entries *entries = inode_of(entry)->inbox->entries;
+    return (struct inbox_receipt){ entry->inode, entries_find(entries, entry->inode)->revision };
 }
 
 bool inbox_is_unchanged(struct mount *mount, const struct inbox_receipt *receipt)
 {
-    const struct node *entry = node_by_inode(mount, receipt->entry);
-    return entry && !entry->gone && inode_of(entry)->revision == receipt->revision;
+    const struct entry *entry = entries_find(mount->inbox->entries, receipt->entry);
+    return entry && entry->revision == receipt->revision;
 }
 
 void inbox_hold(struct mount *mount, const struct inbox_receipt *receipt)
 {
-    const struct node *entry = node_by_inode(mount, receipt->entry);
+    struct entry *entry = entries_find(mount->inbox->entries, receipt->entry);
     if (entry)
-        inode_of(entry)->holds++;
+        entry->holds++;
 }
 
 void inbox_release(struct mount *mount, const struct inbox_receipt *receipt)
 {
-    const struct node *entry = node_by_inode(mount, receipt->entry);
-    if (entry)
-        inode_of(entry)->holds--;
+    /* An entry that was moved into a folder and back has lost its holds. */
+    struct entry *entry = entries_find(mount->inbox->entries, receipt->entry);
+    if (entry && entry->holds > 0)
+        entry->holds--;
 }
 
 void inbox_consume(struct mount *mount, const struct inbox_receipt *receipt)
 {
     if (inbox_is_unchanged(mount, receipt))
-        notify_remove_node(mount, node_by_inode(mount, receipt->entry));
+        entries_remove(mount->inbox->entries, node_by_inode(mount, receipt->entry));
 }
 
-size_t inbox_size(const struct node *node)
+struct inbox_space inbox_space(const struct inbox *inbox)
 {
-    return inbox_content(node)->len;
-}
-
-GBytes *inbox_read(const struct node *node, G_GNUC_UNUSED GError **error)
-{
-    return g_bytes_new(inbox_content(node)->str, inbox_size(node));
-}
-
-bool inbox_has_hard_links(const struct node *node)
-{
-    struct stat attributes;
-    inbox_describe(node, &attributes);
-    return attributes.st_nlink > 1;
+    size_t storable = spool_folder_room(inbox->mount);
+    storable = MAX(storable, content_memory_room(&inbox->storage));
+    return (struct inbox_space){ inbox->used, MIN(room_left(inbox), storable) };
 }
 
 struct inbox *inbox_new(struct mount *mount)
 {
     struct inbox *inbox = g_new(struct inbox, 1);
-    *inbox = (struct inbox){ .mount = mount, .expiry = { .callback = expire, .context = inbox } };
+    *inbox = (struct inbox){
+        .mount = mount,
+        .entries = entries_new(mount),
+        .storage.spool = spool_new(mount),
+        .read_buffer = g_byte_array_new(),
+        .trim = { .callback = trim, .context = inbox },
+    };
     return inbox;
+}
+
+void inbox_finish_removals(struct inbox *inbox)
+{
+    entries_finish_removals(inbox->entries);
 }
 
 void inbox_free(struct inbox *inbox)
 {
-    g_assert(inbox->used == 0);
-    timeout_cancel(&inbox->expiry);
+    g_assert(inbox->used == 0 && inbox->storage.memory == 0);
+    timeout_cancel(&inbox->trim);
+    entries_free(inbox->entries);
+    spool_free(inbox->storage.spool);
+    g_byte_array_unref(inbox->read_buffer);
     g_free(inbox);
-}
-
-size_t inbox_used(const struct inbox *inbox)
-{
-    return inbox->used;
 }

@@ -1,5 +1,5 @@
 /*
- * `inbox/`: a small in-memory filesystem, where users put what they will submit. An "entry" is a
+ * `inbox/`: a small filesystem, where users put what they will submit. An "entry" is a
  * file or folder directly in inbox/, with everything below it. An int result is 0 or an errno. The
  * caller has already checked access to the folders.
  */
@@ -14,9 +14,16 @@ enum {
 extern const struct node_ops inbox_folder;
 
 struct inbox *inbox_new(struct mount *mount);
-/* Call this after tree_destroy. */
+/* Call the first before the tree is destroyed, and the second afterwards. */
+void inbox_finish_removals(struct inbox *inbox);
 void inbox_free(struct inbox *inbox);
-size_t inbox_used(const struct inbox *inbox);
+
+struct inbox_space {
+    size_t used;
+    size_t available; /* within both inbox-size and the disk of state-dir */
+};
+
+struct inbox_space inbox_space(const struct inbox *inbox);
 
 /* Whether the node is below inbox/. */
 bool inbox_contains(const struct node *node);

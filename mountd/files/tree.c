@@ -86,6 +86,7 @@ void tree_build(struct mount *mount)
 
 void tree_destroy(struct mount *mount)
 {
+    inbox_finish_removals(mount->inbox);
     node_remove(mount, mount->root);
     g_assert(g_hash_table_size(mount->nodes) == 0);
     g_hash_table_unref(mount->nodes);

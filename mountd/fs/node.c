@@ -83,12 +83,19 @@ void node_move(struct mount *mount, struct node *node, struct node *parent, cons
 
 void node_remove(struct mount *mount, struct node *node)
 {
-    g_assert(!node->gone);
     for (struct node *child; (child = node_first_child(node));)
         node_remove(mount, child);
+    node_detach(mount, node);
+}
+
+void node_detach(struct mount *mount, struct node *node)
+{
+    g_assert(!node->gone);
     if (node->parent)
         detach(mount, node);
     node->gone = true;
+    if (node->type->ops->removed)
+        node->type->ops->removed(mount, node);
     node_invalidate_attributes(mount, node);
     node_unref(mount, node);
 }
@@ -129,6 +136,12 @@ struct node *node_first_child(const struct node *node)
 {
     GTreeNode *first = node->children ? g_tree_node_first(node->children) : NULL;
     return first ? g_tree_node_value(first) : NULL;
+}
+
+struct node *node_next_sibling(const struct node *node)
+{
+    GTreeNode *next = g_tree_upper_bound(node->parent->children, node->name);
+    return next ? g_tree_node_value(next) : NULL;
 }
 
 static gboolean collect(G_GNUC_UNUSED void *name, void *child, void *children)

@@ -46,6 +46,8 @@ struct node_ops {
      * requests that return attributes reuse the size that it gave last.
      */
     void (*stat)(fuse_req_t request, struct node *node, struct handle *open);
+    /* The node has left the tree, though references may keep it in memory. */
+    void (*removed)(struct mount *mount, struct node *node);
     void (*free_data)(struct mount *mount, struct node *node);
 
     int (*open)(struct handle *handle);
@@ -111,6 +113,8 @@ struct node *node_add(struct mount *mount, struct node *parent, const char *name
 void node_move(struct mount *mount, struct node *node, struct node *parent, const char *name);
 /* Removes the node and everything below it. */
 void node_remove(struct mount *mount, struct node *node);
+/* Removes only the node. The caller keeps a reference, and removes the children later. */
+void node_detach(struct mount *mount, struct node *node);
 
 /* A reference keeps the node in memory, but not in the tree. */
 struct node *node_ref(struct node *node);
@@ -120,6 +124,7 @@ void node_unref(struct mount *mount, struct node *node);
 struct node *node_by_inode(const struct mount *mount, fuse_ino_t inode);
 struct node *node_child(const struct node *folder, const char *name);
 struct node *node_first_child(const struct node *node);
+struct node *node_next_sibling(const struct node *node);
 /* Sorted by name. The caller frees the array. */
 GPtrArray *node_children(const struct node *folder);
 /* The path from the root, with no leading slash. The caller frees it. */

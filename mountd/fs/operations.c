@@ -134,6 +134,8 @@ static void on_readlink(fuse_req_t request, fuse_ino_t inode)
     if (!node)
         return;
     g_autoptr(GBytes) bytes = inbox_read(node, NULL);
+    if (reply_if_error(request, bytes ? 0 : EIO))
+        return;
     g_autofree char *target = g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
     fuse_reply_readlink(request, target);
 }
@@ -405,11 +407,12 @@ static void on_readdir(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode, size_
 static void on_statfs(fuse_req_t request, G_GNUC_UNUSED fuse_ino_t inode)
 {
     const struct mount *mount = mount_of(request);
-    size_t free_blocks = (LIMIT_INBOX_BYTES - inbox_used(mount->inbox)) / INBOX_BLOCK;
+    struct inbox_space inbox = inbox_space(mount->inbox);
+    size_t free_blocks = inbox.available / INBOX_BLOCK;
     struct statvfs space = {
         .f_bsize = INBOX_BLOCK,
         .f_frsize = INBOX_BLOCK,
-        .f_blocks = LIMIT_INBOX_BYTES / INBOX_BLOCK,
+        .f_blocks = (inbox.used + inbox.available) / INBOX_BLOCK,
         .f_bfree = free_blocks,
         .f_bavail = free_blocks,
         .f_files = g_hash_table_size(mount->nodes) + free_blocks,

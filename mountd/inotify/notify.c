@@ -32,21 +32,36 @@ void notify_rename_node(struct mount *mount, struct node *node, const char *name
     handle_wake_all(node);
 }
 
-void notify_remove_node(struct mount *mount, struct node *node)
+/*
+ * A folder's cached name must expire before the folder goes. Otherwise a path that enters it during
+ * the helper's rmdir gets ENOENT from the kernel, even if a new folder has the name.
+ */
+static void expire_name(struct mount *mount, struct node *node)
 {
-    /*
-     * Expire the folder's cached name first. Otherwise a path that enters the folder by that name
-     * during the helper's rmdir gets ENOENT from the kernel, even if a new folder has the name.
-     */
     if (node->children && node->looked_up)
         touch_queue_add(mount->touch_queue, TOUCH_EXPIRE, node);
-    /* Remove the children before the folder, or their watchers get no event. */
-    for (struct node *child; (child = node_first_child(node));)
-        notify_remove_node(mount, child);
+}
 
+static void detach(struct mount *mount, struct node *node)
+{
     node_ref(node);
-    node_remove(mount, node);
+    node_detach(mount, node);
     handle_wake_all(node);
     touch_queue_add(mount->touch_queue, TOUCH_DELETE, node);
     node_unref(mount, node);
+}
+
+void notify_remove_node(struct mount *mount, struct node *node)
+{
+    expire_name(mount, node);
+    /* Remove the children before the folder, or their watchers get no event. */
+    for (struct node *child; (child = node_first_child(node));)
+        notify_remove_node(mount, child);
+    detach(mount, node);
+}
+
+void notify_detach_node(struct mount *mount, struct node *node)
+{
+    expire_name(mount, node);
+    detach(mount, node);
 }

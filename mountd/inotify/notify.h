@@ -17,3 +17,5 @@ struct node *notify_add_node(struct mount *mount, struct node *parent, const cha
                              const struct node_type *type);
 void notify_rename_node(struct mount *mount, struct node *node, const char *name);
 void notify_remove_node(struct mount *mount, struct node *node);
+/* Does what node_detach does. Watchers hear nothing of the children. */
+void notify_detach_node(struct mount *mount, struct node *node);

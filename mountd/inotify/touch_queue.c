@@ -114,6 +114,11 @@ void touch_queue_add_rename(struct touch_queue *queue, struct node *node, const 
                                           touch->path, name);
 }
 
+size_t touch_queue_backlog(const struct touch_queue *queue)
+{
+    return queue->helper ? queue->waiting[PRIORITY_URGENT].length : 0;
+}
+
 /*
  * The priority to send from now, or PRIORITY_COUNT if none may. If touches are waiting only for
  * their rate limit, this sets a timeout.

@@ -18,6 +18,8 @@ void touch_queue_add(struct touch_queue *queue, enum touch_action action, struct
 void touch_queue_add_heartbeat(struct touch_queue *queue, struct node *node);
 /* Call this before the node gets its new name, which must be in the same folder. */
 void touch_queue_add_rename(struct touch_queue *queue, struct node *node, const char *name);
+/* How many touches a new change would wait behind. */
+size_t touch_queue_backlog(const struct touch_queue *queue);
 
 /*
  * The loop polls this descriptor (-1 if there is no helper), calls touch_queue_receive when it is

@@ -15,6 +15,7 @@ RESULTS = BUILD / "bench"
 TITLES = {
     "reads": "Reads",
     "commands": "Commands",
+    "inbox": "The inbox",
     "workers": "Workers and memory",
     "scale": "Scale, with simulated supervisors",
     "soak": "Soak",

@@ -10,6 +10,14 @@ $(BENCH_PROGRAMS): %: %.o $(ARCHIVE)
 	@echo "  LD $@"
 	@$(LINK) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LIBS)
 
+# libfuse3-dev has this source. If dpkg leaves out docs, point FUSE_EXAMPLES at a copy.
+FUSE_EXAMPLES ?= /usr/share/doc/libfuse3-dev/examples
+$(BUILD)/tests/bench/passthrough: $(FUSE_EXAMPLES)/passthrough.c
+	@echo "  CC $@"
+	@mkdir -p $(@D)
+	@$(CC) -O2 -w -o $@ $< $$(pkg-config --cflags --libs fuse3)
+
+bench-programs: $(BUILD)/tests/bench/passthrough
 bench-programs: all $(BENCH_PROGRAMS)
 
 BENCH = env PYTHONPATH=tests/e2e:tests/storm PATH="$(abspath $(NOMAD))/bin:$$PATH" \

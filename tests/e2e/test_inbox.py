@@ -6,7 +6,7 @@ import stat
 import time
 
 import pytest
-from harness import fails_with, spec, wait_equal, wait_until
+from harness import Inotify, fails_with, spec, wait_equal, wait_until
 
 KIB = 1024
 
@@ -92,20 +92,25 @@ def test_files_behave_as_on_a_disk(cluster, mount):
     assert cluster.run(script, cwd=mount / "inbox").stdout == on_disk
 
 
-def test_the_inbox_is_bounded_and_gives_its_space_back(cluster, mount):
+def test_the_inbox_is_bounded_and_gives_its_space_back(cluster):
+    mount = cluster.add_mount(inbox_size="8M")
+
     def free_blocks():
         return os.statvfs(mount.path).f_bavail
 
-    empty = free_blocks()
+    assert free_blocks() == 2048
     with open(mount / "inbox/big", "wb", buffering=0) as file:
         with fails_with(errno.EFBIG):
             file.truncate(1 << 40)
         with fails_with(errno.EFBIG):
-            for _ in range(66):
+            for _ in range(9):
                 file.write(bytes(KIB * KIB))
-    assert free_blocks() < 256
+        file.truncate(8 * KIB * KIB - 4 * KIB)
+    assert free_blocks() == 0
+    with fails_with(errno.EFBIG):
+        (mount / "inbox/name").touch()
     (mount / "inbox/big").unlink()
-    wait_equal(free_blocks, empty)
+    wait_equal(free_blocks, 2048)
 
 
 def test_folders_nest_only_so_deep(mount):
@@ -162,6 +167,82 @@ def test_a_tool_fills_the_inbox_as_it_does_a_local_folder(cluster, script):
         return done.stdout, done.stderr
 
     assert fill(mount / "inbox/entry") == fill(cluster.folder / "local")
+
+
+PROGRAM = """mkdir -p app/{bin,empty,sealed/inner}; cd app; seq 400000 > bin/run; chmod 755 bin/run
+    ln bin/run bin/same; ln -s bin/run near; ln -s /nowhere/far far; ln -s bin folder
+    echo secret > 'a b'; chmod 400 'a b'; seq 9 > sealed/inner/x; chmod 555 sealed/inner sealed
+    truncate -s 3M sparse; echo end >> sparse; cd ..; tar -cSf app.tar app; zip -qry app.zip app"""
+COPIERS = {
+    "cp -a": "cp -a ~/app $TO",
+    "cp -r": "cp -r ~/app $TO",
+    "tar": "mkdir $TO; tar -xf ~/app.tar -C $TO",
+    "rsync": "rsync -a ~/app $TO; rsync -ai ~/app $TO",
+    "git": "cp -r ~/app work; chmod -R u+w work; git -C work init -q; git -C work add .; "
+           "git -C work -c user.name=t -c user.email=t@t commit -qm t; git clone -q work $TO; "
+           "git -C $TO fsck; git -C $TO status --short; rm -rf work $TO/.git",
+    "mv": "cp -a ~/app work; chmod -R u+w work; mv work $TO",
+    "unzip": "unzip -q ~/app.zip -d $TO",
+}
+DESCRIBE = """describe() { (cd $1; find . ! -type d -printf '%p %y %m %n %l\\n' \\
+    -o -printf '%p %m\\n' | sort); }"""
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("user", ["root", "daemon"])
+def test_each_tool_copies_a_program_without_complaint(cluster, user):
+    """Root has the mount to itself, so the kernel caches names. For the other user it does not."""
+    mount = cluster.add_mount(allow_other=user != "root", operators=user)
+    home = cluster.make_folder("home")
+    how = {"user": user, "cwd": home, "env": {"HOME": str(home)}}
+    cluster.run(f"set -e; {PROGRAM}", **how)
+    for number, (tool, script) in enumerate(COPIERS.items()):
+        local, entry = home / f"copy{number}", mount / f"inbox/copy{number}"
+        done = cluster.run(f"""set -e; {DESCRIBE}; for TO in {local} {entry}; do {script}; done
+            diff -r --no-dereference {local} {entry}
+            diff <(describe {local}) <(describe {entry})""", **how)
+        assert (tool, done.stdout, done.stderr) == (tool, "", "")
+
+
+def test_a_virtual_environment_is_made_in_place(cluster, mount):
+    done = cluster.run("""set -e; /usr/bin/python3 -m venv --without-pip env
+        echo 'print(__file__)' > "$(echo env/lib/*/site-packages)/app.py"
+        env/bin/python -m app""", cwd=mount / "inbox")
+    assert done.stdout.startswith(f"{mount.path}/inbox/env/lib/") and done.stderr == ""
+
+
+def test_hard_links_show_each_others_changes(mount):
+    mount.stage("web", spec(), {"a/one": "1"})
+    one, two = mount / "inbox/web/a/one", mount / "inbox/web/a/two"
+    assert one.stat().st_nlink == 1
+    os.link(one, two)
+    assert one.stat().st_nlink == 2
+    two.write_text("longer")
+    two.chmod(0o700)
+    assert (one.read_text(), one.stat().st_mode) == ("longer", two.stat().st_mode)
+    two.unlink()
+    assert one.stat().st_nlink == 1
+
+
+def test_a_folder_that_became_an_entry_vanishes_at_its_submit(mount):
+    mount.stage("outer", spec(), {"web/topology.ini": spec()})
+    (mount / "inbox/outer/web").rename(mount / "inbox/web")
+    assert (mount / "inbox/web/topology.ini").exists()
+    mount.control("submit web")
+    assert not (mount / "inbox/web/topology.ini").exists() and not (mount / "inbox/web").exists()
+
+
+def test_an_entry_of_many_names_goes_at_once_and_as_one_event(cluster, mount):
+    mount.stage("web", spec(), {".git/objects/0": ""})
+    cluster.run("seq 3000 | xargs touch", cwd=mount / "inbox/web/.git/objects")
+    with Inotify(mount, "inbox", "inbox/web/.git/objects") as inotify:
+        mount.control("submit web")
+        assert not (mount / "inbox/web/.git/objects/7").exists()
+        inotify.expect("inbox/web", "DELETE")
+        assert not [path for path, _ in inotify.heard() if "objects/" in path]
+    mount.stage("web", spec(), {})
+    assert mount.list("inbox/web") == ["topology.ini"]
+    wait_until(lambda: (space := os.statvfs(mount.path)).f_blocks - space.f_bfree == 3)
 
 
 def test_an_entry_expires_once_nothing_in_it_changes(cluster):

@@ -68,7 +68,7 @@ def test_tail_follows_events_across_a_rotation(cluster, web):
 @pytest.mark.parametrize("script, wanted", [
     ("ls -lR", "info.json"),
     ("find . -mmin -5 -name status", "./topologies/web/status"),
-    ("df -h .", "64M"),
+    ("df --output=fstype,size .", "fuse.topofs"),
     ("du -a", "topologies/web/spec"),
     ("tree", "heartbeat"),
     ("grep -r sleep .", "./topologies/web/spec:command = sleep 1000"),

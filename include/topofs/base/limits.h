@@ -13,8 +13,8 @@ enum {
     LIMIT_BUNDLE_FILES = 256,
     LIMIT_BUNDLE_PATH = 255,
     LIMIT_BUNDLE_LIST_BYTES = 160 * KIB,
-    LIMIT_INBOX_BYTES = 64 * MIB,
-    LIMIT_PACKAGE_FILES = 200000, /* files and links; as many folders may come with them */
+    LIMIT_INBOX_MEMORY = 64 * MIB, /* what the inbox takes while state-dir takes nothing */
+    LIMIT_PACKAGE_FILES = 200000,  /* files and links; as many folders may come with them */
     LIMIT_INLINE_PACKAGE_BYTES = LIMIT_BUNDLE_BYTES + LIMIT_BUNDLE_LIST_BYTES, /* compressed */
     LIMIT_DOWNLOADS = 64,
 
