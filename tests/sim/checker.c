@@ -14,6 +14,7 @@ struct tracked_topology {
     enum status resumes;
     msec not_before; /* for the end of its wait */
     struct assignment *assignment;
+    bool rolled; /* a rollout has replaced a worker since that assignment */
 };
 
 static struct {
@@ -102,6 +103,8 @@ static void track_event(const struct event *event)
         g_hash_table_insert(committed.topologies, g_strdup(event->topology_id), tracked);
     } else if (event_field(event, "user") || is(event, "remove") || is(event, "do-rebalance")) {
         check_transition(tracked, event);
+    } else if (is(event, "assign") && g_strcmp0(event_field(event, "cause"), "rollout") == 0) {
+        tracked->rolled = true;
     }
 }
 
@@ -184,6 +187,40 @@ static bool overlap(const GArray *ours, const GArray *theirs)
     return false;
 }
 
+/*
+ * One commit may also move workers, so this asks only of the hosts whose worker stayed. The rollout
+ * need not wait for a host that lacks a key, nor, for a worker that is down, for one that holds.
+ */
+static void check_hosts_have_files(const char *id, const struct assignment *before,
+                                   const struct assignment *after, const struct placement *stopped)
+{
+    int number = assignment_find(after, stopped->worker)->version;
+    SCOPED(topology) *topology = stored_topology(id);
+    SCOPED(spec) *spec = stored_spec(id, topology_version(topology, number)->source);
+    if (!(spec->keys & KEYS_FETCHED))
+        return;
+    EACH (const struct placement, was, before->placements) {
+        const struct placement *is = assignment_find(after, was->worker);
+        const struct node *node = node_named(was->supervisor);
+        if (was->version == number || !is || strcmp(is->supervisor, node->id) != 0 ||
+            spec->keys & ~node->keys || node->holding || files_has_fetched(node, id, number))
+            continue;
+        MUST(!files_has_failed(node, id, number),
+             "a worker is stopped although a fetch failed: %s, on %s", id, node->id);
+        violation("a worker is stopped before a host has the files: %s, on %s", id, node->id);
+    }
+}
+
+static void check_upgrades(const char *id, const struct assignment *before,
+                           const struct assignment *after)
+{
+    EACH (const struct placement, was, before->placements) {
+        const struct placement *is = assignment_find(after, was->worker);
+        if (is && is->version > was->version)
+            check_hosts_have_files(id, before, after, was);
+    }
+}
+
 static void check_assignment(const struct stored_record *record)
 {
     const char *id = strchr(record->path, '/') + 1;
@@ -191,12 +228,15 @@ static void check_assignment(const struct stored_record *record)
     MUST(!tracked == !record->data, "%s and its assignment do not come and go together", id);
     if (!tracked || !record->data)
         return;
-    g_clear_pointer(&tracked->assignment, assignment_free);
+    SCOPED(assignment) *before = tracked->assignment;
     tracked->assignment = assignment_decode(record->data, NULL);
     if (!tracked->assignment) {
         violation("the assignment of %s cannot be read back", id);
         return;
     }
+    if (before && tracked->rolled)
+        check_upgrades(id, before, tracked->assignment);
+    tracked->rolled = false;
     const GPtrArray *placements = tracked->assignment->placements;
     EACH (const struct placement, a, placements) {
         for (const struct placement *const *b = a_at + 1;

@@ -54,6 +54,31 @@ static int free_slots(const struct mount *mount)
     return (int)count;
 }
 
+/* The version that a plain rollback would restore, if hosts must fetch it, or else 0. */
+static int version_to_keep(const struct topology *topology)
+{
+    const struct version *target = NULL;
+    EACH (const struct version, version, topology->versions) {
+        if (version->rollout == ROLLOUT_DONE && version != topology_current(topology))
+            target = version;
+    }
+    SCOPED(spec) *spec = target ? stored_spec(topology->id, target->source) : NULL;
+    return spec && spec->keys & KEYS_FETCHED ? target->number : 0;
+}
+
+static void check_wanted_versions(const struct topology *topology, const struct node *node)
+{
+    int kept = 0;
+    EACH (const struct wanted_version, wanted, node->orders->versions) {
+        if (strcmp(wanted->topology_id, topology->id) != 0)
+            continue;
+        MUST(kept == 0 && wanted->copies == 0, "%s still fetches %s", node->id, topology->id);
+        kept = wanted->version;
+    }
+    MUST(kept == version_to_keep(topology), "%s keeps version %d of %s", node->id, kept,
+         topology->id);
+}
+
 /* Returns the number of its workers. */
 static guint check_topology(const char *id)
 {
@@ -67,7 +92,7 @@ static guint check_topology(const char *id)
     int wanted = parallelism_workers(&topology->parallelism);
     MUST(!status_pending_event(topology->status), "%s is still %s", id,
          status_names[topology->status]);
-    MUST(topology->rollout != ROLLOUT_RUNNING || placed == 0, "the rollout of %s never ends", id);
+    MUST(topology->rollout != ROLLOUT_RUNNING || placed == 0, "a rollout never ends: %s", id);
     MUST(assignment->stopping->len == 0, "%s still waits for a worker to stop", id);
     MUST(placed == wanted || (placed < wanted && free_slots(world.mounts->pdata[0]) == 0),
          "%s has %d of %d workers", id, placed, wanted);
@@ -76,6 +101,8 @@ static guint check_topology(const char *id)
         MUST(process && process->paused == (topology->status != STATUS_ACTIVE) &&
                  process->version == placement->version,
              "worker %d of %s does not run as it is placed", placement->worker, id);
+        if (process)
+            check_wanted_versions(topology, node_named(placement->supervisor));
     }
     EACH (const struct mount, mount, world.mounts)
         check_shown(mount, topology, assignment);

@@ -4,6 +4,7 @@
 #include "../../src/native/cleanup.h"
 
 #include "topofs/spec/bundle.h"
+#include "topofs/spec/package.h"
 
 #include <inttypes.h>
 
@@ -264,6 +265,25 @@ msec mount_step(struct mount *mount)
     return step_daemon(mount);
 }
 
+/* A package stands for the same files as the empty bundle, with modes that a bundle drops. */
+static GBytes *pack_files(const char *spec)
+{
+    g_autoptr(GPtrArray) none = bundle_new();
+    g_autoptr(GBytes) bundle = bundle_pack(none, NULL);
+    const char *archive = strstr(spec, PACKAGE) ? "an archive" : world.archive;
+    if (!archive)
+        return g_steal_pointer(&bundle);
+
+    SCOPED(command) *old = command_parse("apply a", 7, CONTROL_ROOT, NULL, ALL_VERBS, NULL);
+    command_attach_files(old, spec, bundle, NULL);
+    g_autoptr(GBytes) bytes = g_bytes_new(archive, strlen(archive));
+    g_autofree char *sha256 = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, bytes);
+    return package_encode(&(struct package){ .sha256 = sha256,
+                                             .size = (int64_t)strlen(archive),
+                                             .archive = bytes,
+                                             .format_1_digest = old->digest });
+}
+
 struct outcome *mount_send(struct mount *mount, const char *line, const char *spec)
 {
     struct outcome *outcome = g_new(struct outcome, 1);
@@ -284,8 +304,7 @@ struct outcome *mount_send(struct mount *mount, const char *line, const char *sp
     command->user = g_strdup("operator");
     command->host = g_strdup(mount->name);
     if (verb_takes_files(command->verb)) {
-        g_autoptr(GPtrArray) none = bundle_new();
-        g_autoptr(GBytes) files = bundle_pack(none, NULL);
+        g_autoptr(GBytes) files = pack_files(spec);
         command_attach_files(command, spec, files, NULL);
     }
     struct engine_message *message = engine_message_new(MESSAGE_COMMAND);

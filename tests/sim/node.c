@@ -31,11 +31,14 @@ static struct process *process_new(const struct order *order, const struct spec 
                      : g_str_has_prefix(spec->command, "hang") ? BEHAVIOUR_HANG
                                                                : BEHAVIOUR_RUN,
         .acts_at = NEVER,
+        .lacks_files = spec->keys & KEYS_FETCHED,
+        .files_are_missing = files_are_missing(spec),
+        .source = order->source,
     };
     /* The copy outlives `spec`, and the state machine reads only its numbers. */
     process->spec.text = process->spec.command = NULL;
     process->spec.directory = process->spec.env_file = NULL;
-    process->spec.components = process->spec.env = NULL;
+    process->spec.components = process->spec.env = process->spec.downloads = NULL;
 
     process->report->port = order->port;
     process->report->topology_id = g_strdup(order->topology_id);
@@ -65,8 +68,24 @@ struct node *node_add(int slots)
     };
     for (int port = FIRST_PORT; port < FIRST_PORT + slots; port++)
         g_array_append_val(node->slots, port);
+    files_init(&node->files);
     g_ptr_array_add(world.nodes, node);
     return node;
+}
+
+struct node *node_named(const char *id)
+{
+    EACH (struct node, node, world.nodes) {
+        if (strcmp(node->id, id) == 0)
+            return node;
+    }
+    return NULL;
+}
+
+void node_set_holding(struct node *node, bool holding)
+{
+    node->holding = holding;
+    node->orders_changed = true;
 }
 
 void node_crash(struct node *node, msec downtime, bool with_workers)
@@ -75,14 +94,18 @@ void node_crash(struct node *node, msec downtime, bool with_workers)
     g_clear_pointer(&node->zk, client_free);
     g_clear_pointer(&node->orders, orders_free);
     node->restart_at = downtime == NEVER ? NEVER : sim.now + downtime;
-    if (with_workers)
-        g_ptr_array_set_size(node->processes, 0);
+    g_ptr_array_set_size(node->files.requests, 0);
+    for (guint i = node->processes->len; i-- > 0;) {
+        if (with_workers || ((struct process *)node->processes->pdata[i])->lacks_files)
+            g_ptr_array_remove_index(node->processes, i);
+    }
 }
 
 void node_free(struct node *node)
 {
     node_crash(node, NEVER, true);
     g_ptr_array_unref(node->processes);
+    files_destroy(&node->files);
     g_array_unref(node->slots);
     g_array_unref(node->blocked);
     g_free(node->id);
@@ -124,6 +147,8 @@ static void perform(struct node *node, struct process *process, const struct wor
 
 static void handle_event(struct node *node, struct process *process, struct worker_event event)
 {
+    if (process->lacks_files && event.kind != ON_STOP)
+        return;
     struct moment now = { .steady = sim.now, .wall = sim.now };
     struct worker_actions actions = worker_step(&process->worker, &event, now);
     node->report_changed |= actions.report_changed;
@@ -160,6 +185,11 @@ static void run_program(struct node *node, struct process *process)
 /* Does all that is due, and returns when more will be. */
 static msec advance_process(struct node *node, struct process *process)
 {
+    if (process->lacks_files && process->worker.phase != PHASE_STOPPED) {
+        msec next = files_advance_process(node, process);
+        if (process->lacks_files)
+            return next;
+    }
     for (;;) {
         msec deadline = worker_deadline(&process->worker);
         if (sim.now >= process->acts_at)
@@ -173,7 +203,7 @@ static msec advance_process(struct node *node, struct process *process)
 
 static msec advance_processes(struct node *node)
 {
-    msec next = NEVER;
+    msec next = files_advance(node);
     for (guint i = node->processes->len; i-- > 0;) {
         struct process *process = node->processes->pdata[i];
         msec due = advance_process(node, process);
@@ -233,7 +263,7 @@ static void start_process(struct node *node, const struct order *order,
           order->generation);
     check_new_process(node, process);
     g_ptr_array_add(node->processes, process);
-    handle_event(node, process, (struct worker_event){ .kind = ON_TIMER });
+    advance_process(node, process);
 }
 
 static const struct order *order_of(const struct node *node, const struct process *process)
@@ -282,11 +312,13 @@ static void read_orders(struct node *node)
     zk_get(node->zk, path, true, &stored);
     node->orders_changed = false;
     node->report_changed = true;
-    struct orders *orders = stored.data ? orders_decode(stored.data, NULL) : NULL;
+    struct orders *orders = stored.data && !node->holding ? orders_decode(stored.data, NULL) : NULL;
     MUST(!orders || !node->orders || orders->seq >= node->orders->seq,
          "the orders of %s go back in time", node->id);
     g_clear_pointer(&node->orders, orders_free);
     node->orders = orders;
+    if (orders)
+        files_follow_orders(node);
 }
 
 static int compare_ports(const void *a, const void *b)
@@ -306,6 +338,9 @@ static GBytes *encode_report(const struct node *node)
     g_array_append_vals(report->blocked, node->blocked->data, node->blocked->len);
     report->orders_seq = node->orders ? node->orders->seq : 0;
     report->hold = !node->orders && node->processes->len > 0 ? HOLD_NO_ORDERS : HOLD_NONE;
+    if (node->holding)
+        report->hold = HOLD_OLDER_ORDERS;
+    files_report(node, report);
     EACH (const struct process, process, node->processes) {
         if (!process->mute)
             g_ptr_array_add(report->workers, worker_report_copy(process->report));

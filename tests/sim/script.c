@@ -116,6 +116,15 @@ const char *hosts_of(const char *name)
     return words;
 }
 
+const char *versions_of(const char *name)
+{
+    const GPtrArray *workers = shown(name)->workers;
+    for (guint i = 0; i < workers->len; i++)
+        words[i] = (char)('0' + ((struct model_worker *)workers->pdata[i])->version);
+    words[workers->len] = '\0';
+    return words;
+}
+
 const char *executor_counts_of(const char *name)
 {
     words[0] = '\0';

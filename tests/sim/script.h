@@ -26,6 +26,8 @@ struct process *process_of(const char *name, int worker);
 
 /* Each of these texts lasts until the next call. Each worker's supervisor: "node1 node2 node1". */
 const char *hosts_of(const char *name);
+/* Each worker's version: "2211". */
+const char *versions_of(const char *name);
 /* How many executors each worker has: "2 2 1". */
 const char *executor_counts_of(const char *name);
 /* The kinds of a topology's events, except `assign` and `health`. */

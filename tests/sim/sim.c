@@ -64,7 +64,7 @@ void violation(const char *format, ...)
 {
     FORMAT(message, format);
     trace("VIOLATION: %s", message);
-    sim.violated = true;
+    sim.violated = sim.violated ? sim.violated : format;
     if (!sim.tolerant)
         g_error("seed %u: %s\n  to replay it: make sim SEEDS=%u TRACE=1", sim.seed, message,
                 sim.seed);

@@ -12,8 +12,8 @@ struct sim {
     GRand *random;
     guint32 seed;
     bool tracing;
-    bool tolerant; /* a violation sets `violated`, and does not abort the test */
-    bool violated;
+    bool tolerant;        /* a violation sets `violated`, and does not abort the test */
+    const char *violated; /* the format of the first violation's message, or NULL */
 };
 
 extern struct sim sim;

@@ -32,23 +32,13 @@ static int fewest_serving_for(msec duration)
     return fewest;
 }
 
-static const char *versions_of_workers(void)
-{
-    static char text[64];
-    const GPtrArray *workers = shown("web")->workers;
-    for (guint i = 0; i < workers->len; i++)
-        text[i] = (char)('0' + ((struct model_worker *)workers->pdata[i])->version);
-    text[workers->len] = '\0';
-    return text;
-}
-
 static void test_rolls_within_max_unavailable(void)
 {
     start_web("workers = 5");
     expect_files_ok("apply web", "command = run 2\nworkers = 5\nmax-unavailable = 2");
-    g_assert_cmpstr(versions_of_workers(), ==, "22111");
+    g_assert_cmpstr(versions_of("web"), ==, "22111");
     g_assert_cmpint(fewest_serving_for(10 * SECOND), ==, 3);
-    g_assert_cmpstr(versions_of_workers(), ==, "22222");
+    g_assert_cmpstr(versions_of("web"), ==, "22222");
     g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_PENDING);
     world_run(10 * SECOND);
     g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_DONE);
@@ -66,17 +56,17 @@ static void test_a_bad_version_halts(const void *command)
     start_web("workers = 3");
     expect_files_ok("apply web", command);
     g_assert_cmpint(fewest_serving_for(3 * MINUTE), ==, 2);
-    g_assert_cmpstr(versions_of_workers(), ==, "211");
+    g_assert_cmpstr(versions_of("web"), ==, "211");
     g_assert_cmpint(shown("web")->rollout, ==, ROLLOUT_FAILED);
     g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_FAILED);
     g_assert_cmpint(shown("web")->workers_wanted, ==, 3);
 
     expect_ok("scale web 4");
-    g_assert_cmpstr(versions_of_workers(), ==, "2111");
+    g_assert_cmpstr(versions_of("web"), ==, "2111");
     world_run(5 * SECOND);
     expect_ok("rollback web");
     g_assert_cmpint(fewest_serving_for(MINUTE), ==, 3);
-    g_assert_cmpstr(versions_of_workers(), ==, "3333");
+    g_assert_cmpstr(versions_of("web"), ==, "3333");
     g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_DONE);
     check_convergence();
     world_stop();
@@ -92,7 +82,7 @@ static void test_a_later_run_that_hangs_halts(void)
     g_assert_cmpint(shown("web")->rollout, ==, ROLLOUT_RUNNING);
     world_run(12 * SECOND);
     g_assert_cmpint(shown("web")->rollout, ==, ROLLOUT_FAILED);
-    g_assert_cmpstr(versions_of_workers(), ==, "211");
+    g_assert_cmpstr(versions_of("web"), ==, "211");
     world_stop();
 }
 
@@ -113,7 +103,7 @@ static void test_a_failure_stalls_the_rollout(void)
     world_run(2 * SECOND);
     node_fail_process(node_at(0), process_of("web", 0));
     world_run(9 * SECOND);
-    g_assert_cmpstr(versions_of_workers(), ==, "2211");
+    g_assert_cmpstr(versions_of("web"), ==, "2211");
     world_run(MINUTE);
     g_assert_cmpint(shown("web")->deployment, ==, DEPLOYMENT_DONE);
     world_stop();
@@ -156,14 +146,14 @@ static void test_a_rollback_undoes_only_the_files_counts(void)
     world_run(MINUTE);
     expect_ok("rollback web");
     world_run(MINUTE);
-    g_assert_cmpstr(versions_of_workers(), ==, "33");
+    g_assert_cmpstr(versions_of("web"), ==, "33");
 
     expect_files_ok("apply web", "command = crash\nworkers = 3");
     expect_ok("scale web 6");
     world_run(MINUTE);
     expect_ok("rollback web");
     world_run(MINUTE);
-    g_assert_cmpstr(versions_of_workers(), ==, "555555");
+    g_assert_cmpstr(versions_of("web"), ==, "555555");
     world_stop();
 }
 
@@ -224,16 +214,16 @@ static void test_a_scaled_count_survives_apply(void)
     expect_ok("scale web 4");
     expect_files_ok("apply web", "command = run 2\nworkers = 2");
     world_run(MINUTE);
-    g_assert_cmpstr(versions_of_workers(), ==, "2222");
+    g_assert_cmpstr(versions_of("web"), ==, "2222");
     expect_files_ok("apply web", "command = run 3\nworkers = 5");
     world_run(MINUTE);
-    g_assert_cmpstr(versions_of_workers(), ==, "33333");
+    g_assert_cmpstr(versions_of("web"), ==, "33333");
 
     /* Whichever of the file and the operator set the count last wins. */
     expect_files_ok("apply web", "command = run 4\nworkers = 1");
     expect_ok("scale web 3");
     world_run(MINUTE);
-    g_assert_cmpstr(versions_of_workers(), ==, "444");
+    g_assert_cmpstr(versions_of("web"), ==, "444");
     world_stop();
 }
 
@@ -246,14 +236,14 @@ static void test_clashes_in_mid_rollout(void)
                     ROLLOUT_FAILED);
     expect_ok("rebalance web 30 -n 4");
     world_run(29 * SECOND);
-    g_assert_cmpstr(versions_of_workers(), ==, "311");
+    g_assert_cmpstr(versions_of("web"), ==, "311");
     world_run(MINUTE);
-    g_assert_cmpstr(versions_of_workers(), ==, "3333");
+    g_assert_cmpstr(versions_of("web"), ==, "3333");
 
     expect_files_ok("apply web", "command = run 4\n" SHARDS);
     expect_ok("kill web 30");
     world_run(29 * SECOND);
-    g_assert_cmpstr(versions_of_workers(), ==, "4333");
+    g_assert_cmpstr(versions_of("web"), ==, "4333");
     g_assert_cmpstr(event_kinds_of("web"), ==,
                     "submit apply apply rollout-failed rebalance do-rebalance rollout-done apply "
                     "kill rollout-failed");

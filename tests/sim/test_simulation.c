@@ -20,6 +20,14 @@ static void *any(const GPtrArray *items)
     return items->pdata[pick((int)items->len)];
 }
 
+static const char *make_files(void)
+{
+    /* Format 1 refuses these. */
+    if (!one_in(checker_format() == FORMAT_1 ? 12 : 2))
+        return "";
+    return one_in(6) ? DOWNLOAD("missing") : one_in(2) ? DOWNLOAD("server") : PACKAGE;
+}
+
 /* A name's tasks are fixed, so that most applies are accepted. */
 static char *make_spec(int name)
 {
@@ -32,9 +40,9 @@ static char *make_spec(int name)
     /* A plain process is ready as soon as it has lasted, so only one that notifies can hang. */
     const char *heartbeat = strcmp(program, "hang") == 0 ? "notify" : "process";
     return g_strdup_printf("command = %s %d\nheartbeat = %s\nworkers = %d\nmessage-timeout = %d\n"
-                           "ready-after = 0.2\nstable-after = 0.5\nmax-unavailable = %d\n%s",
+                           "ready-after = 0.2\nstable-after = 0.5\nmax-unavailable = %d\n%s%s",
                            program, pick(3), heartbeat, 1 + pick(4), pick(3), 1 + one_in(4),
-                           executors);
+                           executors, make_files());
 }
 
 static char *make_command(int name)
@@ -133,6 +141,16 @@ static void disrupt_node(struct node *node)
     }
 }
 
+/* A slow transfer may outlast launch-timeout. */
+static void disrupt_transfers(struct node *node)
+{
+    trace("the transfers of %s are disrupted", node->id);
+    if (one_in(2))
+        node->files.fetch_time = pick_time(6 * SECOND);
+    else
+        node->files.fails_until = sim.now + pick_time(5 * SECOND);
+}
+
 /* Half of the codes that ZooKeeper has a name for are from -100 down. */
 static void start_refusing(void)
 {
@@ -143,7 +161,7 @@ static void start_refusing(void)
 
 static void cause_fault(void)
 {
-    int fault = pick(11);
+    int fault = pick(13);
     if (fault < 4) {
         disrupt_mount(any(world.mounts));
     } else if (fault < 8) {
@@ -153,6 +171,8 @@ static void cause_fault(void)
         ensemble_edit(layout_election_path(checker_format()), NULL);
     } else if (fault == 9) {
         trim_journal();
+    } else if (fault < 12) {
+        disrupt_transfers(any(world.nodes));
     } else {
         start_refusing();
     }
@@ -178,13 +198,15 @@ static bool has_broken_worker(const char *id)
     SCOPED(topology) *topology = stored_topology(id);
     SCOPED(assignment) *assignment = stored_assignment(id);
     EACH (const struct version, version, topology->versions) {
-        bool in_use = version == topology_current(topology) || version->rollout == ROLLOUT_DONE;
+        bool in_use = version->rollout == ROLLOUT_DONE;
         EACH (const struct placement, placement, assignment->placements)
             in_use = in_use || placement->version == version->number;
-        g_autofree char *path = layout_version_path(FOLDER_SPECS, id, version->source);
-        const struct revision *stored = ensemble_get(path, LATEST);
-        SCOPED(spec) *spec = stored ? spec_decode(stored->data, NULL) : NULL;
+        SCOPED(spec) *spec = stored_spec(id, version->source);
         MUST(spec, "version %d of %s has lost its topology file", version->number, id);
+        /* The rollout of files that are missing must end by itself. */
+        if (spec && in_use && files_are_missing(spec))
+            return true;
+        in_use = in_use || version == topology_current(topology);
         if (spec && in_use && !g_str_has_prefix(spec->command, "run"))
             return true;
     }
@@ -222,10 +244,12 @@ static void run_until_idle(void)
 }
 
 /* Returns a number that depends on everything that happened, to compare two runs. */
-static int64_t simulate(guint32 seed, bool unfenced)
+static int64_t simulate(guint32 seed, enum planted_fault planted)
 {
     world_start(seed, SETTINGS);
-    ensemble.unfenced = sim.tolerant = unfenced;
+    world.planted = planted;
+    ensemble.unfenced = planted == PLANTED_NO_FENCE;
+    sim.tolerant = planted != PLANTED_NOTHING;
     int upgrade_step = one_in(4) ? STEPS : pick(STEPS);
     if (upgrade_step < STEPS)
         world_start_in_format_1();
@@ -233,6 +257,7 @@ static int64_t simulate(guint32 seed, bool unfenced)
         mount_add(i == 2);
         struct node *node = node_add(2 + pick(4));
         node->stop_time = pick_time(SECOND);
+        node->files.fetch_time = pick_time(SECOND);
         node->format = upgrade_step < STEPS ? FORMAT_1 : FORMAT_NEWEST;
     }
     world_set_faults(40 << pick(4));
@@ -264,7 +289,7 @@ static int64_t simulate(guint32 seed, bool unfenced)
 static void test_seeds(const void *first)
 {
     for (guint32 i = 0; i < SEEDS_PER_CASE; i++)
-        simulate(GPOINTER_TO_UINT(first) + i, false);
+        simulate(GPOINTER_TO_UINT(first) + i, PLANTED_NOTHING);
 }
 
 static void test_chosen_seeds(void)
@@ -273,16 +298,16 @@ static void test_chosen_seeds(void)
     guint32 first = (guint32)g_ascii_strtoull(g_getenv("SEEDS"), &rest, 10);
     guint32 last = *rest == '-' ? (guint32)g_ascii_strtoull(rest + 1, NULL, 10) : first;
     for (guint32 seed = first; seed <= last; seed++)
-        simulate(seed, false);
+        simulate(seed, PLANTED_NOTHING);
     printf("# seeds %u to %u hold\n", first, last);
 }
 
 static void test_a_seed_replays(void)
 {
     for (guint32 seed = 0; seed < 10; seed++) {
-        int64_t first = simulate(seed, false);
-        g_assert_cmpint(simulate(seed + 1, false), !=, first);
-        g_assert_cmpint(simulate(seed, false), ==, first);
+        int64_t first = simulate(seed, PLANTED_NOTHING);
+        g_assert_cmpint(simulate(seed + 1, PLANTED_NOTHING), !=, first);
+        g_assert_cmpint(simulate(seed, PLANTED_NOTHING), ==, first);
     }
 }
 
@@ -290,11 +315,28 @@ static void test_missing_fence_is_caught(void)
 {
     int caught = 0;
     for (guint32 seed = 0; seed < SEEDS_PER_CASE; seed++) {
-        simulate(seed, true);
-        caught += sim.violated;
+        simulate(seed, PLANTED_NO_FENCE);
+        caught += sim.violated != NULL;
     }
     g_test_message("caught in %d of %d seeds", caught, SEEDS_PER_CASE);
     g_assert_cmpint(caught, >, 0);
+}
+
+static void expect_caught(enum planted_fault planted, const char *words)
+{
+    for (guint32 seed = 0; seed < SEEDS_PER_CASE; seed++) {
+        simulate(seed, planted);
+        if (sim.violated && g_str_has_prefix(sim.violated, words))
+            return;
+    }
+    g_error("no seed found that %s", words);
+}
+
+static void test_false_fetch_results_are_caught(void)
+{
+    expect_caught(PLANTED_EARLY_RESULT, "a worker is stopped before a host has the files");
+    expect_caught(PLANTED_HIDDEN_FAILURE, "a worker is stopped although a fetch failed");
+    expect_caught(PLANTED_NO_RESULT, "a rollout never ends");
 }
 
 int main(int argc, char **argv)
@@ -308,5 +350,7 @@ int main(int argc, char **argv)
     }
     g_test_add_func("/simulation/a-seed-replays", test_a_seed_replays);
     g_test_add_func("/simulation/missing-fence-is-caught", test_missing_fence_is_caught);
+    g_test_add_func("/simulation/false-fetch-results-are-caught",
+                    test_false_fetch_results_are_caught);
     return g_test_run();
 }

@@ -110,3 +110,10 @@ struct assignment *stored_assignment(const char *id)
     GBytes *data = stored(FOLDER_ASSIGNMENTS, id);
     return data ? assignment_decode(data, NULL) : NULL;
 }
+
+struct spec *stored_spec(const char *id, int source)
+{
+    g_autofree char *path = layout_version_path(FOLDER_SPECS, id, source);
+    const struct revision *node = ensemble_get(path, LATEST);
+    return node ? spec_decode(node->data, NULL) : NULL;
+}

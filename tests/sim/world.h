@@ -59,6 +59,20 @@ enum program_behaviour {
     BEHAVIOUR_HANG, /* it never sends READY=1, which matters only with `heartbeat = notify` */
 };
 
+/*
+ * Each ends a topology file whose version hosts must fetch. They never can if the file has the word
+ * "missing".
+ */
+#define PACKAGE "# in a package\n"
+#define DOWNLOAD(name)                                                 \
+    "[download]\nserver = https://builds.example.org/" name " sha256:" \
+    "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef\n"
+
+struct transfer {
+    msec ends_at;
+    bool fails;
+};
+
 /* A worker on a node: its keeper's state, and its simulated program. */
 struct process {
     struct worker worker;
@@ -71,6 +85,22 @@ struct process {
     bool will_crash; /* in this run */
     msec acts_at;    /* when the program next notifies or exits, or NEVER */
     bool mute;       /* it is left out of the reports */
+
+    /* Until it has its files, it has no keeper. */
+    bool lacks_files;
+    bool files_are_missing;
+    int source;
+    struct transfer transfer; /* between two, it ends when the next is due */
+};
+
+struct node_files {
+    msec fetch_time;
+    msec fails_until; /* a transfer that starts before then fails */
+    GPtrArray *requests;
+    GHashTable *on_disk; /* by topology and source */
+    /* How each fetch for a rollout has truly ended, by topology and version. */
+    GHashTable *fetched;
+    GHashTable *failed;
 };
 
 struct node {
@@ -79,6 +109,7 @@ struct node {
     GArray *blocked;
     int format;          /* the newest that it says it reads */
     key_set keys;        /* those that it says it supports */
+    bool holding;        /* it follows no orders */
     bool faulty;         /* every worker crashes here */
     msec stop_time;      /* how long a program takes to exit after SIGTERM */
     int64_t given_up_at; /* the seq at which it was last declared lost */
@@ -91,8 +122,19 @@ struct node {
     int64_t reported_in; /* the session that created its report */
     msec next_beat;
     GPtrArray *processes;
+    struct node_files files;
     int starts; /* runs, of all its workers */
     int stops;  /* workers that it has been ordered to stop */
+};
+
+/* A fault that the checks must catch. */
+enum planted_fault {
+    PLANTED_NOTHING,
+    PLANTED_NO_FENCE,
+    /* In what supervisors report of a fetch. */
+    PLANTED_EARLY_RESULT,
+    PLANTED_HIDDEN_FAILURE,
+    PLANTED_NO_RESULT,
 };
 
 struct world {
@@ -102,6 +144,8 @@ struct world {
     GPtrArray *outcomes;      /* by call_id */
     int calls_per_fault;      /* 0 for none */
     struct refusals refusals; /* of the mounts' calls */
+    const char *archive;      /* if set, every command's files are a package with these bytes */
+    enum planted_fault planted;
 };
 
 extern struct world world;
@@ -117,6 +161,7 @@ void world_set_faults(int calls_per_fault);
 /* The records that ZooKeeper has now, or NULL. */
 struct topology *stored_topology(const char *id);
 struct assignment *stored_assignment(const char *id);
+struct spec *stored_spec(const char *id, int source);
 
 /* mount.c */
 struct mount *mount_add(bool observer);
@@ -136,6 +181,21 @@ msec node_step(struct node *node);
 void node_crash(struct node *node, msec downtime, bool with_workers);
 /* Makes the program exit with 1, unless it is between runs or already stopping. */
 void node_fail_process(struct node *node, struct process *process);
+void node_set_holding(struct node *node, bool holding);
+/* NULL if there is none. */
+struct node *node_named(const char *id);
+
+/* node_files.c */
+void files_init(struct node_files *files);
+void files_destroy(struct node_files *files);
+void files_follow_orders(struct node *node);
+/* Each does all that is due, and returns when more will be. The process must lack its files. */
+msec files_advance(struct node *node);
+msec files_advance_process(struct node *node, struct process *process);
+void files_report(const struct node *node, struct report *report);
+bool files_are_missing(const struct spec *spec);
+bool files_has_fetched(const struct node *node, const char *topology_id, int version);
+bool files_has_failed(const struct node *node, const char *topology_id, int version);
 
 /* checker.c: each check raises a violation. */
 void checker_start(void);
