@@ -89,7 +89,10 @@ bool text_parse_size(const char *text, int64_t limit, int64_t *size, GError **er
     g_autofree char *number = g_strndup(text, length);
     char *end = NULL;
     double amount = g_ascii_strtod(number, &end);
-    int64_t unit = size_unit(text + length + strspn(text + length, " \t"));
+    const char *rest = text + length;
+    while (*rest == ' ' || *rest == '\t' || g_str_has_prefix(rest, "\u00a0"))
+        rest = g_utf8_next_char(rest);
+    int64_t unit = size_unit(rest);
     if (end == number || *end || unit == 0 || (unit == 1 && strchr(number, '.')))
         return fail(error, FAULT_INVALID, "\"%s\" is not a size such as 64K, 512M or 1.5G", text);
     if (amount * (double)unit > (double)limit)
@@ -111,20 +114,17 @@ bool text_parse_switch(const char *text, bool *on, GError **error)
 
 struct short_text text_size(int64_t bytes)
 {
+    double amount = (double)bytes;
     int steps = 0;
-    while (size_units[steps] && bytes >> (10 * (steps + 1)) > 0)
-        steps++;
-    int64_t unit = (int64_t)1 << (10 * steps);
-    int64_t tenths = (bytes % unit * 10 + unit / 2) / unit;
+    /* What would be rounded to 1024 takes the next unit. */
+    for (; size_units[steps] && amount >= 1023.95; steps++)
+        amount /= 1024;
+    int64_t tenths = (int64_t)(amount * 10 + 0.5);
     struct short_text out;
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%" PRId64, bytes / unit + tenths / 10);
-    if (tenths % 10)
-        g_string_append_printf(text, ".%" PRId64, tenths);
-    if (steps > 0)
-        g_string_append_c(text, size_units[steps - 1]);
-    g_strlcpy(out.text, text->str, sizeof out.text);
-    g_string_free(text, true);
+    /* A precision of 0 prints nothing, for a zero as for a string. */
+    g_snprintf(out.text, sizeof out.text, "%" PRId64 "%s%.0d%.*s", tenths / 10,
+               tenths % 10 ? "." : "", (int)(tenths % 10), steps > 0,
+               size_units + MAX(steps - 1, 0));
     return out;
 }
 

@@ -4,6 +4,7 @@
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 #include "topofs/spec/command.h"
+#include "topofs/spec/package.h"
 
 static struct command *parse(enum control control, const char *line, GError **error)
 {
@@ -225,6 +226,45 @@ static void test_any_quoted_reason_arrives_whole(void)
     }
 }
 
+static struct command *apply_with(const char *spec, GBytes *files, GError **error)
+{
+    SCOPED(command) *command = command_parse("apply a", 7, CONTROL_ROOT, NULL, ALL_VERBS, NULL);
+    return command_attach_files(command, spec, files, error) ? g_steal_pointer(&command) : NULL;
+}
+
+static struct command *apply_with_object(const char *spec, char digit, char *object)
+{
+    g_autofree char *sha256 = g_strnfill(64, digit);
+    g_autoptr(GBytes) files = package_encode(&(struct package){
+        .sha256 = sha256, .size = 1, .object = object, .format_1_digest = "old" });
+    return apply_with(spec, files, NULL);
+}
+
+static void test_package_is_known_by_its_archive(void)
+{
+    SCOPED(command) *first = apply_with_object("command = a", '0', "one");
+    g_assert_true(first->is_package);
+    g_assert_cmpstr(first->object, ==, "one");
+    g_assert_cmpstr(first->format_1_digest, ==, "old");
+    SCOPED(spec) *spec = command_parse_spec(first, NULL);
+    g_assert_true(spec->keys & KEY_PACKAGE);
+
+    SCOPED(command) *again = apply_with_object("command = a", '0', "two");
+    SCOPED(command) *other_files = apply_with_object("command = a", '1', "one");
+    SCOPED(command) *other_spec = apply_with_object("command = b", '0', "one");
+    g_assert_cmpstr(first->digest, ==, again->digest);
+    g_assert_cmpstr(first->digest, !=, other_files->digest);
+    g_assert_cmpstr(first->digest, !=, other_spec->digest);
+}
+
+static void test_damaged_package(void)
+{
+    g_autoptr(GBytes) files = g_bytes_new_static("{}\n", 3);
+    g_autoptr(GError) error = NULL;
+    g_assert_null(apply_with("command = a", files, &error));
+    expect_failure("{}", error, FAULT_INVALID, "damaged");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -239,5 +279,8 @@ int main(int argc, char **argv)
     g_test_add_func("/command/describe-lists-what-is-served", test_describe_lists_what_is_served);
     g_test_add_func("/command/any-quoted-reason-arrives-whole",
                     test_any_quoted_reason_arrives_whole);
+    g_test_add_func("/command/package-is-known-by-its-archive",
+                    test_package_is_known_by_its_archive);
+    g_test_add_func("/command/damaged-package", test_damaged_package);
     return g_test_run();
 }

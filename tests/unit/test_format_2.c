@@ -9,6 +9,9 @@
 #include <jansson.h>
 #include <signal.h>
 
+#define HEX "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define DOWNLOAD(path) "{'path':'" path "','url':'https://h/a','sha256':'" HEX "'}"
+
 /* With ' in place of ". The text is no topology file, which shows that nothing parses it. */
 static const char stored_spec[] =
     "{'text':'t','config':{'command':'a ; b','workers':3,'message-timeout':1000,'directory':'/d',"
@@ -16,7 +19,7 @@ static const char stored_spec[] =
     "'pause-signal':'USR1','resume-signal':40,'stop-timeout':5000,'max-unavailable':2,"
     "'log-size':1024,'journald':true,"
     "'components':[{'name':'count','executors':2,'tasks':8}],'env':['A=b=c'],"
-    "'keys':['command','watchdog']}}";
+    "'downloads':[" DOWNLOAD("bin/x") "],'keys':['command','watchdog','[package]','[download]']}}";
 #define HEAD "{'commit':5,'seq':42,'term':2,'writer':'0123456789abcdef','format':2}"
 #define ENTRY "{'head':" HEAD ",'previous':'fedcba9876543210','reload':true"
 #define REPORT "{'clock':1,'instance':'i','host':'h'"
@@ -42,6 +45,9 @@ static void test_records_keep_their_bytes(void)
         { recode_supervisor, "{'id':'n','host':'h','format':2}" },
         { recode_report, "{'clock':1,'instance':'i','format':2,'keys':['command'],'host':'h'}" },
         { recode_leader_node, "{'host':'h','keys':['workers'],'verbs':['kill','upgrade-format']}" },
+        { recode_orders, "{'cluster':'c','seq':1,'term':1,'writer':'w','versions':[{'topology':'a-"
+                         "1-1','version':3,'source':1,'copies':2}]}" },
+        { recode_report, REPORT ",'fetches':[{'topology':'a-1-1','version':3,'failure':'404'}]}" },
         { recode_request, "{'format':2," REQUEST },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(records); i++) {
@@ -62,6 +68,8 @@ static void test_config_has_the_values(void)
     g_assert_cmpint(spec->pause_signal, ==, SIGUSR1);
     g_assert_cmpstr(spec->env->pdata[0], ==, "A=b=c");
     g_assert_cmpstr(spec_first_key(spec->keys), ==, "command");
+    g_assert_cmpuint(spec->keys & KEYS_FETCHED, ==, KEYS_FETCHED);
+    g_assert_cmpstr(((struct download *)spec->downloads->pdata[0])->path, ==, "bin/x");
 }
 
 /* A new key fails here until it has a row in config_fields, and a value in stored_spec. */
@@ -95,6 +103,14 @@ static void test_damaged_config_names_its_field(void)
         { "'A=b=c'", "'A'", "config: env" },
         { "'executors':2", "'executors':9", "config: components" },
         { "['command',", "[1,", "config: keys" },
+        { "bin/x", "../x", "downloads: item 0: path" },
+        { "bin/x", "/bin/x", "downloads: item 0: path" },
+        { "bin/x", "bin//x", "downloads: item 0: path" },
+        { "https://h/a", "file:///a", "downloads: item 0: url" },
+        { "https://h/a", "https://me@h/a", "downloads: item 0: url" },
+        { "'sha256':'0", "'sha256':'", "downloads: item 0: sha256" },
+        { "'downloads':[", "'downloads':[" DOWNLOAD("bin") ",", "items 0 and 1 clash" },
+        { ",'[download]'", "", "downloads: they do not agree" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GBytes) stored = spec_with(cases[i][0], cases[i][1]);

@@ -47,6 +47,11 @@ static void test_defaults(void)
     g_assert_cmpint(settings.command_timeout, ==, 15 * SECOND);
     g_assert_cmpint(settings.session_timeout, ==, 6 * SECOND);
     g_assert_cmpint(settings.heartbeat_interval, ==, 3 * SECOND);
+    g_assert_cmpint(settings.inbox_size, ==, (int64_t)8 << 30);
+    g_assert_cmpint(settings.store_retention, ==, DAY);
+    g_assert_cmpint(settings.fetch_timeout, ==, 30 * SECOND);
+    g_assert_cmpstr(settings.store_region, ==, "us-east-1");
+    g_assert_false(settings.store || settings.netrc_file);
     g_assert_false(settings.observer || settings.read_only || settings.allow_other);
     expect_slots(settings.slots, "7700-7715");
 }
@@ -63,6 +68,37 @@ static void test_list_of_options(void)
     g_assert_cmpint(settings.monitor_interval, ==, 250);
     g_assert_cmpstr(settings.state_dir, ==, folder);
     expect_slots(settings.slots, "7700-7701,7800");
+}
+
+static void test_stores(void)
+{
+    static const char *const cases[][2] = {
+        { "/shared//topofs/", "/shared/topofs" },
+        { "HTTPS://host:8443/a%20b", "https://host:8443/a%20b" },
+        { "http://[::1]:80/", "http://[::1]:80/" },
+        { "s3+http://host/bucket", "s3+http://host/bucket" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        AUTO_SETTINGS settings;
+        settings_init(&settings);
+        g_autofree char *option = g_strconcat("store=", cases[i][0], NULL);
+        apply_list(&settings, option);
+        g_assert_cmpstr(settings.store, ==, cases[i][1]);
+    }
+}
+
+static void test_settings_of_a_store(void)
+{
+    AUTO_SETTINGS settings;
+    settings_init(&settings);
+    apply_list(&settings, "store-region=eu-west-2,netrc-file=netrc,inbox-size=1.5g,"
+                          "store-retention=2h,fetch-timeout=500ms");
+    g_autofree char *netrc = g_canonicalize_filename("netrc", NULL);
+    g_assert_cmpstr(settings.store_region, ==, "eu-west-2");
+    g_assert_cmpstr(settings.netrc_file, ==, netrc);
+    g_assert_cmpint(settings.inbox_size, ==, 3 << 29);
+    g_assert_cmpint(settings.store_retention, ==, 2 * HOUR);
+    g_assert_cmpint(settings.fetch_timeout, ==, 500);
 }
 
 static void test_bad_options(void)
@@ -89,6 +125,19 @@ static void test_bad_options(void)
         { SCOPE_SUPERVISOR, FAULT_INVALID, "slots=65536", "not a port or a range" },
         { SCOPE_SUPERVISOR, FAULT_INVALID, "slots=1-3,2", "port 2 is listed twice" },
         { SCOPE_SUPERVISOR, FAULT_TOO_BIG, "slots=1-1000,2000", "limit of 1000 slots" },
+        { SCOPE_MOUNT, FAULT_INVALID, "store=shared", "write /FOLDER" },
+        { SCOPE_MOUNT, FAULT_INVALID, "store=s3://bucket/a", "s3+https://HOST/BUCKET" },
+        { SCOPE_MOUNT, FAULT_INVALID, "store=https:///a", "write /FOLDER" },
+        { SCOPE_MOUNT, FAULT_INVALID, "store=https://h/a?key=secret", "write /FOLDER" },
+        { SCOPE_MOUNT, FAULT_INVALID, "store=https://me:secret@h/a", "netrc-file" },
+        { SCOPE_MOUNT, FAULT_INVALID, "store=s3+https://h//", "name a bucket" },
+        { SCOPE_MOUNT, FAULT_INVALID, "store-region=eu:west", "not a region" },
+        { SCOPE_MOUNT, FAULT_INVALID, "netrc-file=", "needs a value" },
+        { SCOPE_MOUNT, FAULT_INVALID, "inbox-size=8", "the least is 1M" },
+        { SCOPE_MOUNT, FAULT_TOO_BIG, "inbox-size=2T", "limit of 1T" },
+        { SCOPE_MOUNT, FAULT_INVALID, "store-retention=0", "more than 0" },
+        { SCOPE_MOUNT, FAULT_INVALID, "fetch-timeout=1", "a setting of a supervisor" },
+        { SCOPE_SUPERVISOR, FAULT_INVALID, "fetch-timeout=0", "more than 0" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         AUTO_SETTINGS settings;
@@ -96,6 +145,7 @@ static void test_bad_options(void)
         g_autoptr(GError) error = NULL;
         g_assert_false(settings_apply(&settings, cases[i].scope, cases[i].option, &error));
         expect_failure(cases[i].option, error, cases[i].fault, cases[i].words);
+        g_assert_null(strstr(error->message, "secret"));
         g_assert_cmpuint(g_hash_table_size(settings.given), ==, 0);
     }
 }
@@ -189,6 +239,8 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/settings/defaults", test_defaults);
     g_test_add_func("/settings/list-of-options", test_list_of_options);
+    g_test_add_func("/settings/stores", test_stores);
+    g_test_add_func("/settings/settings-of-a-store", test_settings_of_a_store);
     g_test_add_func("/settings/bad-options", test_bad_options);
     g_test_add_func("/settings/each-program-takes-its-section",
                     test_each_program_takes_its_section);

@@ -56,6 +56,62 @@ static void test_counts_do_not_wrap(void)
     g_assert_cmpint(count, ==, 10);
 }
 
+static void test_sizes_are_read(void)
+{
+    static const struct {
+        const char *text;
+        int64_t bytes;
+    } cases[] = {
+        { "0", 0 },
+        { "100", 100 },
+        { "100 b", 100 },
+        { "64K", 65536 },
+        { "64kb", 65536 },
+        { "64 KiB", 65536 },
+        { ".5m", 524288 },
+        { "010K", 10240 },
+        { "1.5G", 1610612736 },
+        { "2GIB", 2147483648 },
+        { "64\u00a0K", 65536 },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        int64_t bytes = -1;
+        g_assert_true(text_parse_size(cases[i].text, (int64_t)2 << 30, &bytes, NULL));
+        g_assert_cmpint(bytes, ==, cases[i].bytes);
+    }
+}
+
+static void test_other_texts_are_no_sizes(void)
+{
+    static const char *const texts[] = { "",    "K",    ".",      "-1K", "+1K", "1e3",  "0x10",
+                                         "1.5", "1,5M", "1.2.3K", "1X",  "1KK", "1 iB", "inf" };
+    int64_t bytes = -1;
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        g_autoptr(GError) error = NULL;
+        g_assert_false(text_parse_size(texts[i], 1 << 20, &bytes, &error));
+        expect_failure(texts[i], error, FAULT_INVALID, "is not a size");
+    }
+    static const char *const large[] = { "1048577", "1.001M", "18446744073709551617", "16777216T" };
+    for (size_t i = 0; i < G_N_ELEMENTS(large); i++) {
+        g_autoptr(GError) error = NULL;
+        g_assert_false(text_parse_size(large[i], 1 << 20, &bytes, &error));
+        expect_failure(large[i], error, FAULT_TOO_BIG, "over the limit of 1M");
+    }
+    g_assert_cmpint(bytes, ==, -1);
+}
+
+static void test_sizes_are_written(void)
+{
+    g_assert_cmpstr(text_size(0).text, ==, "0");
+    g_assert_cmpstr(text_size(1023).text, ==, "1023");
+    g_assert_cmpstr(text_size(1024).text, ==, "1K");
+    g_assert_cmpstr(text_size(1536).text, ==, "1.5K");
+    g_assert_cmpstr(text_size(2047).text, ==, "2K");
+    g_assert_cmpstr(text_size((1 << 20) - 1).text, ==, "1M");
+    g_assert_cmpstr(text_size(8400000).text, ==, "8M");
+    g_assert_cmpstr(text_size(INT64_MAX).text, ==, "8388608T");
+}
+
 static void test_times_are_written(void)
 {
     g_assert_cmpstr(text_duration(0).text, ==, "0s");
@@ -135,6 +191,9 @@ int main(int argc, char **argv)
     g_test_add_func("/text/other-numbers-are-no-durations", test_other_numbers_are_no_durations);
     g_test_add_func("/text/seconds-come-back-exactly", test_seconds_come_back_exactly);
     g_test_add_func("/text/counts-do-not-wrap", test_counts_do_not_wrap);
+    g_test_add_func("/text/sizes-are-read", test_sizes_are_read);
+    g_test_add_func("/text/other-texts-are-no-sizes", test_other_texts_are_no_sizes);
+    g_test_add_func("/text/sizes-are-written", test_sizes_are_written);
     g_test_add_func("/text/times-are-written", test_times_are_written);
     g_test_add_func("/text/quoting-escapes-unsafe-text", test_quoting_escapes_unsafe_text);
     g_test_add_func("/text/any-bytes-become-safe-text", test_any_bytes_become_safe_text);
