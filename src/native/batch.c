@@ -211,9 +211,12 @@ bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
     SCOPED(change) *change = taken;
     struct state *state = batch->replica->state;
     g_autoptr(GPtrArray) writes = plan_change(state, change, files);
-    /* What fits in format 1 must fit in format 2. The leader resolves the spec in a later commit.
+    /*
+     * What fits in format 1 must fit in format 2. The leader resolves the spec in a later commit.
+     * That parses the text, which does not say that the files are a package.
      */
-    if (files && change->spec && size_of_all(writes, change->events, false) > BATCH_MOST_BYTES) {
+    if (files && change->spec && !(change->spec->keys & KEY_PACKAGE) &&
+        size_of_all(writes, change->events, false) > BATCH_MOST_BYTES) {
         change->spec->is_resolved = false;
         g_ptr_array_unref(writes);
         writes = plan_change(state, change, files);

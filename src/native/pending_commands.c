@@ -286,16 +286,19 @@ static void refuse_for_size(struct pending_commands *commands, struct pending_co
     finish(commands, pending, FAULT_NO_ROOM, explanation);
 }
 
-/* Returns the verb or the key of a command that the leader does not know, or NULL. */
-static const char *unsupported_word(const struct command *command, const struct leader_node *leader)
+/* Returns the verb or the key of a command that the leader does not know, or NULL. The caller frees
+ * it. */
+static char *unsupported_feature(const struct command *command, const struct leader_node *leader)
 {
     if (!(leader->verbs & VERB_BIT(command->verb)))
-        return verb_name(command->verb);
+        return g_strdup_printf("\"%s\"", verb_name(command->verb));
     if (!command->spec || leader->keys == spec_known_keys())
         return NULL;
     SCOPED(spec) *spec = command_parse_spec(command, NULL);
     key_set missing = spec ? spec->keys & ~leader->keys : 0;
-    return missing ? spec_first_key(missing) : NULL;
+    if (missing & KEY_PACKAGE)
+        return g_strdup("support for links, archives and large files");
+    return missing ? g_strdup_printf("\"%s\"", spec_first_key(missing)) : NULL;
 }
 
 /* An older leader would refuse these too, but could only call the word a typing mistake. */
@@ -304,13 +307,13 @@ static void refuse_unsupported(struct pending_commands *commands, const struct l
     for (const GList *link = commands->queue.head; link;) {
         struct pending_command *pending = link->data;
         link = link->next;
-        const char *word =
-            pending->stage == PENDING_QUEUED ? unsupported_word(pending->command, leader) : NULL;
-        if (!word)
+        g_autofree char *feature =
+            pending->stage == PENDING_QUEUED ? unsupported_feature(pending->command, leader) : NULL;
+        if (!feature)
             continue;
         g_autofree char *message = g_strdup_printf(
-            "the leader, on %s, is an older release that has no \"%s\": upgrade that mount first",
-            leader->host, word);
+            "the leader, on %s, is an older release that has no %s: upgrade that mount first",
+            leader->host, feature);
         finish(commands, pending, FAULT_UNSUPPORTED, message);
     }
 }

@@ -1,6 +1,8 @@
 /* Versions that hosts must fetch: packages and [download]. */
 #include "script.h"
 
+#include "topofs/base/limits.h"
+
 #define SETTINGS "monitor-interval=1,heartbeat-timeout=3,launch-timeout=4"
 #define QUICK "ready-after = 0\nstable-after = 0.1\n"
 #define WEB "workers = 4\n" QUICK
@@ -273,6 +275,21 @@ static void test_a_chmod_changes_a_format_2_version(void)
     finish();
 }
 
+/* A bundle this large has its spec stored as text alone, which cannot say that it is a package. */
+static void test_a_package_is_refused_if_its_config_does_not_fit(void)
+{
+    script_start(SETTINGS, 1, 4);
+    g_autofree char *archive = g_strnfill(LIMIT_INLINE_PACKAGE_BYTES, 'a');
+    g_autofree char *value = g_strnfill(LIMIT_SPEC_BYTES / 2, '\1');
+    g_autofree char *spec = g_strconcat("[env]\nA=", value, NULL);
+    world.archive = archive;
+    g_assert_cmpint(try_files("submit web", spec)->fault, ==, FAULT_TOO_BIG);
+    expect_files_ok("submit web", QUICK);
+    SCOPED(spec) *stored = stored_spec(shown("web")->id, 1);
+    g_assert_true(stored->keys & KEY_PACKAGE);
+    finish();
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -292,5 +309,7 @@ int main(int argc, char **argv)
     g_test_add_func("/fetch/first-version", test_a_first_version_that_cannot_be_fetched_fails);
     g_test_add_func("/package/format-1", test_format_1_files_are_the_same_in_a_package);
     g_test_add_func("/package/chmod", test_a_chmod_changes_a_format_2_version);
+    g_test_add_func("/package/config-does-not-fit",
+                    test_a_package_is_refused_if_its_config_does_not_fit);
     return g_test_run();
 }
