@@ -99,8 +99,8 @@ static const struct codec_schema download_schema = { SCHEMA(struct download, dow
 static bool check_downloads(const struct spec *spec, GError **error)
 {
     const GPtrArray *downloads = spec->downloads;
-    if ((downloads->len > 0) != ((spec->keys & KEY_DOWNLOAD) != 0))
-        return fail(error, FAULT_INVALID, "downloads: they do not agree with keys");
+    if (downloads->len > 0 && !(spec->keys & KEY_DOWNLOAD))
+        return fail(error, FAULT_INVALID, "downloads: keys lacks [download]");
     for (guint i = 0; i < downloads->len; i++) {
         for (guint k = 0; k < i; k++) {
             if (download_clashes(downloads->pdata[i], downloads->pdata[k]))

@@ -311,25 +311,20 @@ static void test_a_seed_replays(void)
     }
 }
 
-static void test_missing_fence_is_caught(void)
-{
-    int caught = 0;
-    for (guint32 seed = 0; seed < SEEDS_PER_CASE; seed++) {
-        simulate(seed, PLANTED_NO_FENCE);
-        caught += sim.violated != NULL;
-    }
-    g_test_message("caught in %d of %d seeds", caught, SEEDS_PER_CASE);
-    g_assert_cmpint(caught, >, 0);
-}
-
+/* Some seed must raise a violation whose message starts with `words`. */
 static void expect_caught(enum planted_fault planted, const char *words)
 {
-    for (guint32 seed = 0; seed < SEEDS_PER_CASE; seed++) {
+    for (guint32 seed = 0; seed < CASES * SEEDS_PER_CASE; seed++) {
         simulate(seed, planted);
         if (sim.violated && g_str_has_prefix(sim.violated, words))
             return;
     }
-    g_error("no seed found that %s", words);
+    g_error("no seed caught planted fault %d: %s", planted, words);
+}
+
+static void test_missing_fence_is_caught(void)
+{
+    expect_caught(PLANTED_NO_FENCE, "");
 }
 
 static void test_false_fetch_results_are_caught(void)

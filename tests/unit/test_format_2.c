@@ -110,7 +110,7 @@ static void test_damaged_config_names_its_field(void)
         { "https://h/a", "https://me@h/a", "downloads: item 0: url" },
         { "'sha256':'0", "'sha256':'", "downloads: item 0: sha256" },
         { "'downloads':[", "'downloads':[" DOWNLOAD("bin") ",", "items 0 and 1 clash" },
-        { ",'[download]'", "", "downloads: they do not agree" },
+        { ",'[download]'", "", "downloads: keys lacks" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GBytes) stored = spec_with(cases[i][0], cases[i][1]);
