@@ -11,13 +11,16 @@ NEED := mountd/packaging/install-packages
 CORES = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j"$$(nproc)")
 
 LIBRARIES := glib-2.0 jansson inih
+# Each costs a process memory and time to start, so only topofs-transfer links them.
+TRANSFER_LIBRARIES := libarchive libcrypto libcurl
 # For g_get_user_state_dir, and for noflush.
 OLDEST := 'glib-2.0 >= 2.72' 'fuse3 >= 3.11'
 system_headers = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes $(if $(WERROR),-Werror)
-SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -Iinclude $(call system_headers,$(LIBRARIES) fuse3)
+SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -Iinclude $(call system_headers,$(LIBRARIES) fuse3) \
+	$(call system_headers,$(TRANSFER_LIBRARIES))
 ifdef SANITIZE
 INSTRUMENT := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 else
@@ -27,6 +30,7 @@ endif
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(INSTRUMENT) -fPIE -pthread $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(INSTRUMENT) -pie -pthread -Wl,-z,relro,-z,now,--as-needed $(CFLAGS) $(LDFLAGS)
 LIBS = $(shell pkg-config --libs $(LIBRARIES) fuse3) -lzookeeper_mt -lz
+TRANSFER_LIBS = $(shell pkg-config --libs $(TRANSFER_LIBRARIES))
 
 SOURCES := src/*/*.c src/*/*/*.c mountd/*.c mountd/*/*.c
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
@@ -34,7 +38,7 @@ MAINS := $(call objects,mountd/main.c src/*/main.c)
 # One archive, from which each program and test takes what it calls.
 ARCHIVE := $(BUILD)/libtopofs.a
 ARCHIVED := $(filter-out $(MAINS),$(call objects,$(SOURCES)))
-PROGRAMS := $(BUILD)/topofs $(BUILD)/topofs-supervisor $(BUILD)/topofs-keeper
+PROGRAMS := $(addprefix $(BUILD)/,topofs topofs-supervisor topofs-keeper topofs-transfer)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 TEST_PROGRAMS := $(UNIT_TESTS)
 
@@ -51,8 +55,8 @@ TOO_OLD := is too old: build on Debian 12, Ubuntu 24.04 or later.
 zookeeper_header = $(CC) -E $(CPPFLAGS) -include zookeeper/zookeeper.h -x c /dev/null
 
 libraries:
-	@pkg-config --exists --print-errors $(LIBRARIES) fuse3 && $(zookeeper_header) >/dev/null || \
-		$(call refuse,$(MISSING))
+	@pkg-config --exists --print-errors $(LIBRARIES) $(TRANSFER_LIBRARIES) fuse3 && \
+		$(zookeeper_header) >/dev/null || $(call refuse,$(MISSING))
 	@pkg-config --exists --print-errors $(OLDEST) || $(call refuse,That library $(TOO_OLD))
 	@$(zookeeper_header) | grep zoo_set_servers_resolution_delay >/dev/null || \
 		$(call refuse,A libzookeeper before 3.7 $(TOO_OLD))
@@ -68,6 +72,8 @@ $(ARCHIVE): $(ARCHIVED)
 $(BUILD)/topofs: $(BUILD)/mountd/main.o $(ARCHIVE)
 $(BUILD)/topofs-supervisor: $(BUILD)/src/supervisor/main.o $(ARCHIVE)
 $(BUILD)/topofs-keeper: $(BUILD)/src/keeper/main.o $(ARCHIVE)
+$(BUILD)/topofs-transfer: $(BUILD)/src/transfer/main.o $(ARCHIVE)
+$(BUILD)/topofs-transfer: LIBS += $(TRANSFER_LIBS)
 $(UNIT_TESTS): %: %.o $(ARCHIVE)
 $(PROGRAMS) $(UNIT_TESTS):
 	@echo "  LD $@"

@@ -1,14 +1,18 @@
 #include "topofs/base/process.h"
 
 #include "topofs/base/files.h"
+#include "topofs/base/thread.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stddef.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -29,7 +33,7 @@ static int arrange_descriptors(const struct spawn *spawn)
 {
     int null = open("/dev/null", O_RDWR);
     int output = spawn->output >= 0 ? spawn->output : null;
-    int sources[] = { null, output, output, spawn->passed[0], spawn->passed[1] };
+    int sources[] = { null, output, output, spawn->passed[0], spawn->passed[1], spawn->passed[2] };
     int count = PROCESS_FIRST_PASSED_FD + MIN(spawn->passed_count, PROCESS_MAX_PASSED_FDS);
     /* Each source is copied out of the way first, or one could be overwritten by another. */
     int program = spawn->program_fd ? fcntl(*spawn->program_fd, F_DUPFD, count + 1) : -1;
@@ -70,6 +74,47 @@ pid_t process_spawn(const struct spawn *spawn, GError **error)
     if (child < 0)
         fail_errno(error, "cannot start %s", spawn->program);
     return child;
+}
+
+int process_spawn_pidfd(const struct spawn *spawn, GError **error)
+{
+    pid_t child = process_spawn(spawn, error);
+    if (child < 0)
+        return -1;
+    int pidfd = pidfd_open(child, 0);
+    if (pidfd >= 0)
+        return pidfd;
+    /* With SIGCHLD ignored, a quick child is gone by now. Any descriptor can stand for it. */
+    if (errno == ESRCH && (pidfd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0)
+        return pidfd;
+    fail_errno(error, "cannot start %s", spawn->program);
+    if (kill(child, SIGKILL) == 0)
+        waitpid(child, NULL, 0);
+    return -1;
+}
+
+static void *reap(void *argument)
+{
+    AUTO_CLOSE int pidfd = GPOINTER_TO_INT(argument);
+    siginfo_t info;
+    waitid(P_PIDFD, (id_t)pidfd, &info, WEXITED);
+    return NULL;
+}
+
+void process_discard(int *pidfd)
+{
+    if (*pidfd < 0)
+        return;
+    pidfd_send_signal(*pidfd, SIGKILL, NULL, 0);
+    siginfo_t info = { 0 };
+    bool lingers = waitid(P_PIDFD, (id_t)*pidfd, &info, WEXITED | WNOHANG) == 0 && info.si_pid == 0;
+    if (!lingers) {
+        files_close(pidfd);
+        return;
+    }
+    pthread_t reaper;
+    thread_start(&reaper, "reaper", reap, GINT_TO_POINTER(g_steal_fd(pidfd)));
+    pthread_detach(reaper);
 }
 
 char *process_find_program(const char *name, char **folder)

@@ -27,7 +27,7 @@ chaos:
 
 $(UNFENCED)/topofs: $(BUILD)/mountd/main.o $(BUILD)/tests/chaos/unfenced.o $(ARCHIVE)
 	@echo "  LD $@"
-	@mkdir -p $(@D) && ln -sf ../topofs-supervisor ../topofs-keeper $(@D)
+	@mkdir -p $(@D) && ln -sf ../topofs-supervisor ../topofs-keeper ../topofs-transfer $(@D)
 	@$(LINK) -Wl,--wrap=zk_commit -o $@ $^ $(LIBS)
 
 $(ENSEMBLE_JARS): tests/chaos/pom.xml

@@ -98,7 +98,8 @@ def with_package(cluster, built, script, **variables):
 
 def test_install_fills_destdir_and_uninstall_empties_it(built):
     assert files_under(built / "staged/usr/local") >= {
-        "bin/topofs", "bin/topofs-supervisor", "bin/topofs-keeper", "share/man/man5/topofs.5",
+        "bin/topofs", "bin/topofs-supervisor", "bin/topofs-keeper", "bin/topofs-transfer",
+        "share/man/man5/topofs.5",
         "share/man/man8/topofs.8", "share/man/man8/topofs-supervisor.8",
         "lib/systemd/system/topofs.service", "lib/systemd/system/topofs-supervisor.service",
         "share/doc/topofs/docs/deployment.md", "share/doc/topofs/examples/wordcount/topology.ini",
@@ -113,7 +114,8 @@ def test_a_strict_umask_hides_nothing_that_is_installed(built):
             if path.stat().st_mode & 0o006 != 0o004] == []
 
 
-@pytest.mark.parametrize("program", ["topofs", "topofs-supervisor", "topofs-keeper"])
+@pytest.mark.parametrize("program", ["topofs", "topofs-supervisor", "topofs-keeper",
+                                     "topofs-transfer"])
 def test_the_programs_are_hardened(built, program):
     elf = subprocess.check_output(
         ["readelf", "-W", "--dynamic", "--segments", "--dyn-syms", built / "prefix/bin" / program],
@@ -135,7 +137,8 @@ def test_the_package_depends_on_what_it_links_and_only_recommends_the_server(bui
         text = subprocess.check_output(["dpkg-deb", "-f", built / "topofs.deb", name], text=True)
         return [item.split()[0] for item in text.split(",")]
 
-    for needed in ("fuse3", "libfuse3-", "libzookeeper-mt", "libglib2.0-", "libjansson", "libinih"):
+    for needed in ("fuse3", "libfuse3-", "libzookeeper-mt", "libglib2.0-", "libjansson", "libinih",
+                   "libarchive", "libcurl", "libssl"):
         assert any(package.startswith(needed) for package in field("Depends")), needed
     assert not any(re.search("^zookeeper|java|jre|-dev$", name) for name in field("Depends"))
     assert field("Recommends") == ["zookeeper"]

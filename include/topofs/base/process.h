@@ -7,7 +7,7 @@
 
 enum {
     PROCESS_FIRST_PASSED_FD = 3,
-    PROCESS_MAX_PASSED_FDS = 2,
+    PROCESS_MAX_PASSED_FDS = 3,
 };
 
 struct spawn {
@@ -28,6 +28,13 @@ struct spawn {
  * program exits with 127.
  */
 pid_t process_spawn(const struct spawn *spawn, GError **error);
+/* The same, but it returns a pidfd, which stays safe to signal where SIGCHLD is ignored. */
+int process_spawn_pidfd(const struct spawn *spawn, GError **error);
+/*
+ * Kills that child, and sets `*pidfd` to -1, which it also accepts. It never blocks and leaves no
+ * zombie, even if the child is stuck in the kernel for a while.
+ */
+void process_discard(int *pidfd);
 
 /*
  * The path of another of our programs, which the caller frees. It looks beside the running one

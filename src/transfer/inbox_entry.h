@@ -1,0 +1,34 @@
+/* An inbox entry, which is a folder or an archive, as a list of files and a way to read each. */
+#pragma once
+
+#include "chunks.h"
+#include "manifest.h"
+#include "topofs/transfer/transfer.h"
+
+struct inbox_entry {
+    const struct transfer_job *job;
+    int fd;
+    bool is_archive;
+    struct manifest *manifest; /* without topology.ini */
+    GBytes *spec;
+};
+
+/*
+ * Lists the entry, and checks its paths and limits. An archive's files are unpacked into the job's
+ * `file`, from LIMIT_ARCHIVE_BYTES on, so that they can be read in any order. The caller writes
+ * below that, and then truncates the file.
+ */
+struct inbox_entry *inbox_entry_open(const struct transfer_job *job, GError **error);
+void inbox_entry_free(struct inbox_entry *entry);
+DEFINE_SCOPED(inbox_entry)
+
+/* Whether it is within a bundle's limits. */
+bool inbox_entry_is_small(const struct inbox_entry *entry);
+bool refuse_without_store(const struct transfer_job *job, GError **error);
+
+/* Opens a folder of a folder entry, in its parent's descriptor. Returns -1 on failure. */
+int inbox_entry_enter(int parent_fd, const struct manifest_entry *folder, GError **error);
+/* Gives a file's bytes to `take`. An archive needs no `parent_fd`. */
+bool inbox_entry_read(const struct inbox_entry *entry, int parent_fd,
+                      const struct manifest_entry *file, chunk_fn *take, void *context,
+                      GError **error);
