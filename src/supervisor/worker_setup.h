@@ -14,14 +14,28 @@ bool worker_setup_write_assignment(const struct state_dir *state_dir, const char
 struct worker_records {
     const struct assignment *assignment;
     const struct placement *placement;
-    GBytes *spec;
-    GBytes *files;
+    struct spec *spec;
+    GBytes *files;    /* the version's bundle, unless there is a copy */
+    const char *copy; /* the folder of a fetched version's files, or NULL */
 };
 
-/* Makes the worker's folder afresh. The returned configuration has no report yet. */
+/* Fails if this supervisor cannot run it. */
+struct spec *worker_setup_decode_spec(GBytes *bytes, GError **error);
+
+/*
+ * Makes the worker's folder afresh. The returned configuration has no report yet. It takes
+ * ownership of the spec, and moves or removes the copy, even if it fails.
+ */
 struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
                                            const struct order *order,
                                            const struct worker_records *records, GError **error);
 /* Makes only the working folder afresh, from the version's packed files. */
 bool worker_setup_unpack_files(const struct state_dir *state_dir, struct worker_config *config,
                                GBytes *packed, GError **error);
+/* The same from a copy, which it moves or else removes. */
+bool worker_setup_move_files(const struct state_dir *state_dir, struct worker_config *config,
+                             const char *copy, GError **error);
+
+/* Makes a new folder that `owner` owns, with the files of a bundle. */
+bool worker_setup_write_bundle(const char *path, const GPtrArray *bundle,
+                               const struct account *owner, GError **error);
