@@ -12,6 +12,8 @@ import pytest
 
 from harness import (BUILD, DEADLINE, Cluster, fails_with, in_background, spec, wait_equal,
                      wait_until)
+from harness.fetching import folders, parts, scratch, with_downloads
+from harness.file_server import FileServer, tar_of
 from harness.processes import send
 from harness.scheduler import pids, run_healthy
 
@@ -50,8 +52,8 @@ class Disk:
 
     def calls(self):
         """A pattern and a number for the first two calls of each kind."""
-        text = re.sub(r"(?<=log\.)\w+|(?<=snapshot\.)\w+|(?<=trash/).*|\d+", "*",
-                      self.path.with_suffix(".calls").read_text(), flags=re.M)
+        varying = r"(?<=log\.)\w+|(?<=snapshot\.)\w+|(?<=trash/|parts/).*|(?<=scratch/)[\w-]+|\d+"
+        text = re.sub(varying, "*", self.path.with_suffix(".calls").read_text(), flags=re.M)
         counts = collections.Counter(text.splitlines())
         return [(pattern, nth) for pattern, count in sorted(counts.items())
                 for nth in range(1, min(count, 2) + 1)]
@@ -133,6 +135,32 @@ def supervise(cluster, disk):
 @pytest.mark.parametrize("share", range(SHARES))
 def test_a_supervisor_and_its_keepers_catch_up(zookeeper, share):
     fill_at_each(zookeeper, supervise, share, "state/", least=30)
+
+
+def fetch(cluster, disk):
+    mount = cluster.add_mount(heartbeat_timeout=DEADLINE)
+    # Another user could not write the files in which the disk counts calls.
+    node = cluster.add_supervisor(prefix=disk.prefix, state_dir=disk.path / "state", slots=1,
+                                  run_as=os.geteuid())
+    files = {"run": RUN, "notes": "mine", "assets/css/site": "body {}"}
+    with FileServer(cluster) as server:
+        downloads = {"run": server.offer("/run", RUN.encode()),
+                     "assets/": server.offer("/assets", tar_of({"css/site": "body {}"}))}
+        mount.submit("web", with_downloads(downloads, "./run"), {"notes": "mine"})
+        wait_until(lambda: mount.errors("web") or runs(mount, 1, 1))
+        was_full = disk.make_room()
+        assert all(re.search("No space left|is full", error["output"])
+                   for error in mount.errors("web"))
+        wait_until(lambda: runs(mount, 1, 1))
+    assert {name: (folders(mount, "web")[0] / name).read_text() for name in files} == files
+    assert len(parts(node)) == 2 and not scratch(node)
+    return was_full
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("share", range(SHARES))
+def test_a_fetch_is_tried_again_and_leaves_no_half_file(zookeeper, share):
+    fill_at_each(zookeeper, fetch, share, "parts|scratch|/files", least=12)
 
 
 def mount_privately(cluster, disk):
