@@ -5,8 +5,6 @@
 #include "topofs/base/each.h"
 #include "topofs/base/files.h"
 
-#include <sys/stat.h>
-
 enum {
     UNPACKS_AT_ONCE = 2
 };
@@ -138,9 +136,7 @@ static bool start_unpack(struct preparation *preparation, GError **error)
     };
     g_ptr_array_add(preparation->unpacks, unpack);
     g_autofree char *parent = g_path_get_dirname(unpack->folder);
-    if (files_make_folder(parent, 0700, error) &&
-        worker_setup_write_bundle(unpack->folder, preparation->contents->bundle, state_dir->account,
-                                  error))
+    if (files_make_folder(parent, 0700, error) && files_make_folder(unpack->folder, 0700, error))
         unpack->run = run_unpack(preparation, unpack->folder, error);
     return unpack->run != NULL;
 }
@@ -149,10 +145,10 @@ static bool finish_unpack(struct preparation *preparation, struct copy_unpack *u
                           GError **error)
 {
     const GError *failure = transfer_run_status(unpack->run)->error;
-    /* Only root can move a read-only folder, and an archive may have given it any mode. */
+    /* The bundle comes last, since the program needs an empty folder. A download still wins. */
     if (!failure)
-        return chmod(unpack->folder, 0700) == 0 ||
-               fail_errno(error, "cannot change the mode of %s", unpack->folder);
+        return worker_setup_add_bundle(unpack->folder, preparation->contents->bundle,
+                                       preparation->context->state_dir->account, error);
     /* The disk may have damaged a part, which the next attempt will then find. */
     EACH (const struct version_part, part, preparation->contents->parts)
         part_cache_distrust(preparation->context->parts, part->sha256);

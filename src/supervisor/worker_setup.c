@@ -8,6 +8,7 @@
 #include "topofs/store/layout.h"
 #include "topofs/view/view.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -32,13 +33,14 @@ bool worker_setup_write_assignment(const struct state_dir *state_dir, const char
            files_replace(path, text->str, 0644, false, error);
 }
 
+/* Each folder has an entry before its contents, so no path that gets here leads through a link. */
 static int create_entry(int folder, const struct bundle_entry *entry)
 {
     if (entry->content)
         return openat(folder, entry->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (mkdirat(folder, entry->path, 0700) != 0)
+    if (mkdirat(folder, entry->path, 0700) != 0 && errno != EEXIST)
         return -1;
-    return openat(folder, entry->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return openat(folder, entry->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 static bool write_entry(int folder, const struct bundle_entry *entry, const struct account *owner)
@@ -47,21 +49,26 @@ static bool write_entry(int folder, const struct bundle_entry *entry, const stru
     const void *bytes = entry->content ? g_bytes_get_data(entry->content, &length) : NULL;
     mode_t mode = entry->executable || !entry->content ? 0755 : 0644;
     AUTO_CLOSE int fd = create_entry(folder, entry);
-    return fd >= 0 && files_write_all(fd, bytes, length) && fchmod(fd, mode) == 0 &&
-           account_give(owner, fd);
+    if (fd < 0)
+        return errno == EEXIST;
+    return files_write_all(fd, bytes, length) && fchmod(fd, mode) == 0 && account_give(owner, fd);
 }
 
-/* The folder is new and stays ours until the last step, so no worker can plant a link in it. */
-bool worker_setup_write_bundle(const char *path, const GPtrArray *bundle,
-                               const struct account *owner, GError **error)
+bool worker_setup_add_bundle(const char *path, const GPtrArray *bundle, const struct account *owner,
+                             GError **error)
 {
-    AUTO_CLOSE int folder =
-        mkdir(path, 0700) == 0 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
-        return fail_errno(error, "cannot make the folder %s", path);
+        return fail_errno(error, "cannot open %s", path);
     EACH (const struct bundle_entry, entry, bundle) {
-        if (!write_entry(folder, entry, owner))
-            return fail_errno(error, "cannot write %s/%s", path, entry->path);
+        if (write_entry(folder, entry, owner))
+            continue;
+        if (errno == ENOTDIR)
+            return fail(error, FAULT_INVALID,
+                        "%s is a submitted folder, but a download makes it a file or a link: "
+                        "rename one of them",
+                        entry->path);
+        return fail_errno(error, "cannot write %s/%s", path, entry->path);
     }
     return account_give(owner, folder) || fail_errno(error, "cannot give away %s", path);
 }
@@ -94,7 +101,8 @@ bool worker_setup_unpack_files(const struct state_dir *state_dir, struct worker_
     g_autofree char *draft = g_build_filename(config->folder, WORKER_FILES ".new", NULL);
     folder_remover_discard(state_dir->remover, draft);
     return files_make_folder(config->folder, 0711, error) &&
-           worker_setup_write_bundle(draft, bundle, config->account, error) &&
+           (mkdir(draft, 0700) == 0 || fail_errno(error, "cannot make the folder %s", draft)) &&
+           worker_setup_add_bundle(draft, bundle, config->account, error) &&
            worker_setup_move_files(state_dir, config, draft, error);
 }
 

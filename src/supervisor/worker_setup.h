@@ -36,6 +36,9 @@ bool worker_setup_unpack_files(const struct state_dir *state_dir, struct worker_
 bool worker_setup_move_files(const struct state_dir *state_dir, struct worker_config *config,
                              const char *copy, GError **error);
 
-/* Makes a new folder that `owner` owns, with the files of a bundle. */
-bool worker_setup_write_bundle(const char *path, const GPtrArray *bundle,
-                               const struct account *owner, GError **error);
+/*
+ * Adds a bundle's files to a folder, and then gives that to `owner`. A file that is there already
+ * stays. No worker may be able to write in the folder meanwhile, or it could plant a link.
+ */
+bool worker_setup_add_bundle(const char *path, const GPtrArray *bundle, const struct account *owner,
+                             GError **error);

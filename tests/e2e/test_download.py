@@ -34,7 +34,7 @@ def test_a_file_an_archive_and_a_redirect_join_the_submitted_files(cluster, serv
         "assets/": server.offer("/assets", tar_of({"css/site.css": "body {}"})),
     }
     run_healthy(mount, "web", with_downloads(downloads, "bin/server", workers=3),
-                {"bin/notes": "mine"})
+                {"bin/notes": "mine", "assets/css/site.css": "replaced"})
 
     assert server.gets == ["/latest", "/server-1.4", "/assets"]
     assert len(set(folders(mount, "web"))) == 3
@@ -44,6 +44,18 @@ def test_a_file_an_archive_and_a_redirect_join_the_submitted_files(cluster, serv
         owners = {path.lstat().st_uid for path in [folder, *folder.rglob("*")]}
         assert owners == {pwd.getpwnam(ORDINARY_USER).pw_uid}
     assert not transfers(node) and not scratch(node)
+
+
+def test_a_submitted_file_is_never_written_through_a_downloaded_link(cluster, server):
+    mount = cluster.add_mount()
+    cluster.add_supervisor()
+    elsewhere = cluster.make_folder("elsewhere")
+    (cluster.folder / "conf").symlink_to(elsewhere)
+    cluster.run("tar -cf links.tar conf")
+    source = server.offer("/links", (cluster.folder / "links.tar").read_bytes())
+    mount.submit("web", with_downloads({"./": source}), {"conf/notes": "mine"})
+    assert "conf is a submitted folder" in fetch_failure(mount, "web")
+    assert not os.listdir(elsewhere)
 
 
 def test_versions_and_topologies_share_a_part_until_the_last_is_gone(cluster, server):

@@ -73,8 +73,8 @@ def test_a_rollout_takes_one_get_and_the_copies_that_it_made_beforehand(cluster,
 
 
 FAULTS = {
-    "wrong digest": (lambda store: setattr(store, "alter", lambda sent: sent[::-1]), "SHA-256"),
-    "cut": (lambda store: setattr(store, "alter", lambda sent: sent[:1000]), "SHA-256"),
+    "wrong digest": (lambda store: setattr(store, "alter", lambda sent: sent[::-1]), "wrong digest"),
+    "cut": (lambda store: setattr(store, "alter", lambda sent: sent[:1000]), "wrong digest"),
     "away": (FileServer.close, "connect"),
     "stalled": (lambda store: store.held.add("/"), "stall|no progress"),
     "refusing": (lambda store: setattr(store, "refusal", 403), "403"),
