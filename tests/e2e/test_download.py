@@ -77,9 +77,9 @@ def test_versions_and_topologies_share_a_part_until_the_last_is_gone(cluster, se
 def test_a_failure_is_a_failed_launch_that_is_tried_again(cluster, server):
     mount = cluster.add_mount()
     node = cluster.add_supervisor(slots=1)
-    server.refusal = 503
+    server.refusal = 403
     mount.submit("web", with_downloads({"run": server.offer("/run", PROGRAM)}, "./run"))
-    assert re.search(r"\[download\] run: .*503", fetch_failure(mount, "web"))
+    assert re.search(r"\[download\] run: .*403", fetch_failure(mount, "web"))
     assert not parts(node)
     server.refusal = None
     mount.wait("web", "healthy")
@@ -170,7 +170,7 @@ def test_a_kept_version_is_fetched_quietly_and_never_unpacked(cluster, server):
     node.stop()
     shutil.rmtree(node.state_dir / "supervisor/parts")
 
-    server.refusal = 500
+    server.refusal = 404
     node.start()
     wait_equal(lambda: len(server.gets), 2)
     stays(lambda: len(server.gets) == 2 and not mount.errors("web"), 1.2)
