@@ -8,6 +8,7 @@
 #include "fs/operations.h"
 #include "inotify/touch_queue.h"
 #include "timeout.h"
+#include "transfer_call.h"
 #include "updater.h"
 
 #include "topofs/base/each.h"
@@ -19,6 +20,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
 enum {
@@ -32,7 +34,6 @@ struct loop {
     char *mount_identity;
     struct backend_config backend_config;
     int kernel; /* the FUSE descriptor, or -1 */
-    dev_t device;
     struct fuse_buf request;
     bool stopping;
 };
@@ -56,6 +57,7 @@ static bool run_once(struct loop *loop, msec deadline, GError **error)
         KERNEL,
         UPDATES,
         INOTIFY_HELPER,
+        TRANSFERS,
         SIGNALS
     };
     struct mount *mount = &loop->mount;
@@ -63,6 +65,7 @@ static bool run_once(struct loop *loop, msec deadline, GError **error)
         [KERNEL] = { .fd = loop->kernel, .events = POLLIN },
         [UPDATES] = { .fd = mailbox_fd(mount->updates), .events = POLLIN },
         [INOTIFY_HELPER] = { .fd = touch_queue_fd(mount->touch_queue), .events = POLLIN },
+        [TRANSFERS] = { .fd = mount->transfer_calls, .events = POLLIN },
         [SIGNALS] = { .fd = loop->config.signals, .events = POLLIN },
     };
     bool busy = updater_is_busy(mount->updater);
@@ -77,6 +80,8 @@ static bool run_once(struct loop *loop, msec deadline, GError **error)
         serve_requests(loop, busy ? REQUESTS_BETWEEN_SLICES : 1);
     if (sources[INOTIFY_HELPER].revents)
         touch_queue_receive(mount->touch_queue);
+    if (sources[TRANSFERS].revents)
+        transfer_call_receive(mount);
     loop->stopping |= sources[SIGNALS].revents && process_take_signal(loop->config.signals);
     timeout_run_due(mount->timeouts);
     touch_queue_send(mount->touch_queue);
@@ -172,7 +177,7 @@ static bool mount_filesystem(struct loop *loop, GError **error)
     if (!mount->session || fuse_session_mount(mount->session, mount->mountpoint) != 0)
         return mountpoint_fail(mount->mountpoint, error);
     loop->kernel = fuse_session_fd(mount->session);
-    mount->device = loop->device = mountpoint_device(AT_FDCWD, mount->mountpoint);
+    mount->device = mountpoint_device(AT_FDCWD, mount->mountpoint);
     /*
      * The kernel withdraws a request if its caller is killed, so a read after poll() could block.
      */
@@ -182,7 +187,7 @@ static bool mount_filesystem(struct loop *loop, GError **error)
         !mountpoint_set_flags(mount->mountpoint, loop->config.flags, error))
         return false;
     mount->root->looked_up = true;
-    touch_queue_start(mount->touch_queue, loop->device);
+    touch_queue_start(mount->touch_queue, mount->device);
 
     while (!mount->initialized && !loop->stopping) {
         if (!run_once(loop, NEVER, error))
@@ -206,7 +211,7 @@ static void unmount_filesystem(struct loop *loop)
     struct mount *mount = &loop->mount;
     while (!g_queue_is_empty(&mount->handles))
         handle_close(g_queue_peek_head(&mount->handles));
-    if (mountpoint_device(AT_FDCWD, mount->mountpoint) == loop->device || disconnect(loop))
+    if (mountpoint_device(AT_FDCWD, mount->mountpoint) == mount->device || disconnect(loop))
         fuse_session_unmount(mount->session);
     g_clear_pointer(&mount->session, fuse_session_destroy);
 }
@@ -228,10 +233,12 @@ static void build_mount(struct loop *loop, struct access *access)
     *mount = (struct mount){
         .settings = loop->config.settings,
         .mountpoint = loop->config.mountpoint,
+        .is_private = loop->config.private_cluster,
         .backend_kind = loop->config.kind,
         .updates = mailbox_new((GDestroyNotify)update_free),
         .timeouts = g_sequence_new(NULL),
         .backend_calls = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .transfer_calls = epoll_create1(EPOLL_CLOEXEC),
         .snapshot_bytes = g_hash_table_new(NULL, NULL),
         .longest_request = longest_request(),
         .access = access,
@@ -299,6 +306,7 @@ void loop_free(struct loop *loop)
     view_cluster_clear(&mount->cluster);
     access_free(mount->access);
     g_hash_table_unref(mount->backend_calls);
+    files_close(&mount->transfer_calls);
     g_hash_table_unref(mount->snapshot_bytes);
     g_assert(g_sequence_is_empty(mount->timeouts));
     g_sequence_free(mount->timeouts);

@@ -11,6 +11,7 @@
 struct mount {
     const struct settings *settings;
     const char *mountpoint;
+    bool is_private; /* the cluster is this mount's own */
     struct fuse_session *session;
     dev_t device;
     bool initialized; /* the kernel has sent FUSE_INIT */
@@ -33,6 +34,7 @@ struct mount {
     GSequence *timeouts;
     GHashTable *backend_calls; /* those that await an answer, by id */
     uint64_t last_call_id;
+    int transfer_calls; /* an epoll descriptor for those under way */
 
     struct access *access;
     struct updater *updater;

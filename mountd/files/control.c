@@ -4,7 +4,6 @@
 #include "../fs/access.h"
 #include "../fs/attributes.h"
 #include "../inotify/notify.h"
-#include "inbox.h"
 #include "lines.h"
 #include "submission.h"
 
@@ -43,7 +42,8 @@ struct control_writer {
     char *quoted_line;
     enum verb verb;
     char *name;
-    struct inbox_receipt receipt;
+    struct command *unsent;        /* while its files are being packed or uploaded */
+    struct submission *submission; /* of a submit or an apply, or NULL */
 
     /* What a failed write leaves behind for the next one. */
     int failed_errno;
@@ -94,9 +94,17 @@ static void quote_line(struct control_writer *writer, const char *line, size_t l
     writer->verb = VERB_COUNT;
 }
 
+static void drop_command(struct control_writer *writer, bool accepted)
+{
+    if (writer->submission)
+        submission_end(g_steal_pointer(&writer->submission), accepted);
+    g_clear_pointer(&writer->unsent, command_free);
+}
+
 static void finish_command(struct control_writer *writer, enum fault fault, const char *message)
 {
     struct mount *mount = writer->handle->mount;
+    drop_command(writer, fault == FAULT_NONE);
     mount->cluster.counters.commands[writer->verb][fault]++;
     notify_change(mount, node_child(mount->root, "metrics"));
     if (fault != FAULT_NONE) {
@@ -149,6 +157,41 @@ static const char *intended_id(const struct control_writer *writer, const struct
     return folder ? ((const struct model_topology *)folder->data)->id : NULL;
 }
 
+static void send_unsent(struct control_writer *writer)
+{
+    struct mount *mount = writer->handle->mount;
+    msec deadline = MIN(clock_steady() + mount->settings->command_timeout, writer->write_deadline);
+    backend_call_begin(&writer->call, deadline);
+    mount->backend_kind->command(mount->backend, writer->call.id, g_steal_pointer(&writer->unsent),
+                                 deadline);
+}
+
+static void on_files_ready(void *context, const GError *error)
+{
+    struct control_writer *writer = context;
+    if (error) {
+        fail_write(writer, fault_of(error), error->message);
+        return;
+    }
+    send_unsent(writer);
+    if (fuse_req_interrupted(writer->request))
+        backend_call_interrupt(&writer->call);
+}
+
+static bool begin_submission(struct control_writer *writer, GError **error)
+{
+    const struct submission_config config = {
+        .mount = writer->handle->mount,
+        .command = writer->unsent,
+        .warnings = writer->warnings,
+        .deadline = writer->write_deadline,
+        .on_ready = on_files_ready,
+        .context = writer,
+    };
+    writer->submission = submission_begin(&config, writer->request, error);
+    return writer->submission != NULL;
+}
+
 static bool send_command(struct control_writer *writer, const char *line, size_t length,
                          GError **error)
 {
@@ -171,20 +214,15 @@ static bool send_command(struct control_writer *writer, const char *line, size_t
     if (deadline > writer->write_deadline && writer->ran_command &&
         writer->write_deadline - clock_steady() < mount->longest_request / 2)
         return fail(error, FAULT_INTERRUPTED, "the kernel limits a write's time: write it again");
-    deadline = MIN(deadline, writer->write_deadline);
 
-    writer->receipt = (struct inbox_receipt){ 0 };
-    if (verb_takes_files(command->verb) &&
-        !submission_attach(mount, writer->request, command, &writer->receipt, writer->warnings,
-                           error))
-        return false;
     command->id = g_strdup(intended_id(writer, command));
     command->user = g_strdup(access_user_name(mount->access, handle->user));
     command->host = g_strdup(g_get_host_name());
-
-    backend_call_begin(&writer->call, deadline);
-    mount->backend_kind->command(mount->backend, writer->call.id, g_steal_pointer(&command),
-                                 deadline);
+    writer->unsent = g_steal_pointer(&command);
+    if (verb_takes_files(writer->verb) && !begin_submission(writer, error))
+        return false;
+    if (!writer->submission || writer->unsent->files)
+        send_unsent(writer);
     return true;
 }
 
@@ -230,16 +268,18 @@ static void on_answer(void *context, const struct update *done)
         return;
     }
     writer->ran_command = true;
-    inbox_consume(writer->handle->mount, &writer->receipt);
     if (done->warning)
         g_ptr_array_add(writer->warnings, g_strdup(done->warning));
     finish_command(writer, FAULT_NONE, done->message);
     run_lines(writer);
 }
 
-static void on_interrupt(G_GNUC_UNUSED fuse_req_t request, void *writer)
+static void on_interrupt(G_GNUC_UNUSED fuse_req_t request, void *context)
 {
-    backend_call_interrupt(&((struct control_writer *)writer)->call);
+    struct control_writer *writer = context;
+    backend_call_interrupt(&writer->call);
+    if (writer->submission)
+        submission_interrupt(writer->submission);
 }
 
 /* Whether this write repeats or continues the one that failed, and so must fail too. */
@@ -382,6 +422,7 @@ static void close_control(struct handle *handle)
     struct control_writer *writer = handle->data;
     /* A write is still under way only when the daemon is stopping. */
     backend_call_abandon(&writer->call);
+    drop_command(writer, false);
     if (writer->request)
         fuse_reply_err(writer->request, fault_errno(FAULT_IN_DOUBT));
     lines_clear(&writer->lines);

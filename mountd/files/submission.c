@@ -1,173 +1,274 @@
 #include "submission.h"
 
+#include "../backend_call.h"
 #include "../fs/access.h"
+#include "../transfer_call.h"
+#include "inbox_entry.h"
+#include "spool_folder.h"
+#include "upload.h"
 
 #include "topofs/base/each.h"
-#include "topofs/base/limits.h"
-#include "topofs/base/text.h"
+#include "topofs/base/files.h"
+#include "topofs/base/format.h"
 #include "topofs/spec/bundle.h"
-#include "topofs/spec/spec.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
-#define SPEC_NAME "topology.ini"
+#define UPGRADE_ADVICE \
+    "upgrade every daemon, and then write \"upgrade-format 2\" to the control at the mount's root"
+#define STORE_ADVICE "for more, give every mount and supervisor the setting \"store\""
 
-/*
- * --from accepts a path as well as a name, as `mktemp -d` prints one. The caller frees the result.
- */
-static char *entry_name(const struct command *command, GError **error)
+struct submission {
+    struct submission_config config;
+    struct inbox_receipt receipt;
+
+    /* The rest is for an entry that needs a package. */
+    bool is_working; /* on_ready has yet to run */
+    char *entry_name;
+    char *spec;
+    struct package *package;
+    int archive; /* the unlinked file that the entry is packed into, or -1 */
+    struct transfer_call packing;
+    struct upload *upload;
+    struct timeout give_up;
+    bool is_interrupted;
+};
+
+/* This may free the submission. */
+static void finish(void *context, const GError *error)
 {
-    if (!command->from)
-        return g_strdup(command->name);
-    g_autofree char *path = g_canonicalize_filename(command->from, "/");
-    g_autofree char *folder = g_path_get_dirname(path);
-    bool bare = strcmp(folder, "/") == 0 && command->from[0] != '/';
-    if (bare || g_str_has_suffix(folder, "/inbox"))
-        return g_path_get_basename(path);
-    fail(error, FAULT_NOT_FOUND, "\"%s\" is not at the top of inbox/: copy it there",
-         command->from);
+    struct submission *submission = context;
+    submission->is_working = false;
+    timeout_cancel(&submission->give_up);
+    files_close(&submission->archive);
+    if (!error) {
+        g_autoptr(GBytes) files = package_encode(submission->package);
+        command_attach_files(submission->config.command, submission->spec, files, NULL);
+    }
+    submission->config.on_ready(submission->config.context, error);
+}
+
+static void give_up(void *context)
+{
+    struct submission *submission = context;
+    g_autoptr(GError) error = NULL;
+    if (submission->is_interrupted)
+        fail(&error, FAULT_INTERRUPTED, "interrupted by a signal: nothing was done");
+    else
+        fail(&error, FAULT_UNAVAILABLE,
+             "nothing was done: the kernel limits a write's time, and the upload needs longer: "
+             "raise the time-outs in sysctl fs.fuse");
+    finish(submission, error);
+}
+
+void submission_interrupt(struct submission *submission)
+{
+    if (!submission->is_working || submission->is_interrupted)
+        return;
+    submission->is_interrupted = true;
+    timeout_set(submission->config.mount->timeouts, &submission->give_up,
+                MIN(clock_steady() + SIGNAL_GRACE, submission->config.deadline));
+}
+
+static GBytes *read_archive(int archive, GError **error)
+{
+    g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(archive, false, error);
+    return mapped
+               ? g_bytes_new(g_mapped_file_get_contents(mapped), g_mapped_file_get_length(mapped))
+               : NULL;
+}
+
+static bool take_package(struct submission *submission, const struct transfer_status *packed,
+                         GError **error)
+{
+    const struct submission_config *config = &submission->config;
+    if (!inbox_is_unchanged(config->mount, &submission->receipt))
+        return fail(error, FAULT_BUSY,
+                    "inbox/%s changed while it was being packed: let the copy end, and write the "
+                    "command again",
+                    submission->entry_name);
+    if (packed->error)
+        return fail(error, fault_of(packed->error), "%s", packed->error->message);
+    if (!submission->spec) {
+        g_autofree char *origin = g_strconcat(submission->entry_name, "/" SPEC_NAME, NULL);
+        submission->spec = inbox_entry_check_spec(origin, packed->spec, config->warnings, error);
+    }
+    if (!submission->spec)
+        return false;
+    EACH (const char, warning, packed->warnings)
+        g_ptr_array_add(config->warnings, g_strdup(warning));
+
+    struct package *package = submission->package;
+    package->sha256 = g_strdup(packed->sha256);
+    package->size = packed->size;
+    if (packed->is_inline)
+        package->archive = read_archive(submission->archive, error);
+    return !packed->is_inline || package->archive;
+}
+
+static void on_packed(void *context, const struct transfer_status *packed)
+{
+    struct submission *submission = context;
+    g_autoptr(GError) error = NULL;
+    if (!take_package(submission, packed, &error) || packed->is_inline) {
+        finish(submission, error);
+        return;
+    }
+    submission->upload = upload_begin(&(struct upload_config){
+        .mount = submission->config.mount,
+        .command = submission->config.command,
+        .spec = submission->spec,
+        .package = submission->package,
+        .archive = submission->archive,
+        .on_end = finish,
+        .context = submission,
+    });
+}
+
+/* What must fit in ZooKeeper is packed in memory, so that it needs no disk. */
+static int open_archive(const struct mount *mount, bool is_small, GError **error)
+{
+    if (!is_small && mount->settings->store)
+        return spool_folder_open_file(mount, error);
+    int archive = memfd_create("package", MFD_CLOEXEC);
+    if (archive < 0)
+        fail_errno(error, "cannot make a file to pack into");
+    return archive;
+}
+
+static bool begin_packing(struct submission *submission, const struct node *entry, bool is_small,
+                          GError **error)
+{
+    struct mount *mount = submission->config.mount;
+    submission->entry_name = g_strdup(entry->name);
+    submission->archive = open_archive(mount, is_small, error);
+    g_autofree char *label = node_path(entry);
+    g_autofree char *path = g_build_filename(mount->mountpoint, label, NULL);
+    const struct transfer_job job = {
+        .kind = TRANSFER_PACK,
+        .settings = mount->settings,
+        .stall_timeout = mount->settings->command_timeout,
+        .path = path,
+        .file = submission->archive,
+        .label = label,
+        .device = mount->device,
+        .no_store_advice = mount->settings->store ? NULL : STORE_ADVICE,
+    };
+    if (submission->archive < 0 || !transfer_call_begin(&submission->packing, &job, error))
+        return false;
+    submission->is_working = true;
+    if (submission->config.deadline != NEVER)
+        timeout_set(mount->timeouts, &submission->give_up, submission->config.deadline);
+    return true;
+}
+
+/* A private cluster upgrades itself when a command needs that. */
+static bool may_use_package(const struct mount *mount)
+{
+    return mount->cluster.format >= FORMAT_2 || mount->is_private;
+}
+
+static bool fail_in_format_1(const struct node *node, const char *kind, GError **error)
+{
+    g_autofree char *path = node_path(node);
+    return fail(error, FAULT_UNSUPPORTED, "%s is %s, which needs format 2: " UPGRADE_ADVICE, path,
+                kind);
+}
+
+/* Says why an entry that no bundle can hold is refused, or returns true if it may be packed. */
+static bool check_packable(const struct mount *mount, const struct entry_survey *survey,
+                           const GError *no_bundle, GError **error)
+{
+    if (!may_use_package(mount) && survey->symbolic_link)
+        return fail_in_format_1(survey->symbolic_link, "a symbolic link", error);
+    if (!may_use_package(mount))
+        return fail(error, fault_of(no_bundle), "%s%s", no_bundle->message,
+                    fault_of(no_bundle) == FAULT_TOO_BIG ? ": for more, " UPGRADE_ADVICE
+                                                           ", and set \"store\""
+                                                         : "");
+    g_autoptr(GError) too_large = NULL;
+    return mount->settings->store ||
+           bundle_check_limits(survey->bytes, survey->files, survey->folders, &too_large) ||
+           fail(error, FAULT_TOO_BIG, "%s: " STORE_ADVICE, too_large->message);
+}
+
+static bool take_folder_or_file(struct submission *submission, const struct node *entry,
+                                GError **error)
+{
+    const struct submission_config *config = &submission->config;
+    struct entry_survey survey;
+    submission->spec = inbox_entry_read_spec(entry, config->warnings, error);
+    if (!submission->spec || !inbox_entry_survey(entry, &survey, error))
+        return false;
+
+    /* Format 1 keeps only the run bit of a mode, and makes copies of hard links. */
+    bool wants_bundle = !survey.has_more_than_bundle || config->mount->cluster.format < FORMAT_2;
+    g_autoptr(GError) no_bundle = NULL;
+    g_autoptr(GBytes) bundle =
+        survey.symbolic_link
+            ? NULL
+            : inbox_entry_pack_bundle(entry, &survey, wants_bundle ? config->warnings : NULL,
+                                      &no_bundle);
+    if (bundle && wants_bundle) {
+        command_attach_files(config->command, submission->spec, bundle, NULL);
+        return true;
+    }
+    if (bundle)
+        submission->package->format_1_digest = command_bundle_digest(submission->spec, bundle);
+    return check_packable(config->mount, &survey, no_bundle, error) &&
+           begin_packing(submission, entry, entry_survey_is_small(&survey), error);
+}
+
+static bool take_entry(struct submission *submission, const struct node *entry, GError **error)
+{
+    if (!inbox_entry_is_archive(entry))
+        return take_folder_or_file(submission, entry, error);
+    if (!may_use_package(submission->config.mount))
+        return fail_in_format_1(entry, "an archive", error);
+    return begin_packing(submission, entry, false, error);
+}
+
+struct submission *submission_begin(const struct submission_config *config, fuse_req_t request,
+                                    GError **error)
+{
+    struct mount *mount = config->mount;
+    const struct node *entry = inbox_entry_find(mount, config->command, config->warnings, error);
+    if (!entry)
+        return NULL;
+    if (access_check(mount, request, entry, R_OK) != 0) {
+        fail(error, FAULT_DENIED, "inbox/%s is %s's: write your own, and name it with --from",
+             entry->name, access_user_name(mount->access, entry->owner));
+        return NULL;
+    }
+    struct submission *submission = g_new(struct submission, 1);
+    *submission = (struct submission){
+        .config = *config,
+        .receipt = inbox_receipt(entry),
+        .package = g_new0(struct package, 1),
+        .archive = -1,
+        .packing = { .mount = mount, .answer = on_packed, .context = submission },
+        .give_up = { .callback = give_up, .context = submission },
+    };
+    inbox_hold(mount, &submission->receipt);
+    if (take_entry(submission, entry, error))
+        return submission;
+    submission_end(submission, false);
     return NULL;
 }
 
-static bool fail_missing(const struct mount *mount, const struct command *command, const char *name,
-                         GError **error)
+void submission_end(struct submission *submission, bool accepted)
 {
-    /* Most likely the same submit has already run, and removed the entry. */
-    if (command->verb == VERB_SUBMIT && mount->cluster.link.connected &&
-        node_child(mount->topologies, command->name))
-        return fail(error, FAULT_EXISTS, "%s exists already: use \"apply\" to change it",
-                    command->name);
-    if (command->from)
-        return fail(error, FAULT_NOT_FOUND, "there is no inbox/%s: write it first", name);
-    return fail(error, FAULT_NOT_FOUND,
-                "there is no inbox/%s.ini, nor a folder inbox/%s: write one first", name, name);
-}
-
-static const struct node *find_entry(const struct mount *mount, const struct command *command,
-                                     GError **error)
-{
-    g_autofree char *name = entry_name(command, error);
-    if (!name)
-        return NULL;
-    g_autofree char *file_name = g_strconcat(name, ".ini", NULL);
-    const struct node *inbox = node_child(mount->root, "inbox");
-    const struct node *exact = node_child(inbox, name);
-    const struct node *file = node_child(inbox, file_name);
-    if (exact && file && !command->from) {
-        fail(error, FAULT_INVALID,
-             "both inbox/%s and inbox/%s exist: remove one, or choose with --from", name,
-             file_name);
-        return NULL;
-    }
-    if (!exact && !file)
-        fail_missing(mount, command, name, error);
-    return exact ? exact : file;
-}
-
-static bool check_plain(const struct node *node, GError **error)
-{
-    if (S_ISREG(node->mode) || S_ISDIR(node->mode))
-        return true;
-    g_autofree char *path = node_path(node);
-    if (!S_ISLNK(node->mode))
-        return fail(error, FAULT_INVALID, "%s is a pipe or a socket: remove it", path);
-    return fail(error, FAULT_INVALID, "%s is a symbolic link: copy the file itself (cp -rL)", path);
-}
-
-static char *read_spec(const struct node *entry, GPtrArray *warnings, GError **error)
-{
-    const struct node *file = entry->children ? node_child(entry, SPEC_NAME) : entry;
-    if (!file || file->children) {
-        fail(error, FAULT_INVALID, "inbox/%s has no file " SPEC_NAME ": write one", entry->name);
-        return NULL;
-    }
-    if (!check_plain(file, error))
-        return NULL;
-    g_autofree char *path = node_path(file);
-    if (inbox_size(file) > LIMIT_BUNDLE_BYTES) {
-        fail(error, FAULT_TOO_BIG, "%s is over the limit of 64 KiB for a topology file", path);
-        return NULL;
-    }
-    g_autoptr(GBytes) text = inbox_read(file, error);
-    if (!text)
-        return NULL;
-    size_t size = g_bytes_get_size(text);
-    const char *origin = path + strlen("inbox/");
-    SCOPED(spec) *spec =
-        spec_parse(origin, size > 0 ? g_bytes_get_data(text, NULL) : "", size, error);
-    if (!spec)
-        return NULL;
-    spec_find_warnings(origin, spec->text, warnings);
-    return g_strdup(spec->text);
-}
-
-/*
- * With CRLF, the kernel looks for an interpreter whose name ends in CR, and says only "not found".
- */
-static const char *script_mistake(GBytes *content)
-{
-    size_t size = 0;
-    const char *bytes = g_bytes_get_data(content, &size);
-    g_autofree char *start = g_strndup(size > 0 ? bytes : "", MIN(size, (size_t)KIB));
-    size_t mark = text_mark_length(start, strlen(start));
-    if (!g_str_has_prefix(start + mark, "#!"))
-        return NULL;
-    if (start[strcspn(start, "\r\n")] == '\r')
-        return "the #! line ends in CRLF, so the file cannot be run: save it with LF line ends";
-    return mark ? "a byte order mark hides the #! line: save the file without one" : NULL;
-}
-
-static void warn_of_scripts(const struct node *entry, const GPtrArray *bundle, GPtrArray *warnings)
-{
-    EACH (const struct bundle_entry, file, bundle) {
-        const char *mistake = file->content ? script_mistake(file->content) : NULL;
-        if (mistake)
-            g_ptr_array_add(warnings,
-                            g_strdup_printf("%s/%s:1: %s", entry->name, file->path, mistake));
-    }
-}
-
-/* `prefix` is the folder's path within the entry. The topology file is sent separately. */
-static bool collect(GPtrArray *bundle, const struct node *folder, const char *prefix,
-                    GError **error)
-{
-    g_autoptr(GPtrArray) children = node_children(folder);
-    EACH (const struct node, child, children) {
-        g_autofree char *path = g_strconcat(prefix, child->name, NULL);
-        if (strcmp(child->name, ".git") == 0 || strcmp(path, SPEC_NAME) == 0)
-            continue;
-        if (!check_plain(child, error))
-            return false;
-        g_autoptr(GBytes) content = child->children ? NULL : inbox_read(child, error);
-        if (!child->children && !content)
-            return false;
-        bundle_add(bundle, path, content && (child->mode & S_IXUSR), content);
-        g_autofree char *inner = g_strconcat(path, "/", NULL);
-        if (child->children && !collect(bundle, child, inner, error))
-            return false;
-    }
-    return true;
-}
-
-bool submission_attach(struct mount *mount, fuse_req_t request, struct command *command,
-                       struct inbox_receipt *receipt, GPtrArray *warnings, GError **error)
-{
-    const struct node *entry = find_entry(mount, command, error);
-    if (!entry)
-        return false;
-    if (access_check(mount, request, entry, W_OK) != 0)
-        return fail(error, FAULT_DENIED,
-                    "inbox/%s is %s's: write your own, and name it with --from", entry->name,
-                    access_user_name(mount->access, entry->owner));
-    g_autofree char *spec = read_spec(entry, warnings, error);
-    g_autoptr(GPtrArray) bundle = bundle_new();
-    if (!spec || (entry->children && !collect(bundle, entry, "", error)))
-        return false;
-    warn_of_scripts(entry, bundle, warnings);
-    g_autoptr(GBytes) files = bundle_pack(bundle, error);
-    if (!files)
-        return false;
-    command_attach_files(command, spec, files, NULL);
-    *receipt = inbox_receipt(entry);
-    return true;
+    struct mount *mount = submission->config.mount;
+    timeout_cancel(&submission->give_up);
+    transfer_call_abandon(&submission->packing);
+    g_clear_pointer(&submission->upload, upload_end);
+    inbox_release(mount, &submission->receipt);
+    if (accepted)
+        inbox_consume(mount, &submission->receipt);
+    files_close(&submission->archive);
+    package_free(submission->package);
+    g_free(submission->spec);
+    g_free(submission->entry_name);
+    g_free(submission);
 }

@@ -1,11 +1,32 @@
-/* Turns an inbox entry into the topology file and the bundle that `submit` and `apply` carry. */
+/*
+ * Turns an inbox entry into the topology file and the files that `submit` and `apply` carry. Files
+ * that a bundle can hold are attached at once. Others are packed by topofs-transfer, and uploaded
+ * if they are large, while the mount goes on.
+ */
 #pragma once
 
-#include "inbox.h"
+#include "../mount.h"
 
+/* All that this points to must outlive the submission, except that a ready command may be sent. */
+struct submission_config {
+    struct mount *mount;
+    struct command *command;
+    GPtrArray *warnings; /* gets a string, which it owns, for each likely mistake in the files */
+    msec deadline;       /* the kernel's for the write, or NEVER */
+    /* Runs once, if the files are not attached at once. With no `error`, they are attached now. */
+    void (*on_ready)(void *context, const GError *error);
+    void *context;
+};
+
+struct submission;
+
+/* Fails if the sender of `request` may not use the entry, or if the entry is plainly unfit. */
+struct submission *submission_begin(const struct submission_config *config, fuse_req_t request,
+                                    GError **error);
+/* Fails it soon, because the user got a signal. Safe in libfuse's interrupt callback. */
+void submission_interrupt(struct submission *submission);
 /*
- * Attaches the entry's topology file and files to the command, if the sender of `request` may use
- * the entry. For each likely mistake in them, it adds a string to `warnings`, which owns it.
+ * Frees it, once the command is answered or given up. If the command was accepted, this removes the
+ * inbox entry, and otherwise it has the cleanup remove whatever was uploaded.
  */
-bool submission_attach(struct mount *mount, fuse_req_t request, struct command *command,
-                       struct inbox_receipt *receipt, GPtrArray *warnings, GError **error);
+void submission_end(struct submission *submission, bool accepted);

@@ -100,13 +100,25 @@ static char *find_supervisor(GError **error)
     return path;
 }
 
+/* A backup of a private cluster includes this store, so its objects need not wait for a restore. */
+static bool add_own_store(struct settings *settings, const char *folder, GError **error)
+{
+    if (settings->store)
+        return true;
+    g_autofree char *store = g_build_filename(folder, "store", NULL);
+    g_autofree char *option = g_strconcat("store=", store, NULL);
+    settings_preset(settings, "store-retention=1m");
+    return files_make_folder(store, 0700, error) &&
+           settings_apply(settings, SCOPE_BOTH, option, error);
+}
+
 static bool adapt_settings(struct settings *settings, const char *folder, GError **error)
 {
     if (settings->secret_file)
         return fail(error, FAULT_INVALID,
                     "a private cluster makes its own secret: drop secret-file, or name a SOURCE");
     g_autofree char *secret = server_secret_file(folder, error);
-    if (!secret)
+    if (!secret || !add_own_store(settings, folder, error))
         return false;
     /* Apply these as if the user gave them, so that they override the supervisor's defaults. */
     g_autofree char *secret_option = g_strconcat("secret-file=", secret, NULL);

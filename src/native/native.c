@@ -1,6 +1,7 @@
 /* The scheduler as a back end: a thread each for the engine, the timer and the cleanup. */
 #include "cleanup.h"
 #include "engine.h"
+#include "object_cleanup.h"
 #include "timer.h"
 
 #include "topofs/base/limits.h"
@@ -114,6 +115,8 @@ static void *run_cleanup(void *context)
 {
     const struct native *native = context;
     msec interval = native->config.backend.settings->cleanup_interval;
+    SCOPED(object_cleanup) *objects =
+        object_cleanup_new(native->config.zk, native->config.backend.settings);
     for (msec next_trim = NEVER, trim_until = 0;;) {
         mailbox_wait(native->config.cleanup_requests, next_trim);
         g_autofree struct cleanup_request *run = NULL;
@@ -132,6 +135,7 @@ static void *run_cleanup(void *context)
         }
         if (run) {
             cleanup_run(native->config.zk, run, native->messages);
+            object_cleanup_run(objects, run);
         }
     }
 }

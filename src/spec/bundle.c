@@ -66,25 +66,30 @@ static bool check_paths(const GPtrArray *bundle, GError **error)
     return true;
 }
 
+bool bundle_check_limits(int64_t bytes, int files, int folders, GError **error)
+{
+    if (bytes > LIMIT_BUNDLE_BYTES)
+        return fail(error, FAULT_TOO_BIG,
+                    "the files hold %" G_GINT64_FORMAT " bytes, over the limit of %d KiB", bytes,
+                    LIMIT_BUNDLE_BYTES / KIB);
+    if (files > LIMIT_BUNDLE_FILES)
+        return fail(error, FAULT_TOO_BIG, "%d files are over the limit of %d", files,
+                    LIMIT_BUNDLE_FILES);
+    if (folders > LIMIT_BUNDLE_FILES)
+        return fail(error, FAULT_TOO_BIG, "%d folders are over the limit of %d", folders,
+                    LIMIT_BUNDLE_FILES);
+    return true;
+}
+
 static bool check_limits(const GPtrArray *bundle, GError **error)
 {
-    static const char advice[] = "put large code on the hosts, and name it with \"directory\"";
-    size_t bytes = 0;
-    guint files = 0;
+    int64_t bytes = 0;
+    int files = 0;
     EACH (const struct bundle_entry, entry, bundle) {
         files += entry->content != NULL;
-        bytes += entry->content ? g_bytes_get_size(entry->content) : 0;
+        bytes += entry->content ? (int64_t)g_bytes_get_size(entry->content) : 0;
     }
-    if (bytes > LIMIT_BUNDLE_BYTES)
-        return fail(error, FAULT_TOO_BIG, "the files hold %zu bytes, over the limit of %d KiB: %s",
-                    bytes, LIMIT_BUNDLE_BYTES / KIB, advice);
-    if (files > LIMIT_BUNDLE_FILES)
-        return fail(error, FAULT_TOO_BIG, "%u files are over the limit of %d: %s", files,
-                    LIMIT_BUNDLE_FILES, advice);
-    if (bundle->len - files > LIMIT_BUNDLE_FILES)
-        return fail(error, FAULT_TOO_BIG, "%u folders are over the limit of %d: %s",
-                    bundle->len - files, LIMIT_BUNDLE_FILES, advice);
-    return true;
+    return bundle_check_limits(bytes, files, (int)bundle->len - files, error);
 }
 
 static int compare_entries(const void *a, const void *b)

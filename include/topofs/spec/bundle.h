@@ -17,6 +17,8 @@ GPtrArray *bundle_new(void);
 /* Takes a reference to `content`. */
 void bundle_add(GPtrArray *bundle, const char *path, bool executable, GBytes *content);
 
+bool bundle_check_limits(int64_t bytes, int files, int folders, GError **error);
+
 /*
  * Both check the limits and the paths, and return NULL with `error` set if those fail. Every folder
  * must have an entry of its own. bundle_pack sorts the entries, and in bundle_unpack's result a
