@@ -13,10 +13,13 @@
 #include <fcntl.h>
 #include <malloc.h>
 
+#define TRIM_DELAY (20 * SECOND)
+
 enum {
     MOST_LEVELS = 128,
     SMALL_ENTRY_BYTES = MIB,
     NAMES_BETWEEN_TRIMS = 1000,
+    TRIM_TREE_NODES = 8192,
 };
 
 struct inbox {
@@ -192,11 +195,24 @@ static void unlink_name(struct mount *mount, struct node *node)
     entries_forget(mount->inbox->entries, node);
 }
 
-/* glibc keeps freed memory unless it is asked to return it. */
+static int compare_addresses(const void *a, const void *b)
+{
+    return (a > b) - (a < b);
+}
+
+/*
+ * Before 2.76, GLib caches the freed nodes of trees, which pin pages all over the heap. It drops
+ * those that are 15 s old, but only while more are freed. glibc in turn has to be asked.
+ */
 static void trim(void *inbox)
 {
-    ((struct inbox *)inbox)->freed_names = 0;
+    static char keys[TRIM_TREE_NODES];
+    GTree *tree = g_tree_new(compare_addresses);
+    for (size_t i = 0; i < sizeof keys; i++)
+        g_tree_insert(tree, &keys[i], NULL);
+    g_tree_unref(tree);
     malloc_trim(0);
+    ((struct inbox *)inbox)->freed_names = 0;
 }
 
 static void free_name(struct mount *mount, struct node *node)
@@ -206,7 +222,7 @@ static void free_name(struct mount *mount, struct node *node)
     g_free(node->data);
     inbox->used -= INBOX_BLOCK;
     if (++inbox->freed_names >= NAMES_BETWEEN_TRIMS)
-        timeout_set(mount->timeouts, &inbox->trim, clock_steady() + SECOND);
+        timeout_set(mount->timeouts, &inbox->trim, clock_steady() + TRIM_DELAY);
     if (--inode->references > 0)
         return;
     inbox->used -= inode->content.size;

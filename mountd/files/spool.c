@@ -2,6 +2,7 @@
 
 #include "../timeout.h"
 #include "spool_folder.h"
+#include "spool_reclaim.h"
 
 #include "topofs/base/files.h"
 #include "topofs/base/limits.h"
@@ -12,12 +13,11 @@
 #include <signal.h>
 #include <unistd.h>
 
-#define RECLAIM_SLICE ((msec)2)
+#define RECLAIM_INTERVAL ((msec)20)
 #define WARNING_INTERVAL (60 * SECOND)
 
 enum {
     SMALLEST_CHUNK = 16 * KIB,
-    LARGEST_CLASS = SPOOL_SIZE_CLASSES - 1,
 };
 
 struct spool {
@@ -25,10 +25,11 @@ struct spool {
     int file;  /* or -1 */
     off_t end; /* no chunk has begun here or later */
     size_t chunks_in_use;
-    /* Both hold positions. A released chunk has its old bytes until it is reclaimed as blank. */
-    GArray *released[SPOOL_SIZE_CLASSES];
-    GArray *blank[SPOOL_SIZE_CLASSES];
-    off_t abandoned; /* all below this position is to be reclaimed, and is not used again */
+    /* A chunk that is no longer in use passes through these three. */
+    GArray *released;                  /* of struct spool_chunk */
+    GArray *reclaiming;                /* the same, while `thread` has them */
+    GArray *blank[SPOOL_SIZE_CLASSES]; /* of positions */
+    struct spool_reclaim *thread;      /* or NULL */
     struct timeout reclaim;
     msec next_warning;
 };
@@ -57,12 +58,10 @@ static int report_failure(struct spool *spool, const char *action)
     return error == EFBIG ? ENOSPC : error;
 }
 
-static void forget_chunks(struct spool *spool)
+/* Unlike g_array_set_size, this returns the memory. */
+static void empty_array(GArray *array)
 {
-    for (unsigned size_class = 0; size_class < SPOOL_SIZE_CLASSES; size_class++) {
-        g_free(g_array_steal(spool->released[size_class], NULL));
-        g_free(g_array_steal(spool->blank[size_class], NULL));
-    }
+    g_free(g_array_steal(array, NULL));
 }
 
 static off_t pop(GArray *positions)
@@ -80,44 +79,56 @@ int spool_zero(struct spool *spool, off_t position, size_t length)
                : report_failure(spool, "free a part of");
 }
 
-/* Gives one chunk's room back to the disk. Returns false if there is none to give. */
-static bool reclaim_one(struct spool *spool)
+static void start_reclaiming(struct spool *spool)
 {
-    if (spool->abandoned > 0) {
-        size_t length = MIN((size_t)spool->abandoned, spool_chunk_size(LARGEST_CLASS));
-        spool->abandoned -= (off_t)length;
-        spool_zero(spool, spool->abandoned, length);
-        return true;
+    if (spool->chunks_in_use > 0) {
+        g_array_append_vals(spool->reclaiming, spool->released->data, spool->released->len);
+        spool->thread = spool_reclaim_chunks(spool->file, spool->reclaiming);
+    } else {
+        for (unsigned size_class = 0; size_class < SPOOL_SIZE_CLASSES; size_class++)
+            empty_array(spool->blank[size_class]);
+        spool->thread = spool_reclaim_file(g_steal_fd(&spool->file));
     }
-    for (unsigned size_class = SPOOL_SIZE_CLASSES; size_class-- > 0;) {
-        if (spool->released[size_class]->len == 0)
-            continue;
-        off_t chunk = pop(spool->released[size_class]);
-        if (spool_zero(spool, chunk, spool_chunk_size(size_class)) == 0)
-            g_array_append_val(spool->blank[size_class], chunk);
-        return true;
+    empty_array(spool->released);
+}
+
+static void finish_reclaiming(struct spool *spool, msec patience)
+{
+    if (!spool_reclaim_join(spool->thread, patience))
+        return;
+    spool->thread = NULL;
+    for (size_t i = 0; i < spool->reclaiming->len; i++) {
+        const struct spool_chunk *chunk = &g_array_index(spool->reclaiming, struct spool_chunk, i);
+        unsigned size_class = 0;
+        while (spool_chunk_size(size_class) < chunk->size)
+            size_class++;
+        if (chunk->is_blank)
+            g_array_append_val(spool->blank[size_class], chunk->position);
     }
-    return false;
+    empty_array(spool->reclaiming);
+}
+
+/* Takes the next step in giving room back to the disk. Returns false if there was none to take. */
+static bool reclaim(struct spool *spool, msec patience)
+{
+    if (!spool->thread && spool->released->len == 0)
+        return false;
+    if (!spool->thread)
+        start_reclaiming(spool);
+    finish_reclaiming(spool, patience);
+    return true;
 }
 
 static void reclaim_soon(struct spool *spool)
 {
     if (!timeout_is_set(&spool->reclaim))
-        timeout_set(spool->mount->timeouts, &spool->reclaim, clock_steady() + RECLAIM_SLICE);
+        timeout_set(spool->mount->timeouts, &spool->reclaim, clock_steady() + RECLAIM_INTERVAL);
 }
 
-/* The kernel needs a second to free gigabytes, even in close(), so this works in slices. */
-static void reclaim_slice(void *context)
+static void on_reclaim_due(void *spool)
 {
-    struct spool *spool = context;
-    for (msec end = clock_steady() + RECLAIM_SLICE; reclaim_one(spool);) {
-        if (clock_steady() >= end) {
-            reclaim_soon(spool);
-            return;
-        }
-    }
-    if (spool->chunks_in_use == 0)
-        files_close(&spool->file);
+    if (reclaim(spool, 0))
+        reclaim_soon(spool);
 }
 
 static bool open_file(struct spool *spool)
@@ -146,12 +157,9 @@ int spool_allocate(struct spool *spool, unsigned size_class, off_t *chunk)
 
 void spool_release(struct spool *spool, unsigned size_class, off_t chunk)
 {
-    g_array_append_val(spool->released[size_class], chunk);
-    /* A few long holes are punched much faster than many short ones. */
-    if (--spool->chunks_in_use == 0) {
-        forget_chunks(spool);
-        spool->abandoned = spool->end;
-    }
+    struct spool_chunk released = { chunk, .size = (uint32_t)spool_chunk_size(size_class) };
+    g_array_append_val(spool->released, released);
+    spool->chunks_in_use--;
     reclaim_soon(spool);
 }
 
@@ -184,7 +192,8 @@ static bool try_write(int file, off_t position, const char *bytes, size_t length
 int spool_write(struct spool *spool, off_t position, const char *bytes, size_t length)
 {
     while (!try_write(spool->file, position, bytes, length)) {
-        if ((errno != ENOSPC && errno != EDQUOT) || !reclaim_one(spool))
+        /* Room that a removal has freed must count, even if the disk does not have it yet. */
+        if ((errno != ENOSPC && errno != EDQUOT) || !reclaim(spool, RECLAIM_INTERVAL))
             return report_failure(spool, "write");
     }
     return 0;
@@ -198,12 +207,12 @@ struct spool *spool_new(struct mount *mount)
     *spool = (struct spool){
         .mount = mount,
         .file = -1,
-        .reclaim = { .callback = reclaim_slice, .context = spool },
+        .released = g_array_new(false, false, sizeof(struct spool_chunk)),
+        .reclaiming = g_array_new(false, false, sizeof(struct spool_chunk)),
+        .reclaim = { .callback = on_reclaim_due, .context = spool },
     };
-    for (unsigned size_class = 0; size_class < SPOOL_SIZE_CLASSES; size_class++) {
-        spool->released[size_class] = g_array_new(false, false, sizeof(off_t));
+    for (unsigned size_class = 0; size_class < SPOOL_SIZE_CLASSES; size_class++)
         spool->blank[size_class] = g_array_new(false, false, sizeof(off_t));
-    }
     return spool;
 }
 
@@ -211,10 +220,12 @@ void spool_free(struct spool *spool)
 {
     g_assert(spool->chunks_in_use == 0);
     timeout_cancel(&spool->reclaim);
+    while (spool->thread)
+        finish_reclaiming(spool, SECOND);
     files_close(&spool->file);
-    for (unsigned size_class = 0; size_class < SPOOL_SIZE_CLASSES; size_class++) {
-        g_array_unref(spool->released[size_class]);
+    for (unsigned size_class = 0; size_class < SPOOL_SIZE_CLASSES; size_class++)
         g_array_unref(spool->blank[size_class]);
-    }
+    g_array_unref(spool->released);
+    g_array_unref(spool->reclaiming);
     g_free(spool);
 }

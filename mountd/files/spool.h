@@ -14,7 +14,7 @@ enum {
     SPOOL_SIZE_CLASSES = 5
 };
 
-/* From 16 KiB to 4 MiB. The largest is small enough to be freed without holding up the loop. */
+/* From 16 KiB to 4 MiB. */
 size_t spool_chunk_size(unsigned size_class);
 
 struct spool *spool_new(struct mount *mount);
