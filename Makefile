@@ -93,7 +93,7 @@ test-programs: all $(TEST_PROGRAMS)
 
 test:
 	@$(NEED) build run deb test
-	@$(MAKE) $(CORES) test-programs
+	@$(MAKE) $(CORES) test-programs s3-server
 	@TOPOFS_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadgroup \
 		$(or $(TESTS),tests)
 

@@ -13,6 +13,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import BUILD, REPOSITORY, Cluster, ZooKeeper, checked_environment, spec  # noqa: E402
+from harness.stores import NO_S3_SERVER, find_rclone  # noqa: E402
 
 TEST_SECONDS = 120
 HUNG = pytest.StashKey[str]()
@@ -109,9 +110,10 @@ def pytest_collect_file(file_path, parent):
 
 
 def pytest_collection_modifyitems(config, items):
-    if os.geteuid() != 0:
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("root")])
-        items[:] = [item for item in items if not item.get_closest_marker("root")]
+    for marker, can_run in (("root", os.geteuid() == 0), ("s3", find_rclone())):
+        if not can_run:
+            config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -160,4 +162,6 @@ def pytest_unconfigure(config):
     failed = tests("failed", "error")
     if os.geteuid() != 0:
         reporter.write_line("The tests that need root were left out: `sudo make test` runs them.")
+    if not find_rclone():
+        reporter.write_line(f"The tests of S3 were left out. {NO_S3_SERVER}")
     reporter.write_line(f"{len(tests('passed') - failed)} passed, {len(failed)} failed")
