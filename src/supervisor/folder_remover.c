@@ -17,7 +17,8 @@ struct folder_remover {
 static void remove_tree(const char *path)
 {
     g_autoptr(GError) error = NULL;
-    if (!files_remove_tree(path, &error))
+    /* A program that has only just been killed may add one more file during the first try. */
+    if (!files_remove_tree(path, NULL) && !files_remove_tree(path, &error))
         log_warning("%s", error->message);
 }
 

@@ -9,6 +9,8 @@
 #include "topofs/keeper/process_tree.h"
 #include "topofs/store/layout.h"
 
+#include <unistd.h>
+
 #define INSPECT_INTERVAL (SECOND / 50)
 
 static gboolean on_keeper_readable(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition,
@@ -60,6 +62,7 @@ static void become_empty(struct slot *slot)
     g_clear_pointer(&slot->file_trouble, g_free);
     slot->state = SLOT_EMPTY;
     slot->stopping = false;
+    slot->lost_files = false;
     loop_timer_stop(&slot->retry);
 }
 
@@ -70,6 +73,7 @@ static void become_failed(struct slot *slot, const char *how, const char *cause)
                 slot->report->topology_id, cause);
     loop_timer_start(&slot->retry, failure_record(slot->report, clock_wall(), how, cause));
     slot->report->pid = 0;
+    slot->report->fetching = false;
     worker_report_set_trouble(slot->report, NULL);
     slot->state = SLOT_FAILED;
     slot->change = SLOT_CHANGE_STATE;
@@ -127,6 +131,7 @@ void slot_free(struct slot *slot)
     g_clear_pointer(&slot->report, worker_report_free);
     g_clear_pointer(&slot->config, worker_config_free);
     g_free(slot->file_trouble);
+    g_free(slot->progress);
     g_free(slot->order.topology_id);
     g_free(slot->folder);
     g_free(slot);
@@ -139,8 +144,30 @@ void slot_set_order(struct slot *slot, const struct order *order)
     slot->order = order ? *order : (struct order){ 0 };
     slot->order.topology_id = g_strdup(slot->order.topology_id);
     slot->order_known = true;
-    if (slot->state == SLOT_EMPTY)
+    if (slot->state == SLOT_EMPTY || slot->state == SLOT_FETCHING)
         loop_timer_stop(&slot->retry);
+}
+
+static bool is_idle(const struct slot *slot)
+{
+    return slot->state == SLOT_EMPTY || slot->state == SLOT_FAILED || slot->state == SLOT_FETCHING;
+}
+
+bool slot_runs_fetched_version(const struct slot *slot)
+{
+    return slot->config && (slot->config->spec->keys & KEYS_FETCHED);
+}
+
+/*
+ * A keeper waits only briefly for a working folder, and a large one takes longer to unpack. So the
+ * need for it must outlast the runs that the keeper tries meanwhile.
+ */
+static void check_fetched_files(struct slot *slot)
+{
+    if (!slot->keeper || !worker_matches_order(slot) || !slot_runs_fetched_version(slot))
+        slot->lost_files = false;
+    else if (slot->report->pid == 0 || slot->report->stable)
+        slot->lost_files = slot_lacks_files(slot);
 }
 
 void slot_reconcile(struct slot *slot)
@@ -153,10 +180,11 @@ void slot_reconcile(struct slot *slot)
     }
     if (slot->state == SLOT_UNKNOWN && !loop_timer_is_running(&slot->retry))
         inspect_folder(slot);
-    if (slot->stopping && slot->state == SLOT_FAILED)
+    if (slot->stopping && is_idle(slot))
         become_empty(slot);
     if (slot->stopping && slot->keeper)
         keeper_client_send(slot->keeper, KEEPER_STOP);
+    check_fetched_files(slot);
 }
 
 void slot_send_status(struct slot *slot)
@@ -241,9 +269,46 @@ void slot_set_file_trouble(struct slot *slot, const char *trouble)
     slot->change = SLOT_CHANGE_STATE;
 }
 
+bool slot_can_start_from_disk(const struct slot *slot)
+{
+    return slot->config && access(slot->config->folder, F_OK) == 0;
+}
+
+static bool has_usable_order(const struct slot *slot)
+{
+    return slot->order.topology_id &&
+           slots_contain(slot->context->state_dir->settings->slots, slot->port);
+}
+
+enum slot_need slot_need(const struct slot *slot)
+{
+    bool has_started = slot->config && worker_matches_order(slot);
+    if (has_started ? !slot_runs_fetched_version(slot) : !has_usable_order(slot))
+        return SLOT_NEEDS_NOTHING;
+    if (has_started && (!is_idle(slot) || slot_can_start_from_disk(slot)))
+        return slot->lost_files ? SLOT_NEEDS_COPY_SOON : SLOT_NEEDS_PARTS;
+    if (!is_idle(slot) || slot->order.deferred)
+        return SLOT_NEEDS_COPY_SOON;
+    bool backs_off = slot->state == SLOT_FAILED && loop_timer_is_running(&slot->retry);
+    return backs_off ? SLOT_NEEDS_COPY_LATER : SLOT_NEEDS_COPY_NOW;
+}
+
+void slot_set_progress(struct slot *slot, const char *progress)
+{
+    if (g_strcmp0(progress, slot->progress) == 0)
+        return;
+    g_free(slot->progress);
+    slot->progress = g_strdup(progress);
+    slot->change = MAX(slot->change, SLOT_CHANGE_MESSAGE);
+}
+
 struct worker_report *slot_describe(const struct slot *slot)
 {
     struct worker_report *report = worker_report_copy(slot->report);
+    if (slot->progress) {
+        g_free(report->message);
+        report->message = g_strdup(slot->progress);
+    }
     if (slot->keeper && slot->keeper->stalled)
         worker_report_set_trouble(report, "its keeper is stopped or stuck, so nothing reads its "
                                           "output or restarts it: send topofs-keeper SIGCONT");
@@ -254,9 +319,8 @@ struct worker_report *slot_describe(const struct slot *slot)
 
 bool slot_should_start(const struct slot *slot)
 {
-    bool is_free = slot->state == SLOT_EMPTY || slot->state == SLOT_FAILED;
-    return is_free && slot->order.topology_id && !slot->order.deferred &&
-           slots_contain(slot->context->state_dir->settings->slots, slot->port) &&
+    bool is_free = is_idle(slot) && (slot->state != SLOT_FETCHING || slot->has_copy);
+    return is_free && has_usable_order(slot) && !slot->order.deferred &&
            !loop_timer_is_running(&slot->retry);
 }
 
@@ -299,9 +363,10 @@ static bool spawn_keeper(struct slot *slot, GError **error)
 
 void slot_start(struct slot *slot, struct worker_config *config)
 {
-    g_assert(slot->state == SLOT_EMPTY || slot->state == SLOT_FAILED);
+    g_assert(is_idle(slot));
     g_assert(config || slot->config);
     ensure_report(slot);
+    slot->report->fetching = false;
     if (config) {
         g_clear_pointer(&slot->config, worker_config_free);
         slot->config = config;
@@ -327,6 +392,24 @@ void slot_fail(struct slot *slot, const char *cause)
 {
     ensure_report(slot);
     become_failed(slot, "launch", cause);
+}
+
+void slot_fail_fetch(struct slot *slot, const char *cause)
+{
+    ensure_report(slot);
+    become_failed(slot, "fetch", cause);
+}
+
+void slot_await_copy(struct slot *slot)
+{
+    g_assert(is_idle(slot));
+    if (slot->state == SLOT_FETCHING)
+        return;
+    ensure_report(slot);
+    slot->report->fetching = true;
+    slot->state = SLOT_FETCHING;
+    slot->change = SLOT_CHANGE_STATE;
+    loop_timer_fire_soon(slot->context->reconcile);
 }
 
 void slot_postpone(struct slot *slot)

@@ -11,6 +11,16 @@ enum slot_state {
     SLOT_CONNECTED, /* a keeper runs, and the slot is connected to it */
     SLOT_UNKNOWN,   /* there is no connection, but a keeper or its worker may be running */
     SLOT_FAILED,    /* nothing runs, and the worker starts again after its back-off */
+    SLOT_FETCHING,  /* nothing runs, and the worker starts once a copy of its files is ready */
+};
+
+/* What the slot's order needs of its version, in case that is fetched: see KEYS_FETCHED. */
+enum slot_need {
+    SLOT_NEEDS_NOTHING,    /* it has no order, or its version is known not to be fetched */
+    SLOT_NEEDS_PARTS,      /* its worker has a copy, but may need another one day */
+    SLOT_NEEDS_COPY_LATER, /* after its back-off */
+    SLOT_NEEDS_COPY_SOON,  /* once another worker has stopped, or for a folder that is gone */
+    SLOT_NEEDS_COPY_NOW,
 };
 
 /* In rising order of how soon the leader should be told. */
@@ -34,8 +44,8 @@ struct slot {
     enum slot_state state;
     enum slot_change change; /* since the slot table last cleared it */
     /*
-     * While this runs, the slot puts off its next step: to start a worker (EMPTY and FAILED), to
-     * look for a keeper (UNKNOWN), or to repair the worker's files (CONNECTED).
+     * While this runs, the slot puts off its next step: to look for a keeper (UNKNOWN), to
+     * repair the worker's files (CONNECTED), or else to start a worker.
      */
     struct loop_timer retry;
 
@@ -47,6 +57,10 @@ struct slot {
     struct worker_config *config; /* of that worker, or NULL */
     bool stopping;                /* the order no longer names that worker */
     char *file_trouble;           /* why its files are out of date, or NULL */
+
+    bool has_copy;   /* one of its order's version is ready for it, in this pass */
+    bool lost_files; /* its worker has lost a fetched working folder, and has no new one yet */
+    char *progress;  /* of a fetch, which is shown as the worker's message; or NULL */
 };
 
 /* Adopts the keeper that it finds. Freeing a slot leaves its keeper running. */
@@ -68,14 +82,23 @@ void slot_check_keeper(struct slot *slot);
 /* Whether the keeper is waiting for the working folder to be made again. */
 bool slot_lacks_files(const struct slot *slot);
 void slot_set_file_trouble(struct slot *slot, const char *trouble);
+/* Whether the ordered worker can start with the configuration and the folder of its last start. */
+bool slot_can_start_from_disk(const struct slot *slot);
+bool slot_runs_fetched_version(const struct slot *slot);
+enum slot_need slot_need(const struct slot *slot);
+void slot_set_progress(struct slot *slot, const char *progress);
 /* The worker's report, with the troubles that only the supervisor knows. The caller frees it. */
 struct worker_report *slot_describe(const struct slot *slot);
 
-/* Whether the ordered worker should start now. If so, call one of the three functions below. */
+/* Whether the ordered worker should start now. If so, call one of the functions below. */
 bool slot_should_start(const struct slot *slot);
 /* Takes ownership of `config`. NULL means the configuration of the last start. */
 void slot_start(struct slot *slot, struct worker_config *config);
 /* Counts a failed launch, which the leader will see in the report. */
 void slot_fail(struct slot *slot, const char *cause);
+/* The same, for a version that could not be fetched or unpacked. */
+void slot_fail_fetch(struct slot *slot, const char *cause);
+/* Reports the worker as fetching. It should not start until the slot `has_copy`. */
+void slot_await_copy(struct slot *slot);
 /* Tries again in a second, and counts no failure. */
 void slot_postpone(struct slot *slot);

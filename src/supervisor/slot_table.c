@@ -6,7 +6,6 @@
 #include "topofs/base/each.h"
 
 #include <poll.h>
-#include <unistd.h>
 
 /* How long all the adopted keepers together have to report. Only a frozen one takes that long. */
 #define ADOPTION_TIMEOUT SECOND
@@ -14,6 +13,7 @@
 struct slot_table {
     const struct slot_context *context;
     GPtrArray *slots; /* sorted by port; a port gets a slot with its first order */
+    struct version_table *versions;
     struct topology_cache *cache;
     GArray *blocked; /* of int: the ports that other processes use */
     bool blocked_changed;
@@ -62,10 +62,12 @@ static void wait_for_adopted_keepers(struct slot_table *table)
 struct slot_table *slot_table_new(const struct slot_context *context)
 {
     struct slot_table *table = g_new(struct slot_table, 1);
+    struct version_table *versions = version_table_new(context);
     *table = (struct slot_table){
         .context = context,
         .slots = g_ptr_array_new_with_free_func((GDestroyNotify)slot_free),
-        .cache = topology_cache_new(context->state_dir),
+        .versions = versions,
+        .cache = topology_cache_new(context->state_dir, versions),
         .blocked = g_array_new(false, false, sizeof(int)),
         .check = { check_slots, table },
     };
@@ -82,42 +84,47 @@ void slot_table_free(struct slot_table *table)
     loop_timer_stop(&table->check);
     g_ptr_array_unref(table->slots);
     topology_cache_free(table->cache);
+    version_table_free(table->versions);
     g_array_unref(table->blocked);
     g_free(table);
 }
 
-void slot_table_clear_orders(struct slot_table *table)
+static void clear_slots(struct slot_table *table)
 {
     EACH (struct slot, slot, table->slots) {
         slot_set_order(slot, NULL);
     }
+}
+
+void slot_table_clear_orders(struct slot_table *table)
+{
+    clear_slots(table);
+    version_table_set_wanted(table->versions, NULL);
     table->has_orders = false;
 }
 
 void slot_table_set_orders(struct slot_table *table, const struct orders *orders)
 {
     /* No slot acts before the next reconcile, so a worker that is ordered again runs on. */
-    slot_table_clear_orders(table);
+    clear_slots(table);
     guint at = 0;
     EACH (const struct order, order, orders->workers) {
         slot_set_order(find_or_add_slot(table, order->port, &at), order);
     }
+    version_table_set_wanted(table->versions, orders->versions);
     table->has_orders = true;
-}
-
-/* The supervisor replaces a dead keeper from what is on the disk, even without ZooKeeper. */
-static bool can_start_from_disk(const struct slot *slot)
-{
-    return slot->config && access(slot->config->folder, F_OK) == 0;
 }
 
 void slot_table_reconcile(struct slot_table *table, struct zk *zk)
 {
     EACH (struct slot, slot, table->slots) {
         slot_reconcile(slot);
-        if (slot_should_start(slot) && can_start_from_disk(slot))
+        /* The supervisor replaces a dead keeper from what is on the disk, even without ZooKeeper.
+         */
+        if (slot_should_start(slot) && slot_can_start_from_disk(slot))
             slot_start(slot, NULL);
     }
+    version_table_update(table->versions, zk, table->slots);
     if (zk)
         topology_cache_update_slots(table->cache, zk, table->slots);
 
@@ -125,11 +132,12 @@ void slot_table_reconcile(struct slot_table *table, struct zk *zk)
         /* The status goes after the files, so that a worker that resumes finds its assignment. */
         slot_send_status(slot);
         /* One pass starts only so many workers, and leaves the rest to the next. */
-        if (slot_should_start(slot) && (zk || can_start_from_disk(slot)))
+        if (slot_should_start(slot) && (zk || slot_can_start_from_disk(slot)))
             loop_timer_fire_soon(table->context->reconcile);
     }
     if (table->has_orders)
         topology_cache_remove_unused(table->cache, table->slots);
+    version_table_remove_unused(table->versions, table->has_orders && zk);
 }
 
 static bool has_processes(const struct slot *slot)
@@ -176,7 +184,7 @@ enum slot_change slot_table_take_change(struct slot_table *table)
     /* The cause may be that another process took the port. The leader should learn that now. */
     if (any_failed)
         slot_table_find_blocked_ports(table);
-    if (table->blocked_changed)
+    if (version_table_take_change(table->versions) || table->blocked_changed)
         change = SLOT_CHANGE_STATE;
     table->blocked_changed = false;
     return change;
@@ -185,6 +193,7 @@ enum slot_change slot_table_take_change(struct slot_table *table)
 void slot_table_describe(const struct slot_table *table, struct report *report)
 {
     g_array_append_vals(report->blocked, table->blocked->data, table->blocked->len);
+    version_table_describe(table->versions, report);
     EACH (const struct slot, slot, table->slots) {
         if (!slot->report)
             continue;

@@ -31,6 +31,8 @@ void slot_table_find_blocked_ports(struct slot_table *table);
 bool slot_table_has_workers(const struct slot_table *table);
 /* The most urgent change since the last call. */
 enum slot_change slot_table_take_change(struct slot_table *table);
-/* Adds the workers and the blocked ports. A worker's trouble becomes the warning, if none is set.
+/*
+ * Adds the workers, the fetch results and the blocked ports. A worker's trouble becomes the
+ * warning, if none is set.
  */
 void slot_table_describe(const struct slot_table *table, struct report *report);

@@ -7,6 +7,7 @@
 
 #define MACHINE_ID_FILE "/etc/machine-id"
 #define PRIVATE_FOLDER "supervisor"
+#define SCRATCH_FOLDER "scratch"
 #define SLOTS_FOLDER "slots"
 #define TOPOLOGIES_FOLDER "topologies"
 
@@ -36,6 +37,20 @@ char *state_dir_log_path(const struct state_dir *state_dir, const char *topology
 {
     g_autofree char *topology = state_dir_topology_folder(state_dir, topology_id);
     return g_strdup_printf("%s/%d.log", topology, worker);
+}
+
+char *state_dir_new_scratch_path(const struct state_dir *state_dir)
+{
+    g_autofree char *scratch = state_dir_private_path(state_dir, SCRATCH_FOLDER);
+    g_autofree char *name = g_uuid_string_random();
+    return g_build_filename(scratch, name, NULL);
+}
+
+void state_dir_clear_scratch(const struct state_dir *state_dir)
+{
+    g_autofree char *scratch = state_dir_private_path(state_dir, SCRATCH_FOLDER);
+    if (g_file_test(scratch, G_FILE_TEST_EXISTS))
+        folder_remover_discard(state_dir->remover, scratch);
 }
 
 GArray *state_dir_list_slots(const struct state_dir *state_dir)
@@ -140,12 +155,14 @@ bool state_dir_save_id(struct state_dir *state_dir, GError **error)
 static char *find_warning(const struct state_dir *state_dir)
 {
     const struct account *account = state_dir->account;
-    const char *secret = state_dir->settings->secret_file;
+    const char *secrets[] = { state_dir->settings->secret_file, state_dir->settings->netrc_file };
     if (account_is_ours(account))
         return NULL;
-    if (secret && account_can_read(account, secret))
-        return g_strdup_printf("workers run as %s, who can read %s: chmod 600 it", account->name,
-                               secret);
+    for (size_t i = 0; i < G_N_ELEMENTS(secrets); i++) {
+        if (secrets[i] && account_can_read(account, secrets[i]))
+            return g_strdup_printf("workers run as %s, who can read %s: chmod 600 it",
+                                   account->name, secrets[i]);
+    }
     g_autofree char *obstacle = account_obstacle(account, state_dir->settings->state_dir);
     if (obstacle)
         return g_strdup_printf("workers run as %s, who cannot pass through %s to their files: "

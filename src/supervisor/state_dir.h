@@ -38,6 +38,13 @@ char *state_dir_topology_folder(const struct state_dir *state_dir, const char *t
 char *state_dir_worker_folder(const struct state_dir *state_dir, const char *topology_id, int port);
 char *state_dir_log_path(const struct state_dir *state_dir, const char *topology_id, int worker);
 
+/*
+ * A new name in the private folder for what must not outlast this supervisor, such as half a fetch.
+ * The caller frees it, and makes its parent.
+ */
+char *state_dir_new_scratch_path(const struct state_dir *state_dir);
+void state_dir_clear_scratch(const struct state_dir *state_dir);
+
 /* The ports (an array of int) and the topology ids that have folders. */
 GArray *state_dir_list_slots(const struct state_dir *state_dir);
 GPtrArray *state_dir_list_topologies(const struct state_dir *state_dir);

@@ -11,6 +11,7 @@
 #include "topofs/base/mailbox.h"
 #include "topofs/base/process.h"
 #include "topofs/keeper/keeper.h"
+#include "topofs/transfer/transfer.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -380,6 +381,18 @@ static int open_keeper_program(GError **error)
     return fd;
 }
 
+/* Only a warning, since a topology that ships a few small files runs without it. */
+static void check_transfer_program(void)
+{
+    g_autofree char *folder = NULL;
+    g_autofree char *path = process_find_program(TRANSFER_PROGRAM, &folder);
+    if (!path)
+        log_warning(
+            "a topology with large files, links or a [download] needs the program " TRANSFER_PROGRAM
+            " in %s or on PATH: install it",
+            folder);
+}
+
 bool supervisor_run(const char *source, const struct settings *settings, GError **error)
 {
     /*
@@ -392,6 +405,7 @@ bool supervisor_run(const char *source, const struct settings *settings, GError 
     struct zk_link *link = state_dir ? zk_link_open(source, state_dir, error) : NULL;
     if (!link)
         return false;
+    check_transfer_program();
     if (state_dir->warning)
         log_warning("%s", state_dir->warning);
     if (!settings->secret_file)
@@ -407,6 +421,8 @@ bool supervisor_check(const struct settings *settings, GError **error)
 {
     AUTO_CLOSE int keeper_program = open_keeper_program(error);
     SCOPED(state_dir) *state_dir = keeper_program >= 0 ? state_dir_open(settings, error) : NULL;
+    if (state_dir)
+        check_transfer_program();
     return state_dir != NULL;
 }
 

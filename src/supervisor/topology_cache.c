@@ -1,6 +1,7 @@
 #include "topology_cache.h"
 
 #include "worker_setup.h"
+#include "zk_link.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"
@@ -13,6 +14,7 @@ enum {
 
 struct topology_cache {
     const struct state_dir *state_dir;
+    struct version_table *versions;
     GHashTable *topologies; /* by topology id */
 };
 
@@ -39,10 +41,12 @@ static struct cached_topology *find_or_add_topology(struct topology_cache *cache
     return topology;
 }
 
-struct topology_cache *topology_cache_new(const struct state_dir *state_dir)
+struct topology_cache *topology_cache_new(const struct state_dir *state_dir,
+                                          struct version_table *versions)
 {
     struct topology_cache *cache = g_new(struct topology_cache, 1);
     cache->state_dir = state_dir;
+    cache->versions = versions;
     cache->topologies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GPtrArray) ids = state_dir_list_topologies(state_dir);
     EACH (const char, id, ids) {
@@ -80,14 +84,7 @@ static GBytes *batch_result(const struct record_batch *batch, const char *folder
     g_autofree char *path = record_path(folder, order);
     g_assert(g_hash_table_contains(batch->indexes, path));
     guint index = GPOINTER_TO_UINT(g_hash_table_lookup(batch->indexes, path));
-    const struct zk_node *node = &g_array_index(batch->nodes, struct zk_node, index);
-    if (node->data)
-        return node->data;
-    enum fault fault = node->result == ZK_NO_NODE  ? FAULT_NOT_FOUND
-                       : node->result == ZK_DENIED ? FAULT_DENIED
-                                                   : FAULT_UNAVAILABLE;
-    fail(error, fault, "cannot read %s in ZooKeeper: %s", path, zk_result_text(node->result));
-    return NULL;
+    return zk_link_record_data(&g_array_index(batch->nodes, struct zk_node, index), path, error);
 }
 
 static bool assignment_is_stale(struct topology_cache *cache, const struct order *order)
@@ -112,11 +109,15 @@ static struct assignment *load_assignment(struct topology_cache *cache,
     return g_steal_pointer(&assignment);
 }
 
-/* FAULT_CANCELED means that the assignment is ahead of the order, and new orders will follow. */
+/*
+ * NULL with no error means that the worker needs a copy of its files, and the slot has none.
+ * FAULT_CANCELED means that the assignment is ahead of the order, and new orders will follow.
+ */
 static struct worker_config *prepare_worker(struct topology_cache *cache,
-                                            const struct record_batch *batch,
-                                            const struct order *order, GError **error)
+                                            const struct record_batch *batch, struct slot *slot,
+                                            GError **error)
 {
+    const struct order *order = &slot->order;
     SCOPED(assignment) *assignment = load_assignment(cache, batch, order, error);
     if (!assignment)
         return NULL;
@@ -128,18 +129,30 @@ static struct worker_config *prepare_worker(struct topology_cache *cache,
         fail(error, FAULT_CANCELED, "it has been placed again");
         return NULL;
     }
-    records.spec = batch_result(batch, FOLDER_SPECS, order, error);
-    records.files = records.spec ? batch_result(batch, FOLDER_FILES, order, error) : NULL;
-    return records.files ? worker_setup_prepare(cache->state_dir, order, &records, error) : NULL;
+    GBytes *stored = batch_result(batch, FOLDER_SPECS, order, error);
+    SCOPED(spec) *spec = stored ? worker_setup_decode_spec(stored, error) : NULL;
+    if (!spec)
+        return NULL;
+
+    g_autofree char *copy = slot->has_copy ? version_table_take_copy(cache->versions, slot) : NULL;
+    if (!copy && !(spec->keys & KEYS_FETCHED))
+        records.files = batch_result(batch, FOLDER_FILES, order, error);
+    if (!copy && !records.files)
+        return NULL;
+    records.copy = copy;
+    records.spec = g_steal_pointer(&spec);
+    return worker_setup_prepare(cache->state_dir, order, &records, error);
 }
 
 static void start_worker(struct topology_cache *cache, const struct record_batch *batch,
                          struct slot *slot)
 {
     g_autoptr(GError) error = NULL;
-    struct worker_config *config = prepare_worker(cache, batch, &slot->order, &error);
+    struct worker_config *config = prepare_worker(cache, batch, slot, &error);
     if (config)
         slot_start(slot, config);
+    else if (!error)
+        slot_await_copy(slot);
     else if (fault_of(error) == FAULT_CANCELED || fault_of(error) == FAULT_UNAVAILABLE)
         slot_postpone(slot);
     else
@@ -153,13 +166,27 @@ static bool batch_has(const struct record_batch *batch, const char *folder,
     return g_hash_table_contains(batch->indexes, path);
 }
 
+static bool remake_folder(struct topology_cache *cache, const struct record_batch *batch,
+                          struct slot *slot, GError **error)
+{
+    if (slot->lost_files) {
+        g_autofree char *copy = version_table_take_copy(cache->versions, slot);
+        slot->lost_files = false;
+        return worker_setup_move_files(cache->state_dir, slot->config, copy, error);
+    }
+    GBytes *files = batch_result(batch, FOLDER_FILES, &slot->order, error);
+    return files && worker_setup_unpack_files(cache->state_dir, slot->config, files, error);
+}
+
 static bool restore_files(struct topology_cache *cache, const struct record_batch *batch,
                           struct slot *slot, GError **error)
 {
-    if (!batch_has(batch, FOLDER_FILES, &slot->order) || !slot_lacks_files(slot))
+    bool has_source = slot_runs_fetched_version(slot)
+                          ? slot->lost_files && slot->has_copy
+                          : batch_has(batch, FOLDER_FILES, &slot->order);
+    if (!has_source || !slot_lacks_files(slot))
         return true;
-    GBytes *files = batch_result(batch, FOLDER_FILES, &slot->order, error);
-    if (!files || !worker_setup_unpack_files(cache->state_dir, slot->config, files, error))
+    if (!remake_folder(cache, batch, slot, error))
         return false;
     log_info("port %d: the working folder was gone, and is made again", slot->port);
     return true;
@@ -194,8 +221,10 @@ static bool request_refresh(struct topology_cache *cache, struct record_batch *b
                             const struct slot *slot)
 {
     const struct order *order = &slot->order;
-    if (slot_lacks_files(slot)) {
-        batch_request(batch, FOLDER_FILES, order);
+    bool is_fetched = slot_runs_fetched_version(slot);
+    if ((!is_fetched || slot->has_copy) && slot_lacks_files(slot)) {
+        if (!is_fetched)
+            batch_request(batch, FOLDER_FILES, order);
         /* Whatever removed the working folder may have removed the assignment file too. */
         find_or_add_topology(cache, order->topology_id)->assignment_seq = UNKNOWN;
     }
@@ -219,7 +248,8 @@ void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
             g_ptr_array_add(starting, slot);
             batch_request(&batch, FOLDER_ASSIGNMENTS, &slot->order);
             batch_request(&batch, FOLDER_SPECS, &slot->order);
-            batch_request(&batch, FOLDER_FILES, &slot->order);
+            if (!slot->has_copy)
+                batch_request(&batch, FOLDER_FILES, &slot->order);
         } else if (slot->state == SLOT_CONNECTED && !loop_timer_is_running(&slot->retry)) {
             if (request_refresh(cache, &batch, slot))
                 g_ptr_array_add(running, slot);

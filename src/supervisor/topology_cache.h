@@ -5,13 +5,15 @@
 #pragma once
 
 #include "slot.h"
+#include "version_table.h"
 
 #include "topofs/zk/zk.h"
 
 struct topology_cache;
 
-/* Borrows the state-dir. */
-struct topology_cache *topology_cache_new(const struct state_dir *state_dir);
+/* Borrows both. The workers of a fetched version get their files from `versions`. */
+struct topology_cache *topology_cache_new(const struct state_dir *state_dir,
+                                          struct version_table *versions);
 void topology_cache_free(struct topology_cache *cache);
 
 /*

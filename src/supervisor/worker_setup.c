@@ -8,6 +8,7 @@
 #include "topofs/store/layout.h"
 #include "topofs/view/view.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -32,13 +33,14 @@ bool worker_setup_write_assignment(const struct state_dir *state_dir, const char
            files_replace(path, text->str, 0644, false, error);
 }
 
+/* Each folder has an entry before its contents, so no path that gets here leads through a link. */
 static int create_entry(int folder, const struct bundle_entry *entry)
 {
     if (entry->content)
         return openat(folder, entry->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (mkdirat(folder, entry->path, 0700) != 0)
+    if (mkdirat(folder, entry->path, 0700) != 0 && errno != EEXIST)
         return -1;
-    return openat(folder, entry->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return openat(folder, entry->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 static bool write_entry(int folder, const struct bundle_entry *entry, const struct account *owner)
@@ -47,23 +49,44 @@ static bool write_entry(int folder, const struct bundle_entry *entry, const stru
     const void *bytes = entry->content ? g_bytes_get_data(entry->content, &length) : NULL;
     mode_t mode = entry->executable || !entry->content ? 0755 : 0644;
     AUTO_CLOSE int fd = create_entry(folder, entry);
-    return fd >= 0 && files_write_all(fd, bytes, length) && fchmod(fd, mode) == 0 &&
-           account_give(owner, fd);
+    if (fd < 0)
+        return errno == EEXIST;
+    return files_write_all(fd, bytes, length) && fchmod(fd, mode) == 0 && account_give(owner, fd);
 }
 
-/* The folder is new and stays ours until the last step, so no worker can plant a link in it. */
-static bool unpack(const char *path, const GPtrArray *bundle, const struct account *owner,
-                   GError **error)
+bool worker_setup_add_bundle(const char *path, const GPtrArray *bundle, const struct account *owner,
+                             GError **error)
 {
-    AUTO_CLOSE int folder =
-        mkdir(path, 0700) == 0 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
-        return fail_errno(error, "cannot make the folder %s", path);
+        return fail_errno(error, "cannot open %s", path);
     EACH (const struct bundle_entry, entry, bundle) {
-        if (!write_entry(folder, entry, owner))
-            return fail_errno(error, "cannot write %s/%s", path, entry->path);
+        if (write_entry(folder, entry, owner))
+            continue;
+        if (errno == ENOTDIR)
+            return fail(error, FAULT_INVALID,
+                        "%s is a submitted folder, but a download makes it a file or a link: "
+                        "rename one of them",
+                        entry->path);
+        return fail_errno(error, "cannot write %s/%s", path, entry->path);
     }
     return account_give(owner, folder) || fail_errno(error, "cannot give away %s", path);
+}
+
+bool worker_setup_move_files(const struct state_dir *state_dir, struct worker_config *config,
+                             const char *copy, GError **error)
+{
+    g_autoptr(GDir) listing = g_dir_open(copy, 0, NULL);
+    config->has_files = listing && g_dir_read_name(listing);
+
+    g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
+    folder_remover_discard(state_dir->remover, files);
+    bool moved =
+        files_make_folder(config->folder, 0711, error) &&
+        (rename(copy, files) == 0 || fail_errno(error, "cannot make the folder %s", files));
+    if (!moved)
+        folder_remover_discard(state_dir->remover, copy);
+    return moved;
 }
 
 /* The files are unpacked under another name first, so that no worker starts with half of them. */
@@ -75,16 +98,12 @@ bool worker_setup_unpack_files(const struct state_dir *state_dir, struct worker_
         g_prefix_error(error, "its stored files are damaged, so apply it again: ");
         return false;
     }
-    config->has_files = bundle->len > 0;
-
-    g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
-    g_autofree char *draft = g_strconcat(files, ".new", NULL);
+    g_autofree char *draft = g_build_filename(config->folder, WORKER_FILES ".new", NULL);
     folder_remover_discard(state_dir->remover, draft);
-    if (!files_make_folder(config->folder, 0711, error) ||
-        !unpack(draft, bundle, config->account, error))
-        return false;
-    folder_remover_discard(state_dir->remover, files);
-    return rename(draft, files) == 0 || fail_errno(error, "cannot make the folder %s", files);
+    return files_make_folder(config->folder, 0711, error) &&
+           (mkdir(draft, 0700) == 0 || fail_errno(error, "cannot make the folder %s", draft)) &&
+           worker_setup_add_bundle(draft, bundle, config->account, error) &&
+           worker_setup_move_files(state_dir, config, draft, error);
 }
 
 /* Takes "KEY=value", and replaces an earlier value. */
@@ -156,33 +175,40 @@ static char **make_environment(const struct state_dir *state_dir, const struct o
     return environment;
 }
 
+struct spec *worker_setup_decode_spec(GBytes *bytes, GError **error)
+{
+    SCOPED(spec) *spec = spec_decode(bytes, error);
+    if (!spec) {
+        g_prefix_error(error, "its stored topology file is damaged, so apply it again: ");
+        return NULL;
+    }
+    /* The leader has checked this, but the supervisor may have been downgraded since. */
+    if (spec->keys & KEY_UNKNOWN) {
+        fail(error, FAULT_UNSUPPORTED,
+             "this supervisor does not know a key of its topology file: upgrade the supervisor");
+        return NULL;
+    }
+    return g_steal_pointer(&spec);
+}
+
 struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
                                            const struct order *order,
                                            const struct worker_records *records, GError **error)
 {
     SCOPED(worker_config) *config = g_new(struct worker_config, 1);
     *config = (struct worker_config){
-        .spec = spec_decode(records->spec, error),
+        .spec = records->spec,
         .version = order->version,
         .account = account_copy(state_dir->account),
         .folder = state_dir_worker_folder(state_dir, order->topology_id, order->port),
         .log = state_dir_log_path(state_dir, order->topology_id, order->worker),
         .token = g_uuid_string_random(),
     };
-    if (!config->spec) {
-        g_prefix_error(error, "its stored topology file is damaged, so apply it again: ");
-        return NULL;
-    }
-    /* The leader has checked this, but the supervisor may have been downgraded since. */
-    if (config->spec->keys & KEY_UNKNOWN) {
-        fail(error, FAULT_UNSUPPORTED,
-             "this supervisor does not know a key of its topology file: upgrade the supervisor");
-        return NULL;
-    }
 
     g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
     folder_remover_discard(state_dir->remover, config->folder);
-    if (!worker_setup_unpack_files(state_dir, config, records->files, error))
+    if (records->copy ? !worker_setup_move_files(state_dir, config, records->copy, error)
+                      : !worker_setup_unpack_files(state_dir, config, records->files, error))
         return NULL;
     config->environment = make_environment(state_dir, order, config, files);
     set_tasks(&config->environment, records);

@@ -14,14 +14,31 @@ bool worker_setup_write_assignment(const struct state_dir *state_dir, const char
 struct worker_records {
     const struct assignment *assignment;
     const struct placement *placement;
-    GBytes *spec;
-    GBytes *files;
+    struct spec *spec;
+    GBytes *files;    /* the version's bundle, unless there is a copy */
+    const char *copy; /* the folder of a fetched version's files, or NULL */
 };
 
-/* Makes the worker's folder afresh. The returned configuration has no report yet. */
+/* Fails if this supervisor cannot run it. */
+struct spec *worker_setup_decode_spec(GBytes *bytes, GError **error);
+
+/*
+ * Makes the worker's folder afresh. The returned configuration has no report yet. It takes
+ * ownership of the spec, and moves or removes the copy, even if it fails.
+ */
 struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
                                            const struct order *order,
                                            const struct worker_records *records, GError **error);
 /* Makes only the working folder afresh, from the version's packed files. */
 bool worker_setup_unpack_files(const struct state_dir *state_dir, struct worker_config *config,
                                GBytes *packed, GError **error);
+/* The same from a copy, which it moves or else removes. */
+bool worker_setup_move_files(const struct state_dir *state_dir, struct worker_config *config,
+                             const char *copy, GError **error);
+
+/*
+ * Adds a bundle's files to a folder, and then gives that to `owner`. A file that is there already
+ * stays. No worker may be able to write in the folder meanwhile, or it could plant a link.
+ */
+bool worker_setup_add_bundle(const char *path, const GPtrArray *bundle, const struct account *owner,
+                             GError **error);

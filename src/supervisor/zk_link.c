@@ -207,3 +207,14 @@ msec zk_link_next_beat(const struct zk_link *link)
     struct moment now = clock_moment();
     return now.steady + interval - (now.wall + interval) % grid;
 }
+
+GBytes *zk_link_record_data(const struct zk_node *node, const char *path, GError **error)
+{
+    if (node->data)
+        return node->data;
+    enum fault fault = node->result == ZK_NO_NODE  ? FAULT_NOT_FOUND
+                       : node->result == ZK_DENIED ? FAULT_DENIED
+                                                   : FAULT_UNAVAILABLE;
+    fail(error, fault, "cannot read %s in ZooKeeper: %s", path, zk_result_text(node->result));
+    return NULL;
+}

@@ -39,6 +39,12 @@ bool zk_link_check_root(struct zk_link *link, GError **error);
 /* Returns NULL with no error if there are no orders, and with FAULT_INVALID if they are damaged. */
 struct orders *zk_link_read_orders(struct zk_link *link, GError **error);
 
+/*
+ * The data of a topology's record that has been read from `path`, which the node still owns. A
+ * record that is missing gives FAULT_NOT_FOUND.
+ */
+GBytes *zk_link_record_data(const struct zk_node *node, const char *path, GError **error);
+
 /* Writes the report. The first one on a connection claims our id, and sets `joined`. */
 bool zk_link_report(struct zk_link *link, const struct report *report, GError **error);
 
