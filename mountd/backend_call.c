@@ -38,7 +38,8 @@ void backend_call_begin(struct backend_call *call, msec deadline)
     call->cancelled = false;
     call->timeout = (struct timeout){ .callback = on_timeout, .context = call };
     g_hash_table_insert(mount->backend_calls, &call->id, call);
-    timeout_set(mount->timeouts, &call->timeout, deadline + ANSWER_GRACE);
+    if (deadline != NEVER)
+        timeout_set(mount->timeouts, &call->timeout, deadline + ANSWER_GRACE);
 }
 
 void backend_call_interrupt(struct backend_call *call)

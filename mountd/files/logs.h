@@ -1,4 +1,4 @@
-/* `logs/WORKER`: a worker's output, which is fetched from its host only when someone reads it. */
+/* A topology's folder `logs`, which has a file for each worker. */
 #pragma once
 
 #include "../fs/node.h"

@@ -99,12 +99,21 @@ static bool is_callers(struct handle *handle, const struct fuse_ctx *caller, pid
     return *process > 0 && handle->process == *process;
 }
 
+static bool is_likelier(const struct handle *older, const struct handle *chosen,
+                        const struct fuse_ctx *caller)
+{
+    /* `tail -F` opens a log twice, and would take a smaller size for a truncation. */
+    if (older->grown_length != chosen->grown_length)
+        return older->grown_length > chosen->grown_length;
+    return chosen->thread != caller->pid && older->thread == caller->pid;
+}
+
 /*
  * Guesses which handle an fstat() is about. The kernel does not say, and the thread is no guide:
  * Node opens a file in one thread and asks for its size in another. So this picks a handle of the
  * caller's process that has been neither read nor matched before. Of several, it picks the longest,
  * so that a reader that trusts the size still gets all of its own text. With none, it picks the
- * newest handle, and prefers those of the calling thread.
+ * newest handle, unless an older one is likelier.
  */
 static struct handle *handle_of_caller(const struct fuse_ctx *caller, const struct node *node)
 {
@@ -116,7 +125,7 @@ static struct handle *handle_of_caller(const struct fuse_ctx *caller, const stru
         struct handle *handle = link->data;
         if (!is_callers(handle, caller, &process))
             continue;
-        if (!newest || (newest->thread != caller->pid && handle->thread == caller->pid))
+        if (!newest || is_likelier(handle, newest, caller))
             newest = handle;
         if (handle->was_read || handle->matched_by_fstat)
             continue;

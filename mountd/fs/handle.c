@@ -84,7 +84,16 @@ void handle_close(struct handle *handle)
 
 size_t handle_length(const struct handle *handle)
 {
+    if (handle->grown_length > 0)
+        return handle->grown_length;
     return handle->snapshot ? snapshot_length(handle->snapshot) : handle->text->len;
+}
+
+void handle_note_caller(struct handle *handle, const struct fuse_ctx *caller)
+{
+    if (handle->thread != caller->pid)
+        handle->process = 0;
+    handle->thread = caller->pid;
 }
 
 void handle_note_text(struct handle *handle)

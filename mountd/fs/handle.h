@@ -7,7 +7,7 @@ struct handle {
     struct mount *mount;
     struct node *node;
     uid_t user;
-    pid_t thread;  /* that opened it */
+    pid_t thread;  /* that opened it, or that of handle_note_caller */
     pid_t process; /* of that thread; 0 until it is needed */
     int flags;
     void *data; /* belongs to the node's ops */
@@ -15,6 +15,7 @@ struct handle {
     /* Reads are served from `snapshot` if there is one, and otherwise from `text`. */
     GString *text;
     struct snapshot *snapshot; /* or NULL */
+    size_t grown_length;       /* of a file that grows past its snapshot, or 0 */
     msec mtime;                /* of that text */
     bool changed;              /* the node has changed since the handle took that text */
 
@@ -42,6 +43,8 @@ void handle_close(struct handle *handle);
 bool handle_is_dummy(const struct handle *handle);
 
 size_t handle_length(const struct handle *handle);
+/* Makes the handle the caller's for stat(), since a descriptor may have been inherited. */
+void handle_note_caller(struct handle *handle, const struct fuse_ctx *caller);
 /* Call this whenever the handle gets a new text. */
 void handle_note_text(struct handle *handle);
 /* Whether this read starts over, and so should get a new text. `length` is the current text's. */

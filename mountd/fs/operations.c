@@ -268,7 +268,9 @@ static void open_for_helper(fuse_req_t request, fuse_ino_t inode, struct fuse_fi
 
 static void answer_open(struct deferred_request *open, int error)
 {
-    if (reply_if_error(open->request, error))
+    /* `tail -F` opens a log again and again, and after a failure it would start over. */
+    bool is_told = error && caller_hides_read_errors(open->handle->thread);
+    if (reply_if_error(open->request, is_told ? error : 0))
         handle_close(open->handle);
     else
         reply_open(open->request, open->handle, &(struct fuse_file_info){ .flags = open->flags });
@@ -276,13 +278,14 @@ static void answer_open(struct deferred_request *open, int error)
 
 /*
  * Normally open() returns at once and the read blocks, so that a script can open a wait and then
- * give its command. For a caller that would hide a failed read, open() blocks instead.
+ * give its command. For a caller that would hide a failed read, open() blocks instead. So it does
+ * for a file that is fetched, whose size stat() then knows without waiting.
  */
 static void finish_open(fuse_req_t request, struct handle *handle, struct fuse_file_info *file)
 {
     const struct node_ops *ops = handle->node->type->ops;
-    bool may_fail = ops->fetch || handle->result_pending || handle->error;
-    if (!may_fail || !caller_hides_read_errors(handle->thread)) {
+    bool may_fail = handle->result_pending || handle->error;
+    if (!ops->fetch && (!may_fail || !caller_hides_read_errors(handle->thread))) {
         reply_open(request, handle, file);
         return;
     }

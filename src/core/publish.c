@@ -22,6 +22,15 @@ static void add_heartbeat(struct model_worker *worker, const struct liveness *li
         worker->started = report->started + liveness->supervisor->clock_offset;
 }
 
+static const char *stopping_on(const struct assignment *assignment, int64_t worker)
+{
+    EACH (const struct stopping_worker, stopping, assignment->stopping) {
+        if (stopping->worker == worker)
+            return stopping->supervisor;
+    }
+    return NULL;
+}
+
 static void add_workers(struct model_topology *model, const struct state *state,
                         const struct topology_entry *entry)
 {
@@ -30,7 +39,9 @@ static void add_workers(struct model_topology *model, const struct state *state,
     for (guint i = 0; i < model->workers->len; i++) {
         struct liveness liveness =
             liveness_of(state, entry, entry->assignment->placements->pdata[i]);
-        add_heartbeat(model->workers->pdata[i], &liveness);
+        struct model_worker *worker = model->workers->pdata[i];
+        add_heartbeat(worker, &liveness);
+        worker->stopping_on = g_strdup(stopping_on(entry->assignment, worker->number));
     }
 }
 
@@ -80,6 +91,7 @@ struct model_topology *publish_topology(const struct state *state,
         model->rollout = topology->rollout;
         model->workers_updated = assessment->updated;
         model->spec = spec ? g_strdup(spec->text) : NULL;
+        model->log_size = spec ? spec->log_size : UNKNOWN;
     }
     add_workers(model, state, entry);
     add_history(model, state, entry);

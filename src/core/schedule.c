@@ -138,12 +138,23 @@ static const char *waiting_drain(const struct step *step, const struct planned_w
     return awaited ? planned->old->supervisor : NULL;
 }
 
+/* A placement that is still deferred has never run, so it has left no log. */
+static const char *moved_from(const struct step *step, const struct placement *old,
+                              const char *supervisor)
+{
+    bool has_moved = strcmp(old->supervisor, supervisor) != 0;
+    bool is_passed_over = old->moved_from && assignment_defers(step->assignment, old);
+    const char *last = has_moved && !is_passed_over ? old->supervisor : old->moved_from;
+    return g_strcmp0(last, supervisor) == 0 ? NULL : last;
+}
+
 static void copy_from_old(const struct step *step, const struct planned_worker *planned,
                           struct placement *placement)
 {
     const struct placement *old = planned->old;
     placement->overdue = planned->action == PLACE_MOVE_OVERDUE;
     placement->drained_from = g_strdup(waiting_drain(step, planned));
+    placement->moved_from = g_strdup(moved_from(step, old, placement->supervisor));
     if (failed_on(planned) && strcmp(placement->supervisor, old->supervisor) != 0) {
         placement->failed_on = g_strdup(old->supervisor);
         placement->failed_port = old->port;

@@ -1,6 +1,7 @@
 /* Performs the actions of a worker's state machine: forks, signals, the log and the status file. */
 #include "driver.h"
 
+#include "journald.h"
 #include "launch.h"
 #include "topofs/keeper/failure.h"
 #include "topofs/keeper/process_tree.h"
@@ -27,14 +28,16 @@ struct driver {
     struct worker worker;
     struct launch launch;
     struct worker_log *log;
-    int output;           /* the read end of this run's pipe or the last run's, or -1 */
-    msec status_retry_at; /* NEVER while the status file is up to date */
+    struct journald *journald; /* or NULL */
+    int output;                /* the read end of this run's pipe or the last run's, or -1 */
+    msec status_retry_at;      /* NEVER while the status file is up to date */
     bool report_changed;
 };
 
 struct driver *driver_new(const struct worker_config *config, int record_fd,
                           const char *notify_socket)
 {
+    struct journald *journald = config->spec->journald ? journald_new(config) : NULL;
     struct driver *driver = g_new(struct driver, 1);
     *driver = (struct driver){
         .config = config,
@@ -42,7 +45,8 @@ struct driver *driver_new(const struct worker_config *config, int record_fd,
                     .output = -1,
                     .record = record_fd,
                     .notify_socket = notify_socket },
-        .log = worker_log_open(config->log),
+        .log = worker_log_open(config->log, config->spec->log_size, journald),
+        .journald = journald,
         .output = -1,
         .status_retry_at = NEVER,
     };
@@ -60,12 +64,18 @@ void driver_free(struct driver *driver)
 {
     close_pipe(driver);
     worker_log_close(driver->log);
+    g_clear_pointer(&driver->journald, journald_free);
     g_free(driver);
 }
 
 int driver_output_fd(const struct driver *driver)
 {
     return driver->output;
+}
+
+int driver_journald_fd(const struct driver *driver)
+{
+    return driver->journald ? journald_fd(driver->journald) : -1;
 }
 
 bool driver_read_output(struct driver *driver)
@@ -203,6 +213,8 @@ msec driver_run_timers(struct driver *driver)
         write_status(driver);
     driver_handle(driver, (struct worker_event){ .kind = ON_TIMER });
     msec deadline = worker_deadline(&driver->worker);
+    msec journald_due = driver->journald ? journald_send(driver->journald) : NEVER;
+    deadline = MIN(deadline, journald_due);
     return MIN(deadline, driver->status_retry_at);
 }
 

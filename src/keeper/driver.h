@@ -23,6 +23,8 @@ msec driver_run_timers(struct driver *driver);
 int driver_output_fd(const struct driver *driver);
 /* Copies one chunk from that pipe to the log. Returns whether there was any. */
 bool driver_read_output(struct driver *driver);
+/* When this descriptor is writable, driver_run_timers has lines to send. It may be -1. */
+int driver_journald_fd(const struct driver *driver);
 
 /* Whether the report has changed since the last call. */
 bool driver_take_report_changed(struct driver *driver);

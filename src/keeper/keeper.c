@@ -167,10 +167,11 @@ static void poll_once(struct keeper *keeper, msec deadline)
     const struct {
         int fd;
         short events;
-        void (*on_ready)(struct keeper *keeper);
+        void (*on_ready)(struct keeper *keeper); /* NULL only ends the poll */
     } sources[] = {
         { keeper->notify, POLLIN, read_notifications },
         { driver_output_fd(keeper->driver), POLLIN, read_output },
+        { driver_journald_fd(keeper->driver), POLLOUT, NULL },
         { keeper->supervisor, keeper->report_unsent ? POLLIN | POLLOUT : POLLIN, read_commands },
         { KEEPER_LISTENER_FD, POLLIN, accept_supervisor },
         { keeper->signals, POLLIN, read_signals },
@@ -180,7 +181,7 @@ static void poll_once(struct keeper *keeper, msec deadline)
         polled[i] = (struct pollfd){ .fd = sources[i].fd, .events = sources[i].events };
     poll(polled, G_N_ELEMENTS(polled), clock_poll_timeout(deadline));
     for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
-        if (polled[i].revents)
+        if (polled[i].revents && sources[i].on_ready)
             sources[i].on_ready(keeper);
     }
 }
@@ -222,7 +223,7 @@ int keeper_main(const char *slot_folder)
 
     g_autoptr(GError) error = NULL;
     if (!run_worker(config, &error)) {
-        struct worker_log *log = worker_log_open(config->log);
+        struct worker_log *log = worker_log_open(config->log, config->spec->log_size, NULL);
         worker_log_mark(log, "%s", error->message);
         worker_log_close(log);
         return EXIT_FAILURE;

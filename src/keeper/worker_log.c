@@ -1,6 +1,7 @@
-/* Appends to a worker's log, rotates it, and reads its end. */
+/* Appends to a worker's log, and rotates it. */
 #include "topofs/keeper/worker_log.h"
 
+#include "journald.h"
 #include "topofs/keeper/failure.h"
 
 #include "topofs/base/files.h"
@@ -19,10 +20,12 @@ enum {
 struct worker_log {
     char *path;
     int fd;
+    int64_t rotate_bytes;
+    struct journald *journald; /* or NULL */
     GString *tail;
 };
 
-static char *older_path(const char *path)
+char *worker_log_older_path(const char *path)
 {
     return g_strconcat(path, ".1", NULL);
 }
@@ -33,11 +36,13 @@ static void reopen(struct worker_log *log)
     log->fd = open(log->path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
-struct worker_log *worker_log_open(const char *path)
+struct worker_log *worker_log_open(const char *path, int64_t log_size, struct journald *journald)
 {
     struct worker_log *log = g_new0(struct worker_log, 1);
     log->path = g_strdup(path);
     log->fd = -1;
+    log->rotate_bytes = MAX(log_size, WORKER_LOG_ROTATE_BYTES);
+    log->journald = journald;
     log->tail = g_string_new(NULL);
     reopen(log);
     return log;
@@ -55,13 +60,13 @@ static void store(struct worker_log *log, const char *bytes, size_t length)
 {
     struct stat ours;
     bool is_open = fstat(log->fd, &ours) == 0;
-    if (is_open && ours.st_size >= WORKER_LOG_ROTATE_BYTES) {
+    if (is_open && ours.st_size >= log->rotate_bytes) {
         /*
          * Another keeper may have rotated it already: a worker that moves between two slots of one
          * host briefly has two.
          */
         struct stat named;
-        g_autofree char *older = older_path(log->path);
+        g_autofree char *older = worker_log_older_path(log->path);
         if (stat(log->path, &named) == 0 && named.st_ino == ours.st_ino)
             (void)rename(log->path, older);
         is_open = false;
@@ -69,6 +74,8 @@ static void store(struct worker_log *log, const char *bytes, size_t length)
     if (!is_open)
         reopen(log);
     files_write_all(log->fd, bytes, length);
+    if (log->journald)
+        journald_add(log->journald, bytes, length);
 }
 
 void worker_log_append(struct worker_log *log, const char *bytes, size_t length)
@@ -91,7 +98,7 @@ static bool ends_in_mid_line(int fd)
 void worker_log_mark(struct worker_log *log, const char *format, ...)
 {
     g_autoptr(GString) line = g_string_new(ends_in_mid_line(log->fd) ? "\n" : "");
-    g_string_append_printf(line, "--- topofs %s: ", text_time(clock_wall()).text);
+    g_string_append_printf(line, WORKER_LOG_MARKER "%s: ", text_time(clock_wall()).text);
     va_list arguments;
     va_start(arguments, format);
     g_string_append_vprintf(line, format, arguments);
@@ -109,30 +116,4 @@ char *worker_log_last_output(const struct worker_log *log)
     while (end > start && g_ascii_isspace(end[-1]))
         end--;
     return text_from_last_bytes(start, (size_t)(end - start), FAILURE_OUTPUT_BYTES);
-}
-
-/* Prepends a file's end to `out`, up to `limit` bytes in all. Skips the inode in `seen`. */
-static void prepend_end(GByteArray *out, const char *path, size_t limit, ino_t *seen)
-{
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat file;
-    if (fd < 0 || fstat(fd, &file) != 0 || file.st_ino == *seen)
-        return;
-    *seen = file.st_ino;
-
-    size_t wanted = MIN((size_t)file.st_size, limit - out->len);
-    g_autofree guint8 *bytes = g_malloc(wanted + 1);
-    ssize_t got = pread(fd, bytes, wanted, file.st_size - (off_t)wanted);
-    if (got > 0)
-        g_byte_array_prepend(out, bytes, (guint)got);
-}
-
-GBytes *worker_log_read(const char *path, size_t limit)
-{
-    GByteArray *out = g_byte_array_new();
-    g_autofree char *older = older_path(path);
-    ino_t seen = 0; /* a rotation between the two reads would show one file twice */
-    prepend_end(out, path, limit, &seen);
-    prepend_end(out, older, limit, &seen);
-    return g_byte_array_free_to_bytes(out);
 }

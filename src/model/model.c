@@ -57,6 +57,8 @@ static void free_worker(void *item)
     g_free(worker->host);
     g_free(worker->executors);
     g_free(worker->message);
+    g_free(worker->previous_supervisor);
+    g_free(worker->stopping_on);
     g_free(worker);
 }
 
@@ -130,6 +132,7 @@ struct model_topology *model_topology_new(const char *name, const char *id, enum
         .pending_due = UNKNOWN,
         .version = UNKNOWN,
         .workers_updated = UNKNOWN,
+        .log_size = UNKNOWN,
         .workers = model_workers_new(),
         .errors = g_ptr_array_new_with_free_func(free_error),
         .versions = g_ptr_array_new_with_free_func(free_version),

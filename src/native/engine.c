@@ -4,7 +4,6 @@
 #include "election.h"
 #include "leader.h"
 #include "link_status.h"
-#include "log_fetches.h"
 #include "pending_commands.h"
 #include "replica_load.h"
 #include "reports.h"
@@ -25,7 +24,6 @@ struct engine {
     struct leader *leader; /* NULL unless this mount leads */
     struct pending_commands commands;
     struct uploads uploads;
-    struct log_fetches fetches;
     struct link_status link_status;
 
     bool gave_up; /* the mount cannot start, and has been told so */
@@ -43,7 +41,6 @@ struct engine *engine_new(const struct engine_config *config)
     election_init(&engine->election, &engine->session, config->host);
     pending_commands_init(&engine->commands, &engine->session);
     uploads_init(&engine->uploads, &engine->session);
-    log_fetches_init(&engine->fetches, &engine->session);
     link_status_init(&engine->link_status, config->backend.updates);
     return engine;
 }
@@ -52,7 +49,6 @@ void engine_free(struct engine *engine)
 {
     g_clear_pointer(&engine->leader, leader_free);
     link_status_destroy(&engine->link_status);
-    log_fetches_destroy(&engine->fetches);
     uploads_destroy(&engine->uploads);
     pending_commands_destroy(&engine->commands);
     election_destroy(&engine->election);
@@ -156,8 +152,6 @@ static void note_change(struct engine *engine, const char *path)
         engine->election.needs_check = true;
     else if (g_str_has_prefix(path, FOLDER_REPORTS "/"))
         worklist_add(&engine->reports.changed, path + strlen(FOLDER_REPORTS "/"));
-    else if (g_str_has_prefix(path, FOLDER_FETCHES "/"))
-        log_fetches_mark_changed(&engine->fetches, path);
     else if (strcmp(path, FOLDER_REPORTS) == 0 || strcmp(path, FOLDER_REQUESTS) == 0)
         detach(engine, ZK_NO_NODE); /* It was deleted or made, so its children are not watched. */
 }
@@ -195,13 +189,9 @@ void engine_receive(struct engine *engine, struct engine_message *taken)
     case MESSAGE_END_UPLOAD:
         uploads_add(&engine->uploads, g_steal_pointer(&message));
         break;
-    case MESSAGE_READ_LOG:
-        log_fetches_add(&engine->fetches, g_steal_pointer(&message));
-        break;
     case MESSAGE_CANCEL:
         pending_commands_cancel(&engine->commands, message->call_id);
         uploads_cancel(&engine->uploads, message->call_id);
-        log_fetches_cancel(&engine->fetches, message->call_id);
         break;
     case MESSAGE_NOTICE:
         receive_notice(engine, message->notice, message->path);
@@ -399,7 +389,6 @@ static msec next_round(const struct engine *engine)
     const struct session *session = &engine->session;
     msec next = pending_commands_deadline(&engine->commands, engine->link_status.leaderless_since);
     next = MIN(next, uploads_deadline(&engine->uploads));
-    next = MIN(next, log_fetches_deadline(&engine->fetches));
     if (session->id == 0)
         return zk_session(session->zk) && !engine->gave_up ? MIN(next, session->retry_at) : next;
     if (election_is_due(engine))
@@ -421,7 +410,6 @@ msec engine_work(struct engine *engine)
     handle_detach(engine);
     pending_commands_expire(&engine->commands, engine->link_status.leaderless_since);
     advance_uploads(engine);
-    log_fetches_advance(&engine->fetches, engine->replica.state);
 
     if (engine->leader)
         lead(engine);

@@ -1,27 +1,24 @@
 /*
- * Reading workers' logs. For each read the mount creates an ephemeral node, the worker's supervisor
- * writes the log into it, and the mount deletes it. A failure here ends only that read, and never
- * detaches the session.
+ * A thread that takes requests for logs to their supervisors, as store/fetch.h says, and posts the
+ * answers to the mount. It shares the engine's connection, and has one call on it at a time, so no
+ * number of readers can hold up a command. A failure here ends only the requests that it hits.
  */
 #pragma once
 
-#include "message.h"
-#include "session.h"
+#include "topofs/model/backend.h"
+#include "topofs/zk/zk.h"
 
-struct log_fetches {
-    struct session *session;
-    GQueue queue;
-};
+struct log_fetches;
 
-void log_fetches_init(struct log_fetches *fetches, struct session *session);
-void log_fetches_destroy(struct log_fetches *fetches);
+struct log_fetches *log_fetches_new(struct mailbox *updates);
+void log_fetches_start(struct log_fetches *fetches, struct zk *zk);
+/* Stop it before closing the connection, and free it after. */
+void log_fetches_stop(struct log_fetches *fetches);
+void log_fetches_free(struct log_fetches *fetches);
 
-/* These three only take note. log_fetches_add takes a MESSAGE_READ_LOG. */
-void log_fetches_add(struct log_fetches *fetches, struct engine_message *message);
+/* These three only post a message, so any thread may call them. */
+void log_fetches_add(struct log_fetches *fetches, uint64_t call_id, const char *supervisor,
+                     const struct log_request *request);
 void log_fetches_cancel(struct log_fetches *fetches, uint64_t call_id);
-void log_fetches_mark_changed(struct log_fetches *fetches, const char *path);
-
-/* Takes each read as far as it can go now. `state` may be NULL while the session is detached. */
-void log_fetches_advance(struct log_fetches *fetches, const struct state *state);
-/* Returns when the first unanswered read times out, or NEVER. */
-msec log_fetches_deadline(const struct log_fetches *fetches);
+/* Returns true if the notice concerns nobody else. */
+bool log_fetches_notice(struct log_fetches *fetches, enum zk_notice notice, const char *path);

@@ -18,8 +18,6 @@ void engine_message_free(struct engine_message *message)
 {
     g_clear_pointer(&message->command, command_free);
     g_free(message->object);
-    g_free(message->topology_id);
-    g_free(message->supervisor);
     g_free(message->path);
     g_clear_pointer(&message->delayed_event, delayed_event_free);
     stored_ids_clear(&message->stored_ids);

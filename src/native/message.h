@@ -8,7 +8,6 @@ enum engine_message_kind {
     MESSAGE_COMMAND, /* from here to MESSAGE_CANCEL, they come from the mount's loop */
     MESSAGE_BEGIN_UPLOAD,
     MESSAGE_END_UPLOAD,
-    MESSAGE_READ_LOG,
     MESSAGE_CANCEL,
     MESSAGE_NOTICE,        /* from ZooKeeper's client */
     MESSAGE_DELAYED_EVENT, /* these two come from the timer */
@@ -33,11 +32,8 @@ struct engine_message {
     uint64_t call_id;
     msec deadline;
     struct command *command;
-    bool may_reuse;    /* of an upload that begins */
-    char *object;      /* of an upload that ends */
-    char *topology_id; /* these three say which log to read */
-    char *supervisor;
-    int worker;
+    bool may_reuse; /* of an upload that begins */
+    char *object;   /* of an upload that ends */
 
     enum zk_notice notice;
     char *path;

@@ -1,6 +1,7 @@
-/* The scheduler as a back end: a thread each for the engine, the timer and the cleanup. */
+/* The scheduler as a back end: a thread each for the engine, the timer, the cleanup and logs. */
 #include "cleanup.h"
 #include "engine.h"
+#include "log_fetches.h"
 #include "object_cleanup.h"
 #include "timer.h"
 
@@ -20,6 +21,7 @@ enum {
 struct native {
     struct engine_config config;
     struct mailbox *messages;
+    struct log_fetches *log_fetches;
     pthread_t engine_thread;
     pthread_t timer_thread;
     pthread_t cleanup_thread;
@@ -140,17 +142,31 @@ static void *run_cleanup(void *context)
     }
 }
 
+static void post_notice(void *context, enum zk_notice notice, const char *path)
+{
+    const struct native *native = context;
+    if (!log_fetches_notice(native->log_fetches, notice, path))
+        engine_message_post_notice(native->messages, notice, path);
+}
+
+static void native_free(struct native *native)
+{
+    log_fetches_free(native->log_fetches);
+    mailbox_free(native->messages);
+    g_free(native);
+}
+
 static struct backend *start(const struct backend_config *config, GError **error)
 {
-    struct mailbox *messages = mailbox_new((GDestroyNotify)engine_message_free);
-    struct zk *zk = zk_open(config->source, LAYOUT_DEFAULT_ROOT, config->settings,
-                            engine_message_post_notice, messages, error);
+    struct native *native = g_new0(struct native, 1);
+    native->messages = mailbox_new((GDestroyNotify)engine_message_free);
+    native->log_fetches = log_fetches_new(config->updates);
+    struct zk *zk =
+        zk_open(config->source, LAYOUT_DEFAULT_ROOT, config->settings, post_notice, native, error);
     if (!zk) {
-        mailbox_free(messages);
+        native_free(native);
         return NULL;
     }
-    struct native *native = g_new0(struct native, 1);
-    native->messages = messages;
     native->config = (struct engine_config){
         .backend = *config,
         .host = g_get_host_name(),
@@ -161,6 +177,7 @@ static struct backend *start(const struct backend_config *config, GError **error
     thread_start(&native->timer_thread, "timer", run_timer, native);
     thread_start(&native->cleanup_thread, "cleanup", run_cleanup, native);
     thread_start(&native->engine_thread, "engine", run_engine, native);
+    log_fetches_start(native->log_fetches, zk);
     return (struct backend *)native;
 }
 
@@ -174,12 +191,12 @@ static void stop(struct backend *backend)
     post_cleanup_request(native, CLEANUP_STOP);
     pthread_join(native->timer_thread, NULL);
     pthread_join(native->cleanup_thread, NULL);
+    log_fetches_stop(native->log_fetches);
 
     zk_close(native->config.zk);
     mailbox_free(native->config.delayed_events);
     mailbox_free(native->config.cleanup_requests);
-    mailbox_free(native->messages);
-    g_free(native);
+    native_free(native);
 }
 
 static struct engine_message *message_for(enum engine_message_kind kind, uint64_t call_id,
@@ -218,21 +235,17 @@ static void post_upload_end(struct backend *backend, const char *object)
     mailbox_post(native->messages, message);
 }
 
-static void post_log_read(struct backend *backend, uint64_t call_id,
-                          const struct log_request *request, msec deadline)
+static void post_log_read(struct backend *backend, uint64_t call_id, const char *supervisor,
+                          const struct log_request *request)
 {
-    struct native *native = (struct native *)backend;
-    struct engine_message *message = message_for(MESSAGE_READ_LOG, call_id, deadline);
-    message->topology_id = g_strdup(request->topology_id);
-    message->supervisor = g_strdup(request->supervisor);
-    message->worker = request->worker;
-    mailbox_post(native->messages, message);
+    log_fetches_add(((struct native *)backend)->log_fetches, call_id, supervisor, request);
 }
 
 static void post_cancel(struct backend *backend, uint64_t call_id)
 {
     struct native *native = (struct native *)backend;
     mailbox_post(native->messages, message_for(MESSAGE_CANCEL, call_id, NEVER));
+    log_fetches_cancel(native->log_fetches, call_id);
 }
 
 static const char *const no_presets[] = { NULL };

@@ -129,6 +129,7 @@ static void *copy_placement(const void *item, G_GNUC_UNUSED void *unused)
     copy->executors = g_array_copy(copy->executors);
     copy->drained_from = g_strdup(copy->drained_from);
     copy->failed_on = g_strdup(copy->failed_on);
+    copy->moved_from = g_strdup(copy->moved_from);
     return copy;
 }
 
@@ -142,6 +143,7 @@ static void free_placement(void *item)
     g_array_unref(placement->executors);
     g_free(placement->drained_from);
     g_free(placement->failed_on);
+    g_free(placement->moved_from);
     g_free(placement);
 }
 
@@ -263,6 +265,7 @@ GPtrArray *assignment_to_model(const struct assignment *assignment)
         worker->executors = format_executors(assignment->components, placement->executors);
         worker->version = placement->version;
         worker->generation = placement->generation;
+        worker->previous_supervisor = g_strdup(placement->moved_from);
     }
     return workers;
 }

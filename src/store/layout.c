@@ -1,4 +1,4 @@
-/* Paths, and the stored forms of the root and a log fetch. */
+/* Paths, and the stored form of the root. */
 #include "topofs/store/layout.h"
 
 #include "schemas.h"
@@ -28,44 +28,29 @@ bool layout_check_format(int64_t format, GError **error)
                                            format, FORMAT_NEWEST);
 }
 
-/* Each of the records here has one text, and at most one number. */
-struct small_record {
-    char *text;
-    int number;
+struct root_record {
+    char *cluster;
+    int format;
 };
 
-static void small_record_free(void *item)
+static void root_record_free(void *item)
 {
-    struct small_record *record = item;
-    g_free(record->text);
-    g_free(record);
-}
-
-static GBytes *encode_small(const struct codec_schema *schema, const char *text, int number)
-{
-    return codec_encode(schema, &(struct small_record){ (char *)text, number });
-}
-
-static char *decode_small(const struct codec_schema *schema, GBytes *bytes, int *number,
-                          GError **error)
-{
-    g_autofree struct small_record *record = codec_decode(schema, bytes, error);
-    if (record && number)
-        *number = record->number;
-    return record ? record->text : NULL;
+    struct root_record *root = item;
+    g_free(root->cluster);
+    g_free(root);
 }
 
 static const struct codec_field root_fields[] = {
-    { "format", AT(struct small_record, number), INT(FORMAT_1, FORMAT_NEWEST), .required = true },
-    { "cluster", AT(struct small_record, text), LABEL, .required = true },
+    { "format", AT(struct root_record, format), INT(FORMAT_1, FORMAT_NEWEST), .required = true },
+    { "cluster", AT(struct root_record, cluster), LABEL, .required = true },
 };
 
-static const struct codec_schema root_schema = { SCHEMA(struct small_record, root_fields),
-                                                 .destroy = small_record_free };
+static const struct codec_schema root_schema = { SCHEMA(struct root_record, root_fields),
+                                                 .destroy = root_record_free };
 
 GBytes *root_encode(const char *cluster, int format)
 {
-    return encode_small(&root_schema, cluster, format);
+    return codec_encode(&root_schema, &(struct root_record){ (char *)cluster, format });
 }
 
 char *root_decode(GBytes *bytes, int *format, GError **error)
@@ -74,23 +59,8 @@ char *root_decode(GBytes *bytes, int *format, GError **error)
     json_auto_t *json = codec_load(bytes, NULL);
     if (!layout_check_format(json_integer_value(json_object_get(json, "format")), error))
         return NULL;
-    return decode_small(&root_schema, bytes, format, error);
-}
-
-static const struct codec_field fetch_fields[] = {
-    { "topology", AT(struct small_record, text), TOPOLOGY_ID, .required = true },
-    { "worker", AT(struct small_record, number), WORKER, .required = true },
-};
-
-static const struct codec_schema fetch_schema = { SCHEMA(struct small_record, fetch_fields),
-                                                  .destroy = small_record_free };
-
-GBytes *fetch_encode(const char *topology_id, int worker)
-{
-    return encode_small(&fetch_schema, topology_id, worker);
-}
-
-char *fetch_decode(GBytes *bytes, int *worker, GError **error)
-{
-    return decode_small(&fetch_schema, bytes, worker, error);
+    g_autofree struct root_record *root = codec_decode(&root_schema, bytes, error);
+    if (root && format)
+        *format = root->format;
+    return root ? root->cluster : NULL;
 }

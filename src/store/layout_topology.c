@@ -172,6 +172,7 @@ static const struct codec_field placement_fields[] = {
     { "drained-from", AT(struct placement, drained_from), SUPERVISOR_ID },
     { "failed-on", AT(struct placement, failed_on), SUPERVISOR_ID },
     { "failed-port", AT(struct placement, failed_port), PORT },
+    { "from", AT(struct placement, moved_from), SUPERVISOR_ID },
 };
 
 static const struct codec_schema placement_schema = {

@@ -1,40 +1,56 @@
 #include "log_server.h"
 
-#include "topofs/keeper/worker_log.h"
+#include "log_retention.h"
 
 #include "topofs/base/each.h"
-#include "topofs/base/limits.h"
+#include "topofs/base/files.h"
 #include "topofs/base/log.h"
 #include "topofs/base/thread.h"
+#include "topofs/store/fetch.h"
 #include "topofs/store/layout.h"
 #include "topofs/store/quota.h"
 
+#include <poll.h>
 #include <stdatomic.h>
+#include <sys/inotify.h>
+#include <unistd.h>
 
 #define RETRY_DELAY SECOND
+/* How often a log is read that inotify cannot watch, such as one that does not exist yet. */
+#define POLL_INTERVAL (SECOND / 10)
+
+enum {
+    FOLLOWED_BYTES_PER_SECOND = MIB
+};
+
+struct fetch_node {
+    char *path;
+    struct log_request *request; /* NULL once it is answered, or if it never can be */
+    msec due;                    /* when to read its log next */
+    int watch;                   /* inotify's, on that log */
+};
 
 struct log_server {
     const struct zk_link *link;
     pthread_t thread;
     atomic_bool stopping;
+
+    GPtrArray *nodes; /* of struct fetch_node, oldest first */
+    msec list_due;
+    int inotify; /* -1 until a request first waits */
+    struct fetch_budget budget;
 };
 
-static enum zk_result answer(const struct zk_link *link, const char *path,
-                             const struct zk_node *request)
+static void fetch_node_free(void *item)
 {
-    int worker = 0;
-    g_autofree char *topology_id =
-        request->data && request->version == 0 ? fetch_decode(request->data, &worker, NULL) : NULL;
-    if (!topology_id)
-        return ZK_OK;
-    g_autofree char *file = state_dir_log_path(link->state_dir, topology_id, worker);
-    g_autoptr(GBytes) log = worker_log_read(file, LIMIT_LOG_BYTES);
-    const struct zk_op op = { .kind = ZK_SET, .path = path, .data = log };
-    return quota_commit(link->zk, QUOTA_LOG, &op, 1, NULL);
+    struct fetch_node *node = item;
+    log_request_free(node->request);
+    g_free(node->path);
+    g_free(node);
 }
 
-/* The requests' paths, or NULL if ZooKeeper cannot list them now. */
-static GPtrArray *list_requests(const struct zk_link *link)
+/* The set of the nodes' paths, or NULL if ZooKeeper cannot list them now. */
+static GHashTable *list_paths(const struct zk_link *link)
 {
     const char *folder = link->fetches_path;
     g_autoptr(GPtrArray) names = NULL;
@@ -44,59 +60,157 @@ static GPtrArray *list_requests(const struct zk_link *link)
     }
     if (!names)
         return NULL;
-    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    GHashTable *paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     EACH (const char, name, names)
-        g_ptr_array_add(paths, layout_path(folder, name));
+        g_hash_table_add(paths, layout_path(folder, name));
     return paths;
 }
 
-/*
- * Sends one log at a time, since heartbeats share the connection and must not queue behind many.
- * Returns false if the caller should try again later.
- */
-static bool serve(const struct log_server *server)
+static bool add_nodes(struct log_server *server, GHashTable *new_paths)
 {
-    const struct zk_link *link = server->link;
-    g_autoptr(GPtrArray) paths = list_requests(link);
-    g_autoptr(GArray) requests = NULL;
+    g_autoptr(GPtrArray) paths = g_ptr_array_new();
+    EACH_VALUE (char, path, new_paths)
+        g_ptr_array_add(paths, path);
+    g_autoptr(GArray) read = NULL;
+    bool has_all = zk_get_many(server->link->zk, paths, false, &read) == ZK_OK;
+    for (guint i = 0; i < paths->len; i++) {
+        const struct zk_node *stored = &g_array_index(read, struct zk_node, i);
+        if (!stored->data)
+            continue;
+        struct fetch_node *node = g_new0(struct fetch_node, 1);
+        node->path = g_strdup(paths->pdata[i]);
+        node->request = stored->version == 0 ? log_request_decode(stored->data, NULL) : NULL;
+        g_ptr_array_add(server->nodes, node);
+    }
+    return has_all;
+}
+
+/* Forgets the nodes that are gone, and reads the new ones. Returns false after a failure. */
+static bool list_nodes(struct log_server *server)
+{
+    g_autoptr(GHashTable) paths = list_paths(server->link);
     if (!paths)
         return false;
-    bool served = zk_get_many(link->zk, paths, false, &requests) == ZK_OK;
-    for (guint i = 0; i < paths->len && !server->stopping; i++) {
-        enum zk_result result =
-            answer(link, paths->pdata[i], &g_array_index(requests, struct zk_node, i));
-        /*
-         * This reader has given up, and others may have too. The deletion of its request fires the
-         * watch, so the thread lists the requests again.
-         */
-        if (result == ZK_NO_NODE)
-            return true;
-        if (result == ZK_OVER_QUOTA)
-            log_warning("a log cannot be sent: %s", zk_result_text(result));
-        served &= result == ZK_OK;
+    for (guint i = server->nodes->len; i-- > 0;) {
+        const struct fetch_node *node = server->nodes->pdata[i];
+        if (!g_hash_table_remove(paths, node->path))
+            g_ptr_array_remove_index(server->nodes, i);
     }
-    return served;
+    return g_hash_table_size(paths) == 0 || add_nodes(server, paths);
+}
+
+/* A watch fires once, so a worker that writes without pause does not keep this thread awake. */
+static void watch_log(struct log_server *server, struct fetch_node *node)
+{
+    g_autofree char *file = state_dir_log_path(server->link->state_dir, node->request->topology_id,
+                                               node->request->worker);
+    if (server->inotify < 0)
+        server->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    node->watch = inotify_add_watch(server->inotify, file, IN_MODIFY | IN_MOVE_SELF | IN_ONESHOT);
+    node->due = node->watch < 0 ? clock_steady() + POLL_INTERVAL : NEVER;
+}
+
+static void take_inotify_events(struct log_server *server)
+{
+    /* The watches are on files, so no event has a name. */
+    for (struct inotify_event event; read(server->inotify, &event, sizeof event) > 0;) {
+        EACH (struct fetch_node, node, server->nodes) {
+            if (node->watch == event.wd || event.mask & IN_Q_OVERFLOW)
+                node->due = 0;
+        }
+    }
+}
+
+static struct log_answer *read_log(const struct log_server *server,
+                                   const struct log_request *request)
+{
+    if (request->size > 0)
+        return log_retention_read(server->link->state_dir, request);
+    struct log_request of_release_1 = { .topology_id = request->topology_id,
+                                        .worker = request->worker,
+                                        .size = LIMIT_LOG_BYTES };
+    struct log_answer *answer = log_retention_read(server->link->state_dir, &of_release_1);
+    answer->start = LOG_START_UNKNOWN;
+    return answer;
+}
+
+static enum zk_result serve_node(struct log_server *server, struct fetch_node *node)
+{
+    /* The watch comes first, so that no output can slip in between the read and the watch. */
+    if (node->request->waits)
+        watch_log(server, node);
+    SCOPED(log_answer) *answer = read_log(server, node->request);
+    size_t length = g_bytes_get_size(answer->text);
+    if (node->request->waits && length == 0)
+        return ZK_OK;
+    if (node->request->waits)
+        fetch_budget_charge(&server->budget, length, clock_steady());
+
+    g_autoptr(GBytes) data = log_answer_encode(answer, node->path);
+    const struct zk_op op = { .kind = ZK_SET, .path = node->path, .data = data };
+    enum zk_result result = quota_commit(server->link->zk, QUOTA_LOG, &op, 1, NULL);
+    if (result == ZK_OVER_QUOTA)
+        log_warning("a log cannot be sent: %s", zk_result_text(result));
+    node->due = clock_steady() + RETRY_DELAY;
+    if (zk_result_is_answer(result) || result == ZK_BAD_VERSION)
+        g_clear_pointer(&node->request, log_request_free);
+    return result;
+}
+
+static msec due_of(const struct log_server *server, const struct fetch_node *node)
+{
+    if (!node->request)
+        return NEVER;
+    return node->request->waits ? MAX(node->due, server->budget.ready_at) : node->due;
+}
+
+/* Sends one answer at a time, since heartbeats share the connection and must not queue for long. */
+static void serve(struct log_server *server)
+{
+    if (clock_steady() >= server->list_due)
+        server->list_due = list_nodes(server) ? NEVER : clock_steady() + RETRY_DELAY;
+    EACH (struct fetch_node, node, server->nodes) {
+        if (server->stopping)
+            return;
+        /* If this reader has given up, others may have too, so list the nodes again first. */
+        if (clock_steady() >= due_of(server, node) && serve_node(server, node) == ZK_NO_NODE)
+            return;
+    }
+}
+
+static void wait_for_work(struct log_server *server)
+{
+    struct mailbox *notices = server->link->fetch_notices;
+    msec due = server->list_due;
+    EACH (const struct fetch_node, node, server->nodes)
+        due = MIN(due, due_of(server, node));
+    struct pollfd sources[] = { { .fd = mailbox_fd(notices), .events = POLLIN },
+                                { .fd = server->inotify, .events = POLLIN } };
+    poll(sources, G_N_ELEMENTS(sources), clock_poll_timeout(due));
+    while (mailbox_take(notices))
+        server->list_due = 0;
+    if (sources[1].revents)
+        take_inotify_events(server);
 }
 
 static void *run(void *context)
 {
     struct log_server *server = context;
-    struct mailbox *notices = server->link->fetch_notices;
-    for (msec due = NEVER;;) {
-        mailbox_wait(notices, due);
-        while (mailbox_take(notices))
-            due = 0;
-        if (server->stopping)
-            return NULL;
-        if (clock_steady() >= due)
-            due = serve(server) ? NEVER : clock_steady() + RETRY_DELAY;
-    }
+    for (wait_for_work(server); !server->stopping; wait_for_work(server))
+        serve(server);
+    return NULL;
 }
 
 struct log_server *log_server_start(const struct zk_link *link)
 {
-    struct log_server *server = g_new0(struct log_server, 1);
-    server->link = link;
+    struct log_server *server = g_new(struct log_server, 1);
+    *server = (struct log_server){
+        .link = link,
+        .nodes = g_ptr_array_new_with_free_func(fetch_node_free),
+        .list_due = NEVER,
+        .inotify = -1,
+        .budget.bytes_per_second = FOLLOWED_BYTES_PER_SECOND,
+    };
     thread_start(&server->thread, "log-server", run, server);
     return server;
 }
@@ -106,5 +220,7 @@ void log_server_stop(struct log_server *server)
     server->stopping = true;
     mailbox_post(server->link->fetch_notices, server);
     pthread_join(server->thread, NULL);
+    g_ptr_array_unref(server->nodes);
+    files_close(&server->inotify);
     g_free(server);
 }

@@ -1,5 +1,6 @@
 #include "topology_cache.h"
 
+#include "log_retention.h"
 #include "worker_setup.h"
 #include "zk_link.h"
 
@@ -16,6 +17,7 @@ struct topology_cache {
     const struct state_dir *state_dir;
     struct version_table *versions;
     GHashTable *topologies; /* by topology id */
+    struct log_retention *logs;
 };
 
 struct cached_topology {
@@ -47,6 +49,7 @@ struct topology_cache *topology_cache_new(const struct state_dir *state_dir,
     struct topology_cache *cache = g_new(struct topology_cache, 1);
     cache->state_dir = state_dir;
     cache->versions = versions;
+    cache->logs = log_retention_new(state_dir);
     cache->topologies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GPtrArray) ids = state_dir_list_topologies(state_dir);
     EACH (const char, id, ids) {
@@ -57,6 +60,7 @@ struct topology_cache *topology_cache_new(const struct state_dir *state_dir,
 
 void topology_cache_free(struct topology_cache *cache)
 {
+    log_retention_free(cache->logs);
     g_hash_table_unref(cache->topologies);
     g_free(cache);
 }
@@ -280,6 +284,7 @@ void topology_cache_remove_unused(struct topology_cache *cache, const GPtrArray 
         if (slot->report)
             g_hash_table_add(in_use, slot->report->topology_id);
     }
+    log_retention_update(cache->logs, slots);
 
     GHashTableIter topologies;
     g_hash_table_iter_init(&topologies, cache->topologies);

@@ -1,6 +1,7 @@
 /* Each stored format, decoded and encoded again. NULL if it is refused. */
 #pragma once
 
+#include "topofs/store/fetch.h"
 #include "topofs/store/journal.h"
 
 /* A record that is written with ' in place of ". */
@@ -28,19 +29,13 @@ DEFINE_RECODE(report)
 DEFINE_RECODE(worker_report)
 DEFINE_RECODE(journal_entry)
 DEFINE_RECODE(leader_node)
+DEFINE_RECODE(log_request)
 
 static inline GBytes *recode_root(GBytes *bytes, GError **error)
 {
     int format = 0;
     g_autofree char *cluster = root_decode(bytes, &format, error);
     return cluster ? root_encode(cluster, format) : NULL;
-}
-
-static inline GBytes *recode_fetch(GBytes *bytes, GError **error)
-{
-    int worker = 0;
-    g_autofree char *id = fetch_decode(bytes, &worker, error);
-    return id ? fetch_encode(id, worker) : NULL;
 }
 
 static inline GBytes *recode_head(GBytes *bytes, GError **error)

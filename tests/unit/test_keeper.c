@@ -3,6 +3,7 @@
 
 #include "../../src/keeper/notify.h"
 #include "topofs/keeper/failure.h"
+#include "topofs/keeper/log_reader.h"
 #include "topofs/keeper/worker_log.h"
 #include "topofs/spec/envfile.h"
 #include "topofs/spec/shell.h"
@@ -152,15 +153,17 @@ static void test_back_off_and_stamps(void)
 
 static char *read_log(const char *path, size_t limit)
 {
-    g_autoptr(GBytes) bytes = worker_log_read(path, limit);
-    return g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    LOG_READER log = log_reader_open(path);
+    SCOPED(log_answer) *answer =
+        log_reader_answer(&log, &log, &(struct log_request){ .size = (int64_t)limit });
+    return g_strndup(g_bytes_get_data(answer->text, NULL), g_bytes_get_size(answer->text));
 }
 
 static void test_log_reads_across_a_rotation(void)
 {
     g_autofree char *folder = g_dir_make_tmp("topofs-XXXXXX", NULL);
     g_autofree char *path = g_build_filename(folder, "0.log", NULL);
-    struct worker_log *log = worker_log_open(path);
+    struct worker_log *log = worker_log_open(path, 0, NULL);
     g_autoptr(GString) all = g_string_new(NULL);
     for (int i = 0; all->len < 3 * WORKER_LOG_ROTATE_BYTES + KIB; i++) {
         size_t at = all->len;
@@ -170,8 +173,8 @@ static void test_log_reads_across_a_rotation(void)
 
     g_autofree char *end = read_log(path, LIMIT_LOG_BYTES);
     g_assert_cmpstr(end, ==, all->str + all->len - LIMIT_LOG_BYTES);
-    g_autofree char *kept = read_log(path, all->len);
-    g_assert_cmpuint(strlen(kept), <, WORKER_LOG_ROTATE_BYTES + 2 * KIB);
+    LOG_READER kept = log_reader_open(path);
+    g_assert_cmpint(kept.older.size + kept.newer.size, <, WORKER_LOG_ROTATE_BYTES + 2 * KIB);
 
     g_autofree char *lines = worker_log_last_output(log);
     g_assert_cmpuint(strlen(lines), ==, FAILURE_OUTPUT_BYTES);
@@ -187,7 +190,7 @@ static void test_the_end_of_binary_output_is_kept(void)
         g_string_append_c(output, i % 2 ? '\xff' : '\0');
     g_string_append(output, "the cause");
     SCOPED(worker_report) *report = worker_report_new();
-    struct worker_log *log = worker_log_open("/dev/null");
+    struct worker_log *log = worker_log_open("/dev/null", 0, NULL);
     worker_log_append(log, output->str, output->len);
     g_autofree char *last = worker_log_last_output(log);
     worker_log_close(log);
@@ -202,7 +205,7 @@ static void test_marker_has_its_own_line(void)
 {
     g_autofree char *folder = g_dir_make_tmp("topofs-XXXXXX", NULL);
     g_autofree char *path = g_build_filename(folder, "0.log", NULL);
-    struct worker_log *log = worker_log_open(path);
+    struct worker_log *log = worker_log_open(path, 0, NULL);
     worker_log_append(log, "cut", 3);
     worker_log_mark(log, "next");
     worker_log_append(log, "new\n", 4);

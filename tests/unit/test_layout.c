@@ -94,7 +94,7 @@ static const struct {
 } kinds[KINDS] = {
     [ROOT] = { stored_root, recode_root },
     [SPEC] = { stored_spec, recode_spec },
-    [FETCH] = { stored_fetch, recode_fetch },
+    [FETCH] = { stored_fetch, recode_log_request },
     [TOPOLOGY] = { stored_topology, recode_topology },
     [ASSIGNMENT] = { stored_assignment, recode_assignment },
     [ERRORS] = { stored_errors, recode_errors },

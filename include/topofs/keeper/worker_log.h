@@ -6,14 +6,21 @@
 
 #include <glib.h>
 
+/* How each marker line starts. */
+#define WORKER_LOG_MARKER "--- topofs "
+
 enum {
-    WORKER_LOG_ROTATE_BYTES = 256 * 1024
+    WORKER_LOG_ROTATE_BYTES = 256 * 1024 /* or `log-size`, if that is more */
 };
 
 struct worker_log;
+struct journald;
 
-/* No function here fails. A full disk loses output, but must not stop the worker. */
-struct worker_log *worker_log_open(const char *path);
+/*
+ * No function here fails. A full disk loses output, but must not stop the worker. Unless `journald`
+ * is NULL, it gets a copy of all that is written.
+ */
+struct worker_log *worker_log_open(const char *path, int64_t log_size, struct journald *journald);
 void worker_log_close(struct worker_log *log);
 
 void worker_log_append(struct worker_log *log, const char *bytes, size_t length);
@@ -22,5 +29,5 @@ void worker_log_mark(struct worker_log *log, const char *format, ...) G_GNUC_PRI
 /* The last FAILURE_OUTPUT_BYTES since the last marker, as UTF-8 that the caller frees. */
 char *worker_log_last_output(const struct worker_log *log);
 
-/* The last `limit` bytes of both files together; empty if there is no log. Needs no keeper. */
-GBytes *worker_log_read(const char *path, size_t limit);
+/* The path of the file before the last rotation. The caller frees it. */
+char *worker_log_older_path(const char *path);

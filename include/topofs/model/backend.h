@@ -9,6 +9,7 @@
 
 #include "topofs/base/mailbox.h"
 #include "topofs/base/settings.h"
+#include "topofs/model/log_fetch.h"
 #include "topofs/model/model.h"
 #include "topofs/spec/command.h"
 
@@ -52,7 +53,7 @@ struct update {
     enum fault fault;
     char *message; /* "removal in 30s", or a failure's cause and remedy; omits the command */
     char *warning; /* about a command that was accepted, or NULL */
-    GBytes *log;
+    struct log_answer *log;
 };
 
 /* The new update's arrays are empty, and not NULL. */
@@ -60,12 +61,6 @@ struct update *update_new(enum update_kind kind);
 struct update *update_new_done(uint64_t call_id, enum fault fault, const char *message);
 void update_free(struct update *update);
 DEFINE_SCOPED(update)
-
-struct log_request {
-    const char *topology_id;
-    int worker;
-    const char *supervisor;
-};
 
 /* Everything that this points to must outlive the back end. */
 struct backend_config {
@@ -102,9 +97,9 @@ struct backend_kind {
                          bool may_reuse, msec deadline);
     /* Follows every begin_upload. If no command has taken the object by now, none ever will. */
     void (*end_upload)(struct backend *backend, const char *object);
-    /* NULL without FEATURE_LOGS. */
-    void (*read_log)(struct backend *backend, uint64_t call_id, const struct log_request *request,
-                     msec deadline);
+    /* NULL without FEATURE_LOGS. It has no deadline: the mount cancels it. */
+    void (*read_log)(struct backend *backend, uint64_t call_id, const char *supervisor,
+                     const struct log_request *request);
     /*
      * Asks for an early answer, which is FAULT_INTERRUPTED if nothing was done. Any answer can be
      * late while the back end waits for the network, so the mount keeps deadlines of its own.

@@ -90,6 +90,8 @@ struct model_worker {
     char *executors; /* "count:0-3,split:2-2" */
     int64_t version;
     int64_t generation;
+    char *previous_supervisor; /* the last other one that it ran on */
+    char *stopping_on;         /* the supervisor on which its earlier process may still run */
 
     enum worker_state state;
     bool beats_with_supervisor; /* its last heartbeat is its supervisor's `heard` */
@@ -136,6 +138,7 @@ struct model_topology {
     int64_t workers_updated;
     enum deployment deployment;
     char *spec;
+    int64_t log_size;
     GPtrArray *workers;  /* by number */
     GPtrArray *errors;   /* oldest first */
     GPtrArray *versions; /* oldest first */

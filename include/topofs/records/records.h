@@ -77,6 +77,7 @@ struct placement {
     char *drained_from;  /* the supervisor whose drain waits for it to run, or NULL */
     char *failed_on;     /* the supervisor that it left after failing there, or NULL */
     int failed_port;
+    char *moved_from; /* the last other supervisor that it ran on, which has its log, or NULL */
 };
 
 /* A worker that has lost its placement, but whose process may still be running. */

@@ -77,12 +77,3 @@ bool report_is_repeat(GBytes *earlier, GBytes *later, int64_t *orders_seq);
 /* One worker's part of a report, as its keeper sends it. */
 GBytes *worker_report_encode(const struct worker_report *worker);
 struct worker_report *worker_report_decode(GBytes *bytes, GError **error);
-
-/*
- * A mount asks for a log with an ephemeral node under fetches/SUPERVISOR, a folder that the
- * supervisor makes and watches. The supervisor writes the log's raw bytes into each node that is
- * still at version 0, and the mount then deletes the node.
- */
-GBytes *fetch_encode(const char *topology_id, int worker);
-/* Returns the topology's id, which is safe as a file name. */
-char *fetch_decode(GBytes *bytes, int *worker, GError **error);

@@ -1,0 +1,30 @@
+/*
+ * How logs pass through ZooKeeper. A mount makes an ephemeral node with a request under
+ * fetches/SUPERVISOR, a folder that the supervisor makes and watches. The supervisor writes the
+ * answer into each node that is still at version 0, and the mount then deletes the node. Pure.
+ */
+#pragma once
+
+#include "topofs/base/error.h"
+#include "topofs/model/log_fetch.h"
+
+GBytes *log_request_encode(const struct log_request *request);
+/* The topology's id is safe as a file name. */
+struct log_request *log_request_decode(GBytes *bytes, GError **error);
+
+/*
+ * An answer is the path of its node, a line of JSON, and the text. Release 1 sends the text alone.
+ * No worker can know the path, so no text can pass for a header.
+ */
+GBytes *log_answer_encode(const struct log_answer *answer, const char *path);
+/* The answer has its own copy of the text. */
+struct log_answer *log_answer_decode(GBytes *bytes, const char *path, GError **error);
+
+/* Limits what followers of logs cost ZooKeeper. It allows a burst of one second's worth. */
+struct fetch_budget {
+    int64_t bytes_per_second;
+    msec ready_at; /* the next answer should wait until then */
+};
+
+/* A short answer is charged for the writes that it takes, more than for its bytes. */
+void fetch_budget_charge(struct fetch_budget *budget, size_t bytes, msec now);

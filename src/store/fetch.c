@@ -1,0 +1,93 @@
+#include "topofs/store/fetch.h"
+
+#include "schemas.h"
+
+enum {
+    LEAST_CHARGE = 16 * KIB
+};
+
+#define AMOUNT INT64(0, CODEC_LARGEST)
+
+static const struct codec_field request_fields[] = {
+    { "topology", AT(struct log_request, topology_id), TOPOLOGY_ID, .required = true },
+    { "worker", AT(struct log_request, worker), WORKER, .required = true },
+    { "offset", AT(struct log_request, cursor.offset), AMOUNT },
+    { "fingerprint", AT(struct log_request, cursor.fingerprint), AMOUNT },
+    { "size", AT(struct log_request, size), AMOUNT },
+    { "waits", AT(struct log_request, waits), BOOL },
+    { "has-left", AT(struct log_request, has_left), BOOL },
+};
+
+static const struct codec_schema request_schema = { SCHEMA(struct log_request, request_fields),
+                                                    .destroy = (GDestroyNotify)log_request_free };
+
+GBytes *log_request_encode(const struct log_request *request)
+{
+    return codec_encode(&request_schema, request);
+}
+
+struct log_request *log_request_decode(GBytes *bytes, GError **error)
+{
+    return codec_decode(&request_schema, bytes, error);
+}
+
+static const char *const start_names[] = {
+    [LOG_START_CURSOR] = "cursor",
+    [LOG_START_BEGINNING] = "beginning",
+    [LOG_START_LATER] = "later",
+};
+
+static const struct codec_field answer_fields[] = {
+    { "start", AT(struct log_answer, start), ENUM(start_names, G_N_ELEMENTS(start_names)),
+      .required = true },
+    { "offset", AT(struct log_answer, cursor.offset), AMOUNT },
+    { "fingerprint", AT(struct log_answer, cursor.fingerprint), AMOUNT },
+    { "remaining", AT(struct log_answer, remaining), AMOUNT },
+};
+
+static const struct codec_schema answer_schema = { SCHEMA(struct log_answer, answer_fields),
+                                                   .destroy = (GDestroyNotify)log_answer_free };
+
+static void append_bytes(GString *out, GBytes *bytes)
+{
+    g_string_append_len(out, g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
+}
+
+GBytes *log_answer_encode(const struct log_answer *answer, const char *path)
+{
+    if (answer->start == LOG_START_UNKNOWN)
+        return g_bytes_ref(answer->text);
+    g_autoptr(GBytes) header = codec_encode(&answer_schema, answer);
+    GString *out = g_string_new(path);
+    append_bytes(out, header);
+    g_string_append_c(out, '\n');
+    append_bytes(out, answer->text);
+    return g_string_free_to_bytes(out);
+}
+
+struct log_answer *log_answer_decode(GBytes *bytes, const char *path, GError **error)
+{
+    size_t length = 0;
+    const char *data = g_bytes_get_data(bytes, &length);
+    size_t skipped = strlen(path);
+    if (length < skipped || memcmp(data, path, skipped) != 0) {
+        struct log_answer bare = { .start = LOG_START_UNKNOWN, .text = g_bytes_new(data, length) };
+        return g_memdup2(&bare, sizeof bare);
+    }
+    const char *end = memchr(data + skipped, '\n', length - skipped);
+    if (!end) {
+        fail(error, FAULT_INVALID, "its header has no end");
+        return NULL;
+    }
+    g_autoptr(GBytes) header = g_bytes_new_static(data + skipped, (size_t)(end - data) - skipped);
+    struct log_answer *answer = codec_decode(&answer_schema, header, error);
+    if (answer)
+        answer->text = g_bytes_new(end + 1, length - (size_t)(end + 1 - data));
+    return answer;
+}
+
+void fetch_budget_charge(struct fetch_budget *budget, size_t bytes, msec now)
+{
+    msec cost = (msec)MAX(bytes, LEAST_CHARGE) * SECOND / budget->bytes_per_second;
+    budget->ready_at = MAX(budget->ready_at, now - SECOND) + cost;
+}
