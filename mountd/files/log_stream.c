@@ -28,7 +28,7 @@ struct log_stream {
     char *stopping_on;
     msec give_up_at; /* on a host that the worker has left, or NEVER */
 
-    struct log_request request; /* the last one */
+    struct fetch_request request; /* the last one */
     struct backend_call call;
     msec next_request;
     struct timeout timeout;
@@ -155,7 +155,7 @@ static void send_request(struct log_stream *stream)
         return;
     }
     const struct log_source *source = current_source(stream);
-    struct log_request *request = &stream->request;
+    struct fetch_request *request = &stream->request;
     request->cursor = source->cursor;
     request->size = size_to_request(stream);
     request->waits = stream->backlog == 0;

@@ -79,7 +79,7 @@ static enum log_start place_without_cursor(const GString *known, const char *byt
     return LOG_START_LATER;
 }
 
-static void remember(struct log_source *source, const struct log_answer *answer,
+static void remember(struct log_source *source, const struct fetch_answer *answer,
                      enum log_start start, const char *bytes, size_t length)
 {
     GString *recent = source->recent;
@@ -93,7 +93,7 @@ static void remember(struct log_source *source, const struct log_answer *answer,
 }
 
 void log_text_add(struct log_text *text, struct log_source *source,
-                  const struct log_request *request, const struct log_answer *answer)
+                  const struct fetch_request *request, const struct fetch_answer *answer)
 {
     size_t length = g_bytes_get_size(answer->text);
     const char *bytes = length > 0 ? g_bytes_get_data(answer->text, NULL) : "";

@@ -27,7 +27,7 @@ void log_source_free(struct log_source *source);
 bool log_source_lacks_cursor(const struct log_source *source);
 
 void log_text_add(struct log_text *text, struct log_source *source,
-                  const struct log_request *request, const struct log_answer *answer);
+                  const struct fetch_request *request, const struct fetch_answer *answer);
 int64_t log_text_end(const struct log_text *text);
 /* Frees what lies before the position, once that is worth the copying. */
 void log_text_trim(struct log_text *text, int64_t position);

@@ -123,8 +123,8 @@ static bool is_whole(const struct log_reader *log)
     return strcmp(first->str, WORKER_LOG_MARKER) == 0;
 }
 
-static struct log_answer *answer_from(const struct log_reader *log, int64_t position,
-                                      enum log_start start)
+static struct fetch_answer *answer_from(const struct log_reader *log, int64_t position,
+                                        enum log_start start)
 {
     GString *text = read_range(log, position, position + LOG_ANSWER_BYTES);
     /* The rest may be gone before it is asked for, so end with a whole line. */
@@ -133,21 +133,21 @@ static struct log_answer *answer_from(const struct log_reader *log, int64_t posi
         g_string_truncate(text, (size_t)(line_end + 1 - text->str));
 
     int64_t end = position + (int64_t)text->len;
-    struct log_answer answer = { start, cursor_at(log, end), size_of(log) - end,
-                                 g_string_free_to_bytes(text) };
+    struct fetch_answer answer = { start, cursor_at(log, end), size_of(log) - end,
+                                   g_string_free_to_bytes(text) };
     return g_memdup2(&answer, sizeof answer);
 }
 
-static struct log_answer *answer_without_cursor(const struct log_reader *log, int64_t size)
+static struct fetch_answer *answer_without_cursor(const struct log_reader *log, int64_t size)
 {
     int64_t position = MAX(size_of(log) - size, 0);
     return answer_from(log, position,
                        position == 0 && is_whole(log) ? LOG_START_BEGINNING : LOG_START_LATER);
 }
 
-struct log_answer *log_reader_answer(const struct log_reader *retired,
-                                     const struct log_reader *live,
-                                     const struct log_request *request)
+struct fetch_answer *log_reader_answer(const struct log_reader *retired,
+                                       const struct log_reader *live,
+                                       const struct fetch_request *request)
 {
     int64_t position = find_cursor(live, request->cursor);
     if (position != NOT_FOUND)
@@ -157,7 +157,7 @@ struct log_answer *log_reader_answer(const struct log_reader *retired,
     if (position == size_of(retired))
         return answer_from(live, 0, is_whole(live) ? LOG_START_CURSOR : LOG_START_LATER);
     if (position != NOT_FOUND) {
-        struct log_answer *answer = answer_from(retired, position, LOG_START_CURSOR);
+        struct fetch_answer *answer = answer_from(retired, position, LOG_START_CURSOR);
         answer->remaining += size_of(live);
         return answer;
     }

@@ -1,13 +1,13 @@
 #include "topofs/model/log_fetch.h"
 
-struct log_request *log_request_copy(const struct log_request *request)
+struct fetch_request *fetch_request_copy(const struct fetch_request *request)
 {
-    struct log_request *copy = g_memdup2(request, sizeof *copy);
+    struct fetch_request *copy = g_memdup2(request, sizeof *copy);
     copy->topology_id = g_strdup(request->topology_id);
     return copy;
 }
 
-void log_request_free(struct log_request *request)
+void fetch_request_free(struct fetch_request *request)
 {
     if (!request)
         return;
@@ -15,7 +15,7 @@ void log_request_free(struct log_request *request)
     g_free(request);
 }
 
-void log_answer_free(struct log_answer *answer)
+void fetch_answer_free(struct fetch_answer *answer)
 {
     if (!answer)
         return;

@@ -40,6 +40,6 @@ void update_free(struct update *update)
     g_free(update->link.leader);
     g_free(update->message);
     g_free(update->warning);
-    log_answer_free(update->log);
+    fetch_answer_free(update->log);
     g_free(update);
 }

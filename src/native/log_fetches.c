@@ -16,7 +16,7 @@ enum {
 struct log_fetch {
     uint64_t call_id;
     char *supervisor;
-    struct log_request *request;
+    struct fetch_request *request;
     char *path; /* of its node, or NULL until we create that */
     bool changed;
     bool answered; /* all that remains is to delete the node */
@@ -50,7 +50,7 @@ struct log_fetches {
 
 static void fetch_free(struct log_fetch *fetch)
 {
-    log_request_free(fetch->request);
+    fetch_request_free(fetch->request);
     g_free(fetch->supervisor);
     g_free(fetch->path);
     g_free(fetch);
@@ -66,7 +66,7 @@ DEFINE_SCOPED(fetch_message)
 
 /* Takes ownership of `log`. */
 static void answer(const struct log_fetches *fetches, struct log_fetch *fetch, enum fault fault,
-                   struct log_answer *log)
+                   struct fetch_answer *log)
 {
     struct update *update = update_new_done(fetch->call_id, fault, NULL);
     update->log = log;
@@ -89,7 +89,7 @@ static void create_node(const struct log_fetches *fetches, struct log_fetch *fet
 {
     g_autofree char *name = g_uuid_string_random();
     g_autofree char *report = layout_path(FOLDER_REPORTS, fetch->supervisor);
-    g_autoptr(GBytes) data = log_request_encode(fetch->request);
+    g_autoptr(GBytes) data = fetch_request_encode(fetch->request);
     fetch->path = g_strjoin("/", FOLDER_FETCHES, fetch->supervisor, name, NULL);
     fetch->changed = true;
     const struct zk_op ops[] = {
@@ -116,7 +116,7 @@ static void read_node(struct log_fetches *fetches, struct log_fetch *fetch)
     if (fetch->request->waits)
         fetch_budget_charge(&fetches->budget, g_bytes_get_size(node.data), clock_steady());
     g_autoptr(GError) error = NULL;
-    struct log_answer *log = log_answer_decode(node.data, fetch->path, &error);
+    struct fetch_answer *log = fetch_answer_decode(node.data, fetch->path, &error);
     if (!log)
         log_warning("the log that %s sent is damaged: %s", fetch->supervisor, error->message);
     answer(fetches, fetch, log ? FAULT_NONE : FAULT_UNREACHABLE, log);
@@ -242,12 +242,12 @@ void log_fetches_free(struct log_fetches *fetches)
 }
 
 void log_fetches_add(struct log_fetches *fetches, uint64_t call_id, const char *supervisor,
-                     const struct log_request *request)
+                     const struct fetch_request *request)
 {
     struct log_fetch *fetch = g_new(struct log_fetch, 1);
     *fetch = (struct log_fetch){ .call_id = call_id,
                                  .supervisor = g_strdup(supervisor),
-                                 .request = log_request_copy(request) };
+                                 .request = fetch_request_copy(request) };
     post(fetches, (struct fetch_message){ .kind = FETCH_ADD, .fetch = fetch });
 }
 

@@ -18,7 +18,7 @@ void log_fetches_free(struct log_fetches *fetches);
 
 /* These three only post a message, so any thread may call them. */
 void log_fetches_add(struct log_fetches *fetches, uint64_t call_id, const char *supervisor,
-                     const struct log_request *request);
+                     const struct fetch_request *request);
 void log_fetches_cancel(struct log_fetches *fetches, uint64_t call_id);
 /* Returns true if the notice concerns nobody else. */
 bool log_fetches_notice(struct log_fetches *fetches, enum zk_notice notice, const char *path);

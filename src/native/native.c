@@ -236,7 +236,7 @@ static void post_upload_end(struct backend *backend, const char *object)
 }
 
 static void post_log_read(struct backend *backend, uint64_t call_id, const char *supervisor,
-                          const struct log_request *request)
+                          const struct fetch_request *request)
 {
     log_fetches_add(((struct native *)backend)->log_fetches, call_id, supervisor, request);
 }

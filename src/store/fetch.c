@@ -9,24 +9,24 @@ enum {
 #define AMOUNT INT64(0, CODEC_LARGEST)
 
 static const struct codec_field request_fields[] = {
-    { "topology", AT(struct log_request, topology_id), TOPOLOGY_ID, .required = true },
-    { "worker", AT(struct log_request, worker), WORKER, .required = true },
-    { "offset", AT(struct log_request, cursor.offset), AMOUNT },
-    { "fingerprint", AT(struct log_request, cursor.fingerprint), AMOUNT },
-    { "size", AT(struct log_request, size), AMOUNT },
-    { "waits", AT(struct log_request, waits), BOOL },
-    { "has-left", AT(struct log_request, has_left), BOOL },
+    { "topology", AT(struct fetch_request, topology_id), TOPOLOGY_ID, .required = true },
+    { "worker", AT(struct fetch_request, worker), WORKER, .required = true },
+    { "offset", AT(struct fetch_request, cursor.offset), AMOUNT },
+    { "fingerprint", AT(struct fetch_request, cursor.fingerprint), AMOUNT },
+    { "size", AT(struct fetch_request, size), AMOUNT },
+    { "waits", AT(struct fetch_request, waits), BOOL },
+    { "has-left", AT(struct fetch_request, has_left), BOOL },
 };
 
-static const struct codec_schema request_schema = { SCHEMA(struct log_request, request_fields),
-                                                    .destroy = (GDestroyNotify)log_request_free };
+static const struct codec_schema request_schema = { SCHEMA(struct fetch_request, request_fields),
+                                                    .destroy = (GDestroyNotify)fetch_request_free };
 
-GBytes *log_request_encode(const struct log_request *request)
+GBytes *fetch_request_encode(const struct fetch_request *request)
 {
     return codec_encode(&request_schema, request);
 }
 
-struct log_request *log_request_decode(GBytes *bytes, GError **error)
+struct fetch_request *fetch_request_decode(GBytes *bytes, GError **error)
 {
     return codec_decode(&request_schema, bytes, error);
 }
@@ -38,22 +38,22 @@ static const char *const start_names[] = {
 };
 
 static const struct codec_field answer_fields[] = {
-    { "start", AT(struct log_answer, start), ENUM(start_names, G_N_ELEMENTS(start_names)),
+    { "start", AT(struct fetch_answer, start), ENUM(start_names, G_N_ELEMENTS(start_names)),
       .required = true },
-    { "offset", AT(struct log_answer, cursor.offset), AMOUNT },
-    { "fingerprint", AT(struct log_answer, cursor.fingerprint), AMOUNT },
-    { "remaining", AT(struct log_answer, remaining), AMOUNT },
+    { "offset", AT(struct fetch_answer, cursor.offset), AMOUNT },
+    { "fingerprint", AT(struct fetch_answer, cursor.fingerprint), AMOUNT },
+    { "remaining", AT(struct fetch_answer, remaining), AMOUNT },
 };
 
-static const struct codec_schema answer_schema = { SCHEMA(struct log_answer, answer_fields),
-                                                   .destroy = (GDestroyNotify)log_answer_free };
+static const struct codec_schema answer_schema = { SCHEMA(struct fetch_answer, answer_fields),
+                                                   .destroy = (GDestroyNotify)fetch_answer_free };
 
 static void append_bytes(GString *out, GBytes *bytes)
 {
     g_string_append_len(out, g_bytes_get_data(bytes, NULL), (gssize)g_bytes_get_size(bytes));
 }
 
-GBytes *log_answer_encode(const struct log_answer *answer, const char *path)
+GBytes *fetch_answer_encode(const struct fetch_answer *answer, const char *path)
 {
     if (answer->start == LOG_START_UNKNOWN)
         return g_bytes_ref(answer->text);
@@ -65,13 +65,14 @@ GBytes *log_answer_encode(const struct log_answer *answer, const char *path)
     return g_string_free_to_bytes(out);
 }
 
-struct log_answer *log_answer_decode(GBytes *bytes, const char *path, GError **error)
+struct fetch_answer *fetch_answer_decode(GBytes *bytes, const char *path, GError **error)
 {
     size_t length = 0;
     const char *data = g_bytes_get_data(bytes, &length);
     size_t skipped = strlen(path);
     if (length < skipped || memcmp(data, path, skipped) != 0) {
-        struct log_answer bare = { .start = LOG_START_UNKNOWN, .text = g_bytes_new(data, length) };
+        struct fetch_answer bare = { .start = LOG_START_UNKNOWN,
+                                     .text = g_bytes_new(data, length) };
         return g_memdup2(&bare, sizeof bare);
     }
     const char *end = memchr(data + skipped, '\n', length - skipped);
@@ -80,7 +81,7 @@ struct log_answer *log_answer_decode(GBytes *bytes, const char *path, GError **e
         return NULL;
     }
     g_autoptr(GBytes) header = g_bytes_new_static(data + skipped, (size_t)(end - data) - skipped);
-    struct log_answer *answer = codec_decode(&answer_schema, header, error);
+    struct fetch_answer *answer = codec_decode(&answer_schema, header, error);
     if (answer)
         answer->text = g_bytes_new(end + 1, length - (size_t)(end + 1 - data));
     return answer;

@@ -47,8 +47,8 @@ static char *retired_path(const struct state_dir *state_dir, const char *live)
     return g_strdup_printf("%s%s.%s", folder, strrchr(topology, '/'), strrchr(live, '/') + 1);
 }
 
-struct log_answer *log_retention_read(const struct state_dir *state_dir,
-                                      const struct log_request *request)
+struct fetch_answer *log_retention_read(const struct state_dir *state_dir,
+                                        const struct fetch_request *request)
 {
     g_autofree char *path = state_dir_log_path(state_dir, request->topology_id, request->worker);
     g_autofree char *other = retired_path(state_dir, path);

@@ -18,5 +18,5 @@ void log_retention_free(struct log_retention *retention);
 void log_retention_update(struct log_retention *retention, const GPtrArray *slots);
 
 /* Answers from the worker's log, wherever that is now. Any thread may call it. */
-struct log_answer *log_retention_read(const struct state_dir *state_dir,
-                                      const struct log_request *request);
+struct fetch_answer *log_retention_read(const struct state_dir *state_dir,
+                                        const struct fetch_request *request);

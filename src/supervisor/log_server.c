@@ -25,9 +25,9 @@ enum {
 
 struct fetch_node {
     char *path;
-    struct log_request *request; /* NULL once it is answered, or if it never can be */
-    msec due;                    /* when to read its log next */
-    int watch;                   /* inotify's, on that log */
+    struct fetch_request *request; /* NULL once it is answered, or if it never can be */
+    msec due;                      /* when to read its log next */
+    int watch;                     /* inotify's, on that log */
 };
 
 struct log_server {
@@ -44,7 +44,7 @@ struct log_server {
 static void fetch_node_free(void *item)
 {
     struct fetch_node *node = item;
-    log_request_free(node->request);
+    fetch_request_free(node->request);
     g_free(node->path);
     g_free(node);
 }
@@ -79,7 +79,7 @@ static bool add_nodes(struct log_server *server, GHashTable *new_paths)
             continue;
         struct fetch_node *node = g_new0(struct fetch_node, 1);
         node->path = g_strdup(paths->pdata[i]);
-        node->request = stored->version == 0 ? log_request_decode(stored->data, NULL) : NULL;
+        node->request = stored->version == 0 ? fetch_request_decode(stored->data, NULL) : NULL;
         g_ptr_array_add(server->nodes, node);
     }
     return has_all;
@@ -121,15 +121,15 @@ static void take_inotify_events(struct log_server *server)
     }
 }
 
-static struct log_answer *read_log(const struct log_server *server,
-                                   const struct log_request *request)
+static struct fetch_answer *read_log(const struct log_server *server,
+                                     const struct fetch_request *request)
 {
     if (request->size > 0)
         return log_retention_read(server->link->state_dir, request);
-    struct log_request of_release_1 = { .topology_id = request->topology_id,
-                                        .worker = request->worker,
-                                        .size = LIMIT_LOG_BYTES };
-    struct log_answer *answer = log_retention_read(server->link->state_dir, &of_release_1);
+    struct fetch_request of_release_1 = { .topology_id = request->topology_id,
+                                          .worker = request->worker,
+                                          .size = LIMIT_LOG_BYTES };
+    struct fetch_answer *answer = log_retention_read(server->link->state_dir, &of_release_1);
     answer->start = LOG_START_UNKNOWN;
     return answer;
 }
@@ -139,21 +139,21 @@ static enum zk_result serve_node(struct log_server *server, struct fetch_node *n
     /* The watch comes first, so that no output can slip in between the read and the watch. */
     if (node->request->waits)
         watch_log(server, node);
-    SCOPED(log_answer) *answer = read_log(server, node->request);
+    SCOPED(fetch_answer) *answer = read_log(server, node->request);
     size_t length = g_bytes_get_size(answer->text);
     if (node->request->waits && length == 0)
         return ZK_OK;
     if (node->request->waits)
         fetch_budget_charge(&server->budget, length, clock_steady());
 
-    g_autoptr(GBytes) data = log_answer_encode(answer, node->path);
+    g_autoptr(GBytes) data = fetch_answer_encode(answer, node->path);
     const struct zk_op op = { .kind = ZK_SET, .path = node->path, .data = data };
     enum zk_result result = quota_commit(server->link->zk, QUOTA_LOG, &op, 1, NULL);
     if (result == ZK_OVER_QUOTA)
         log_warning("a log cannot be sent: %s", zk_result_text(result));
     node->due = clock_steady() + RETRY_DELAY;
     if (zk_result_is_answer(result) || result == ZK_BAD_VERSION)
-        g_clear_pointer(&node->request, log_request_free);
+        g_clear_pointer(&node->request, fetch_request_free);
     return result;
 }
 

@@ -17,6 +17,7 @@ TITLES = {
     "commands": "Commands",
     "inbox": "The inbox",
     "workers": "Workers and memory",
+    "logs": "Logs",
     "scale": "Scale, with simulated supervisors",
     "soak": "Soak",
     "baseline": "Against an earlier commit",

@@ -98,6 +98,10 @@ class Nomad:
     def status_command(self, name):
         return [PROGRAM, "job", "status", f"-address=http://127.0.0.1:{self._port}", name]
 
+    def follow_command(self, name):
+        return [PROGRAM, "alloc", "logs", f"-address=http://127.0.0.1:{self._port}", "-f",
+                "-stdout", "-job", name]
+
     def submit(self, name, script):
         self._jobs.add(name)
         self._call("PUT", "jobs", _job(name, script))

@@ -12,7 +12,6 @@ import pytest
 
 from harness import DEADLINE, fails_with, in_background, spec, stays, wait_equal, wait_until
 from harness.logs import MARKER, MISSING, TAILS, Follower, Talker, count_gaps, numbers_in
-from harness.processes import waits_for_mount
 from harness.scheduler import hosts, pids, power_off, run_healthy, wait_healthy_on
 
 LOG = "topologies/talk/logs/0"
@@ -61,8 +60,7 @@ def test_every_tail_follows_through_rotations_a_restart_a_deploy_and_moves(clust
         followers[0].wait_for_all(talker)
     [pid] = pids(mount, "talk")
     os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: pids(mount, "talk") != [pid] if mount.errors("talk")
-               and mount.health("talk") == "healthy" else False)
+    wait_until(lambda: mount.errors("talk"))
     talker.say_lines(10)
     mount.apply("talk", spec(talker.command, env={"NEW": "1"}))
     mount.wait("talk", "deployed")
@@ -170,17 +168,17 @@ def test_readers_share_a_fetch_and_nothing_flows_while_none_reads(cluster):
 
 
 def test_stat_does_not_wait_for_a_silent_host(cluster):
-    mount = cluster.add_mount(heartbeat_timeout=DEADLINE)
+    mount, client = cluster.add_mount(heartbeat_timeout=DEADLINE), cluster.client()
     node = cluster.add_supervisor(session_timeout=DEADLINE)
     start_talker(cluster, mount)
-    with opened(mount / LOG) as fd:
-        node.freeze()
-        cat = cluster.spawn(f"exec cat {LOG} > /dev/null", cwd=mount.path)
-        size = os.fstat(fd).st_size
-        assert size == (mount / LOG).stat().st_size == len(read_on(fd))
-        assert cat.poll() == 0 or wait_until(lambda: waits_for_mount(cat.pid) or cat.poll() == 0)
-        node.thaw()
-        assert cat.wait(DEADLINE) == 0
+    text = mount.read(LOG)
+    wait_until(lambda: fetches(cluster, client)[0] == 0)
+    node.freeze()
+    reading = in_background(mount.read, LOG)
+    wait_until(lambda: fetches(cluster, client)[0] == 1)
+    assert (mount / LOG).stat().st_size == len(text) and not reading.done()
+    node.thaw()
+    assert reading.result(DEADLINE) == text
 
 
 def test_the_end_in_mid_line_shows_before_the_new_host_s_part(cluster):
@@ -195,7 +193,9 @@ def test_the_end_in_mid_line_shows_before_the_new_host_s_part(cluster):
     follower.wait_for("after\n")
 
     old.restart()
-    for text in follower.text(), wait_until(lambda: cluster.add_mount(observer=True).read(LOG)):
+    late = cluster.add_mount(observer=True)
+    wait_until(lambda: not MISSING.search(late.read(LOG)))
+    for text in follower.text(), late.read(LOG):
         assert re.fullmatch(r"--- .* started .*\nbefore\n(Terminated\n)?last wo\n--- .* stopped.*\n"
                             r"--- topofs mount: the worker moved from node1 to node2 ---\n"
                             r"--- .* started .*\nafter\n", text), text

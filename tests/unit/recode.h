@@ -29,13 +29,19 @@ DEFINE_RECODE(report)
 DEFINE_RECODE(worker_report)
 DEFINE_RECODE(journal_entry)
 DEFINE_RECODE(leader_node)
-DEFINE_RECODE(log_request)
+DEFINE_RECODE(fetch_request)
 
 static inline GBytes *recode_root(GBytes *bytes, GError **error)
 {
     int format = 0;
     g_autofree char *cluster = root_decode(bytes, &format, error);
     return cluster ? root_encode(cluster, format) : NULL;
+}
+
+static inline GBytes *recode_fetch_answer(GBytes *bytes, GError **error)
+{
+    SCOPED(fetch_answer) *answer = fetch_answer_decode(bytes, "path", error);
+    return answer ? fetch_answer_encode(answer, "path") : NULL;
 }
 
 static inline GBytes *recode_head(GBytes *bytes, GError **error)

@@ -154,8 +154,8 @@ static void test_back_off_and_stamps(void)
 static char *read_log(const char *path, size_t limit)
 {
     LOG_READER log = log_reader_open(path);
-    SCOPED(log_answer) *answer =
-        log_reader_answer(&log, &log, &(struct log_request){ .size = (int64_t)limit });
+    SCOPED(fetch_answer) *answer =
+        log_reader_answer(&log, &log, &(struct fetch_request){ .size = (int64_t)limit });
     return g_strndup(g_bytes_get_data(answer->text, NULL), g_bytes_get_size(answer->text));
 }
 

@@ -12,7 +12,8 @@
  */
 static const char stored_root[] = "{'format':1,'cluster':'c1'}";
 static const char stored_spec[] = "{'text':'command = a ; b\\n'}";
-static const char stored_fetch[] = "{'topology':'web-7-1700000000','worker':2}";
+static const char stored_fetch[] = "{'topology':'web-7-1700000000','worker':2,'offset':5,'"
+                                   "fingerprint':6,'size':1024,'waits':true,'has-left':true}";
 static const char stored_topology[] =
     "{'id':'my-web-7-1700000000','name':'my-web','status':'rebalancing','health':'degraded',"
     "'owner':'alice','submitted':1700000000123,"
@@ -24,7 +25,7 @@ static const char stored_assignment[] =
     "{'seq':9,'components':[{'name':'count','executors':2,'tasks':8}],"
     "'placements':[{'worker':1,'supervisor':'node1','host':'::1','port':7700,'generation':8,"
     "'version':2,'executors':[[0,0,3],[0,4,7]],'restart-due':true,'overdue':true,'leaving-seq':10,"
-    "'drained-from':'node2','failed-on':'node3','failed-port':7701}],"
+    "'drained-from':'node2','failed-on':'node3','failed-port':7701,'from':'node6'}],"
     "'retirees':[{'worker':0,'supervisor':'node4','port':7702,'generation':5,'retired-seq':6}],"
     "'lost':'node5'}";
 static const char stored_errors[] =
@@ -94,7 +95,7 @@ static const struct {
 } kinds[KINDS] = {
     [ROOT] = { stored_root, recode_root },
     [SPEC] = { stored_spec, recode_spec },
-    [FETCH] = { stored_fetch, recode_log_request },
+    [FETCH] = { stored_fetch, recode_fetch_request },
     [TOPOLOGY] = { stored_topology, recode_topology },
     [ASSIGNMENT] = { stored_assignment, recode_assignment },
     [ERRORS] = { stored_errors, recode_errors },
@@ -175,6 +176,7 @@ static void test_assignment_is_written(void)
         .drained_from = g_strdup("node2"),
         .failed_on = g_strdup("node3"),
         .failed_port = 7701,
+        .moved_from = g_strdup("node6"),
     };
     *assignment_add_stopping_worker(assignment) = (struct stopping_worker){
         .supervisor = g_strdup("node4"), .port = 7702, .generation = 5, .stop_seq = 6
@@ -308,7 +310,7 @@ static void test_damage_is_named(void)
         { ROOT, "c1", "c\\u00001", "not JSON" },
         { SPEC, "command", "comand", "text:1: unknown key" },
         { FETCH, "web-7", "../web-7", "topology: \"../web-7-1700000000\" is not allowed" },
-        { FETCH, "2}", "-1}", "worker: -1 is not from 0 to 999" },
+        { FETCH, ":2,", ":-1,", "worker: -1 is not from 0 to 999" },
         { TOPOLOGY, "'name':'my-web'", "'name':'web'", "name: not the one in the id" },
         { TOPOLOGY, "rebalancing", "paused", "status: \"paused\" is not one of its values" },
         { TOPOLOGY, "inactive", "killed", "resume-status: " },

@@ -22,6 +22,6 @@ void log_reader_close(struct log_reader *log);
 #define LOG_READER __attribute__((cleanup(log_reader_close))) struct log_reader
 
 /* `retired` is what the worker wrote before it last left this host, and `live` what came since. */
-struct log_answer *log_reader_answer(const struct log_reader *retired,
-                                     const struct log_reader *live,
-                                     const struct log_request *request);
+struct fetch_answer *log_reader_answer(const struct log_reader *retired,
+                                       const struct log_reader *live,
+                                       const struct fetch_request *request);

@@ -53,7 +53,7 @@ struct update {
     enum fault fault;
     char *message; /* "removal in 30s", or a failure's cause and remedy; omits the command */
     char *warning; /* about a command that was accepted, or NULL */
-    struct log_answer *log;
+    struct fetch_answer *log;
 };
 
 /* The new update's arrays are empty, and not NULL. */
@@ -99,7 +99,7 @@ struct backend_kind {
     void (*end_upload)(struct backend *backend, const char *object);
     /* NULL without FEATURE_LOGS. It has no deadline: the mount cancels it. */
     void (*read_log)(struct backend *backend, uint64_t call_id, const char *supervisor,
-                     const struct log_request *request);
+                     const struct fetch_request *request);
     /*
      * Asks for an early answer, which is FAULT_INTERRUPTED if nothing was done. Any answer can be
      * late while the back end waits for the network, so the mount keeps deadlines of its own.

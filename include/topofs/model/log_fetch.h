@@ -20,7 +20,7 @@ struct log_cursor {
     int64_t fingerprint;
 };
 
-struct log_request {
+struct fetch_request {
     char *topology_id;
     int worker;
     struct log_cursor cursor;
@@ -38,16 +38,16 @@ enum log_start {
     LOG_START_UNKNOWN,
 };
 
-struct log_answer {
+struct fetch_answer {
     enum log_start start;
     struct log_cursor cursor; /* after the text, if there is any */
     int64_t remaining;        /* the bytes that the host has after the text */
     GBytes *text;
 };
 
-struct log_request *log_request_copy(const struct log_request *request);
-void log_request_free(struct log_request *request);
-DEFINE_SCOPED(log_request)
+struct fetch_request *fetch_request_copy(const struct fetch_request *request);
+void fetch_request_free(struct fetch_request *request);
+DEFINE_SCOPED(fetch_request)
 
-void log_answer_free(struct log_answer *answer);
-DEFINE_SCOPED(log_answer)
+void fetch_answer_free(struct fetch_answer *answer);
+DEFINE_SCOPED(fetch_answer)

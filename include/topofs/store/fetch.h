@@ -8,17 +8,17 @@
 #include "topofs/base/error.h"
 #include "topofs/model/log_fetch.h"
 
-GBytes *log_request_encode(const struct log_request *request);
+GBytes *fetch_request_encode(const struct fetch_request *request);
 /* The topology's id is safe as a file name. */
-struct log_request *log_request_decode(GBytes *bytes, GError **error);
+struct fetch_request *fetch_request_decode(GBytes *bytes, GError **error);
 
 /*
  * An answer is the path of its node, a line of JSON, and the text. Release 1 sends the text alone.
  * No worker can know the path, so no text can pass for a header.
  */
-GBytes *log_answer_encode(const struct log_answer *answer, const char *path);
+GBytes *fetch_answer_encode(const struct fetch_answer *answer, const char *path);
 /* The answer has its own copy of the text. */
-struct log_answer *log_answer_decode(GBytes *bytes, const char *path, GError **error);
+struct fetch_answer *fetch_answer_decode(GBytes *bytes, const char *path, GError **error);
 
 /* Limits what followers of logs cost ZooKeeper. It allows a burst of one second's worth. */
 struct fetch_budget {
