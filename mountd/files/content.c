@@ -200,8 +200,10 @@ int content_zero(struct content_storage *storage, struct content *content, size_
 
 int content_resize(struct content_storage *storage, struct content *content, size_t size)
 {
-    if (size == 0)
+    if (size == 0) {
         content_clear(storage, content);
+        return 0;
+    }
     int error = size < content->size ? cut(storage, content, size) : 0;
     if (!error)
         content->size = size;
