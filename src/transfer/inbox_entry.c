@@ -23,7 +23,7 @@ enum {
 
 struct entry_scan {
     struct inbox_entry *entry;
-    GHashTable *linked; /* a folder's files that have several names: a path for each inode */
+    GHashTable *linked; /* a folder's files that have several names: the first entry, by inode */
     int64_t spooled;    /* bytes of an archive's files */
 };
 
@@ -93,17 +93,12 @@ static enum member_type type_of(mode_t mode)
     return S_ISLNK(mode) ? MEMBER_SYMLINK : MEMBER_SPECIAL;
 }
 
-/* The path of an earlier name of the same file, or NULL. */
-static const char *earlier_name(struct entry_scan *scan, const struct stat *file, const char *path)
+/* What the names of one file share, or NULL if it has only one. */
+static char *inode_key(const struct stat *file)
 {
     if (!S_ISREG(file->st_mode) || file->st_nlink < 2)
         return NULL;
-    g_autofree char *inode =
-        g_strdup_printf("%ju:%ju", (uintmax_t)file->st_dev, (uintmax_t)file->st_ino);
-    const char *earlier = g_hash_table_lookup(scan->linked, inode);
-    if (!earlier)
-        g_hash_table_insert(scan->linked, g_steal_pointer(&inode), g_strdup(path));
-    return earlier;
+    return g_strdup_printf("%ju:%ju", (uintmax_t)file->st_dev, (uintmax_t)file->st_ino);
 }
 
 static bool list_child(struct entry_scan *scan, int fd, const char *name, const char *path,
@@ -118,7 +113,9 @@ static bool list_child(struct entry_scan *scan, int fd, const char *name, const 
     if (scan->entry->job->device && file.st_dev != scan->entry->job->device)
         return fail(error, FAULT_INVALID, "\"%s\" is another filesystem: unmount it",
                     show_path(path).text);
-    const char *earlier = earlier_name(scan, &file, path);
+    g_autofree char *inode = inode_key(&file);
+    const struct manifest_entry *first = inode ? g_hash_table_lookup(scan->linked, inode) : NULL;
+    g_autofree char *earlier = first ? manifest_path(first) : NULL;
     struct member member = {
         .path = path,
         .type = earlier ? MEMBER_HARD_LINK : type_of(file.st_mode),
@@ -127,7 +124,9 @@ static bool list_child(struct entry_scan *scan, int fd, const char *name, const 
         .link = earlier ? earlier : link,
     };
     struct manifest *manifest = scan->entry->manifest;
-    const struct manifest_entry *added = manifest_add(manifest, manifest->root, &member, error);
+    struct manifest_entry *added = manifest_add(manifest, manifest->root, &member, error);
+    if (inode && !first)
+        g_hash_table_insert(scan->linked, g_steal_pointer(&inode), added);
     return added && check_addition(scan->entry, added, error);
 }
 
@@ -266,7 +265,7 @@ static bool list_entry(struct inbox_entry *entry, GError **error)
         return fail(error, FAULT_UNAVAILABLE,
                     "%s no longer leads to this mount: unmount what covers it, or mount again",
                     show_path(entry->job->path).text);
-    g_autoptr(GHashTable) linked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autoptr(GHashTable) linked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct entry_scan scan = { .entry = entry, .linked = linked };
     if (S_ISDIR(file.st_mode))
         return list_folder(&scan, entry->fd, entry->manifest->root, error);

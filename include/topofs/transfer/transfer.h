@@ -13,17 +13,19 @@ enum transfer_kind {
     /*
      * Packs the inbox entry at `path`, which is a folder or an archive, into the open `file`. The
      * same files always give the same bytes. The result has `spec`, `sha256`, `size` and
-     * `is_inline`.
+     * `is_inline`. While an archive is packed, `file` is sparse, and holds its files twice.
      */
     TRANSFER_PACK,
     /* Stores the open `file`, whose digest is `sha256`, as `object`. */
     TRANSFER_PUT,
     /* Reads `object`, or else `url`, and checks it against `sha256`. It goes to `path`, if set. */
     TRANSFER_GET,
-    /* Removes `object`, and anything that a cut PUT of it left. One that is absent is no failure.
-     */
+    /* Removes `object`, if it is there, and anything that a cut PUT of it left. */
     TRANSFER_DELETE,
-    /* Fills the empty folder at `path` from `parts`, in their order, as `account`. */
+    /*
+     * Fills the empty folder at `path` from `parts`, in their order, as `account`. It syncs
+     * nothing, and after a failure the caller removes the folder.
+     */
     TRANSFER_UNPACK,
     TRANSFER_KIND_COUNT
 };
@@ -56,8 +58,7 @@ struct transfer_job {
 
     const char *label; /* PACK: what messages call the entry, such as "inbox/web" */
     dev_t device;      /* PACK: `path` must be on this device, unless it is 0 */
-    /* PACK: if set, an entry too large for ZooKeeper fails at once, and the message ends in this.
-     */
+    /* PACK: if set, an entry too large for ZooKeeper fails at once, with this advice. */
     const char *no_store_advice;
 
     const struct transfer_part *parts;
@@ -66,7 +67,7 @@ struct transfer_job {
 };
 
 struct transfer_status {
-    int64_t done;  /* bytes so far */
+    int64_t done;  /* bytes so far; a GET that tries again starts from 0 */
     int64_t total; /* or UNKNOWN */
 
     bool has_ended;
@@ -87,7 +88,7 @@ struct transfer *transfer_start(const struct transfer_job *job, GError **error);
 /* Kills the program if it still runs, and does not wait for it. Accepts NULL. */
 void transfer_free(struct transfer *transfer);
 
-/* Becomes readable when there is news. */
+/* Becomes readable when there is news. Stop polling it once the job has ended. */
 int transfer_fd(const struct transfer *transfer);
 /* When the job counts as stalled, unless there is news first. It may be stuck in the kernel. */
 msec transfer_deadline(const struct transfer *transfer);
