@@ -20,15 +20,15 @@ PROGRAM = b"#!/bin/sh\nexec sleep 1000\n"
 
 
 @pytest.fixture
-def server(cluster):
-    with FileServer(cluster) as server:
+def server():
+    with FileServer() as server:
         yield server
 
 
 def test_a_file_an_archive_and_a_redirect_join_the_submitted_files(cluster, server):
     mount = cluster.add_mount()
     node = cluster.add_supervisor()
-    server.redirects["/latest"] = "/server-1.4"
+    server.answers["/latest"] = lambda request: request.reply(302, Location="/server-1.4")
     downloads = {
         "bin/server": server.offer("/server-1.4", PROGRAM).replace("server-1.4", "latest"),
         "assets/": server.offer("/assets", tar_of({"css/site.css": "body {}"})),

@@ -16,8 +16,8 @@ MIB = 1 << 20
 
 
 @pytest.fixture
-def store(cluster):
-    with FileServer(cluster) as server:
+def store():
+    with FileServer() as server:
         yield server
 
 
@@ -40,10 +40,21 @@ def data(mount):
     return [(folder / "data").read_bytes() for folder in folders(mount, "web")]
 
 
+def stopping_at(gate):
+    """Keys for a worker that, when told to stop, exits only when that file exists."""
+    command = f"trap 'until test -e {gate}; do sleep 0.02; done; exit' TERM; sleep 1000 & wait"
+    return {"command": command, "stop_timeout": 60}
+
+
+def identities(copies):
+    """Tells each unpacking's result from any other's."""
+    return {(file.st_ino, file.st_ctime_ns) for file in [(copy / "data").stat() for copy in copies]}
+
+
 def test_a_rollout_takes_one_get_and_the_copies_that_it_made_beforehand(cluster, store):
     mount, node = start(cluster, store)
-    slow_to_stop = {"command": "trap '' TERM; sleep 1000", "stop_timeout": 0.5, "workers": 3}
-    old = deploy(mount, large(), **slow_to_stop)
+    gate = cluster.folder / "gate"
+    old = deploy(mount, large(), workers=3, **stopping_at(gate))
     assert len(store.gets) == 1
 
     store.held.add("/")
@@ -60,22 +71,34 @@ def test_a_rollout_takes_one_get_and_the_copies_that_it_made_beforehand(cluster,
         lambda report, _: results.append(bool(report and json.loads(report).get("fetches"))))
     store.held.clear()
     wait_until(lambda: True in results)
-    made = {path.stat() for path in node.state_dir.glob("supervisor/scratch/*/data")}
+    made = identities(node.state_dir.glob("supervisor/scratch/*"))
+    assert len(made) == 3 and all_alive(old)
+    gate.touch()
     mount.wait("web", "deployed")
 
-    taken = {(folder / "data").stat() for folder in folders(mount, "web")}
-    assert len(made) >= 2 and {(file.st_ino, file.st_mtime_ns, file.st_ctime_ns) for file in made
-                               } <= {(file.st_ino, file.st_mtime_ns, file.st_ctime_ns)
-                                     for file in taken}
+    assert identities(folders(mount, "web")) == made
     assert re.fullmatch("0+1+0*", "".join(str(int(result)) for result in results))
     assert data(mount) == 3 * [files["data"]] and len(store.gets) == 2
-    assert not scratch(node) and not any(messages(mount, "web"))
+    assert not scratch(node) and messages(mount, "web") == 3 * ["-"]
+
+
+def test_a_deferred_worker_has_its_copy_before_the_old_one_is_gone(cluster, store):
+    mount, node = start(cluster, store)
+    gate = cluster.folder / "gate"
+    old = deploy(mount, large(), **stopping_at(gate))
+    mount.control("restart web")
+    made = wait_until(lambda: scratch(node) and not transfers(node) and
+                      identities(node.state_dir.glob("supervisor/scratch/*")))
+    assert all_alive(old)
+    gate.touch()
+    wait_equal(lambda: mount.info("web")["rollout"], "done")
+    assert identities(folders(mount, "web")) == made and pids(mount, "web") != old
 
 
 FAULTS = {
-    "wrong digest": (lambda store: setattr(store, "alter", lambda sent: sent[::-1]), "wrong digest"),
+    "altered": (lambda store: setattr(store, "alter", lambda sent: sent[::-1]), "wrong digest"),
     "cut": (lambda store: setattr(store, "alter", lambda sent: sent[:1000]), "wrong digest"),
-    "away": (FileServer.close, "connect"),
+    "away": (FileServer.close, "Connection refused"),
     "stalled": (lambda store: store.held.add("/"), "stall|no progress"),
     "refusing": (lambda store: setattr(store, "refusal", 403), "403"),
 }
@@ -146,7 +169,7 @@ def test_neither_a_restart_nor_a_rollback_needs_the_store_even_after_a_reboot(cl
     versions = [large(), large(), large()]
     for files in versions:
         deploy(mount, files)
-    store.refusal = 500
+    store.refusal = 403
     wait_equal(lambda: len(parts(node)), 2)
 
     power_off(node)
@@ -164,7 +187,7 @@ def test_neither_a_restart_nor_a_rollback_needs_the_store_even_after_a_reboot(cl
 
 
 def test_no_part_is_removed_while_zookeeper_is_away_or_the_supervisor_holds(lone_cluster):
-    with FileServer(lone_cluster) as store:
+    with FileServer() as store:
         mount, node = start(lone_cluster, store, session_timeout=1)
         deploy(mount, large())
     kept = parts(node)

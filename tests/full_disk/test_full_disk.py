@@ -143,7 +143,7 @@ def fetch(cluster, disk):
     node = cluster.add_supervisor(prefix=disk.prefix, state_dir=disk.path / "state", slots=1,
                                   run_as=os.geteuid())
     files = {"run": RUN, "notes": "mine", "assets/css/site": "body {}"}
-    with FileServer(cluster) as server:
+    with FileServer() as server:
         downloads = {"run": server.offer("/run", RUN.encode()),
                      "assets/": server.offer("/assets", tar_of({"css/site": "body {}"}))}
         mount.submit("web", with_downloads(downloads, "./run"), {"notes": "mine"})

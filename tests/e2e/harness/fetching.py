@@ -39,7 +39,7 @@ def folders(mount, name):
 
 
 def messages(mount, name):
-    return [beat.get("message", "") for beat in mount.heartbeat(name)]
+    return [beat["message"] for beat in mount.heartbeat(name)]
 
 
 def fetch_failure(mount, name):

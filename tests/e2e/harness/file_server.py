@@ -4,8 +4,8 @@ import base64
 import hashlib
 import io
 import tarfile
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from .stores import Scripted
 
 
 def tar_of(files, modes=None):
@@ -22,96 +22,58 @@ def tar_of(files, modes=None):
     return archive.getvalue()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def log_message(self, *_):
-        pass
-
-    def _answer(self, status, length=0, **headers):
-        self.send_response(status)
-        for name, value in {"Content-Length": length, "Connection": "close", **headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-
-    def _is_allowed(self):
-        login = self.server.login
-        if login and self.headers["Authorization"] != f"Basic {base64.b64encode(login).decode()}":
-            self._answer(401, **{"WWW-Authenticate": 'Basic realm="files"'})
-            return False
-        return True
-
-    def do_PUT(self):
-        content = self.rfile.read(int(self.headers["Content-Length"]))
-        if self._is_allowed():
-            self.server.files[self.path] = content
-            self._answer(201)
-
-    def do_DELETE(self):
-        if self._is_allowed():
-            self.server.files.pop(self.path, None)
-            self._answer(204)
-
-    def do_GET(self):
-        server = self.server
-        if not self._is_allowed():
-            return
-        server.gets.append(self.path)
-        if self.path in server.redirects:
-            self._answer(302, Location=server.redirects[self.path])
-        elif server.refusal or self.path not in server.files:
-            self._answer(server.refusal or 404)
-        else:
-            content = server.alter(server.files[self.path])
-            self._answer(200, len(content))
-            try:
-                self._send(content)
-            except OSError:
-                server.cut.append(self.path)
-
-    def _send(self, content):
-        held = self.server.held
-        sent = len(content) // 2
-        self.wfile.write(content[:sent])
-        while any(map(self.path.startswith, list(held))) and not self.server.closed.wait(0.05):
-            if self.server.trickles and sent < len(content) - 1:
-                sent += self.wfile.write(content[sent:sent + 1])
-        self.wfile.write(content[sent:])
-
-
-class FileServer(ThreadingHTTPServer):
-    """Used in a `with`.
-
-    A GET of a path that starts with one of `held` stops half way, or goes on by single bytes if
+class FileServer(Scripted):
+    """A GET of a path that starts with one of `held` stops half way, or goes on by single bytes if
     the server `trickles`. `refusal` is a status for every GET, and `alter` changes what it sends.
     """
 
     request_queue_size = 64
 
-    def __init__(self, cluster):
-        super().__init__(("127.0.0.1", cluster.ports(1)[0]), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self):
+        super().__init__(otherwise=self._serve)
         self.files = {}
-        self.redirects = {}
-        self.gets = []
-        self.cut = []
         self.held = set()
         self.trickles = False
         self.refusal = None
         self.alter = bytes
         self.login = None
-        self.closed = threading.Event()
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
-    def __exit__(self, *_):
-        self.close()
+    @property
+    def gets(self):
+        return [request.path for request in self.requests
+                if request.command == "GET" and self._allows(request)]
 
     def close(self):
-        self.closed.set()
-        self.shutdown()
-        self.server_close()
+        self.__exit__()
 
     def offer(self, path, content):
         """Serves a file, and returns the value of its line in [download]."""
         self.files[path] = content
         return f"{self.url}{path} sha256:{hashlib.sha256(content).hexdigest()}"
+
+    def _allows(self, request):
+        return not self.login or (
+            request.headers["Authorization"] == f"Basic {base64.b64encode(self.login).decode()}")
+
+    def _serve(self, request):
+        body = request.read_body()
+        if not self._allows(request):
+            request.reply(401, WWW_Authenticate='Basic realm="files"')
+        elif request.command == "PUT":
+            self.files[request.path] = body
+            request.reply(201)
+        elif request.command == "DELETE":
+            self.files.pop(request.path, None)
+            request.reply(204)
+        elif self.refusal or request.path not in self.files:
+            request.reply(self.refusal or 404)
+        else:
+            self._send(request, self.alter(self.files[request.path]))
+
+    def _send(self, request, content):
+        sent = len(content) // 2
+        request.reply(200, content[:sent], len(content))
+        while request.path.startswith(tuple(self.held)) and not self.ending.wait(0.05):
+            if self.trickles and sent < len(content) - 1:
+                sent += request.wfile.write(content[sent:sent + 1])
+        request.wfile.write(content[sent:])
