@@ -116,7 +116,7 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) $(CPPFLAGS) -fno-caret-diagnostics
 	@touch $@
 
-tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(wildcard $(SOURCES) tests/*/*.c))
+tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(wildcard $(SOURCES) tests/*/*.c examples/*/*.c))
 
 lint:
 	@$(NEED) build lint

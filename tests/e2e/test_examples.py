@@ -1,12 +1,13 @@
 """Everything in examples/ does its job."""
 
+import os
 import re
 import subprocess
 from collections import Counter
 from contextlib import closing
 from http.client import HTTPConnection
 
-from harness import REPOSITORY, spec, wait_equal, wait_until
+from harness import BUILD, REPOSITORY, spec, wait_equal, wait_until
 
 EXAMPLES = REPOSITORY / "examples"
 
@@ -54,6 +55,30 @@ def test_web_server(cluster):
     mount = submit(cluster, "web")
     page = (EXAMPLES / "web/index.html").read_text()
     wait_equal(lambda: answers(mount, "web"), [(200, page)] * 2)
+
+
+def deploy(cluster, name):
+    """Runs an example's own script, and returns what it prints."""
+    store = cluster.make_folder("store", 0o700)
+    mount = cluster.add_mount(store=store)
+    cluster.add_supervisor(store=store)
+    done = cluster.run(f"{EXAMPLES / name}/deploy {mount.path}", timeout=100,
+                       env={"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(BUILD / "wheels")})
+    assert done.stdout == f"ok: apply {name}: active, with 2 workers\ndeployed\n"
+    assert len(list(store.iterdir())) == 1 and mount.list("inbox") == []
+    return mount
+
+
+def test_compiled_program(cluster):
+    mount = deploy(cluster, "compiled")
+    assert answers(mount, "compiled") == [(200, f"hello from worker {n}\n") for n in range(2)]
+
+
+def test_virtual_environment(cluster):
+    mount = deploy(cluster, "venv")
+    folders = [os.readlink(f"/proc/{beat['pid']}/cwd") for beat in mount.heartbeat("venv")]
+    wait_equal(lambda: answers(mount, "venv"),
+               [(200, f"worker {n} runs in {folders[n]}/venv\n") for n in range(2)])
 
 
 def test_disk_watcher(cluster):

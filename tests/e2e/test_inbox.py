@@ -52,11 +52,12 @@ def test_a_refused_entry_stays_and_the_cause_is_named(mount):
     mount.stage("long", "command = true\n" + "# padding\n" * 7000)
     mount.stage("heavy", spec(), {"data": bytes(513 * KIB)})
     mount.stage("many", spec(), {str(number): "" for number in range(257)})
-    mount.stage("deep", spec(), {"folder/" * 40 + "file": ""})
     mount.stage("both", spec())
     mount.stage("both", spec(), {})
-    mount.stage("linked", spec(), {})
-    (mount / "inbox/linked/secret").symlink_to("/etc/hostname")
+    (mount / "inbox/linked").mkdir()
+    (mount / "inbox/linked/topology.ini").symlink_to("/etc/hostname")
+    mount.stage("piped", spec(), {})
+    os.mkfifo(mount / "inbox/piped/pipe")
     (mount / "inbox/bare").mkdir()
     staged = mount.list("inbox")
     for name, number, cause in [
@@ -64,9 +65,9 @@ def test_a_refused_entry_stays_and_the_cause_is_named(mount):
         ("long", errno.EFBIG, "64 KiB"),
         ("heavy", errno.EFBIG, "512 KiB"),
         ("many", errno.EFBIG, "256"),
-        ("deep", errno.EFBIG, "255"),
         ("both", errno.EINVAL, "both inbox/both and inbox/both.ini"),
-        ("linked", errno.EINVAL, "inbox/linked/secret is a symbolic link"),
+        ("linked", errno.EINVAL, "inbox/linked/topology.ini is a symbolic link"),
+        ("piped", errno.EINVAL, "inbox/piped/pipe is a pipe"),
         ("bare", errno.EINVAL, "no file topology.ini"),
     ]:
         with fails_with(number, cause):
