@@ -72,12 +72,12 @@ static void follow_listing(struct object_cleanup *cleanup, GHashTable *names)
     EACH_VALUE (const char, name, names) {
         if (!object_name_is_valid(name))
             continue;
-        void *known = NULL;
-        struct known_object *object = g_hash_table_steal_extended(before, name, NULL, &known)
-                                          ? known
-                                          : g_new0(struct known_object, 1);
-        if (!known)
+        struct known_object *object = g_hash_table_lookup(before, name);
+        g_hash_table_steal(before, name);
+        if (!object) {
+            object = g_new(struct known_object, 1);
             *object = (struct known_object){ .name = g_strdup(name), .unused_since = NEVER };
+        }
         cleanup->deletes += object->delete != NULL;
         g_hash_table_insert(cleanup->objects, object->name, object);
     }
