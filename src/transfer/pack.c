@@ -1,7 +1,7 @@
 #include "pack.h"
 
 #include "hasher.h"
-#include "inbox_entry.h"
+#include "pack_source.h"
 #include "progress.h"
 #include "topofs/base/files.h"
 #include "topofs/base/text.h"
@@ -18,7 +18,7 @@ enum {
 };
 
 struct packer {
-    const struct inbox_entry *entry;
+    const struct pack_source *entry;
     struct archive *tar;
     GError *failure; /* why the output stopped, which libarchive cannot pass on */
     struct hasher *hasher;
@@ -104,14 +104,14 @@ static bool write_item(struct packer *packer, int parent_fd, const struct manife
         return true;
     item->content->first = item;
     packer->unchecked = path;
-    return inbox_entry_read(packer->entry, parent_fd, item, write_data, packer, error);
+    return pack_source_read(packer->entry, parent_fd, item, write_data, packer, error);
 }
 
 static bool write_folder(struct packer *packer, int parent_fd, const struct manifest_entry *folder,
                          GError **error)
 {
     AUTO_CLOSE int fd = -1;
-    if (!packer->entry->is_archive && (fd = inbox_entry_enter(parent_fd, folder, error)) < 0)
+    if (!packer->entry->is_archive && (fd = pack_source_enter(parent_fd, folder, error)) < 0)
         return false;
     EACH_CHILD (child, folder) {
         if (!write_item(packer, fd, child, error) ||
@@ -129,7 +129,7 @@ static bool open_tar(struct packer *packer, GError **error)
     archive_write_set_format_gnutar(tar);
     archive_write_set_bytes_per_block(tar, CHUNK_BYTES);
     archive_write_set_bytes_in_last_block(tar, 1);
-    if (inbox_entry_is_small(packer->entry) &&
+    if (pack_source_is_small(packer->entry) &&
         (archive_write_add_filter_gzip(tar) != ARCHIVE_OK ||
          archive_write_set_filter_option(tar, "gzip", "timestamp", NULL) != ARCHIVE_OK))
         return pass_failure(packer, error);
@@ -139,7 +139,7 @@ static bool open_tar(struct packer *packer, GError **error)
 
 static bool write_tar(struct packer *packer, GError **error)
 {
-    const struct inbox_entry *entry = packer->entry;
+    const struct pack_source *entry = packer->entry;
     if (!open_tar(packer, error) || !write_folder(packer, entry->fd, entry->manifest->root, error))
         return false;
     if (archive_write_close(packer->tar) != ARCHIVE_OK || packer->failure)
@@ -153,7 +153,7 @@ static bool write_tar(struct packer *packer, GError **error)
 
 static bool pack(const struct transfer_job *job, struct transfer_status *result, GError **error)
 {
-    SCOPED(inbox_entry) *entry = inbox_entry_open(job, error);
+    SCOPED(pack_source) *entry = pack_source_open(job, error);
     if (!entry)
         return false;
     SCOPED(hasher) *hasher = hasher_new();
@@ -176,7 +176,7 @@ static bool pack(const struct transfer_job *job, struct transfer_status *result,
     result->spec = g_bytes_ref(entry->spec);
     result->sha256 = hasher_finish(hasher);
     result->size = packer.size;
-    result->is_inline = inbox_entry_is_small(entry) && packer.size <= LIMIT_INLINE_PACKAGE_BYTES;
+    result->is_inline = pack_source_is_small(entry) && packer.size <= LIMIT_INLINE_PACKAGE_BYTES;
     return result->is_inline || !job->no_store_advice || refuse_without_store(job, error);
 }
 

@@ -1,4 +1,4 @@
-#include "inbox_entry.h"
+#include "pack_source.h"
 
 #include "archive_reader.h"
 #include "progress.h"
@@ -22,7 +22,7 @@ enum {
 };
 
 struct entry_scan {
-    struct inbox_entry *entry;
+    struct pack_source *entry;
     GHashTable *linked; /* a folder's files that have several names: the first entry, by inode */
     int64_t spooled;    /* bytes of an archive's files */
 };
@@ -35,7 +35,7 @@ static bool is_small(struct manifest_totals totals)
            totals.folders <= LIMIT_BUNDLE_FILES;
 }
 
-bool inbox_entry_is_small(const struct inbox_entry *entry)
+bool pack_source_is_small(const struct pack_source *entry)
 {
     return is_small(entry->manifest->totals);
 }
@@ -47,7 +47,7 @@ bool refuse_without_store(const struct transfer_job *job, GError **error)
                 job->no_store_advice);
 }
 
-static bool check_totals(const struct inbox_entry *entry, struct manifest_totals totals,
+static bool check_totals(const struct pack_source *entry, struct manifest_totals totals,
                          GError **error)
 {
     if (entry->job->no_store_advice && !is_small(totals))
@@ -62,7 +62,7 @@ static bool refuse_large_spec(GError **error)
 }
 
 /* Until the list is whole, it allows for topology.ini and the one folder, which do not count. */
-static bool check_addition(const struct inbox_entry *entry, const struct manifest_entry *added,
+static bool check_addition(const struct pack_source *entry, const struct manifest_entry *added,
                            GError **error)
 {
     if (added->parent == entry->manifest->root && strcmp(added->name, SPEC_NAME) == 0 &&
@@ -75,7 +75,7 @@ static bool check_addition(const struct inbox_entry *entry, const struct manifes
     return check_totals(entry, totals, error);
 }
 
-int inbox_entry_enter(int parent_fd, const struct manifest_entry *folder, GError **error)
+int pack_source_enter(int parent_fd, const struct manifest_entry *folder, GError **error)
 {
     g_autofree char *path = manifest_path(folder);
     int fd = openat(parent_fd, folder->parent ? folder->name : ".", READ_FLAGS | O_DIRECTORY);
@@ -134,7 +134,7 @@ static bool list_folder(struct entry_scan *scan, int parent_fd, const struct man
                         GError **error)
 {
     g_autofree char *prefix = manifest_path(folder);
-    int fd = inbox_entry_enter(parent_fd, folder, error);
+    int fd = pack_source_enter(parent_fd, folder, error);
     if (fd < 0)
         return false;
     g_autoptr(DIR) listing = fdopendir(fd);
@@ -175,7 +175,7 @@ static bool spool_member(void *context, struct archive_reader *reader, const str
                          GError **error)
 {
     struct entry_scan *scan = context;
-    struct inbox_entry *entry = scan->entry;
+    struct pack_source *entry = scan->entry;
     if (is_ignored(member->path))
         return true;
     const struct manifest_entry *added =
@@ -206,7 +206,7 @@ static void enter_only_folder(struct manifest *manifest)
         manifest_descend(manifest, only);
 }
 
-bool inbox_entry_read(const struct inbox_entry *entry, int parent_fd,
+bool pack_source_read(const struct pack_source *entry, int parent_fd,
                       const struct manifest_entry *file, chunk_fn *take, void *context,
                       GError **error)
 {
@@ -226,7 +226,7 @@ bool inbox_entry_read(const struct inbox_entry *entry, int parent_fd,
     return chunks_read(&extent, take, context, error);
 }
 
-static bool refuse_missing_spec(const struct inbox_entry *entry, GError **error)
+static bool refuse_missing_spec(const struct pack_source *entry, GError **error)
 {
     EACH_CHILD (child, entry->manifest->root) {
         if (g_ascii_strncasecmp(child->name, SPEC_NAME, strlen(SPEC_NAME)) == 0)
@@ -237,7 +237,7 @@ static bool refuse_missing_spec(const struct inbox_entry *entry, GError **error)
                 entry->is_archive ? " at its top, or in its one folder" : "");
 }
 
-static bool take_spec(struct inbox_entry *entry, GError **error)
+static bool take_spec(struct pack_source *entry, GError **error)
 {
     struct manifest_entry *file = g_tree_lookup(entry->manifest->root->children, SPEC_NAME);
     if (!file)
@@ -248,13 +248,13 @@ static bool take_spec(struct inbox_entry *entry, GError **error)
     if (file->content->size > LIMIT_SPEC_BYTES)
         return refuse_large_spec(error);
     GByteArray *text = g_byte_array_new();
-    bool is_read = inbox_entry_read(entry, entry->fd, file, chunks_append, text, error);
+    bool is_read = pack_source_read(entry, entry->fd, file, chunks_append, text, error);
     entry->spec = g_byte_array_free_to_bytes(text);
     manifest_remove(entry->manifest, file);
     return is_read;
 }
 
-static bool list_entry(struct inbox_entry *entry, GError **error)
+static bool list_entry(struct pack_source *entry, GError **error)
 {
     struct stat file;
     if (entry->fd < 0 && errno == ENOENT)
@@ -278,9 +278,9 @@ static bool list_entry(struct inbox_entry *entry, GError **error)
     return true;
 }
 
-struct inbox_entry *inbox_entry_open(const struct transfer_job *job, GError **error)
+struct pack_source *pack_source_open(const struct transfer_job *job, GError **error)
 {
-    SCOPED(inbox_entry) *entry = g_new0(struct inbox_entry, 1);
+    SCOPED(pack_source) *entry = g_new0(struct pack_source, 1);
     entry->job = job;
     entry->manifest = manifest_new();
     entry->fd = open(job->path, READ_FLAGS);
@@ -292,7 +292,7 @@ struct inbox_entry *inbox_entry_open(const struct transfer_job *job, GError **er
     return g_steal_pointer(&entry);
 }
 
-void inbox_entry_free(struct inbox_entry *entry)
+void pack_source_free(struct pack_source *entry)
 {
     files_close(&entry->fd);
     manifest_free(entry->manifest);

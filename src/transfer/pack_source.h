@@ -5,7 +5,7 @@
 #include "manifest.h"
 #include "topofs/transfer/transfer.h"
 
-struct inbox_entry {
+struct pack_source {
     const struct transfer_job *job;
     int fd;
     bool is_archive;
@@ -18,17 +18,17 @@ struct inbox_entry {
  * `file`, from LIMIT_ARCHIVE_BYTES on, so that they can be read in any order. The caller writes
  * below that, and then truncates the file.
  */
-struct inbox_entry *inbox_entry_open(const struct transfer_job *job, GError **error);
-void inbox_entry_free(struct inbox_entry *entry);
-DEFINE_SCOPED(inbox_entry)
+struct pack_source *pack_source_open(const struct transfer_job *job, GError **error);
+void pack_source_free(struct pack_source *entry);
+DEFINE_SCOPED(pack_source)
 
 /* Whether it is within a bundle's limits. */
-bool inbox_entry_is_small(const struct inbox_entry *entry);
+bool pack_source_is_small(const struct pack_source *entry);
 bool refuse_without_store(const struct transfer_job *job, GError **error);
 
 /* Opens a folder of a folder entry, in its parent's descriptor. Returns -1 on failure. */
-int inbox_entry_enter(int parent_fd, const struct manifest_entry *folder, GError **error);
+int pack_source_enter(int parent_fd, const struct manifest_entry *folder, GError **error);
 /* Gives a file's bytes to `take`. An archive needs no `parent_fd`. */
-bool inbox_entry_read(const struct inbox_entry *entry, int parent_fd,
+bool pack_source_read(const struct pack_source *entry, int parent_fd,
                       const struct manifest_entry *file, chunk_fn *take, void *context,
                       GError **error);
