@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 import history
+import shipping_rules
 
 REFUSALS = {"EINVAL", "ENOENT", "EEXIST", "EBUSY", "ENOSPC", "EROFS", "EINTR"}
 # The last two are the kernel's, for a daemon that has died.
@@ -55,6 +56,7 @@ class Run:
 
     def __init__(self, past):
         self.commands, self.views, self.ending = past.commands, past.views, past.ending
+        self.faults, self.requests, self.samples = past.faults, past.requests, past.samples
         self.by_seq = {event["seq"]: event for view in self.views.values() for event in view}
         self.log = [self.by_seq[seq] for seq in sorted(self.by_seq)]
         self.by_tag = collections.defaultdict(list)
@@ -255,7 +257,7 @@ def cluster_converges(run):
 
 RULES = [mounts_agree, no_event_is_missing, commands_run_once, commands_keep_their_order,
          events_follow_the_state_machine, terms_rise, nothing_comes_early, refusals_have_grounds,
-         cluster_converges]
+         cluster_converges, *shipping_rules.RULES]
 
 
 def check(past, rules=RULES):
@@ -279,6 +281,7 @@ def report(past, violations):
         print(f"{len(commands)} commands {kind}, of which {ran} ran: {detail}")
     own = _tally(event["event"] for event in run.log if not is_command(event))
     print(f"{len(run.log)} events in {len(past.views)} views; beside the commands: {own}")
+    print(shipping_rules.summary(run))
     for rule, found in violations.items():
         print(f"{rule.replace('_', ' ')}: broken {len(found)} times", *found[:3], sep="\n    ")
     print(f"{sum(map(len, violations.values()))} violations")

@@ -6,7 +6,6 @@ import itertools
 import json
 import logging
 import shutil
-import subprocess
 import sys
 import time
 import traceback
@@ -15,6 +14,8 @@ from pathlib import Path
 import checker
 import faults
 import history
+import inventory
+import shipping_rules
 from ensemble import Ensemble
 from harness import Cluster, is_mounted, wait_until
 from harness.places import make_folder
@@ -25,6 +26,16 @@ from stage import MOUNTS, NODES, PATIENCE, SERVERS, Stage
 WRITERS_A_MOUNT = 2
 # What a leader that is not fenced breaks, and that needs no finished run to be judged.
 FENCE_RULES = [checker.mounts_agree]
+# What only a whole run, with every kind of fault, can meet.
+FINISHED_RULES = [checker.cluster_converges, shipping_rules.cut_transfers_are_retried]
+
+
+def _mend(harm):
+    """Returns what the fault adds to its record."""
+    try:
+        next(harm)
+    except StopIteration as end:
+        return end.value or {}
 
 
 class Driver:
@@ -35,14 +46,8 @@ class Driver:
 
     @contextlib.contextmanager
     def writers(self, seed):
-        running = []
-        for mount, number in itertools.product(MOUNTS, range(WRITERS_A_MOUNT)):
-            name = f"{mount}w{number}"
-            with (self.folder / "commands" / name).open("w") as output:
-                running.append(subprocess.Popen(
-                    [sys.executable, Path(__file__).with_name("writer.py"),
-                     self.stage.daemons[mount].path, name, str(seed)],
-                    stdin=subprocess.PIPE, stdout=output))
+        running = [self.stage.start_writer(mount, f"{mount}w{number}", str(seed))
+                   for mount, number in itertools.product(MOUNTS, range(WRITERS_A_MOUNT))]
         try:
             yield
         finally:
@@ -79,15 +84,23 @@ class Driver:
                  for kind, victim in zip(round.kinds, victims)]
         for harm in harms:
             next(harm)
-        with (self.folder / "faults").open("a") as log:
-            for kind, victim in zip(round.kinds, victims):
-                print(json.dumps({"kind": kind.name, "victim": victim, "began": began,
-                                  "seconds": round.seconds}), file=log)
         time.sleep(round.seconds)
-        for harm in harms:
-            next(harm, None)
+        for kind, victim, harm in zip(round.kinds, victims, harms):
+            self._append("faults", {"kind": kind.name, "victim": victim, "began": began,
+                                    "seconds": round.seconds, **_mend(harm)})
         self.stage.recover()
+        self.record_sample()
         time.sleep(round.dice.uniform(0, 1))
+
+    def _append(self, name, record):
+        with (self.folder / name).open("a") as log:
+            print(json.dumps(record), file=log)
+
+    def record_sample(self):
+        self._append("samples", wait_until(lambda: inventory.sample(self.stage), timeout=PATIENCE))
+
+    def _observe(self, mounts):
+        return wait_until(lambda: {**self.stage.observe(mounts), **inventory.remains(self.stage)})
 
     def record_ending(self):
         """Once the cluster is at rest, or has had long enough, with a new mount beside the rest."""
@@ -96,14 +109,15 @@ class Driver:
         mounts = [*(self.stage.daemons[name] for name in MOUNTS), fresh]
         deadline = time.monotonic() + PATIENCE
         while True:
-            ending = wait_until(lambda: self.stage.observe(mounts))
-            if any(checker.unsettled(ending)) and time.monotonic() < deadline:
+            ending = self._observe(mounts)
+            is_busy = any(checker.unsettled(ending)) or any(shipping_rules.uncleaned(ending))
+            if is_busy and time.monotonic() < deadline:
                 time.sleep(0.2)
                 continue
             views = [self.record_view(mount) for mount in mounts]
-            if ending == wait_until(lambda: self.stage.observe(mounts)) or \
-                    time.monotonic() > deadline:
+            if ending == self._observe(mounts) or time.monotonic() > deadline:
                 break
+        self.record_sample()
         (self.folder / "ending").write_text(
             json.dumps({**ending, "views": views, "fresh": views[-1]}, indent=1))
 
@@ -139,7 +153,7 @@ def staged(folder, jars):
     try:
         with Cluster(ensemble) as cluster:
             try:
-                yield Stage(cluster, network)
+                yield Stage(cluster, network, folder)
             finally:
                 for log in [*cluster.folder.glob("*.log"), *scratch.glob("*.log")]:
                     shutil.copy(log, folder / "logs")
@@ -158,7 +172,8 @@ def record(run, options):
         shutil.rmtree(folder / part, ignore_errors=True)
         (folder / part).mkdir(parents=True)
     (folder / "ending").unlink(missing_ok=True)
-    (folder / "faults").write_text("")
+    for part in ("faults", "requests", "samples"):
+        (folder / part).write_text("")
     try:
         with staged(folder, options.jars) as stage:
             run(Driver(stage, folder), options.seed, options.faults)
@@ -187,8 +202,7 @@ def main():
         return checker.main(options.folder) or not finished
 
     past = history.load(options.folder)
-    violations = checker.check(
-        past, [rule for rule in checker.RULES if rule is not checker.cluster_converges])
+    violations = checker.check(past, [rule for rule in checker.RULES if rule not in FINISHED_RULES])
     checker.report(past, violations)
     caught = any(rule.__name__ in violations for rule in FENCE_RULES)
     print("The checker", "caught" if caught else "MISSED", "the planted fault.")

@@ -1,17 +1,24 @@
 """The faults, and a seeded schedule of them.
 
-A fault is a generator, given the stage and its victim's name. It harms, yields, and then mends.
+A fault is a generator, given the stage and its victim's name. It harms, yields, and then mends. It
+may return fields for its record.
 """
 
 import contextlib
+import errno
 import random
 import signal
+import time
 from dataclasses import dataclass
 
+from harness import wait_until
 from harness.processes import send
 from kazoo.exceptions import KazooException
 from kazoo.handlers.threading import KazooTimeoutError
-from stage import MOUNTS, NODES, SERVERS
+from stage import MOUNTS, NODES, PATIENCE, SERVERS, release_of
+
+# A command may be refused while the cluster gets over the fault before.
+SHIPMENT_TRIES = 5
 
 
 def kill(stage, victim, _dice):
@@ -78,6 +85,62 @@ def depose(stage, victim, dice):
     next(partition, None)
 
 
+def _ship_until_caught(stage, mount, topology, method):
+    """Returns the request that the store holds half way, and its command's tag and writer."""
+    catch = stage.store.catch(method, topology)
+    for _ in range(SHIPMENT_TRIES):
+        tag, writer = stage.ship(mount, topology)
+        wait_until(lambda: catch.done() or writer.poll() is not None, timeout=PATIENCE)
+        if catch.done() or _is_current(stage, mount, topology, tag):
+            return catch.result(PATIENCE), tag, writer
+    raise AssertionError(f"{mount} takes no command that ships {topology}")
+
+
+def _is_current(stage, mount, topology, tag):
+    with contextlib.suppress(FileNotFoundError):
+        return release_of(stage.daemons[mount].read(f"topologies/{topology}/spec")) == tag
+    return False
+
+
+def _strike(stage, request, tag):
+    struck = time.monotonic()
+    stage.daemons[request["host"]].kill()
+    return {"victim": request["host"], "object": request["object"], "command": tag,
+            "struck": struck}
+
+
+def _await_deployment(stage, mount, topology):
+    try:
+        stage.daemons[mount].wait(topology, "deployed", PATIENCE)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+    return "deployed"
+
+
+def kill_uploading_mount(stage, victim, _dice):
+    """Then it sends the command again. The writers leave its topology alone."""
+    request, tag, writer = _ship_until_caught(stage, victim, "elk", "PUT")
+    record = _strike(stage, request, tag)
+    yield
+    writer.wait(PATIENCE)
+    stage.recover()
+    retry, writer = stage.ship(victim, "elk")
+    writer.wait(PATIENCE)
+    is_taken = _is_current(stage, victim, "elk", retry)
+    return {**record, "outcome": _await_deployment(stage, victim, "elk") if is_taken else "refusal"}
+
+
+def kill_fetching_supervisor(stage, _victim, dice):
+    """The victim is whichever fetches first. The rollout must then end with no help."""
+    mount = dice.choice(MOUNTS)
+    request, tag, writer = _ship_until_caught(stage, mount, "fox", "GET")
+    record = _strike(stage, request, tag)
+    yield
+    writer.wait(PATIENCE)
+    stage.recover()
+    return {**record, "outcome": _await_deployment(stage, mount, "fox")}
+
+
 @dataclass(frozen=True)
 class Kind:
     name: str
@@ -91,7 +154,7 @@ class Kind:
 
     @property
     def ends_mounts(self):
-        return self.victims is MOUNTS and self.harm is kill
+        return self.victims is MOUNTS and self.harm in (kill, kill_uploading_mount)
 
 
 DEPOSE = Kind("depose-leader", depose, MOUNTS, alone=True, leader_share=1, seconds=(0.3, 0.5))
@@ -111,6 +174,8 @@ KINDS = [
     Kind("freeze-supervisor", freeze, NODES),
     Kind("isolate-supervisor", isolate, NODES),
     Kind("kill-worker", kill_worker, NODES),
+    Kind("kill-uploading-mount", kill_uploading_mount, MOUNTS, alone=True),
+    Kind("kill-fetching-supervisor", kill_fetching_supervisor, NODES, alone=True),
 ]
 
 

@@ -3,7 +3,10 @@
     commands/WRITER     a line of JSON for each command written, with its result and its times
     events/N-MOUNT      that mount's `events`, as it was before a kill or at the end
     faults              a line of JSON for each fault
-    ending              JSON: what each mount showed at last, and the workers that were running
+    requests            a line of JSON for each request that the store has served
+    samples             a line of JSON after each round: the kept versions, and the failed fetches
+    ending              JSON: what each mount showed at last, the workers that were running, and
+                        what was left in the store and on the hosts
 """
 
 import functools
@@ -18,6 +21,8 @@ class History:
     commands: list = field(default_factory=list)
     views: dict = field(default_factory=dict)
     faults: list = field(default_factory=list)
+    requests: list = field(default_factory=list)
+    samples: list = field(default_factory=list)
     ending: dict = None
 
 
@@ -44,4 +49,6 @@ def load(folder):
                   for command in _json_lines(path)],
         views={path.name: parse_view(path.read_text()) for path in sorted(folder.glob("events/*"))},
         faults=_json_lines(folder / "faults"),
+        requests=_json_lines(folder / "requests"),
+        samples=_json_lines(folder / "samples"),
         ending=json.loads(ending.read_text()) if ending.exists() else None)

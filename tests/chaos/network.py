@@ -21,6 +21,7 @@ class Host:
         self.name = name
         self.address = f"{SUBNET}.{number}"
         network, names = folder / f"{name}.net", folder / f"{name}.uts"
+        self.namespace = network
         network.touch()
         names.touch()
         namespaces = [f"--net={network}", f"--uts={names}"]

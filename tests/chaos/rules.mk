@@ -2,7 +2,7 @@
 # real build through FAULTS faults, and examples/three-hosts through the loss of a host. It needs
 # root. Histories and logs stay in $(BUILD)/chaos/.
 
-FAULTS ?= 28
+FAULTS ?= 31
 SEED ?= 1
 # Not Debian's 3.8.0, which under these faults loses what a quorum has committed.
 ZOOKEEPER_VERSION ?= 3.9.6

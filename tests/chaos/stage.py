@@ -1,10 +1,15 @@
 """The nine hosts and their daemons, and what can be seen of them."""
 
 import contextlib
+import itertools
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import programs
 from harness import in_background, is_mounted, wait_until
+from store import Store
 
 SERVERS = ["zk1", "zk2", "zk3"]
 MOUNTS = ["mount1", "mount2", "mount3"]
@@ -12,8 +17,8 @@ NODES = ["node1", "node2", "node3"]
 
 # Short, so that a fault of a second or two outlasts them.
 MOUNT_SETTINGS = {"session_timeout": 1.5, "heartbeat_timeout": 1.5, "command_timeout": 2,
-                  "cleanup_interval": 1}
-NODE_SETTINGS = {"session_timeout": 1.5, "slots": "7700-7704"}
+                  "cleanup_interval": 0.5, "store_retention": 1}
+NODE_SETTINGS = {"session_timeout": 1.5, "slots": "7700-7705"}
 # For what must happen with no fault in force, however busy the machine.
 PATIENCE = 90
 
@@ -21,15 +26,20 @@ GAVE_UP = "cannot mount .* within "
 LASTING_INFO = ("id", "status", "health", "workers-running", "version", "rollout")
 
 
-def _release(spec):
-    return re.search(r"RELEASE = (\S+)", spec)[1]
+def release_of(spec):
+    return re.search(r"RELEASE = ([\w-]+)", spec)[1]
 
 
 class Stage:
-    def __init__(self, cluster, network):
+    """`folder` is the history's."""
+
+    def __init__(self, cluster, network, folder):
         self.cluster = cluster
         self.network = network
         self.ensemble = cluster.zookeeper
+        self.store = Store(network, folder / "requests")
+        self._folder = folder
+        self._shipments = itertools.count(1)
         cluster.use_secret()
         cluster.expect_error(GAVE_UP)
         for server in self.ensemble.servers:
@@ -43,12 +53,25 @@ class Stage:
         for name in NODES:
             host = network.hosts[name]
             self.daemons[name] = cluster.add_supervisor(
-                name, wait=False, prefix=host.prefix, host=host.address, **NODE_SETTINGS)
+                name, wait=False, prefix=host.prefix, host=host.address, store=self.store.url,
+                **NODE_SETTINGS)
         self.recover()
 
     def add_mount(self, host, **settings):
         return self.cluster.add_mount(wait=False, prefix=self.network.hosts[host].prefix,
-                                      **{**MOUNT_SETTINGS, **settings})
+                                      store=self.store.url, **{**MOUNT_SETTINGS, **settings})
+
+    def start_writer(self, mount, name, *arguments):
+        with (self._folder / "commands" / name).open("w") as output:
+            return subprocess.Popen([sys.executable, Path(__file__).with_name("writer.py"),
+                                     self.daemons[mount].path, name, *arguments],
+                                    stdin=subprocess.PIPE, stdout=output)
+
+    def ship(self, mount, topology):
+        """Starts a submit of a huge folder, or later an apply. Returns its tag and its writer."""
+        tag = f"{topology}-{next(self._shipments)}"
+        verb = "apply" if topology in self.daemons[mount].list("topologies") else "submit"
+        return tag, self.start_writer(mount, tag, verb, topology)
 
     def _start_what_is_down(self):
         """As a service manager would. Only a mount that found no ZooKeeper may exit by itself."""
@@ -98,8 +121,8 @@ class Stage:
 
     def observe(self, mounts):
         return {"trees": {mount.name: self._tree(mount) for mount in mounts},
-                "workers": [self._worker(name, variables) for name in NODES
-                            for variables in self.daemons[name].workers().values()]}
+                "workers": [self._worker(name, pid, variables) for name in NODES
+                            for pid, variables in self.daemons[name].workers().items()]}
 
     @staticmethod
     def _tree(mount):
@@ -112,13 +135,14 @@ class Stage:
                             for name in NODES},
             "topologies": {name: {"info": {key: info[key] for key in LASTING_INFO},
                                   "assignment": mount.assignment(name),
-                                  "release": _release(mount.read(f"topologies/{name}/spec"))}
+                                  "release": release_of(mount.read(f"topologies/{name}/spec"))}
                            for name, info in infos.items()},
         }
 
     @staticmethod
-    def _worker(node, variables):
+    def _worker(node, pid, variables):
         return {"supervisor": node, "id": variables["TOPOFS_ID"],
                 "worker": variables["TOPOFS_WORKER"], "port": variables["TOPOFS_PORT"],
                 "tasks": variables["TOPOFS_TASKS_shard"], "release": variables["RELEASE"],
+                "files": programs.describe(Path(f"/proc/{pid}/cwd")),
                 "status": Path(variables["TOPOFS_STATUS_FILE"]).read_text().strip()}

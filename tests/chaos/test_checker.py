@@ -39,8 +39,34 @@ TREE = {
                         "executors": "shard:0-5,shard:6-11"}],
         "release": "a"}},
 }
+FILES = {"lib/data": "-rw-r----- 1f", "release": "-> a"}
 WORKER = {"id": "ant-2", "worker": "0", "supervisor": "node1", "port": "7700", "release": "a",
-          "tasks": "0 1 2 3 4 5 6 7 8 9 10 11", "status": "active"}
+          "tasks": "0 1 2 3 4 5 6 7 8 9 10 11", "status": "active", "files": FILES}
+# The worker runs the last, and a rollback would restore the second.
+VERSIONS = {"ant-2": [
+    {"release": release, "rollout": rollout, "sha256": f"sum-{release}", "object": name}
+    for release, rollout, name in [("x", "done", "x.tar"), ("y", "done", None),
+                                   ("z", "failed", None), ("a", "done", "a.tar")]]}
+REQUESTS = [
+    # method, object, host, began, status, the bytes moved of 10
+    ("PUT", "x.tar", "mount1", 5, 201, 10),
+    ("PUT", "a.tar", "mount1", 10, 201, 10),
+    ("GET", "a.tar", "node1", 11, 200, 5),
+    ("PUT", "g.tar", "mount1", 20, None, 5),
+    ("DELETE", "g.tar", "mount2", 23, 204, 0),
+]
+FAULTS = [{"kind": kind, "victim": victim, "object": f"{tag}.tar", "command": tag, "struck": struck,
+           "outcome": "deployed"}
+          for kind, victim, tag, struck in [("kill-fetching-supervisor", "node1", "a", 11.05),
+                                            ("kill-uploading-mount", "mount1", "g", 20.05)]]
+REMAINS = {
+    "versions": VERSIONS,
+    "store": {"objects": ["a.tar", "other.tar", "x.tar"], "foreign": "other.tar",
+              "records": ["a.tar", "x.tar"], "uploads": []},
+    "kept": {"node1": ["supervisor/parts/sum-a", "supervisor/parts/sum-y", "topologies/ant-2/7700"],
+             "node2": []},
+    "transfers": [],
+}
 
 
 class Sample(history.History):
@@ -51,8 +77,16 @@ class Sample(history.History):
                        "seen_by": began + 0.2}
                       for tag, verb, name, result, began, seen in COMMANDS],
             views={name: copy.deepcopy(history.parse_view(EVENTS)) for name in ("old", "new")},
+            faults=copy.deepcopy(FAULTS),
+            requests=[{"method": method, "object": name, "host": host, "began": began,
+                       "ended": began + 0.1, "status": status, "moved": moved, "size": 10}
+                      for method, name, host, began, status, moved in REQUESTS],
+            samples=[{"began": 25, "versions": VERSIONS,
+                      "fetch-errors": [{"output": "cannot connect"}]}],
             ending={"trees": {name: copy.deepcopy(TREE) for name in ("old", "new")},
-                    "workers": [dict(WORKER)], "views": ["old", "new"], "fresh": "new"})
+                    "workers": [dict(WORKER)], "views": ["old", "new"], "fresh": "new",
+                    **copy.deepcopy(REMAINS)})
+        self.command("a", files=FILES)
 
     def command(self, tag, **changes):
         next(command for command in self.commands if command["tag"] == tag).update(changes)
@@ -67,6 +101,12 @@ class Sample(history.History):
 
     def worker(self, **changes):
         self.ending["workers"][0].update(changes)
+
+    def store(self, key):
+        return self.ending["store"][key]
+
+    def keep(self, host, path):
+        self.ending["kept"][host].append(path)
 
     def ant(self, edit):
         for tree in self.ending["trees"].values():
@@ -129,6 +169,39 @@ SPOILS = {
         "does not end with the last event": lambda past: past.drop(9, ["old"]),
         "a fresh mount lacks": lambda past: past.drop(2, ["new"]),
     },
+    "cut_transfers_are_retried": {
+        "kill-uploading-mount never struck": lambda past: past.faults.pop(),
+        "kill-fetching-supervisor never struck": lambda past: past.faults.pop(0),
+        "g ended in refusal": lambda past: past.faults[1].update(outcome="refusal"),
+        "a ended in ECANCELED": lambda past: past.faults[0].update(outcome="ECANCELED"),
+    },
+    "no_object_in_use_is_missing": {
+        "a.tar, which was never uploaded whole": lambda past: past.requests[1].update(moved=5),
+        "mount2 deleted x.tar": lambda past: past.requests[4].update(object="x.tar"),
+        "a fetch failed": lambda past: past.samples[0]["fetch-errors"].append(
+            {"output": "store: it has no object a.tar"}),
+    },
+    "store_holds_what_versions_name": {
+        "the store lacks x.tar": lambda past: past.store("objects").remove("x.tar"),
+        "the store lacks other.tar": lambda past: past.store("objects").remove("other.tar"),
+        "the store still has g.tar": lambda past: past.store("objects").append("g.tar"),
+        "lacks the record of a.tar": lambda past: past.store("records").remove("a.tar"),
+        "still has the record of g.tar": lambda past: past.store("records").append("g.tar"),
+        "still has the upload of g.tar": lambda past: past.store("uploads").append("g.tar"),
+    },
+    "workers_have_their_files": {
+        "has {}, and its release a": lambda past: past.worker(files={}),
+        "'-> d'": lambda past: past.worker(files={**FILES, "release": "-> d"}),
+        "its release d has {}": lambda past: past.worker(release="d"),
+    },
+    "hosts_keep_nothing_unneeded": {
+        "parts/sum-x": lambda past: past.keep("node1", "supervisor/parts/sum-x"),
+        "parts/sum-z": lambda past: past.keep("node1", "supervisor/parts/sum-z"),
+        "node2 still has supervisor": lambda past: past.keep("node2", "supervisor/parts/sum-a"),
+        "scratch/1": lambda past: past.keep("node1", "supervisor/scratch/1"),
+        "ant-2/7701": lambda past: past.keep("node1", "topologies/ant-2/7701"),
+        "mount1 still runs": lambda past: past.ending["transfers"].append("mount1"),
+    },
 }
 
 
@@ -151,6 +224,31 @@ def test_a_spoiled_history_fails(rule, words):
     past = Sample()
     SPOILS[rule][words](past)
     assert words in "\n".join(checker.check(past).get(rule, []))
+
+
+MISSES = {
+    "too early": lambda past: past.faults[1].update(struck=19.9),
+    "too late": lambda past: past.faults[1].update(struck=20.2),
+    "another host": lambda past: past.faults[1].update(victim="mount2"),
+    "nothing had moved": lambda past: past.requests[3].update(moved=0),
+    "all had moved": lambda past: past.requests[3].update(moved=10),
+    "the mount had given up": lambda past: past.command("g", result="EROFS"),
+}
+
+
+@pytest.mark.parametrize("miss", MISSES)
+def test_a_kill_that_misses_its_transfer_does_not_count(miss):
+    past = Sample()
+    MISSES[miss](past)
+    assert checker.check(past) == {"cut_transfers_are_retried": [
+        "kill-uploading-mount never struck while a transfer was under way"]}
+
+
+def test_an_object_may_go_once_no_version_names_it():
+    past = Sample()
+    past.samples[0]["began"] = 22
+    past.requests[4]["object"] = "x.tar"
+    assert checker.check(past) == {}
 
 
 def test_a_seed_fixes_the_schedule():

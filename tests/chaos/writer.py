@@ -1,4 +1,5 @@
 """writer.py MOUNTPOINT NAME SEED: sends random commands until its input ends.
+writer.py MOUNTPOINT TAG VERB TOPOLOGY: ships one huge folder.
 
 It prints a line of JSON for each one that reached write(), and judges none. It is a process of its
 own because closing a file on a frozen mount blocks, even in a child between fork and exec.
@@ -12,17 +13,21 @@ import json
 import os
 import random
 import select
+import shutil
 import signal
 import sys
 import time
 from pathlib import Path
 
+import programs
 from harness import parse_pairs, spec
 
 TOPOLOGIES = ["ant", "bee", "cat", "dog"]
 SUPERVISORS = ["node1", "node2", "node3"]
 WEIGHTS = {"submit": 8, "apply": 8, "activate": 22, "deactivate": 22, "rebalance": 4, "kill": 3,
            "scale": 5, "restart": 4, "rollback": 3, "drain": 1, "resume": 5}
+# None is a topology file alone.
+PROGRAMS = [None, None, "linked", "large"]
 LONGEST_PAUSE = 0.4
 
 # os.write would hide EINTR by writing again.
@@ -42,20 +47,25 @@ def draw_arguments(dice, verb):
     }.get(verb, [""]))
 
 
+def topology_file(release, workers):
+    return spec("sleep 86400", workers=workers, executors={"shard": 4}, tasks={"shard": 12},
+                env={"RELEASE": release})
+
+
 def draw_command(dice, tag):
     """Its draws do not depend on any outcome, so a seed always gives the same commands."""
     [verb] = dice.choices(list(WEIGHTS), WEIGHTS.values())
     for_supervisor = verb in ("drain", "resume")
     name = dice.choice(SUPERVISORS if for_supervisor else TOPOLOGIES)
-    folder, words, ini = ".", [verb, name, draw_arguments(dice, verb), "--reason", tag], None
+    folder, words = ".", [verb, name, draw_arguments(dice, verb), "--reason", tag]
+    ini = program = None
     if verb in ("submit", "apply"):
         words += ["--from", tag]
-        ini = spec("sleep 86400", workers=dice.randint(1, 4), executors={"shard": 4},
-                   tasks={"shard": 12}, env={"RELEASE": tag})
+        ini, program = topology_file(tag, dice.randint(1, 4)), dice.choice(PROGRAMS)
     elif dice.random() < 0.7:
         folder = f"{'supervisors' if for_supervisor else 'topologies'}/{words.pop(1)}"
     return {"tag": tag, "verb": verb, "name": name, "folder": folder, "line": " ".join(words),
-            "ini": ini, "patience": dice.choice([0, 0, 0, 0, 0.01])}
+            "ini": ini, "program": program, "patience": dice.choice([0, 0, 0, 0, 0.01])}
 
 
 def write(fd, command):
@@ -69,10 +79,14 @@ def write(fd, command):
 
 
 def send(mountpoint, command):
-    """Raises OSError if it cannot be written at all."""
+    """Prints its record, or raises OSError if it cannot be written at all."""
     began = time.monotonic()
-    staged = mountpoint / "inbox" / f"{command['tag']}.ini"
-    if ini := command.pop("ini"):
+    ini, program = command.pop("ini"), command["program"]
+    staged = mountpoint / "inbox" / (command["tag"] + ("" if program else ".ini"))
+    if program:
+        programs.make(staged, program, command["tag"], ini)
+        command["files"] = programs.describe(staged)
+    elif ini:
         staged.write_text(ini)
     fd = os.open(mountpoint / command["folder"] / "control", os.O_RDWR)
     record = {**command, "began": began, "result": write(fd, command), "ended": time.monotonic()}
@@ -83,8 +97,14 @@ def send(mountpoint, command):
     with contextlib.suppress(OSError):
         record["seen"] = int(parse_pairs((mountpoint / "cluster").read_text())["seq"])
         record["seen_by"] = time.monotonic()
-        staged.unlink()
-    return record
+        (shutil.rmtree if program else os.unlink)(staged)
+    print(json.dumps({**record, "host": mountpoint.name}), flush=True)
+
+
+def ship(mountpoint, tag, verb, name):
+    send(Path(mountpoint), {
+        "tag": tag, "verb": verb, "name": name, "folder": ".", "patience": 0, "program": "huge",
+        "line": f"{verb} {name} --reason {tag} --from {tag}", "ini": topology_file(tag, 2)})
 
 
 def main(mountpoint, name, seed):
@@ -93,12 +113,9 @@ def main(mountpoint, name, seed):
     for number in itertools.count(1):
         if select.select([sys.stdin], [], [], dice.uniform(0, LONGEST_PAUSE))[0]:
             return
-        try:
-            record = send(Path(mountpoint), draw_command(dice, f"{name}-{number}"))
-        except OSError:
-            continue
-        print(json.dumps({**record, "host": Path(mountpoint).name}), flush=True)
+        with contextlib.suppress(OSError):
+            send(Path(mountpoint), draw_command(dice, f"{name}-{number}"))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    (main if len(sys.argv) == 4 else ship)(*sys.argv[1:])
