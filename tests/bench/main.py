@@ -16,6 +16,7 @@ TITLES = {
     "reads": "Reads",
     "commands": "Commands",
     "inbox": "The inbox",
+    "shipping": "Shipping a program",
     "workers": "Workers and memory",
     "logs": "Logs",
     "scale": "Scale, with simulated supervisors",
