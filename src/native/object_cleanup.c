@@ -177,13 +177,22 @@ static void check_delete(struct object_cleanup *cleanup, struct known_object *ob
     cleanup->deletes--;
 }
 
+/* A mount whose PUT ended late has written the record again, and the deletes then start over. */
+static void remove_record(const struct object_cleanup *cleanup, struct known_object *object)
+{
+    if (commit(cleanup, object, NULL))
+        return;
+    g_clear_pointer(&object->record, object_record_free);
+    object->deletes_done = 0;
+}
+
 /* A stalled server may finish a withdrawn PUT after our DELETE, so that object gets a second. */
 static void remove_discarded(struct object_cleanup *cleanup, struct known_object *object)
 {
     if (object->delete)
         check_delete(cleanup, object);
     else if (object->deletes_done >= (object->record->files ? 1 : 2))
-        commit(cleanup, object, NULL);
+        remove_record(cleanup, object);
     else if (cleanup->deletes < MOST_DELETES && clock_steady() >= object->next_try)
         start_delete(cleanup, object);
 }

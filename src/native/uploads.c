@@ -8,12 +8,16 @@
 
 void uploads_init(struct uploads *uploads, struct session *session)
 {
-    *uploads = (struct uploads){ .session = session };
+    *uploads = (struct uploads){
+        .session = session,
+        .recorded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+    };
 }
 
 void uploads_destroy(struct uploads *uploads)
 {
     g_queue_clear_full(&uploads->messages, (GDestroyNotify)engine_message_free);
+    g_hash_table_unref(uploads->recorded);
 }
 
 void uploads_add(struct uploads *uploads, struct engine_message *message)
@@ -90,9 +94,10 @@ static enum zk_result record_upload(struct zk *zk, const char *object)
 }
 
 /* This and end_upload return false if the session has detached, and the message must wait. */
-static bool begin_upload(struct session *session, const struct state *state,
+static bool begin_upload(struct uploads *uploads, const struct state *state,
                          const struct engine_message *message)
 {
+    struct session *session = uploads->session;
     const struct command *command = message->command;
     g_autoptr(GError) refusal = NULL;
     SCOPED(change) *change = core_command(state, command, clock_moment(), &refusal);
@@ -110,20 +115,46 @@ static bool begin_upload(struct session *session, const struct state *state,
         g_autofree char *explanation = quota_explain(session->zk);
         return answer(session, message, FAULT_NO_ROOM, explanation);
     }
-    return result == ZK_OK ? answer(session, message, FAULT_NONE, command->object)
-                           : session_detach(session, result);
+    if (result != ZK_OK)
+        return session_detach(session, result);
+    g_hash_table_add(uploads->recorded, g_strdup(command->object));
+    return answer(session, message, FAULT_NONE, command->object);
+}
+
+/*
+ * If our session ended in mid-upload, the leader may have sent its last DELETE before our PUT
+ * ended. Writing the record again makes it start over.
+ */
+static enum zk_result discard_again(struct zk *zk, const char *path, GBytes *discarded)
+{
+    ZK_NODE node;
+    enum zk_result result = zk_get(zk, path, false, &node);
+    if (result == ZK_OK) {
+        SCOPED(object_record) *record = node.data ? object_record_decode(node.data, NULL) : NULL;
+        if (!record || record->files)
+            return ZK_OK;
+        result = zk_commit(zk, &(struct zk_op){ ZK_SET, path, discarded, node.version }, 1, NULL);
+    }
+    return result == ZK_NO_NODE
+               ? zk_commit(zk, &(struct zk_op){ ZK_CREATE, path, discarded, 0 }, 1, NULL)
+               : result;
 }
 
 /* A record that a command has taken is past version 0. At a quota, store-retention removes it. */
-static bool end_upload(struct session *session, const char *object)
+static bool end_upload(struct uploads *uploads, const char *object)
 {
+    struct session *session = uploads->session;
     g_autofree char *record_path = layout_path(FOLDER_OBJECTS, object);
     g_autofree char *upload_path = layout_path(FOLDER_UPLOADS, object);
     g_autoptr(GBytes) record = object_record_encode(&(struct object_record){ .discarded = true });
     enum zk_result result =
         zk_commit(session->zk, &(struct zk_op){ ZK_SET, record_path, record, 0 }, 1, NULL);
+    if ((result == ZK_BAD_VERSION || result == ZK_NO_NODE) &&
+        g_hash_table_contains(uploads->recorded, object))
+        result = discard_again(session->zk, record_path, record);
     if (result != ZK_BAD_VERSION && result != ZK_OVER_QUOTA && !session_check(session, result))
         return false;
+    g_hash_table_remove(uploads->recorded, object);
     const struct zk_op release = { ZK_DELETE, upload_path, NULL, ZK_ANY_VERSION };
     return session_check(session, zk_commit(session->zk, &release, 1, NULL));
 }
@@ -131,9 +162,8 @@ static bool end_upload(struct session *session, const char *object)
 void uploads_advance(struct uploads *uploads, const struct state *state)
 {
     for (const struct engine_message *message; (message = g_queue_peek_head(&uploads->messages));) {
-        bool handled = message->kind == MESSAGE_END_UPLOAD
-                           ? end_upload(uploads->session, message->object)
-                           : begin_upload(uploads->session, state, message);
+        bool handled = message->kind == MESSAGE_END_UPLOAD ? end_upload(uploads, message->object)
+                                                           : begin_upload(uploads, state, message);
         if (!handled)
             return;
         engine_message_free(g_queue_pop_head(&uploads->messages));

@@ -6,7 +6,8 @@
 
 struct uploads {
     struct session *session;
-    GQueue messages; /* that wait for a connection, in their order */
+    GQueue messages;      /* that wait for a connection, in their order */
+    GHashTable *recorded; /* the names of the objects whose uploads have begun, and not ended */
 };
 
 void uploads_init(struct uploads *uploads, struct session *session);
