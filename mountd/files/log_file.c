@@ -11,7 +11,8 @@
 enum {
     /* How far a reader may fall behind the stream: what a host can send between two looks by tail.
      */
-    LONGEST_LAG = 2 * MIB
+    LONGEST_LAG = 2 * MIB,
+    READERS_PER_MSEC = 2,
 };
 
 /* All but `shift` are offsets in the handle's file. */
@@ -28,6 +29,7 @@ struct log_view {
      */
     off_t end;
     bool saw_end;
+    msec last_read; /* that gave any bytes */
 };
 
 const struct model_worker *log_file_worker(const struct node *file,
@@ -48,6 +50,19 @@ static void extend(struct handle *handle)
     handle->grown_length = MAX(handle->grown_length, (size_t)view->end);
     view->saw_end = false;
     handle->changed = false;
+    handle->mtime = handle->node->mtime;
+}
+
+/*
+ * tail sleeps only when it finds nothing new. In a crowd it would always find something, and the
+ * crowd would keep the mount busy for ever. So the more readers, the longer each pauses.
+ */
+static void extend_after_pause(struct handle *handle)
+{
+    const struct log_view *view = handle->data;
+    msec pause = (msec)g_list_length(handle->node->handles) / READERS_PER_MSEC;
+    if (clock_steady() - view->last_read >= pause)
+        extend(handle);
 }
 
 /* Puts the stream's last `log-size` bytes at `offset`. Unless that is 0, a marker comes first. */
@@ -193,7 +208,7 @@ static int prepare_read(struct handle *handle, off_t offset)
 {
     const struct log_view *view = handle->data;
     if (view->saw_end)
-        extend(handle);
+        extend_after_pause(handle);
     if (offset >= view->end || has_offset(handle, offset))
         return 0;
     return offset == 0 || offset >= view->next ? take_snapshot(handle, offset) : ESTALE;
@@ -213,6 +228,7 @@ static void answer_read(struct deferred_request *read, int error)
     view->saw_end = bytes->len == 0;
     if (bytes->len > 0) {
         view->next = read->offset + (off_t)bytes->len;
+        view->last_read = clock_steady();
         view->is_in_mid_line = bytes->str[bytes->len - 1] != '\n';
     }
     if (view->next - view->snapshot_end > LIMIT_LOG_SIZE)
@@ -249,7 +265,9 @@ static void stat_log(fuse_req_t request, struct node *node, struct handle *open)
     struct stat_answer answer = { .size = MAX(first_length, 1), .mtime = node->mtime };
     if (open && ((struct log_view *)open->data)->has_begun) {
         log_stream_note_use(node->data);
-        extend(open);
+        handle_note_caller(open, fuse_req_ctx(request));
+        extend_after_pause(open);
+        answer.mtime = open->mtime;
         answer.size = handle_length(open);
     }
     attributes_reply(request, node, &answer);

@@ -99,6 +99,18 @@ static bool is_callers(struct handle *handle, const struct fuse_ctx *caller, pid
     return *process > 0 && handle->process == *process;
 }
 
+/* The caller's process if its thread has a handle, or 0. It saves a read of /proc for each stat().
+ */
+static pid_t known_process(const struct fuse_ctx *caller, const struct node *node)
+{
+    for (const GList *link = node->handles; link; link = link->next) {
+        const struct handle *handle = link->data;
+        if (handle->thread == caller->pid && handle->process > 0)
+            return handle->process;
+    }
+    return 0;
+}
+
 static bool is_likelier(const struct handle *older, const struct handle *chosen,
                         const struct fuse_ctx *caller)
 {
@@ -120,7 +132,7 @@ static struct handle *handle_of_caller(const struct fuse_ctx *caller, const stru
     struct handle *newest = NULL;
     struct handle *longest = NULL;
     int fresh = 0;
-    pid_t process = 0;
+    pid_t process = known_process(caller, node);
     for (const GList *link = node->handles; link; link = link->next) {
         struct handle *handle = link->data;
         if (!is_callers(handle, caller, &process))

@@ -6,7 +6,7 @@ import random
 import subprocess
 import time
 
-from harness import spec, wait_until
+from harness import spec, wait_equal, wait_until
 
 import nomad
 import rig
@@ -79,20 +79,23 @@ def crowd(cluster, echo, mount, log):
     usual = time_command()
     before = rig.memory("Pss", mount.pid)
     outputs = [cluster.folder / f"reader{number}" for number in range(READERS)]
+    readers = []
     for output in outputs:
         with output.open("w") as file:
-            rig.start(cluster, "tail", "-f", log, stdout=file)
+            readers.append(rig.start(cluster, "tail", "-f", log, stdout=file))
     wait_until(lambda: all(output.stat().st_size for output in outputs), timeout=rig.PATIENCE)
     fetches.clear()
     meanwhile = time_command()
     echo.say(b"the end\n")
     wait_until(lambda: all(output.read_text().endswith("the end\n") for output in outputs))
+    added = max(rig.memory("Pss", mount.pid) - before, 0)
+    for reader in readers:
+        reader.kill()
     work = f"{READERS:,} `tail -f` of one log"
     return [
         within(1, f"{work}: the most fetches at a time", Figure(max(fetches), "")),
         at_most(2, f"{work}: a command meanwhile", meanwhile, "with no reader", usual),
-        noted(f"{work}: the mount's added memory",
-              Figure(max(rig.memory("Pss", mount.pid) - before, 0), "B")),
+        noted(f"{work}: the mount's added memory", Figure(added, "B")),
     ]
 
 
@@ -103,7 +106,7 @@ def run(result):
         echo = Echo(cluster, "topofs")
         for name, ini in [("echo", spec(echo.script)), ("idle", spec())]:
             leader.submit(name, ini)
-            other.wait(name, "healthy")
+        wait_equal(lambda: rig.count_healthy(other), 2)
         rig.commands_a_second([other / "topologies/idle/control"], WARM_UP_SECONDS)
 
         log = "topologies/echo/logs/0"
