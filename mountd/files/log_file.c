@@ -8,6 +8,9 @@
 
 #include <errno.h>
 
+/* A reader such as `cat` asks for the size just before it reads. That must not move its end. */
+#define FIRST_READ_DELAY (SECOND / 2)
+
 enum {
     /* How far a reader may fall behind the stream: what a host can send between two looks by tail.
      */
@@ -29,7 +32,8 @@ struct log_view {
      */
     off_t end;
     bool saw_end;
-    msec last_read; /* that gave any bytes */
+    msec last_read;  /* that gave any bytes */
+    msec first_stat; /* or 0 */
 };
 
 const struct model_worker *log_file_worker(const struct node *file,
@@ -263,10 +267,14 @@ static void stat_log(fuse_req_t request, struct node *node, struct handle *open)
 {
     uint32_t first_length = node->size;
     struct stat_answer answer = { .size = MAX(first_length, 1), .mtime = node->mtime };
-    if (open && ((struct log_view *)open->data)->has_begun) {
+    struct log_view *view = open ? open->data : NULL;
+    if (view && view->has_begun) {
         log_stream_note_use(node->data);
         handle_note_caller(open, fuse_req_ctx(request));
-        extend_after_pause(open);
+        if (view->first_stat == 0)
+            view->first_stat = clock_steady();
+        if (open->was_read || clock_steady() - view->first_stat >= FIRST_READ_DELAY)
+            extend_after_pause(open);
         answer.mtime = open->mtime;
         answer.size = handle_length(open);
     }
