@@ -8,6 +8,10 @@
 #include "topofs/spec/spec.h"
 #include "topofs/transfer/transfer.h"
 
+#define PROGRAM_ADVICE                                                                             \
+    "put a program in a folder with its " SPEC_NAME ", or in an archive whose name ends in .tar, " \
+    ".tar.gz, .tgz, .tar.xz, .tar.zst or .zip"
+
 /* --from takes a path as well as a name, as `mktemp -d` prints one. The caller frees the result. */
 static char *entry_name(const struct command *command, GError **error)
 {
@@ -23,6 +27,18 @@ static char *entry_name(const struct command *command, GError **error)
     return NULL;
 }
 
+/* An archive's name often has a version in it, as in web-1.2.tar.gz. */
+static const struct node *find_similar_archive(const struct node *inbox, const char *name)
+{
+    for (const struct node *entry = node_first_child(inbox); entry;
+         entry = node_next_sibling(entry)) {
+        if (g_str_has_prefix(entry->name, name) && !g_ascii_isalpha(entry->name[strlen(name)]) &&
+            inbox_entry_is_archive(entry))
+            return entry;
+    }
+    return NULL;
+}
+
 static bool fail_missing(const struct mount *mount, const struct command *command, const char *name,
                          GError **error)
 {
@@ -33,10 +49,13 @@ static bool fail_missing(const struct mount *mount, const struct command *comman
                     command->name);
     if (command->from)
         return fail(error, FAULT_NOT_FOUND, "there is no inbox/%s: write it first", name);
+    const struct node *similar = find_similar_archive(node_child(mount->root, "inbox"), name);
+    g_autofree char *choice =
+        similar ? g_strdup_printf(", or add \"--from %s\"", similar->name) : g_strdup("");
     return fail(error, FAULT_NOT_FOUND,
                 "there is no inbox/%s.ini, nor a folder inbox/%s, nor an archive such as "
-                "inbox/%s.tar.gz: write one first",
-                name, name, name);
+                "inbox/%s.tar.gz: write one first%s",
+                name, name, name, choice);
 }
 
 static void add_if_present(GPtrArray *entries, const struct node *inbox, const char *name,
@@ -111,11 +130,37 @@ char *inbox_entry_check_spec(const char *origin, GBytes *text, GPtrArray *warnin
     return g_strdup(spec->text);
 }
 
+/* `cp -r app inbox/web` makes inbox/web/app if inbox/web exists. */
+static void fail_without_spec(const struct node *entry, GError **error)
+{
+    const struct node *inner = node_first_child(entry);
+    while (inner && !(inner->children && node_child(inner, SPEC_NAME)))
+        inner = node_next_sibling(inner);
+    g_autofree char *path = inner ? node_path(inner) : NULL;
+    g_autofree char *choice =
+        path ? g_strdup_printf(", or move the files of %s up", path) : g_strdup("");
+    fail(error, FAULT_INVALID, "inbox/%s has no file " SPEC_NAME ": write one%s", entry->name,
+         choice);
+}
+
+static bool may_be_program(const struct node *entry)
+{
+    return !entry->children && !g_str_has_suffix(entry->name, ".ini");
+}
+
+/* A topology file in UTF-16 has zeros too, but not three in a row. */
+static bool is_binary(GBytes *content)
+{
+    size_t size = 0;
+    const char *bytes = g_bytes_get_data(content, &size);
+    return size > 0 && memmem(bytes, size, "\0\0\0", 3);
+}
+
 char *inbox_entry_read_spec(const struct node *entry, GPtrArray *warnings, GError **error)
 {
     const struct node *file = entry->children ? node_child(entry, SPEC_NAME) : entry;
     if (!file || file->children) {
-        fail(error, FAULT_INVALID, "inbox/%s has no file " SPEC_NAME ": write one", entry->name);
+        fail_without_spec(entry, error);
         return NULL;
     }
     g_autofree char *path = node_path(file);
@@ -124,10 +169,14 @@ char *inbox_entry_read_spec(const struct node *entry, GPtrArray *warnings, GErro
     if (S_ISLNK(file->mode))
         fail(error, FAULT_INVALID, "%s is a symbolic link: copy the file itself (cp -rL)", path);
     else if (inbox_size(file) > LIMIT_SPEC_BYTES)
-        fail(error, FAULT_TOO_BIG, "%s: the file is over the limit of %d KiB", origin,
-             LIMIT_SPEC_BYTES / KIB);
+        fail(error, FAULT_TOO_BIG, "%s: the file is over the limit of %d KiB%s", origin,
+             LIMIT_SPEC_BYTES / KIB, may_be_program(entry) ? ": " PROGRAM_ADVICE : "");
     else if (check_storable(file, error))
         text = inbox_read(file, error);
+    if (text && may_be_program(entry) && is_binary(text)) {
+        fail(error, FAULT_INVALID, "%s is no topology file: " PROGRAM_ADVICE, path);
+        return NULL;
+    }
     return text ? inbox_entry_check_spec(origin, text, warnings, error) : NULL;
 }
 
@@ -223,9 +272,10 @@ static bool collect(GPtrArray *bundle, const struct node *folder, const char *pr
 static void warn_of_scripts(const struct node *entry, const GPtrArray *bundle, GPtrArray *warnings)
 {
     EACH (const struct bundle_entry, file, bundle) {
-        const char *mistake = file->content ? script_find_mistake(g_bytes_get_data(file->content, NULL),
-                                                             g_bytes_get_size(file->content))
-                                            : NULL;
+        const char *mistake = file->content
+                                  ? script_find_mistake(g_bytes_get_data(file->content, NULL),
+                                                        g_bytes_get_size(file->content))
+                                  : NULL;
         if (mistake)
             g_ptr_array_add(warnings,
                             g_strdup_printf("%s/%s:1: %s", entry->name, file->path, mistake));

@@ -10,6 +10,7 @@
 #include "topofs/base/each.h"
 #include "topofs/base/files.h"
 #include "topofs/base/format.h"
+#include "topofs/base/thread.h"
 #include "topofs/spec/bundle.h"
 
 #include <sys/mman.h>
@@ -35,13 +36,30 @@ struct submission {
     bool is_interrupted;
 };
 
+static void *close_archive(void *argument)
+{
+    close(GPOINTER_TO_INT(argument));
+    return NULL;
+}
+
+/* The last close frees gigabytes of the disk, for which the loop must not wait. */
+static void discard_archive(struct submission *submission)
+{
+    if (submission->archive < 0)
+        return;
+    pthread_t closer;
+    thread_start(&closer, "closer", close_archive,
+                 GINT_TO_POINTER(g_steal_fd(&submission->archive)));
+    pthread_detach(closer);
+}
+
 /* This may free the submission. */
 static void finish(void *context, const GError *error)
 {
     struct submission *submission = context;
     submission->is_working = false;
     timeout_cancel(&submission->give_up);
-    files_close(&submission->archive);
+    discard_archive(submission);
     if (!error) {
         g_autoptr(GBytes) files = package_encode(submission->package);
         command_attach_files(submission->config.command, submission->spec, files, NULL);
@@ -266,7 +284,7 @@ void submission_end(struct submission *submission, bool accepted)
     inbox_release(mount, &submission->receipt);
     if (accepted)
         inbox_consume(mount, &submission->receipt);
-    files_close(&submission->archive);
+    discard_archive(submission);
     package_free(submission->package);
     g_free(submission->spec);
     g_free(submission->entry_name);

@@ -209,6 +209,32 @@ static void add_refusal(struct batch *batch, const char *name, const GError *err
                      &(struct answer){ (char *)name, fault_of(error), error->message, NULL });
 }
 
+/* Whether the version that the command matches by its format 1 digest has lost those files. */
+static bool matches_damaged_bundle(const struct leader *leader, const struct command *command)
+{
+    const struct topology_entry *entry =
+        command->format_1_digest ? state_named(leader->replica->state, command->name) : NULL;
+    const struct version *current = entry ? topology_current(entry->record) : NULL;
+    if (!current || g_strcmp0(current->digest, command->format_1_digest) != 0)
+        return false;
+    g_autofree char *path = layout_version_path(FOLDER_FILES, entry->id, current->source);
+    ZK_NODE node;
+    if (!zk_result_is_answer(zk_get(leader->session->zk, path, false, &node)))
+        return false;
+    g_autofree char *digest = node.data ? command_bundle_digest(command->spec, node.data) : NULL;
+    return g_strcmp0(digest, current->digest) != 0;
+}
+
+/* A package has no bundle to mend a damaged one with, so it becomes a new version. */
+static struct change *decide(const struct leader *leader, const struct command *command,
+                             GError **error)
+{
+    struct command decided = *command;
+    if (matches_damaged_bundle(leader, command))
+        decided.format_1_digest = NULL;
+    return core_command(leader->replica->state, &decided, clock_moment(), error);
+}
+
 /*
  * Returns false if the command must wait for the next commit. A refusal is committed too, so that a
  * deposed leader cannot refuse a command on the strength of an outdated state.
@@ -218,7 +244,7 @@ static bool add_command(struct leader *leader, struct batch *batch, const char *
 {
     g_autoptr(GError) error = NULL;
     bool alone = batch_is_empty(batch);
-    struct change *change = core_command(leader->replica->state, command, clock_moment(), &error);
+    struct change *change = decide(leader, command, &error);
     if (change && change->spec && leader->no_room) {
         g_clear_pointer(&change, change_free);
         fail(&error, FAULT_NO_ROOM, "%s, or kill a topology", leader->no_room);

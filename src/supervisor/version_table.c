@@ -331,7 +331,8 @@ void version_table_remove_unused(struct version_table *table, bool has_current_o
 {
     bool needs_are_known = has_current_orders;
     EACH_VALUE (const struct local_version, version, table->versions) {
-        needs_are_known &= version->digests != NULL;
+        /* A version with a damaged record can use no part, and must not keep all of them. */
+        needs_are_known &= version->digests || version->failure;
         for (guint i = 0; version->digests && i < version->digests->len; i++)
             part_cache_mark_needed(table->context.parts, version->digests->pdata[i]);
     }

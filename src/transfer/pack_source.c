@@ -226,6 +226,18 @@ bool pack_source_read(const struct pack_source *entry, int parent_fd,
     return chunks_read(&extent, take, context, error);
 }
 
+static const struct manifest_entry *find_folder_with_spec(const struct manifest_entry *folder)
+{
+    if (g_tree_lookup(folder->children, SPEC_NAME))
+        return folder;
+    EACH_CHILD (child, folder) {
+        const struct manifest_entry *found = child->children ? find_folder_with_spec(child) : NULL;
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
 static bool refuse_missing_spec(const struct pack_source *entry, GError **error)
 {
     EACH_CHILD (child, entry->manifest->root) {
@@ -233,6 +245,13 @@ static bool refuse_missing_spec(const struct pack_source *entry, GError **error)
             return fail(error, FAULT_INVALID, "it has no " SPEC_NAME ": rename \"%s\"",
                         show_path(child->name).text);
     }
+    const struct manifest_entry *inner = find_folder_with_spec(entry->manifest->root);
+    g_autofree char *path = inner ? manifest_path(inner) : NULL;
+    if (path && entry->is_archive)
+        return fail(error, FAULT_INVALID,
+                    "it has no " SPEC_NAME " at its top, or in its one folder, but only in \"%s\": "
+                    "make the archive from inside that folder, as with tar -C",
+                    show_path(path).text);
     return fail(error, FAULT_INVALID, "it has no " SPEC_NAME "%s: add one",
                 entry->is_archive ? " at its top, or in its one folder" : "");
 }
@@ -257,11 +276,11 @@ static bool take_spec(struct pack_source *entry, GError **error)
 static bool list_entry(struct pack_source *entry, GError **error)
 {
     struct stat file;
-    if (entry->fd < 0 && errno == ENOENT)
-        return fail(error, FAULT_NOT_FOUND, "it is gone: copy it again");
-    if (entry->fd < 0 || fstat(entry->fd, &file) != 0)
+    bool is_missing = entry->fd < 0 && errno == ENOENT;
+    if (!is_missing && (entry->fd < 0 || fstat(entry->fd, &file) != 0))
         return fail_io(error, "read", entry->job->path);
-    if (entry->job->device && file.st_dev != entry->job->device)
+    /* The mount itself notices an entry that was removed. */
+    if (is_missing || (entry->job->device && file.st_dev != entry->job->device))
         return fail(error, FAULT_UNAVAILABLE,
                     "%s no longer leads to this mount: unmount what covers it, or mount again",
                     show_path(entry->job->path).text);

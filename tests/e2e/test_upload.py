@@ -1,15 +1,19 @@
 """The mount's side of shipping: packing, uploading, refusing, and the cleanup of the store."""
 
 import errno
+import json
 import os
 import random
+import shutil
 import signal
 import threading
 
 import pytest
 
-from harness import fails_with, in_background, spec, stays, wait_equal, wait_until
-from harness.scheduler import (all_alive, catch_up, pids, read_record, refusal, run_healthy,
+from harness import (BUILD, fails_with, in_background, is_alive, processes, spec, stays,
+                     wait_equal, wait_until)
+from harness.fetching import parts
+from harness.scheduler import (all_alive, catch_up, pids, read_record, refusal, role, run_healthy,
                                type_interruptibly)
 from harness.stores import S3, Scripted, WebDav
 from test_format import make_format_1
@@ -78,6 +82,30 @@ class HeldStore(Scripted):
     def __exit__(self, *_):
         self.release.set()
         super().__exit__()
+
+
+class HeldPack:
+    """A mount whose first topofs-transfer stops before it has opened the entry."""
+
+    def __init__(self, cluster, store):
+        self._build = cluster.make_folder("build")
+        shutil.copy(BUILD / "topofs", self._build)
+        script = self._build / "topofs-transfer"
+        script.write_text(f"""#!/bin/sh
+            [ -e "$0.pid" ] || {{ echo $$ > "$0.pid"; kill -STOP $$; }}
+            exec {BUILD}/topofs-transfer""")
+        script.chmod(0o755)
+        self.mount = cluster.add_mount(store=store, build=self._build)
+        self.mount.stage("web", spec(), LARGE)
+
+    def begin(self):
+        self.answer = in_background(self.mount.control, "submit web")
+        self.pid = wait_until(lambda: int((self._build / "topofs-transfer.pid").read_text() or 0))
+        wait_until(lambda: processes.is_stopped(self.pid))
+
+    def finish(self):
+        os.kill(self.pid, signal.SIGCONT)
+        return self.answer.result(30)
 
 
 @pytest.mark.parametrize("size", [0, 700_000])
@@ -302,6 +330,12 @@ def test_a_restored_backup_finds_its_objects_and_retention_starts_again(lone_clu
     wait_equal(lambda: objects_in(store), both[1:])
 
 
+def apply_private_key(mount):
+    mount.stage("web", spec(), {"key": "x"})
+    (mount / "inbox/web/key").chmod(0o600)
+    return mount.control("apply web")
+
+
 def test_format_1_keeps_its_packing_and_names_the_upgrade(cluster, store):
     make_format_1(cluster)
     mount = cluster.add_mount(store=store)
@@ -318,16 +352,150 @@ def test_format_1_keeps_its_packing_and_names_the_upgrade(cluster, store):
     with fails_with(errno.EFBIG, "255"):
         mount.submit("deep", spec(), {"folder/" * 40 + "file": ""})
 
-    def apply_private_key():
-        mount.stage("web", spec(), {"key": "x"})
-        (mount / "inbox/web/key").chmod(0o600)
-        return mount.control("apply web")
-
-    apply_private_key()
+    apply_private_key(mount)
     mount.wait("web", "healthy")
     assert os.stat(f"{working_folder(mount, 'web')}/key").st_mode & 0o777 == 0o644
     mount.control("upgrade-format 2")
-    assert "nothing restarts" in apply_private_key()
+    assert "nothing restarts" in apply_private_key(mount)
     for name in ("large", "linked", "archive", "deep"):
         mount.control(f"submit {name}")
         mount.wait(name, "healthy")
+
+
+def test_files_from_format_1_that_are_damaged_are_mended_by_an_apply(cluster):
+    client = make_format_1(cluster)
+    mount = cluster.add_mount()
+    cluster.add_supervisor()
+    apply_private_key(mount)
+    mount.wait("web", "healthy")
+    mount.control("upgrade-format 2")
+    assert "nothing restarts" in apply_private_key(mount)
+    client.set(f"{cluster.root}/files/{mount.info('web')['id']}.1", b"damaged")
+    assert "rolling out version 2" in apply_private_key(mount)
+    mount.wait("web", "deployed")
+    assert os.stat(f"{working_folder(mount, 'web')}/key").st_mode & 0o777 == 0o600
+
+
+def test_a_package_is_not_sent_to_a_leader_that_does_not_know_one(cluster, store):
+    cluster.add_mount(store=store)
+    sender, client = cluster.add_mount(store=store, observer=True), cluster.client()
+    leader = read_record(client, f"{cluster.root}/elected")
+    leader["keys"].remove("[package]")
+    client.set(f"{cluster.root}/elected", json.dumps(leader).encode())
+    sender.restart()
+    with fails_with(errno.EOPNOTSUPP, "no support for links, archives and large files"):
+        sender.submit("web", spec(), LARGE)
+    assert sender.list("inbox") == ["web"] and sender.list("topologies") == []
+    wait_equal(lambda: records(cluster, client), [])
+
+
+@pytest.mark.parametrize("change", [
+    "echo x > web/new", "chmod 600 web/model", "rm -r web", "mv web other",
+    "mv web old && cp -r old web",
+])
+def test_an_entry_that_changes_during_its_pack_is_refused(cluster, store, change):
+    held = HeldPack(cluster, store)
+    held.begin()
+    cluster.run(change, cwd=held.mount / "inbox")
+    left = held.mount.list("inbox")
+    with fails_with(errno.EBUSY, "inbox/web changed while it was being packed"):
+        held.finish()
+    assert held.mount.list("inbox") == left and objects_in(store) == []
+
+
+def test_a_lazy_unmount_during_a_pack_is_named(cluster, store):
+    held = HeldPack(cluster, store)
+    held.begin()
+    cluster.run(f"fusermount3 -uz {held.mount.path}")
+    with fails_with(errno.EROFS, "no longer leads to this mount"):
+        held.finish()
+    assert held.mount.wait_exit() == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["TERM", "KILL"])
+def test_a_pack_ends_with_its_mount(cluster, store, number):
+    held = HeldPack(cluster, store)
+    held.begin()
+    held.mount.stop() if number == signal.SIGTERM else held.mount.kill()
+    assert isinstance(held.answer.exception(30), OSError)
+    wait_until(lambda: not is_alive(held.pid))
+
+
+def test_an_upload_outlasts_its_leader(cluster):
+    with HeldStore() as server:
+        leader, sender = cluster.add_mount(store=server.url), cluster.add_mount(store=server.url)
+        cluster.add_supervisor(store=server.url)
+        answer = in_background(run_healthy, sender, "web", spec(), LARGE)
+        wait_until(lambda: server.kept)
+        leader.stop()
+        wait_equal(lambda: role(sender), "leader")
+        server.release.set()
+        answer.result(30)
+        assert model_of(sender, "web") == LARGE and len(server.kept) == 1
+
+
+def test_an_upload_that_ends_while_zookeeper_is_away_leaves_no_object(lone_cluster):
+    with HeldStore() as server:
+        mount = lone_cluster.add_mount(store=server.url, command_timeout=3)
+        mount.stage("web", spec(), LARGE)
+        answer = in_background(refusal, mount, "submit web")
+        wait_until(lambda: server.kept)
+        lone_cluster.zookeeper.stop()
+        server.release.set()
+        assert answer.result(30)[0] == "EROFS" and mount.list("inbox") == ["web"]
+        lone_cluster.zookeeper.start()
+        wait_equal(lambda: server.kept, {})
+
+
+def test_a_package_is_closed_whether_its_command_is_accepted_or_refused(cluster, store):
+    mount = cluster.add_mount(store=store)
+
+    def unnamed_files():
+        links = (os.readlink(fd) for fd in os.scandir(f"/proc/{mount.pid}/fd"))
+        return sum(link.endswith("(deleted)") for link in links)
+
+    mount.stage("spooled", spec(), LARGE)
+    before = unnamed_files()
+    mount.submit("web", spec(), LARGE)
+    with fails_with(errno.EEXIST):
+        mount.submit("web", spec(), OTHER)
+    wait_equal(unnamed_files, before)
+
+
+def test_one_write_submits_several_entries_and_stops_at_a_refusal(mount):
+    for name in ("first", "second", "third"):
+        mount.stage(name, spec(), LARGE)
+    with fails_with(errno.ENOENT, "there is no inbox/absent"):
+        mount.control("submit first\nsubmit second\nsubmit absent\nsubmit third")
+    assert {"first", "second"} <= set(mount.list("topologies")) and "third" in mount.list("inbox")
+
+
+@pytest.mark.parametrize("name, copy, number, saying", [
+    ("dated", "tar -czf $INBOX/dated-1.2.tar.gz app", errno.ENOENT,
+     'add "--from dated-1.2.tar.gz"'),
+    ("program", "cp app/data $INBOX/program", errno.EFBIG, "put a program in a folder"),
+    ("unnamed", "tar -czf $INBOX/unnamed app/topology.ini", errno.EINVAL, "ends in .tar, .tar.gz"),
+    ("nested", "mkdir $INBOX/nested && cp -r app $INBOX/nested", errno.EINVAL,
+     'move the files of inbox/nested/app up'),
+    ("buried", "mkdir home && mv app home && tar -cf $INBOX/buried.tar home", errno.EINVAL,
+     'only in "app"'),
+])
+def test_a_misplaced_program_is_told_where_to_go(mount, name, copy, number, saying):
+    mount.cluster.run("mkdir app && echo 'command = true' > app/topology.ini && "
+                      f"head -c 100000 /dev/zero > app/data && {copy}",
+                      cwd=mount.cluster.make_folder(name), env={"INBOX": str(mount / "inbox")})
+    with fails_with(number, saying):
+        mount.control(f"submit {name}")
+
+
+def test_a_damaged_version_does_not_keep_others_files_on_a_host(cluster, store):
+    mount, node = cluster.add_mount(store=store), cluster.add_supervisor(store=store)
+    before = run_healthy(mount, "damaged", spec(), LARGE)
+    kept = set(parts(node))
+    run_healthy(mount, "killed", spec(), OTHER)
+    [unused] = set(parts(node)) - kept
+    cluster.client().set(f"{cluster.root}/files/{mount.info('damaged')['id']}.1", b"{")
+    node.restart()
+    mount.control("kill killed 0")
+    wait_until(lambda: unused not in parts(node))
+    assert all_alive(before)

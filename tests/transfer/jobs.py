@@ -8,7 +8,7 @@ import subprocess
 import tarfile
 from types import SimpleNamespace
 
-from harness import BUILD, checked_environment
+from harness import BUILD, checked_environment, processes
 
 KINDS = ["pack", "put", "get", "delete", "unpack"]
 SPEC = b"[topology]\ncommand = ./run\n"
@@ -27,6 +27,11 @@ def start(kind, settings=None, env=None, prefix=(), stall_timeout=20000, **job):
                **job}, driver.stdin, default=str)
     driver.stdin.flush()
     return driver
+
+
+def program_of(driver):
+    [pid] = [pid for pid in processes.all_pids() if processes.parent_of(pid) == driver.pid]
+    return pid
 
 
 def finish(driver):

@@ -6,14 +6,15 @@ import lzma
 import os
 import pwd
 import random
+import signal
 import subprocess
 import tarfile
 import time
 import zipfile
 
 import pytest
-from harness import BUILD
-from jobs import SPEC, fails, link, member, pack, run, succeeds, tar
+from harness import BUILD, is_alive, processes, wait_until
+from jobs import SPEC, fails, link, member, pack, program_of, run, start, succeeds, tar
 
 TOP = member("topology.ini", SPEC)
 NOISE = random.Random(1).randbytes(20000)
@@ -234,3 +235,22 @@ def test_a_read_only_folder_is_filled(tmp_path, unpack, run_as):
 def test_the_program_says_who_runs_it():
     done = subprocess.run([BUILD / "topofs-transfer"], capture_output=True, text=True)
     assert done.returncode == 2 and "only topofs and topofs-supervisor" in done.stderr
+
+
+@pytest.mark.root
+def test_an_unpack_dies_with_its_daemon_after_it_has_changed_user(tmp_path):
+    header = member("zeros", size=2 << 30)[0].tobuf()
+    (tmp_path / "part").write_bytes(gzip.compress(header) + 2048 * gzip.compress(bytes(1 << 20)))
+    (tmp_path / "out").mkdir()
+    driver = start("unpack", path=tmp_path / "out", parts=[[tmp_path / "part", "./", "part"]],
+                   run_as="nobody")
+    pid = wait_until(lambda: (tmp_path / "out/zeros").exists() and program_of(driver))
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        assert is_alive(pid) and os.stat(tmp_path / "out/zeros").st_uid != 0
+        driver.kill()
+        driver.wait()
+        wait_until(lambda: not is_alive(pid))
+    finally:
+        processes.send(pid, signal.SIGKILL)
+        (tmp_path / "out/zeros").unlink()

@@ -8,9 +8,9 @@ import signal
 import subprocess
 
 import pytest
-from harness import BUILD, is_alive, processes, wait_until
+from harness import BUILD, is_alive, wait_until
 from harness.stores import S3, Scripted, WebDav
-from jobs import fails, finish, run, sha256, start, succeeds
+from jobs import fails, finish, program_of, run, sha256, start, succeeds
 
 BODY = random.Random(1).randbytes(5_000_000)
 SMALL = b"a small file\n"
@@ -195,11 +195,6 @@ def test_only_a_stall_times_out():
         fails(finish(stalled), "EROFS", f"{server.url}/stall", "stalled")
     done = [status["done"] for status in slow.news if status["total"] == len(BODY)]
     assert done == sorted(done) and len(set(done)) > 2
-
-
-def program_of(driver):
-    [pid] = [pid for pid in processes.all_pids() if processes.parent_of(pid) == driver.pid]
-    return pid
 
 
 def test_the_client_ends_a_program_that_is_stuck():
