@@ -55,9 +55,7 @@ def main():
     if unknown := set(arguments.parts) - set(TITLES):
         parser.error(f"no part is called {unknown.pop()}: choose from {', '.join(TITLES)}")
     if arguments.publish:
-        if missing := [name for name in PUBLISHED if name not in last_results()]:
-            parser.error(f"first run: make bench PARTS='{' '.join(missing)}'")
-        report.publish(last_results(), arguments.publish)
+        report.publish(last_results(), TITLES.values(), arguments.publish)
         return
 
     # A thousand simulated supervisors hold four descriptors each.

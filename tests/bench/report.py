@@ -53,27 +53,29 @@ class Result:
         self.rows += rows
 
 
-def _render(results, page):
-    """Writes the plot, and returns the text that shows it."""
-    machines = dict.fromkeys(result.machine for result in results.values())
-    peers = {peer: None for result in results.values() for peer in result.peers}
-    parts = [f"Measured on {' and on '.join(machines)}"
-             + (f", against {' and '.join(peers)}.\n" if peers else ".\n")]
-    for result in results.values():
-        parts += [f"### {result.title}\n", _table(result.rows)]
-        if result.stolen >= 0.01:
-            parts.append(f"The virtual machine's host withheld {result.stolen:.0%} of the "
-                         "processors' time.\n")
-        if result.curves:
-            page.with_suffix(".svg").write_text(plot.cost_against_size(result.curves))
-            parts.append(f"![Cost against the number of topologies]({page.stem}.svg)\n")
-    return "\n".join(parts)
+def _render(result, page):
+    """Writes the plot, if it has one, and returns its section of the page."""
+    against = f", against {' and '.join(result.peers)}" if result.peers else ""
+    withheld = (f" The virtual machine's host withheld {result.stolen:.0%} of the processors' time."
+                if result.stolen >= 0.01 else "")
+    parts = [f"### {result.title}\n", _table(result.rows),
+             f"Measured on {result.machine}{against}.{withheld}\n"]
+    if result.curves:
+        page.with_suffix(".svg").write_text(plot.cost_against_size(result.curves))
+        parts.append(f"![Cost against the number of topologies]({page.stem}.svg)\n")
+    return "\n".join(parts) + "\n"
 
 
 def write(results, page):
-    page.write_text(_render(results, page))
+    page.write_text("".join(_render(result, page) for result in results.values()))
 
 
-def publish(results, page):
+def publish(results, titles, page):
+    """A part that has not been run here keeps the section that the page has."""
     before, rest = page.read_text().split(BEGIN)
-    page.write_text(f"{before}{BEGIN}\n{_render(results, page)}\n{END}{rest.split(END)[1]}")
+    shown, after = rest.split(END)
+    sections = {title: f"### {title}\n{text}" for title, text in
+                re.findall(r"^### (.*)\n((?:(?!### ).*\n)*)", shown, re.M)}
+    sections.update({result.title: _render(result, page) for result in results.values()})
+    tables = "".join(sections.get(title, "") for title in titles)
+    page.write_text(f"{before}{BEGIN}\n{tables}{END}{after}")
