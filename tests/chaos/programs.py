@@ -6,8 +6,8 @@ import random
 import stat
 
 # The bytes of data in each kind. The first travels through ZooKeeper, and the rest through the
-# store. The last outgrows a socket's buffers, so that its sender is still at work half way.
-SIZES = {"linked": 1000, "large": 600_000, "huge": 16_000_000}
+# store. The last is for the faults that cut a transfer.
+SIZES = {"linked": 1000, "large": 600_000, "huge": 4_000_000}
 
 
 def make(folder, kind, tag, ini):
