@@ -7,6 +7,7 @@
 #include "topofs/base/files.h"
 #include "topofs/keeper/log_reader.h"
 #include "topofs/keeper/worker_log.h"
+#include "topofs/store/layout.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -26,7 +27,8 @@ enum {
 
 struct log_retention {
     const struct state_dir *state_dir;
-    GHashTable *live; /* the paths of the logs that are not retired */
+    GHashTable *live;      /* the paths of the logs that are not retired */
+    GHashTable *unchecked; /* the ids of topologies that have retired logs, and may be removed */
     struct loop_timer cleanup;
 };
 
@@ -82,6 +84,8 @@ static void retire(struct log_retention *retention, const char *path)
     move_file(older, older_retired);
     move_file(path, retired);
     pthread_mutex_unlock(&moving);
+    g_autofree char *topology = g_path_get_dirname(path);
+    g_hash_table_add(retention->unchecked, g_path_get_basename(topology));
     loop_timer_fire_within(&retention->cleanup, CLEANUP_DELAY);
 }
 
@@ -133,7 +137,7 @@ static void clean_up(void *context)
     }
 }
 
-static GHashTable *new_path_set(void)
+static GHashTable *new_text_set(void)
 {
     return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
@@ -154,7 +158,9 @@ static void add_logs_of(struct log_retention *retention, const char *topology_id
 struct log_retention *log_retention_new(const struct state_dir *state_dir)
 {
     struct log_retention *retention = g_new(struct log_retention, 1);
-    *retention = (struct log_retention){ state_dir, new_path_set(), { clean_up, retention, 0, 0 } };
+    *retention = (struct log_retention){
+        state_dir, new_text_set(), new_text_set(), { clean_up, retention, 0, 0 }
+    };
     g_autoptr(GPtrArray) ids = state_dir_list_topologies(state_dir);
     EACH (const char, id, ids)
         add_logs_of(retention, id);
@@ -166,14 +172,44 @@ void log_retention_free(struct log_retention *retention)
 {
     loop_timer_stop(&retention->cleanup);
     g_hash_table_unref(retention->live);
+    g_hash_table_unref(retention->unchecked);
     g_free(retention);
 }
 
-void log_retention_update(struct log_retention *retention, const GPtrArray *slots)
+static void delete_retired(const struct state_dir *state_dir, GHashTable *topology_ids)
+{
+    g_autofree char *path = state_dir_private_path(state_dir, RETIRED_FOLDER);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    for (const char *name; folder && (name = g_dir_read_name(folder));) {
+        g_autofree char *id = g_strndup(name, strcspn(name, "."));
+        g_autofree char *file = g_build_filename(path, name, NULL);
+        if (g_hash_table_contains(topology_ids, id))
+            unlink(file);
+    }
+}
+
+/* No mount can show a removed topology's logs. If we cannot tell, they go after their hour. */
+static void delete_logs_of_removed(struct log_retention *retention, struct zk *zk)
+{
+    g_autoptr(GHashTable) ids = retention->unchecked;
+    retention->unchecked = new_text_set();
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    EACH_VALUE (const char, id, ids)
+        g_ptr_array_add(paths, layout_path(FOLDER_TOPOLOGIES, id));
+    g_autoptr(GArray) nodes = NULL;
+    zk_get_many(zk, paths, false, &nodes);
+    for (guint i = 0; i < paths->len; i++) {
+        if (g_array_index(nodes, struct zk_node, i).result != ZK_NO_NODE)
+            g_hash_table_remove(ids, strchr(paths->pdata[i], '/') + 1);
+    }
+    delete_retired(retention->state_dir, ids);
+}
+
+void log_retention_update(struct log_retention *retention, const GPtrArray *slots, struct zk *zk)
 {
     const struct state_dir *state_dir = retention->state_dir;
     g_autoptr(GHashTable) before = retention->live;
-    retention->live = new_path_set();
+    retention->live = new_text_set();
     EACH (const struct slot, slot, slots) {
         const struct order *order = &slot->order;
         const struct worker_report *report = slot->report;
@@ -190,4 +226,6 @@ void log_retention_update(struct log_retention *retention, const GPtrArray *slot
         if (!g_hash_table_contains(retention->live, path))
             retire(retention, path);
     }
+    if (zk && g_hash_table_size(retention->unchecked) > 0)
+        delete_logs_of_removed(retention, zk);
 }

@@ -7,6 +7,7 @@
 #include "state_dir.h"
 
 #include "topofs/model/log_fetch.h"
+#include "topofs/zk/zk.h"
 
 struct log_retention;
 
@@ -14,8 +15,11 @@ struct log_retention;
 struct log_retention *log_retention_new(const struct state_dir *state_dir);
 void log_retention_free(struct log_retention *retention);
 
-/* Retires each log whose worker none of the slots runs or is to run. */
-void log_retention_update(struct log_retention *retention, const GPtrArray *slots);
+/*
+ * Retires each log whose worker none of the slots runs or is to run. If its topology has been
+ * removed, this deletes all the topology's logs instead. `zk` is NULL while it cannot be asked.
+ */
+void log_retention_update(struct log_retention *retention, const GPtrArray *slots, struct zk *zk);
 
 /* Answers from the worker's log, wherever that is now. Any thread may call it. */
 struct fetch_answer *log_retention_read(const struct state_dir *state_dir,

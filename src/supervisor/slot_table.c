@@ -136,7 +136,7 @@ void slot_table_reconcile(struct slot_table *table, struct zk *zk)
             loop_timer_fire_soon(table->context->reconcile);
     }
     if (table->has_orders)
-        topology_cache_remove_unused(table->cache, table->slots);
+        topology_cache_remove_unused(table->cache, zk, table->slots);
     version_table_remove_unused(table->versions, table->has_orders && zk);
 }
 

@@ -272,7 +272,8 @@ void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
     g_clear_pointer(&batch.nodes, g_array_unref);
 }
 
-void topology_cache_remove_unused(struct topology_cache *cache, const GPtrArray *slots)
+void topology_cache_remove_unused(struct topology_cache *cache, struct zk *zk,
+                                  const GPtrArray *slots)
 {
     g_autoptr(GHashTable) in_use = g_hash_table_new(g_str_hash, g_str_equal);
     EACH (const struct slot, slot, slots) {
@@ -284,7 +285,7 @@ void topology_cache_remove_unused(struct topology_cache *cache, const GPtrArray 
         if (slot->report)
             g_hash_table_add(in_use, slot->report->topology_id);
     }
-    log_retention_update(cache->logs, slots);
+    log_retention_update(cache->logs, slots, zk);
 
     GHashTableIter topologies;
     g_hash_table_iter_init(&topologies, cache->topologies);

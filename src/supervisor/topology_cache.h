@@ -23,5 +23,6 @@ void topology_cache_free(struct topology_cache *cache);
 void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
                                  const GPtrArray *slots);
 
-/* Removes the folder of each topology that has neither an order nor a worker in any slot. */
-void topology_cache_remove_unused(struct topology_cache *cache, const GPtrArray *slots);
+/* Removes the folder of each topology that has no order and no worker here. `zk` may be NULL. */
+void topology_cache_remove_unused(struct topology_cache *cache, struct zk *zk,
+                                  const GPtrArray *slots);
