@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import statistics
 import subprocess
 import threading
@@ -98,6 +99,9 @@ class Series:
                 self.peaks[name] = max(self.peaks.get(name, 0), rig.memory("VmHWM", pid))
             subprocess.check_call(["diff", "-r", "-x", "topology.ini", self.program,
                                    f"/proc/{worker}/cwd/"])
+            # With this many files to remove, it may need longer than the harness waits.
+            mount.send_signal(signal.SIGTERM)
+            assert mount.wait_exit(rig.PATIENCE) == 0, mount.log()
 
     def time(self):
         return Figure(statistics.median(self.seconds))
