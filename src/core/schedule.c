@@ -138,13 +138,26 @@ static const char *waiting_drain(const struct step *step, const struct planned_w
     return awaited ? planned->old->supervisor : NULL;
 }
 
-/* A placement that is still deferred has never run, so it has left no log. */
-static const char *moved_from(const struct step *step, const struct placement *old,
-                              const char *supervisor)
+/* The supervisor that the worker last ran on, or NULL. A deferred placement has never run. */
+static const char *last_host(const struct assignment *assignment, int worker)
 {
-    bool has_moved = strcmp(old->supervisor, supervisor) != 0;
-    bool is_passed_over = old->moved_from && assignment_defers(step->assignment, old);
-    const char *last = has_moved && !is_passed_over ? old->supervisor : old->moved_from;
+    const struct placement *old = assignment_find(assignment, worker);
+    if (old)
+        return old->moved_from && assignment_defers(assignment, old) ? old->moved_from
+                                                                     : old->supervisor;
+    EACH (const struct former_host, host, assignment->former_hosts) {
+        if (host->worker == worker)
+            return host->supervisor;
+    }
+    return NULL;
+}
+
+static const char *moved_from(const struct step *step, const struct planned_worker *planned)
+{
+    const char *supervisor = planned->slot.supervisor->id;
+    const char *last = planned->old && strcmp(planned->old->supervisor, supervisor) == 0
+                           ? planned->old->moved_from
+                           : last_host(step->assignment, planned->worker);
     return g_strcmp0(last, supervisor) == 0 ? NULL : last;
 }
 
@@ -154,7 +167,6 @@ static void copy_from_old(const struct step *step, const struct planned_worker *
     const struct placement *old = planned->old;
     placement->overdue = planned->action == PLACE_MOVE_OVERDUE;
     placement->drained_from = g_strdup(waiting_drain(step, planned));
-    placement->moved_from = g_strdup(moved_from(step, old, placement->supervisor));
     if (failed_on(planned) && strcmp(placement->supervisor, old->supervisor) != 0) {
         placement->failed_on = g_strdup(old->supervisor);
         placement->failed_port = old->port;
@@ -175,6 +187,7 @@ static void add_placement(const struct step *step, struct assignment *next,
     placement->version = planned->needs.version;
     g_clear_pointer(&placement->executors, g_array_unref);
     placement->executors = g_array_copy((GArray *)executors);
+    placement->moved_from = g_strdup(moved_from(step, planned));
     if (planned->old)
         copy_from_old(step, planned, placement);
 }
@@ -230,6 +243,17 @@ struct event *schedule_add_event(struct step *step, const char *cause)
     return event;
 }
 
+static void list_former_hosts(const struct step *step, struct assignment *next)
+{
+    g_ptr_array_set_size(next->former_hosts, 0);
+    int wanted = parallelism_workers(&step->topology->parallelism);
+    for (int i = 0; i < wanted; i++) {
+        const char *last = assignment_find(next, i) ? NULL : last_host(step->assignment, i);
+        if (last)
+            assignment_add_former_host(next, i, last);
+    }
+}
+
 /* Takes ownership of `next`, and makes it the step's assignment if any placement differs. */
 static bool replace_if_changed(struct step *step, struct assignment *next, const char *cause)
 {
@@ -239,6 +263,7 @@ static bool replace_if_changed(struct step *step, struct assignment *next, const
         assignment_free(next);
         return false;
     }
+    list_former_hosts(step, next);
     step_replace_assignment(step, next);
     struct event *event = schedule_add_event(step, cause);
     event_add(event, "started", started);

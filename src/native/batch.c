@@ -221,6 +221,12 @@ bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
         g_ptr_array_unref(writes);
         writes = plan_change(state, change, files);
     }
+    /* Where the workers ran before is not worth refusing a move for. */
+    if (change->assignment && size_of_all(writes, change->events, false) > BATCH_MOST_BYTES) {
+        assignment_forget_moves(change->assignment);
+        g_ptr_array_unref(writes);
+        writes = plan_change(state, change, files);
+    }
 
     /* A first change that is too large for the journal is left out of it: other mounts reload. */
     bool reload =

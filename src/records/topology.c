@@ -161,12 +161,27 @@ static void free_stopping_worker(void *item)
     g_free(stopping);
 }
 
+static void *copy_former_host(const void *item, G_GNUC_UNUSED void *unused)
+{
+    struct former_host *copy = g_memdup2(item, sizeof *copy);
+    copy->supervisor = g_strdup(copy->supervisor);
+    return copy;
+}
+
+static void free_former_host(void *item)
+{
+    struct former_host *host = item;
+    g_free(host->supervisor);
+    g_free(host);
+}
+
 struct assignment *assignment_new(void)
 {
     struct assignment *assignment = g_new0(struct assignment, 1);
     assignment->components = components_new();
     assignment->placements = g_ptr_array_new_with_free_func(free_placement);
     assignment->stopping = g_ptr_array_new_with_free_func(free_stopping_worker);
+    assignment->former_hosts = g_ptr_array_new_with_free_func(free_former_host);
     return assignment;
 }
 
@@ -176,6 +191,7 @@ struct assignment *assignment_copy(const struct assignment *assignment)
     copy->components = components_copy(assignment->components);
     copy->placements = g_ptr_array_copy(assignment->placements, copy_placement, NULL);
     copy->stopping = g_ptr_array_copy(assignment->stopping, copy_stopping_worker, NULL);
+    copy->former_hosts = g_ptr_array_copy(assignment->former_hosts, copy_former_host, NULL);
     copy->lost = g_strdup(assignment->lost);
     return copy;
 }
@@ -187,6 +203,7 @@ void assignment_free(struct assignment *assignment)
     g_ptr_array_unref(assignment->components);
     g_ptr_array_unref(assignment->placements);
     g_ptr_array_unref(assignment->stopping);
+    g_ptr_array_unref(assignment->former_hosts);
     g_free(assignment->lost);
     g_free(assignment);
 }
@@ -210,6 +227,20 @@ struct stopping_worker *assignment_add_stopping_worker(struct assignment *assign
     struct stopping_worker *stopping = g_new0(struct stopping_worker, 1);
     g_ptr_array_add(assignment->stopping, stopping);
     return stopping;
+}
+
+void assignment_add_former_host(struct assignment *assignment, int worker, const char *supervisor)
+{
+    struct former_host *host = g_new(struct former_host, 1);
+    *host = (struct former_host){ worker, g_strdup(supervisor) };
+    g_ptr_array_add(assignment->former_hosts, host);
+}
+
+void assignment_forget_moves(struct assignment *assignment)
+{
+    g_ptr_array_set_size(assignment->former_hosts, 0);
+    EACH (struct placement, placement, assignment->placements)
+        g_clear_pointer(&placement->moved_from, g_free);
 }
 
 struct placement *assignment_find(const struct assignment *assignment, int worker)

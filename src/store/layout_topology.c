@@ -192,6 +192,14 @@ static const struct codec_field stopping_worker_fields[] = {
 static const struct codec_schema stopping_worker_schema = { SCHEMA(struct stopping_worker,
                                                                    stopping_worker_fields) };
 
+static const struct codec_field former_host_fields[] = {
+    { "worker", AT(struct former_host, worker), WORKER, .required = true },
+    { "supervisor", AT(struct former_host, supervisor), SUPERVISOR_ID, .required = true },
+};
+
+static const struct codec_schema former_host_schema = { SCHEMA(struct former_host,
+                                                               former_host_fields) };
+
 static bool executors_fit(const GArray *executors, const GPtrArray *components)
 {
     struct executor previous = { .component = -1 };
@@ -234,6 +242,8 @@ static const struct codec_field assignment_fields[] = {
     { "components", AT(struct assignment, components), COMPONENTS },
     { "placements", AT(struct assignment, placements), POINTERS(placement_schema, LIMIT_WORKERS) },
     { "retirees", AT(struct assignment, stopping), POINTERS(stopping_worker_schema, INT_MAX) },
+    { "former-hosts", AT(struct assignment, former_hosts),
+      POINTERS(former_host_schema, LIMIT_WORKERS) },
     { "lost", AT(struct assignment, lost), SUPERVISOR_ID },
 };
 

@@ -219,6 +219,34 @@ def test_what_fits_in_format_1_fits_in_format_2(cluster):
     assert client.get(spec_path(mount, "big"))[1].version == 1
 
 
+def test_where_workers_ran_before_gives_way_to_a_change_that_would_not_fit(cluster):
+    mount = cluster.add_mount(heartbeat_timeout="1h", launch_timeout="1h")
+    report_1000_slots(cluster, ".".join(4 * ["h" * 62]))
+    mount.wait_supervisor("simulated", "up")
+    mount.submit("big", spec(workers=1000))
+    client, path = cluster.client(), f"{cluster.root}/assignments/{mount.info('big')['id']}"
+
+    def compact(record):
+        return json.dumps(record, separators=(",", ":")).encode()
+
+    def fill(record, size):
+        """Workers that are slow to stop take up the room."""
+        for placement in record["placements"]:
+            placement["from"] = 64 * "n"
+        retiree = {"worker": 999, "supervisor": "simulated", "port": 7999, "generation": 1,
+                   "retired-seq": record["seq"]}
+        missing = size - len(compact({**record, "retirees": []}))
+        record["retirees"] = missing // len(compact(retiree) + b",") * [retiree]
+        return compact(record)
+
+    for size, workers, is_kept in [(900 << 10, 999, True), (960 << 10, 998, False)]:
+        mount.stop()
+        client.set(path, fill(read_record(client, path), size))
+        mount.start().control(f"scale big {workers}")
+        placements = read_record(client, path)["placements"]
+        assert len(placements) == workers and ("from" in placements[0]) == is_kept
+
+
 def test_a_full_quota_leaves_old_records_as_they_are(lone_cluster):
     cluster = lone_cluster
     cluster.zookeeper.restart(enforceQuota="true")

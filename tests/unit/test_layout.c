@@ -27,7 +27,7 @@ static const char stored_assignment[] =
     "'version':2,'executors':[[0,0,3],[0,4,7]],'restart-due':true,'overdue':true,'leaving-seq':10,"
     "'drained-from':'node2','failed-on':'node3','failed-port':7701,'from':'node6'}],"
     "'retirees':[{'worker':0,'supervisor':'node4','port':7702,'generation':5,'retired-seq':6}],"
-    "'lost':'node5'}";
+    "'former-hosts':[{'worker':2,'supervisor':'node7'}],'lost':'node5'}";
 static const char stored_errors[] =
     "{'entries':[{'worker':2,'supervisor':'node1','version':3,"
     "'exit':{'stamp':1700000000001,'how':'SIGSEGV','output':'a\\nb'}}],"
@@ -181,6 +181,7 @@ static void test_assignment_is_written(void)
     *assignment_add_stopping_worker(assignment) = (struct stopping_worker){
         .supervisor = g_strdup("node4"), .port = 7702, .generation = 5, .stop_seq = 6
     };
+    assignment_add_former_host(assignment, 2, "node7");
     assignment->lost = g_strdup("node5");
 
     SCOPED(assignment) *copy = assignment_copy(assignment);

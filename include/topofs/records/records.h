@@ -89,11 +89,18 @@ struct stopping_worker {
     int64_t stop_seq; /* of the event that took its placement away */
 };
 
+/* The supervisor that has the log of a worker that waits for a slot. */
+struct former_host {
+    int worker;
+    char *supervisor;
+};
+
 struct assignment {
     int64_t seq; /* of the last change of the placements */
     GPtrArray *components;
     GPtrArray *placements; /* by worker */
     GPtrArray *stopping;
+    GPtrArray *former_hosts;
     char *lost;          /* a lost supervisor whose workers do not all run again yet, or NULL */
     bool is_placeholder; /* for a record that is missing or cannot be read; never stored */
 };
@@ -267,6 +274,9 @@ DEFINE_SCOPED(assignment)
 struct placement *placement_new(void);
 struct placement *assignment_add_placement(struct assignment *assignment);
 struct stopping_worker *assignment_add_stopping_worker(struct assignment *assignment);
+void assignment_add_former_host(struct assignment *assignment, int worker, const char *supervisor);
+/* Forgets where the workers ran before, which only their logs need. */
+void assignment_forget_moves(struct assignment *assignment);
 /* NULL if that worker has none. */
 struct placement *assignment_find(const struct assignment *assignment, int worker);
 /*
