@@ -59,10 +59,23 @@ static size_t backlog_limit(const struct journald *journald)
     return journald->socket < 0 ? ABSENT_BACKLOG_BYTES : BACKLOG_BYTES;
 }
 
+/* Does nothing until the backlog is empty. It also frees the memory that the full one took. */
+static void queue_count_of_dropped(struct journald *journald)
+{
+    if (journald->dropped == 0 || journald->backlog->len > 0)
+        return;
+    g_string_free(journald->backlog, true);
+    journald->backlog = g_string_new(NULL);
+    g_string_printf(journald->backlog,
+                    "--- topofs: %" G_GUINT64_FORMAT
+                    " bytes are missing here, since journald was away or too slow ---\n",
+                    journald->dropped);
+    journald->dropped = 0;
+}
+
 /* Once dropping has begun, it goes on until the backlog is empty and a new line starts. */
 void journald_add(struct journald *journald, const char *bytes, size_t length)
 {
-    GString *backlog = journald->backlog;
     const char *end = bytes + length;
     if (journald->drops_line) {
         const char *line_end = memchr(bytes, '\n', length);
@@ -73,6 +86,9 @@ void journald_add(struct journald *journald, const char *bytes, size_t length)
     }
     if (bytes == end)
         return;
+    /* A worker that buffers its output seldom ends a write at the end of a line. */
+    queue_count_of_dropped(journald);
+    GString *backlog = journald->backlog;
     size_t count = (size_t)(end - bytes);
     if (journald->dropped == 0 && backlog->len + count <= backlog_limit(journald)) {
         g_string_append_len(backlog, bytes, (gssize)count);
@@ -127,26 +143,13 @@ static void send_lines(struct journald *journald)
     g_string_erase(backlog, 0, (gssize)sent);
 }
 
-/* This also frees the memory of the full backlog. */
-static void queue_count_of_dropped(struct journald *journald)
-{
-    g_string_free(journald->backlog, true);
-    journald->backlog = g_string_new(NULL);
-    g_string_printf(journald->backlog,
-                    "--- topofs: %" G_GUINT64_FORMAT
-                    " bytes are missing here, since journald was away or too slow ---\n",
-                    journald->dropped);
-    journald->dropped = 0;
-}
-
 msec journald_send(struct journald *journald)
 {
     if (journald->socket < 0 && clock_steady() >= journald->connect_at)
         connect_socket(journald);
     if (journald->socket >= 0)
         send_lines(journald);
-    if (journald->backlog->len == 0 && journald->dropped > 0)
-        queue_count_of_dropped(journald);
+    queue_count_of_dropped(journald);
     journald->is_behind = entry_bytes(journald->backlog, 0) > 0;
     return journald->is_behind && journald->socket < 0 ? journald->connect_at : NEVER;
 }

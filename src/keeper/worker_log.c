@@ -7,6 +7,7 @@
 #include "topofs/base/files.h"
 #include "topofs/base/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -23,6 +24,7 @@ struct worker_log {
     int64_t rotate_bytes;
     struct journald *journald; /* or NULL */
     GString *tail;
+    int write_error; /* the errno of a loss that no marker shows yet, or 0 */
 };
 
 char *worker_log_older_path(const char *path)
@@ -56,6 +58,28 @@ void worker_log_close(struct worker_log *log)
     g_free(log);
 }
 
+static bool ends_in_mid_line(int fd)
+{
+    char last = '\n';
+    off_t size = lseek(fd, 0, SEEK_END);
+    return size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
+}
+
+static char *marker_line(const struct worker_log *log, const char *text)
+{
+    return g_strdup_printf("%s" WORKER_LOG_MARKER "%s: %s ---\n",
+                           ends_in_mid_line(log->fd) ? "\n" : "", text_time(clock_wall()).text,
+                           text);
+}
+
+static bool mark_loss(const struct worker_log *log)
+{
+    g_autofree char *text =
+        g_strconcat("some output is missing here: ", g_strerror(log->write_error), NULL);
+    g_autofree char *line = marker_line(log, text);
+    return files_write_all(log->fd, line, strlen(line));
+}
+
 static void store(struct worker_log *log, const char *bytes, size_t length)
 {
     struct stat ours;
@@ -73,7 +97,8 @@ static void store(struct worker_log *log, const char *bytes, size_t length)
     }
     if (!is_open)
         reopen(log);
-    files_write_all(log->fd, bytes, length);
+    if (log->write_error == 0 || mark_loss(log))
+        log->write_error = log->fd >= 0 && files_write_all(log->fd, bytes, length) ? 0 : errno;
     if (log->journald)
         journald_add(log->journald, bytes, length);
 }
@@ -88,24 +113,15 @@ void worker_log_append(struct worker_log *log, const char *bytes, size_t length)
         g_string_erase(log->tail, 0, (gssize)(log->tail->len - TAIL_BYTES));
 }
 
-static bool ends_in_mid_line(int fd)
-{
-    char last = '\n';
-    off_t size = lseek(fd, 0, SEEK_END);
-    return size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
-}
-
 void worker_log_mark(struct worker_log *log, const char *format, ...)
 {
-    g_autoptr(GString) line = g_string_new(ends_in_mid_line(log->fd) ? "\n" : "");
-    g_string_append_printf(line, WORKER_LOG_MARKER "%s: ", text_time(clock_wall()).text);
     va_list arguments;
     va_start(arguments, format);
-    g_string_append_vprintf(line, format, arguments);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_string_append(line, " ---\n");
 
-    store(log, line->str, line->len);
+    g_autofree char *line = marker_line(log, text);
+    store(log, line, strlen(line));
     g_string_truncate(log->tail, 0);
 }
 

@@ -99,6 +99,19 @@ def test_a_journald_that_is_absent_restarted_or_full_never_blocks_the_worker(clu
         assert messages_until(listener, "again") == ["again"]
 
 
+def test_sending_resumes_although_no_write_ends_a_line(cluster):
+    host = Host(cluster)
+    with host.listen() as listener:
+        host.run()
+        host.talker.say_lines(30000)
+        host.talker.say("cut")
+        wait_until(lambda: host.mount.read("topologies/talk/logs/0").endswith("cut"))
+        messages_until(listener, "bytes are missing")
+        host.talker.say(" off\nwhole\nunfini")
+        count, line = messages_until(listener, "whole")
+        assert " 5 bytes" in count and line == "whole"
+
+
 def test_nothing_is_sent_by_default(cluster):
     host = Host(cluster, journald="off")
     with host.listen() as listener:

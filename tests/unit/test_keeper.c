@@ -11,6 +11,8 @@
 #include "topofs/base/files.h"
 #include "topofs/base/limits.h"
 
+#include <sys/resource.h>
+
 static void test_simple_commands_get_exec(void)
 {
     static const char *const cases[][2] = {
@@ -218,6 +220,29 @@ static void test_marker_has_its_own_line(void)
     g_assert_true(files_remove_tree(folder, NULL));
 }
 
+static void test_a_full_disk_leaves_a_marker(void)
+{
+    g_autofree char *folder = g_dir_make_tmp("topofs-XXXXXX", NULL);
+    g_autofree char *path = g_build_filename(folder, "0.log", NULL);
+    struct worker_log *log = worker_log_open(path, 0, NULL);
+    struct rlimit usual;
+    g_assert_no_errno(getrlimit(RLIMIT_FSIZE, &usual));
+    (void)signal(SIGXFSZ, SIG_IGN);
+    g_assert_no_errno(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 6, usual.rlim_max }));
+    worker_log_append(log, "one\ntwo\n", 8);
+    worker_log_append(log, "three\n", 6);
+    g_assert_no_errno(setrlimit(RLIMIT_FSIZE, &usual));
+    worker_log_append(log, "four\n", 5);
+    worker_log_append(log, "five\n", 5);
+
+    g_autofree char *text = read_log(path, KIB);
+    g_assert_true(g_pattern_match_simple(
+        "one\ntw\n--- topofs *Z: some output is missing here: File too large ---\nfour\nfive\n",
+        text));
+    worker_log_close(log);
+    g_assert_true(files_remove_tree(folder, NULL));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -232,5 +257,6 @@ int main(int argc, char **argv)
     g_test_add_func("/log/rotation", test_log_reads_across_a_rotation);
     g_test_add_func("/log/binary", test_the_end_of_binary_output_is_kept);
     g_test_add_func("/log/marker", test_marker_has_its_own_line);
+    g_test_add_func("/log/full-disk", test_a_full_disk_leaves_a_marker);
     return g_test_run();
 }

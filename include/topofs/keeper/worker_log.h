@@ -17,8 +17,8 @@ struct worker_log;
 struct journald;
 
 /*
- * No function here fails. A full disk loses output, but must not stop the worker. Unless `journald`
- * is NULL, it gets a copy of all that is written.
+ * No function here fails. A full disk loses output, which a marker then says, but must not stop the
+ * worker. Unless `journald` is NULL, it gets a copy of all that is written.
  */
 struct worker_log *worker_log_open(const char *path, int64_t log_size, struct journald *journald);
 void worker_log_close(struct worker_log *log);
