@@ -7,6 +7,7 @@
 #include "topofs/base/each.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 /* A reader such as `cat` asks for the size just before it reads. That must not move its end. */
 #define FIRST_READ_DELAY (SECOND / 2)
@@ -20,6 +21,7 @@ enum {
 
 /* All but `shift` are offsets in the handle's file. */
 struct log_view {
+    uint64_t refresh; /* the number of the one that it last asked for */
     bool has_begun;
     off_t snapshot_start;
     off_t snapshot_end;
@@ -119,12 +121,13 @@ static int begin(struct handle *handle)
     return 0;
 }
 
-static void on_refresh(void *context, int error)
+static void on_refresh(void *context, uint64_t number, int error)
 {
     const struct node *node = context;
     for (const GList *link = node->handles; link; link = link->next) {
         struct handle *handle = link->data;
-        if (handle->result_pending)
+        const struct log_view *view = handle->data;
+        if (handle->result_pending && view->refresh <= number)
             handle_set_result(handle, error ? error : begin(handle));
     }
 }
@@ -165,6 +168,7 @@ static bool has_sleeper(void *context)
 static void refresh(struct handle *handle)
 {
     struct node *node = handle->node;
+    struct log_view *view = handle->data;
     if (node->gone) {
         handle_set_result(handle, ENOENT);
         return;
@@ -176,9 +180,29 @@ static void refresh(struct handle *handle)
         node->data = log_stream_new(handle->mount, &listener, topology, worker);
     handle->result_pending = true;
     if (node->data)
-        log_stream_refresh(node->data);
+        view->refresh = log_stream_refresh(node->data);
     else
         handle_set_result(handle, EHOSTUNREACH);
+}
+
+/* `tail -F` keeps opening the log that it follows, only to see that it is still the same file. */
+static bool is_check_by_follower(const struct handle *handle)
+{
+    for (const GList *link = handle->node->handles; link; link = link->next) {
+        const struct handle *other = link->data;
+        const struct log_view *view = other->data;
+        if (other->thread == handle->thread && view->has_begun && other->was_read)
+            return handle->flags & O_NONBLOCK;
+    }
+    return false;
+}
+
+static void fetch_log(struct handle *handle)
+{
+    if (is_check_by_follower(handle))
+        handle_set_result(handle, begin(handle));
+    else
+        refresh(handle);
 }
 
 static int open_log(struct handle *handle)
@@ -300,7 +324,7 @@ void log_file_update(struct node *file, const struct model_topology *topology,
 static const struct node_ops log_file = {
     .stat = stat_log,
     .open = open_log,
-    .fetch = refresh,
+    .fetch = fetch_log,
     .read = read_log,
     .close = close_log,
 };

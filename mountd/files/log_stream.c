@@ -33,7 +33,11 @@ struct log_stream {
     msec next_request;
     struct timeout timeout;
 
-    bool is_refreshing;
+    /* Numbers of refreshes. An answer is too old for a refresh that came after its request. */
+    uint64_t last_refresh;
+    uint64_t running_refresh;
+    uint64_t ended_refresh;
+
     bool has_text; /* it has caught up once, so from now on a reader wants every byte */
     /* The bytes to read until it has caught up. What the worker writes meanwhile does not count. */
     int64_t backlog;
@@ -70,13 +74,21 @@ static void start_catching_up(struct log_stream *stream, msec when)
     stream->next_request = when;
 }
 
+static bool is_refreshing(const struct log_stream *stream)
+{
+    return stream->ended_refresh < stream->last_refresh;
+}
+
+/* A failure ends the later refreshes too, so that none waits twice for a silent host. */
 static void end_refresh(struct log_stream *stream, int error)
 {
-    if (!stream->is_refreshing)
+    if (!is_refreshing(stream))
         return;
-    stream->is_refreshing = false;
+    stream->ended_refresh = error ? stream->last_refresh : stream->running_refresh;
     stream->last_use = clock_steady();
-    stream->listener.on_refresh(stream->listener.context, error);
+    stream->listener.on_refresh(stream->listener.context, stream->ended_refresh, error);
+    if (is_refreshing(stream))
+        start_catching_up(stream, 0);
 }
 
 static void go_to_next_host(struct log_stream *stream, bool is_complete)
@@ -107,16 +119,15 @@ static void on_failure(struct log_stream *stream, enum fault fault)
     }
 }
 
-static void on_caught_up(struct log_stream *stream)
+static void on_caught_up(struct log_stream *stream, bool host_can_wait)
 {
     if (is_at_old_host(stream)) {
         go_to_next_host(stream, true);
         return;
     }
     stream->has_text = true;
-    stream->next_request = log_source_lacks_cursor(current_source(stream))
-                               ? clock_steady() + RETRY_DELAY
-                               : stream->created + FOLLOW_DELAY;
+    stream->next_request =
+        host_can_wait ? stream->created + FOLLOW_DELAY : clock_steady() + RETRY_DELAY;
     end_refresh(stream, 0);
 }
 
@@ -137,7 +148,7 @@ static void on_answer(void *context, const struct update *done)
     stream->backlog = length > 0 ? CLAMP(stream->backlog - length, 0, done->log->remaining) : 0;
     stream->give_up_at = NEVER;
     if (stream->backlog == 0)
-        on_caught_up(stream);
+        on_caught_up(stream, done->log->start != LOG_START_UNKNOWN);
 }
 
 static int64_t size_to_request(const struct log_stream *stream)
@@ -159,10 +170,14 @@ static void send_request(struct log_stream *stream)
     request->cursor = source->cursor;
     request->size = size_to_request(stream);
     request->waits = stream->backlog == 0;
-    request->has_left = is_at_old_host(stream);
+    /* The host may have retired the log before the leader has seen the worker stop. */
+    request->has_left =
+        is_at_old_host(stream) || (stream->route.length > 1 && source->recent->len == 0);
+    if (stream->backlog == INT64_MAX)
+        stream->running_refresh = stream->last_refresh;
 
     msec now = clock_steady();
-    if (request->has_left)
+    if (is_at_old_host(stream))
         stream->give_up_at = MIN(stream->give_up_at, now + LONGEST_WAIT_FOR_END);
     msec deadline = now + MIN(mount->settings->command_timeout, LONGEST_FETCH);
     backend_call_begin(&stream->call, request->waits ? NEVER : MIN(deadline, stream->give_up_at));
@@ -174,7 +189,7 @@ static void advance(void *context)
 {
     struct log_stream *stream = context;
     msec now = clock_steady();
-    if (stream->is_refreshing || stream->listener.has_sleeper(stream->listener.context))
+    if (is_refreshing(stream) || stream->listener.has_sleeper(stream->listener.context))
         stream->last_use = now;
     if (now >= stream->last_use + IDLE_TIME) {
         stream->give_up_at = NEVER;
@@ -194,20 +209,14 @@ void log_stream_note_use(struct log_stream *stream)
         wake(stream);
 }
 
-/* While a request waits for more, the text is as new as the host's. */
-void log_stream_refresh(struct log_stream *stream)
+/* A request that waits proves nothing: a budget may be holding it up, or its host may be down. */
+uint64_t log_stream_refresh(struct log_stream *stream)
 {
-    stream->is_refreshing = true;
-    bool is_current = stream->call.id && stream->request.waits &&
-                      !log_source_lacks_cursor(current_source(stream)) &&
-                      stream->mount->cluster.link.connected && !is_lost(stream);
-    if (is_current) {
-        end_refresh(stream, 0);
-        return;
-    }
-    if (!stream->call.id || stream->request.waits)
+    bool is_asking = stream->call.id && !stream->request.waits;
+    if (!is_asking && !is_refreshing(stream))
         start_catching_up(stream, 0);
     wake(stream);
+    return ++stream->last_refresh;
 }
 
 static void add_to_route(struct log_stream *stream, const char *supervisor)

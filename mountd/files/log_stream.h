@@ -13,8 +13,8 @@ struct log_stream_listener {
     void *context;
     /* The text has grown. */
     void (*on_text)(void *context);
-    /* Answers log_stream_refresh, with 0 or an errno. */
-    void (*on_refresh)(void *context, int error);
+    /* Answers the refreshes up to this number, with 0 or an errno. */
+    void (*on_refresh)(void *context, uint64_t number, int error);
     /* Whether a reader is asleep until the text grows, and so calls nothing meanwhile. */
     bool (*has_sleeper)(void *context);
 };
@@ -28,8 +28,8 @@ void log_stream_free(struct log_stream *stream);
 void log_stream_update(struct log_stream *stream, const struct model_topology *topology,
                        const struct model_worker *worker);
 
-/* Brings the text up to date. If it already is, `on_refresh` runs before this returns. */
-void log_stream_refresh(struct log_stream *stream);
+/* Fetches all that the worker has written by now. Returns the refresh's number, for on_refresh. */
+uint64_t log_stream_refresh(struct log_stream *stream);
 /* Keeps the text growing for a few more seconds. */
 void log_stream_note_use(struct log_stream *stream);
 

@@ -109,6 +109,11 @@ void log_text_add(struct log_text *text, struct log_source *source,
     /* A first request asks only for the end, so it misses nothing. */
     bool has_begun = source->recent->len > 0;
     bool is_cut = start == LOG_START_LATER && (has_begun || request->size == LOG_SIZE_ALL);
+    if (start == LOG_START_LATER && !is_cut) {
+        /* The previous host's part would seem to lead up to this one. */
+        text->start = log_text_end(text);
+        g_string_truncate(text->kept, 0);
+    }
     if (is_cut || (start == LOG_START_BEGINNING && has_begun && !source->is_complete))
         log_text_mark(text->kept, "some output is missing here: %s no longer had it",
                       source->supervisor);

@@ -6,6 +6,7 @@ import os
 import re
 import select
 import signal
+import subprocess
 import time
 
 import pytest
@@ -153,11 +154,15 @@ def test_readers_share_a_fetch_and_nothing_flows_while_none_reads(cluster):
     talker = start_talker(cluster, mount)
     with contextlib.ExitStack() as stack:
         first = stack.enter_context(opened(mount / LOG))
-        wait_until(lambda: os.fstat(first) and fetches(cluster, client)[0] == 1)
-        before = fetches(cluster, client)
         others = [stack.enter_context(opened(mount / LOG)) for _ in range(200)]
         assert len({read_on(fd) for fd in [first, *others]}) == 1
-        assert fetches(cluster, client) == before
+        wait_until(lambda: os.fstat(first) and fetches(cluster, client)[0] == 1)
+        before = fetches(cluster, client)[1]
+        talker.say("shared\n")
+        for fd in [first, *others]:
+            assert wait_until(lambda: read_on(fd)) == "shared\n"
+        # One request has gone and the next has come, and again if this test was idle for 3 s.
+        assert fetches(cluster, client)[1] - before <= 4
 
         wait_until(lambda: fetches(cluster, client)[0] == 0)
         before = fetches(cluster, client)
@@ -165,6 +170,45 @@ def test_readers_share_a_fetch_and_nothing_flows_while_none_reads(cluster):
         stays(lambda: fetches(cluster, client) == before, 0.3)
         assert wait_until(lambda: read_on(first)) == "unheard\n"
     wait_until(lambda: fetches(cluster, client)[0] == 0)
+
+
+def test_cat_asks_the_host_even_while_another_reader_follows(cluster):
+    mount, client = cluster.add_mount(heartbeat_timeout=DEADLINE), cluster.client()
+    node = cluster.add_supervisor(session_timeout=DEADLINE)
+    talker = start_talker(cluster, mount)
+    follower = Follower(mount, "gnu -F")
+    # The follower's checks by name cost no request.
+    wait_until(lambda: fetches(cluster, client)[0] == 1)
+    before = fetches(cluster, client)
+    stays(lambda: fetches(cluster, client) == before, 0.3)
+
+    node.freeze()
+    talker.say_lines(3)
+    cats = [cluster.spawn(f"exec cat {LOG}", cwd=mount.path, stdout=subprocess.PIPE)
+            for _ in range(10)]
+    for cat in cats:
+        mount.wait_parked(cat.pid)
+    node.thaw()
+    assert all(numbers_in(cat.communicate()[0]) == [0, 1, 2] for cat in cats)
+    # The first cat asks, the others share a second request, and the follower then waits again.
+    assert fetches(cluster, client)[1] - before[1] <= 6
+    follower.assert_has_each_line_once(talker)
+
+
+def test_cat_fails_on_a_silent_host_and_a_follower_goes_on(cluster):
+    mount = cluster.add_mount(heartbeat_timeout=DEADLINE)
+    node = cluster.add_supervisor(session_timeout=DEADLINE)
+    talker = start_talker(cluster, mount)
+    impatient = cluster.add_mount(observer=True, command_timeout=1)
+    follower = Follower(impatient, "gnu -F")
+    talker.say_lines(1)
+    follower.wait_for_all(talker)
+    node.freeze()
+    with fails_with(errno.EHOSTUNREACH):
+        impatient.read(LOG)
+    talker.say_lines(1)
+    node.thaw()
+    follower.assert_has_each_line_once(talker)
 
 
 def test_stat_does_not_wait_for_a_silent_host(cluster):
@@ -199,6 +243,50 @@ def test_the_end_in_mid_line_shows_before_the_new_host_s_part(cluster):
         assert re.fullmatch(r"--- .* started .*\nbefore\n(Terminated\n)?last wo\n--- .* stopped.*\n"
                             r"--- topofs mount: the worker moved from node1 to node2 ---\n"
                             r"--- .* started .*\nafter\n", text), text
+
+
+def test_the_old_host_s_part_shows_after_a_time_without_a_slot(cluster):
+    mount = cluster.add_mount()
+    cluster.add_supervisor()
+    talker = start_talker(cluster, mount)
+    talker.say("before\n")
+    mount.control("drain node1 0 --force")
+    mount.wait_supervisor("node1", "drained")
+    assert not hosts(mount, "talk")
+    cluster.add_supervisor()
+    wait_healthy_on(mount, "talk", ["node2"])
+    assert re.search(r"\nbefore\n.*moved from node1 to node2", mount.read(LOG), re.S)
+
+
+def test_a_retired_log_shows_before_the_leader_has_seen_the_stop(cluster):
+    leader = cluster.add_mount()
+    observer = cluster.add_mount(observer=True)
+    old = cluster.add_supervisor()
+    go = cluster.make_folder("cue") / "go"
+    talker = start_talker(cluster, leader, f"echo stopping; until [ -e {go} ]; do sleep 0.02; done")
+    talker.say("before\n")
+    cluster.add_supervisor()
+    leader.control("drain node1 0")
+    wait_equal(lambda: hosts(observer, "talk"), ["node2"])
+    wait_until(lambda: "stopping\n" in observer.read(LOG))
+    leader.stop()
+    go.touch()
+    wait_until(lambda: list(old.state_dir.glob("supervisor/logs/*")))
+    assert "\nbefore\n" in observer.read(LOG)
+
+
+def test_the_old_host_s_part_never_leads_up_to_a_gap(cluster):
+    mount = cluster.add_mount()
+    old = cluster.add_supervisor()
+    talker = start_talker(cluster, mount)
+    talker.say("before\n")
+    move(mount, old, cluster.add_supervisor())
+    # The host then has less than the new log-size, and not the log's start.
+    talker.say_lines(6000)
+    mount.apply("talk", spec(talker.command, log_size="512K"))
+    mount.wait("talk", "deployed")
+    text = mount.read(LOG)
+    assert "before" not in text and 0 < numbers_in(text)[0] < 3000
 
 
 def test_a_log_is_removed_an_hour_after_its_worker_has_left(cluster):

@@ -1,6 +1,9 @@
 """Logs in a cluster of format 1, between daemons of both releases."""
 
-from harness import spec, wait_until
+import os
+import time
+
+from harness import spec, stays, wait_until
 from harness.logs import MISSING, Follower, Talker, count_gaps
 from harness.scheduler import run_healthy, wait_healthy_on
 from releases import NEW, OLD, PATIENT, switch_supervisor
@@ -42,6 +45,20 @@ def test_a_burst_on_release_1_gives_a_marker_and_no_line_twice(cluster):
         node.thaw()
         follower.wait_for_all(talker)
     assert count_gaps(follower.text()) == len(MISSING.findall(follower.text())) == 2
+
+
+def test_an_empty_log_on_release_1_is_fetched_only_twice_a_second(cluster):
+    _, new, node, _ = start(cluster, OLD)
+    [log] = node.state_dir.glob("topologies/*/0.log")
+    os.truncate(log, 0)
+    client = cluster.client()
+
+    def requests():
+        return client.exists(f"{cluster.root}/fetches/node1").cversion // 2
+
+    began, before = time.monotonic(), requests()
+    with (new / LOG).open("rb"):
+        stays(lambda: requests() - before <= 3 + 2 * (time.monotonic() - began), 1)
 
 
 def test_release_1_reads_what_today_s_keeper_writes(cluster):
