@@ -17,6 +17,8 @@
 
 #define RETIRED_FOLDER "logs"
 #define RETENTION HOUR
+/* Long enough for a follower to get the last lines. */
+#define RETENTION_OF_REMOVED (4 * SECOND)
 /* Logs that are retired together share a cleanup. */
 #define CLEANUP_DELAY SECOND
 
@@ -176,20 +178,23 @@ void log_retention_free(struct log_retention *retention)
     g_free(retention);
 }
 
-static void delete_retired(const struct state_dir *state_dir, GHashTable *topology_ids)
+static void expire_soon(struct log_retention *retention, GHashTable *topology_ids)
 {
-    g_autofree char *path = state_dir_private_path(state_dir, RETIRED_FOLDER);
+    const struct timespec retired = { .tv_sec = (clock_wall() - RETENTION + RETENTION_OF_REMOVED) /
+                                                SECOND };
+    g_autofree char *path = state_dir_private_path(retention->state_dir, RETIRED_FOLDER);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
         g_autofree char *id = g_strndup(name, strcspn(name, "."));
         g_autofree char *file = g_build_filename(path, name, NULL);
         if (g_hash_table_contains(topology_ids, id))
-            unlink(file);
+            utimensat(AT_FDCWD, file, (struct timespec[]){ retired, retired }, AT_SYMLINK_NOFOLLOW);
     }
+    loop_timer_fire_within(&retention->cleanup, CLEANUP_DELAY);
 }
 
-/* No mount can show a removed topology's logs. If we cannot tell, they go after their hour. */
-static void delete_logs_of_removed(struct log_retention *retention, struct zk *zk)
+/* Nobody can open a removed topology's logs. If we cannot tell, they go after their hour. */
+static void expire_logs_of_removed(struct log_retention *retention, struct zk *zk)
 {
     g_autoptr(GHashTable) ids = retention->unchecked;
     retention->unchecked = new_text_set();
@@ -202,7 +207,7 @@ static void delete_logs_of_removed(struct log_retention *retention, struct zk *z
         if (g_array_index(nodes, struct zk_node, i).result != ZK_NO_NODE)
             g_hash_table_remove(ids, strchr(paths->pdata[i], '/') + 1);
     }
-    delete_retired(retention->state_dir, ids);
+    expire_soon(retention, ids);
 }
 
 void log_retention_update(struct log_retention *retention, const GPtrArray *slots, struct zk *zk)
@@ -227,5 +232,5 @@ void log_retention_update(struct log_retention *retention, const GPtrArray *slot
             retire(retention, path);
     }
     if (zk && g_hash_table_size(retention->unchecked) > 0)
-        delete_logs_of_removed(retention, zk);
+        expire_logs_of_removed(retention, zk);
 }

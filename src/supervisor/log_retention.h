@@ -17,7 +17,7 @@ void log_retention_free(struct log_retention *retention);
 
 /*
  * Retires each log whose worker none of the slots runs or is to run. If its topology has been
- * removed, this deletes all the topology's logs instead. `zk` is NULL while it cannot be asked.
+ * removed, all the topology's logs last only a few seconds. `zk` is NULL while it cannot be asked.
  */
 void log_retention_update(struct log_retention *retention, const GPtrArray *slots, struct zk *zk);
 

@@ -289,6 +289,17 @@ def test_the_old_host_s_part_never_leads_up_to_a_gap(cluster):
     assert "before" not in text and 0 < numbers_in(text)[0] < 3000
 
 
+def test_followers_get_a_killed_worker_s_last_lines_and_one_by_name_the_next_log(cluster, mount):
+    talker = start_talker(cluster, mount, on_stop="seq -f '<%097.0f>' 0 2399")
+    follower, by_name = Follower(mount), Follower(mount, "gnu -F")
+    mount.control("kill talk 0")
+    follower.wait_for("stopped, exit")
+    assert numbers_in(follower.text()) == list(range(2400))
+    mount.submit("talk", spec(talker.command))
+    talker.say("again\n")
+    by_name.wait_for("again\n")
+
+
 def test_a_log_is_removed_an_hour_after_its_worker_has_left(cluster):
     mount = cluster.add_mount()
     node = cluster.add_supervisor()
