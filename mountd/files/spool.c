@@ -17,7 +17,8 @@
 #define WARNING_INTERVAL (60 * SECOND)
 
 enum {
-    SMALLEST_CHUNK = 16 * KIB,
+    /* One block, so that small files leave no holes: each hole makes the file slower to free. */
+    SMALLEST_CHUNK = 4 * KIB,
 };
 
 struct spool {
@@ -36,7 +37,7 @@ struct spool {
 
 size_t spool_chunk_size(unsigned size_class)
 {
-    return (size_t)SMALLEST_CHUNK << (2 * size_class);
+    return (size_t)SMALLEST_CHUNK << size_class;
 }
 
 static void warn(struct spool *spool, const char *cause)

@@ -11,10 +11,10 @@
 #include "../mount.h"
 
 enum {
-    SPOOL_SIZE_CLASSES = 5
+    SPOOL_SIZE_CLASSES = 11
 };
 
-/* From 16 KiB to 4 MiB. */
+/* From 4 KiB to 4 MiB, each twice the last. */
 size_t spool_chunk_size(unsigned size_class);
 
 struct spool *spool_new(struct mount *mount);
