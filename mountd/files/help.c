@@ -17,8 +17,8 @@ static const struct help_part {
          "A read of wait/supervisors/ID/WORD blocks until the supervisor is up" },
     { FEATURE_DRAIN, ", draining, drained" },
     { 0, " or lost.\n" },
-    { FEATURE_SUBMIT,
-      "Before you submit, put NAME.ini in inbox/, or NAME/ or NAME.tar.gz with topology.ini in it.\n" },
+    { FEATURE_SUBMIT, "Before you submit, put NAME.ini in inbox/, or NAME/ or NAME.tar.gz with "
+                      "topology.ini in it.\n" },
     { 0, "\n"
          "Write one of these commands to `control`, and then read `control` to see the outcome.\n"
          "Each also takes --reason TEXT. In the `control` of a folder, leave out the folder's "
