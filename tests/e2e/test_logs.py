@@ -49,6 +49,13 @@ def fetches(cluster, client):
     return stat.numChildren, stat.cversion
 
 
+def follower_waits(cluster, client):
+    """Whether node1's one request is unanswered. An answered one outlasts its open by a moment."""
+    folder = f"{cluster.root}/fetches/node1"
+    stats = [client.exists(f"{folder}/{name}") for name in client.get_children(folder)]
+    return [stat and stat.version for stat in stats] == [0]
+
+
 def test_every_tail_follows_through_rotations_a_restart_a_deploy_and_moves(cluster):
     mount = cluster.add_mount()
     first = cluster.add_supervisor()
@@ -156,7 +163,7 @@ def test_readers_share_a_fetch_and_nothing_flows_while_none_reads(cluster):
         first = stack.enter_context(opened(mount / LOG))
         others = [stack.enter_context(opened(mount / LOG)) for _ in range(200)]
         assert len({read_on(fd) for fd in [first, *others]}) == 1
-        wait_until(lambda: os.fstat(first) and fetches(cluster, client)[0] == 1)
+        wait_until(lambda: os.fstat(first) and follower_waits(cluster, client))
         before = fetches(cluster, client)[1]
         talker.say("shared\n")
         for fd in [first, *others]:
@@ -178,7 +185,7 @@ def test_cat_asks_the_host_even_while_another_reader_follows(cluster):
     talker = start_talker(cluster, mount)
     follower = Follower(mount, "gnu -F")
     # The follower's checks by name cost no request.
-    wait_until(lambda: fetches(cluster, client)[0] == 1)
+    wait_until(lambda: follower_waits(cluster, client))
     before = fetches(cluster, client)
     stays(lambda: fetches(cluster, client) == before, 0.3)
 

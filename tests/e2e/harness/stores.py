@@ -174,7 +174,16 @@ class Request(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def handle_expect_100(self):
+        """As nginx does, ask for a body only to read it. A refusal with bytes unread is a reset."""
+        return True
+
+    def ask_for_body(self):
+        if self.headers.get("Expect") == "100-continue":
+            super().handle_expect_100()
+
     def read_body(self):
+        self.ask_for_body()
         return self.rfile.read(int(self.headers.get("Content-Length", 0)))
 
     def reply(self, status, body=b"", length=None, **headers):
