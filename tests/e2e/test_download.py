@@ -111,8 +111,11 @@ def test_slow_fetches_hold_up_no_other_topology_and_end_with_their_orders(cluste
     run_healthy(mount, "quick", quick)
 
     # Even with every place for a fetch taken, a version that is here can be unpacked.
-    for number in range(1, 13):
+    for number in range(1, 12):
         submit_slow(number)
+    # Of two orders that come together, either may go first.
+    wait_equal(lambda: len(server.gets), 1 + 12)
+    submit_slow(12)
     wait_equal(lambda: messages(mount, "slow12"),
                ["fetching version 1: waiting for other transfers (data)"])
     mount.control("scale quick 2")
