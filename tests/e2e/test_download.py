@@ -143,7 +143,10 @@ def test_a_working_folder_that_is_gone_is_made_again_without_the_server(cluster,
 
 
 def pids_or_none(mount):
-    return pids(mount, "web") if mount.health("web") == "healthy" else None
+    """From one read, since a worker that was running at the last read may have no pid by now."""
+    beats = mount.heartbeat("web")
+    is_running = all(beat["state"] == "running" for beat in beats)
+    return [int(beat["pid"]) for beat in beats] if is_running else None
 
 
 @pytest.mark.parametrize("restarts", [False, True])
