@@ -254,7 +254,8 @@ struct submission *submission_begin(const struct submission_config *config, fuse
     const struct node *entry = inbox_entry_find(mount, config->command, config->warnings, error);
     if (!entry)
         return NULL;
-    if (access_check(mount, request, entry, R_OK) != 0) {
+    /* Not R_OK: the mount's own user may read every entry, so that it can be packed. */
+    if (access_check(mount, request, entry, W_OK) != 0) {
         fail(error, FAULT_DENIED, "inbox/%s is %s's: write your own, and name it with --from",
              entry->name, access_user_name(mount->access, entry->owner));
         return NULL;

@@ -102,6 +102,19 @@ def test_an_inbox_entry_is_its_writers_alone(shared):
     assert shared.info("app")["owner"] == ALICE
 
 
+@pytest.mark.root
+def test_the_mounts_own_user_may_read_anothers_entry_but_not_submit_it(cluster):
+    # These let it mount with allow_other, whatever /etc/fuse.conf says.
+    rights = "+sys_admin,+dac_override"
+    mount = cluster.add_mount(allow_other=True, operators=OPERATORS, prefix=[
+        "setpriv", f"--reuid={BOB}", f"--regid={BOB}", "--clear-groups", f"--inh-caps={rights}",
+        f"--ambient-caps={rights}"])
+    as_operator(mount, "echo 'command = sleep 9' > inbox/app.ini")
+    assert attempt(mount, "cat inbox/app.ini", BOB).stdout == "command = sleep 9\n"
+    assert is_denied(attempt(mount, "echo submit app > control", BOB))
+    assert as_operator(mount, "echo submit app > control").returncode == 0
+
+
 def test_a_read_only_mount_takes_no_write_and_never_leads(cluster, web):
     reader = cluster.add_mount(ro=True)
     assert reader.cluster_info()["role"] == "observer" and reader.status("web") == "active"
