@@ -3,7 +3,7 @@
 
 #include "inbox.h"
 
-#define SPEC_NAME "topology.ini"
+#include "topofs/transfer/transfer.h"
 
 /* These add to `warnings`, which owns its strings, what is probably a mistake. */
 const struct node *inbox_entry_find(const struct mount *mount, const struct command *command,

@@ -179,15 +179,8 @@ int spool_read(struct spool *spool, off_t position, char *bytes, size_t length)
 
 static bool try_write(int file, off_t position, const char *bytes, size_t length)
 {
-    if (!bytes)
-        return fallocate(file, 0, position, (off_t)length) == 0;
-    for (size_t done = 0; done < length;) {
-        ssize_t count = pwrite(file, bytes + done, length - done, position + (off_t)done);
-        if (count < 0)
-            return false;
-        done += (size_t)count;
-    }
-    return true;
+    return bytes ? files_write_at(file, position, bytes, length)
+                 : fallocate(file, 0, position, (off_t)length) == 0;
 }
 
 int spool_write(struct spool *spool, off_t position, const char *bytes, size_t length)

@@ -48,6 +48,18 @@ char *files_read_trimmed(const char *path)
     return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : g_strdup("");
 }
 
+bool files_write_at(int fd, int64_t offset, const void *bytes, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t written =
+            pwrite(fd, (const char *)bytes + done, length - done, offset + (int64_t)done);
+        if (written < 0)
+            return false;
+        done += (size_t)written;
+    }
+    return true;
+}
+
 bool files_write_all(int fd, const void *bytes, size_t length)
 {
     for (size_t done = 0; done < length;) {

@@ -3,6 +3,7 @@
 #include "chunks.h"
 #include "decompressor.h"
 #include "progress.h"
+#include "topofs/base/files.h"
 #include "topofs/base/text.h"
 #include "wording.h"
 
@@ -211,7 +212,7 @@ bool archive_reader_copy(struct archive_reader *reader, int fd, int64_t offset, 
             continue;
         if (at < end || at > reader->member_size - (int64_t)length)
             return refuse_damaged(error, "a file is longer than its header says");
-        if (!chunks_write_at(fd, offset + at, bytes, length))
+        if (!files_write_at(fd, offset + at, bytes, length))
             return fail_io(error, "write", name);
         end = at + (int64_t)length;
         if (!reader->decompressor)

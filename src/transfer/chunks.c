@@ -43,15 +43,3 @@ bool chunks_append(void *array, const void *bytes, size_t length, GError **error
     g_byte_array_append(array, bytes, (guint)length);
     return true;
 }
-
-bool chunks_write_at(int fd, int64_t offset, const void *bytes, size_t length)
-{
-    for (size_t done = 0; done < length;) {
-        ssize_t written =
-            pwrite(fd, (const char *)bytes + done, length - done, offset + (int64_t)done);
-        if (written < 0)
-            return false;
-        done += (size_t)written;
-    }
-    return true;
-}

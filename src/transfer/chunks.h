@@ -28,5 +28,3 @@ bool chunks_read(const struct extent *extent, chunk_fn *take, void *context, GEr
 bool chunks_read_file(int fd, const char *name, chunk_fn *take, void *context, GError **error);
 /* A chunk_fn whose context is a GByteArray. */
 bool chunks_append(void *array, const void *bytes, size_t length, GError **error);
-/* Sets errno on failure. */
-bool chunks_write_at(int fd, int64_t offset, const void *bytes, size_t length);

@@ -37,7 +37,7 @@ static la_ssize_t write_output(struct archive *tar, void *context, const void *b
     if (packer->size + (int64_t)length > LIMIT_ARCHIVE_BYTES)
         fail(&packer->failure, FAULT_TOO_BIG, "with its paths it passes %s: leave some files out",
              text_size(LIMIT_ARCHIVE_BYTES).text);
-    else if (!chunks_write_at(packer->entry->job->file, packer->size, bytes, length))
+    else if (!files_write_at(packer->entry->job->file, packer->size, bytes, length))
         fail_io(&packer->failure, "write", "the package in state-dir");
     hasher_add(packer->hasher, bytes, length);
     packer->size += (int64_t)length;

@@ -12,8 +12,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SPEC_NAME "topology.ini"
-
 enum {
     /* O_NONBLOCK, or a pipe in a file's place would block the open. */
     READ_FLAGS = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,

@@ -3,6 +3,7 @@
 
 #include "topofs/base/error.h"
 
+#include <stdint.h>
 #include <sys/types.h>
 
 /* Closes a descriptor at the end of its scope, unless it is negative. */
@@ -23,6 +24,8 @@ char *files_read_trimmed(const char *path);
 /* Replaces a file atomically. Only a `durable` one is sure to outlast a power cut. */
 bool files_replace(const char *path, const char *text, mode_t mode, bool durable, GError **error);
 bool files_write_all(int fd, const void *bytes, size_t length);
+/* The same at an offset. A failure leaves errno set. */
+bool files_write_at(int fd, int64_t offset, const void *bytes, size_t length);
 
 /*
  * If the disk of `path` is nearly full, a message that says so, which the caller frees. Otherwise

@@ -8,6 +8,8 @@
 #include "topofs/base/settings.h"
 
 #define TRANSFER_PROGRAM "topofs-transfer"
+/* The topology file of an inbox entry that is a folder or an archive. */
+#define SPEC_NAME "topology.ini"
 
 enum transfer_kind {
     /*
