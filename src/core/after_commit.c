@@ -84,7 +84,10 @@ static void refresh_topology(struct state *state, struct topology_entry *entry, 
     drop_unused_specs(entry);
 
     struct assessment assessment = health_assess(state, entry);
-    if (assessment.health != HEALTH_HEALTHY || assessment.draining)
+    bool is_rolling =
+        entry->record->rollout == ROLLOUT_RUNNING && entry->record->canary != CANARY_PAUSED;
+    if (assessment.health != HEALTH_HEALTHY || assessment.draining || is_rolling ||
+        entry->assignment->replacements->len > 0)
         g_hash_table_insert(state->due_at_next_tick, entry->id, entry);
     else
         g_hash_table_remove(state->due_at_next_tick, entry->id);

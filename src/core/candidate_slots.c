@@ -13,8 +13,9 @@ struct candidate_host {
 struct candidate_slots {
     const struct state *state;
     const struct topology_entry *entry;
-    GArray *hosts;     /* of struct candidate_host */
-    GHashTable *taken; /* a set of slot_key() values */
+    GArray *hosts;                          /* of struct candidate_host */
+    GHashTable *taken;                      /* a set of slot_key() values */
+    const struct candidate_host *preferred; /* or NULL */
 };
 
 static struct candidate_host *find_host(const struct candidate_slots *candidates, const char *id)
@@ -35,12 +36,20 @@ static void *slot_key(const struct candidate_slots *candidates, const struct can
     return GSIZE_TO_POINTER(index << 16 | (gsize)port);
 }
 
-/* Whether this topology may still take the port. */
+static bool is_own_placement(const struct candidate_slots *candidates,
+                             const struct assigned_slot *assigned)
+{
+    return assigned->topology == candidates->entry &&
+           assigned->placement ==
+               assignment_find(candidates->entry->assignment, assigned->placement->worker);
+}
+
+/* Whether this topology may still take the port. That of a replacement is not to be had. */
 static bool is_open(const struct candidate_slots *candidates, const struct candidate_host *host,
                     int port)
 {
     const struct assigned_slot *assigned = supervisor_assigned_slot(host->supervisor, port);
-    return (!assigned || assigned->topology == candidates->entry) &&
+    return (!assigned || is_own_placement(candidates, assigned)) &&
            supervisor_offers_port(host->supervisor, port) &&
            !g_hash_table_contains(candidates->taken, slot_key(candidates, host, port));
 }
@@ -117,10 +126,13 @@ static int penalty_of(const struct candidate_slots *candidates, const struct can
  * The fewest workers win, and then the most free slots. A tie goes to the host where a worker need
  * not move, and then to the first id.
  */
-static bool is_better(const struct candidate_host *a, const struct candidate_host *b)
+static bool is_better(const struct candidate_slots *candidates, const struct candidate_host *a,
+                      const struct candidate_host *b)
 {
     if (a->taken != b->taken)
         return a->taken < b->taken;
+    if (a == candidates->preferred || b == candidates->preferred)
+        return a == candidates->preferred;
     if (a->free != b->free)
         return a->free > b->free;
     if ((a->previous > a->taken) != (b->previous > b->taken))
@@ -136,12 +148,12 @@ static struct candidate_host *best_host(const struct candidate_slots *candidates
     int least = INT_MAX;
     for (guint i = 0; i < candidates->hosts->len; i++) {
         struct candidate_host *host = &g_array_index(candidates->hosts, struct candidate_host, i);
-        if (host->free == 0 || (best && least == 0 && !is_better(host, best)))
+        if (host->free == 0 || (best && least == 0 && !is_better(candidates, host, best)))
             continue;
         if (host_fit_check(host->supervisor, needs) != FIT_OK)
             continue;
         int penalty = penalty_of(candidates, host, failed_on);
-        if (!best || penalty < least || (penalty == least && is_better(host, best))) {
+        if (!best || penalty < least || (penalty == least && is_better(candidates, host, best))) {
             best = host;
             least = penalty;
         }
@@ -181,6 +193,31 @@ struct chosen_slot candidate_slots_take(struct candidate_slots *candidates,
     struct chosen_slot slot = { host->supervisor, best_port(candidates, host) };
     take_port(candidates, host, slot.port);
     return slot;
+}
+
+/* The worker keeps its slot, but no longer counts as one of its host's. */
+static void discount(struct candidate_slots *candidates, const struct placement *placement)
+{
+    struct candidate_host *host = find_host(candidates, placement->supervisor);
+    if (host)
+        host->taken--;
+}
+
+struct chosen_slot candidate_slots_find_spare(const struct state *state,
+                                              const struct topology_entry *entry,
+                                              const struct placement *old,
+                                              const struct worker_needs *needs)
+{
+    SCOPED(candidate_slots) *candidates = candidate_slots_new(state, entry);
+    EACH (const struct placement, placement, entry->assignment->placements)
+        candidate_slots_keep(candidates, placement);
+    EACH (const struct placement, replacement, entry->assignment->replacements) {
+        candidate_slots_keep(candidates, replacement);
+        discount(candidates, assignment_find(entry->assignment, replacement->worker));
+    }
+    discount(candidates, old);
+    candidates->preferred = find_host(candidates, old->supervisor);
+    return candidate_slots_take(candidates, needs, NULL);
 }
 
 bool candidate_slots_match(struct candidate_slots *candidates, const struct placement *placement)

@@ -27,6 +27,16 @@ struct chosen_slot candidate_slots_take(struct candidate_slots *candidates,
                                         const struct worker_needs *needs, const char *failed_on);
 
 /*
+ * A free slot for the replacement of `old`. The workers that are being replaced do not count, so
+ * the replacements end up evenly spread. A tie goes to the old one's host, which has its files and
+ * its log.
+ */
+struct chosen_slot candidate_slots_find_spare(const struct state *state,
+                                              const struct topology_entry *entry,
+                                              const struct placement *old,
+                                              const struct worker_needs *needs);
+
+/*
  * Whether a worker may stay where it is, given the slots that candidate_slots_take has chosen. If
  * so, it uses up one of those chosen on its supervisor.
  */

@@ -4,9 +4,12 @@
  */
 #include "deploy.h"
 
+#include "canary.h"
 #include "format.h"
+#include "liveness.h"
 #include "rollout.h"
 #include "schedule.h"
+#include "surge.h"
 #include "versions.h"
 
 #include "topofs/base/each.h"
@@ -49,6 +52,25 @@ static bool is_same_in_format_1(const struct step *step, const struct version *c
            g_strcmp0(step->command->format_1_digest, current->digest) == 0;
 }
 
+/* With `directory`, the code on the hosts may have changed, so every new version restarts. */
+static bool may_keep_workers(const struct step *step, const struct spec *spec)
+{
+    return step->change->format >= FORMAT_2 && !spec->directory;
+}
+
+/* The `same_as` of the version that the step's command brings. */
+static int find_same_version(const struct step *step, const struct spec *spec)
+{
+    const struct version *last = topology_current(step->entry->record);
+    const struct spec *last_spec = state_spec(step->entry, last);
+    if (!last_spec || !may_keep_workers(step, spec) ||
+        !spec_same_for_workers(spec->text, last_spec->text))
+        return 0;
+    return command_files_match(step->command, last_spec->text, last->digest)
+               ? version_first_same(last)
+               : 0;
+}
+
 bool deploy_apply(struct step *step)
 {
     const struct command *command = step->command;
@@ -66,8 +88,11 @@ bool deploy_apply(struct step *step)
     versions_finish_first(step);
     rollout_fail(step, "a newer version superseded it");
     rollout_begin(step);
-    return step_answer(step, "rolling out version %d",
-                       versions_add_submitted(step, g_steal_pointer(&spec))->number);
+    int same_as = find_same_version(step, spec);
+    struct version *version = versions_add_submitted(step, g_steal_pointer(&spec));
+    version->same_as = same_as;
+    canary_begin(step, step->change->spec);
+    return step_answer(step, "rolling out version %d", version->number);
 }
 
 static const struct version *rollback_target(const struct step *step)
@@ -91,25 +116,6 @@ static const struct version *rollback_target(const struct step *step)
         fail(step->error, FAULT_INVALID, "version %d of %s is not kept: see versions", asked,
              topology->name);
     return NULL;
-}
-
-/*
- * A rollback undoes the counts that a file set, but not those that an operator set since. For each
- * of the latter, this marks the restored file's count as already applied.
- */
-static void keep_operators_counts(struct step *step, const struct spec *restored)
-{
-    struct topology *topology = step_edit_topology(step);
-    if (topology->parallelism.workers != topology->file_parallelism.workers)
-        topology->file_parallelism.workers = restored->workers;
-    EACH (const struct component, in_file, restored->components) {
-        const struct component *in_force =
-            components_find(topology->parallelism.components, in_file->name);
-        struct component *applied =
-            components_find(topology->file_parallelism.components, in_file->name);
-        if (in_force && applied && in_force->executors != applied->executors)
-            applied->executors = in_file->executors;
-    }
 }
 
 /* The version with which a rollback replaced `target`, or NULL if no rollback did. */
@@ -137,20 +143,36 @@ bool deploy_rollback(struct step *step)
         return false;
     warn_of_return(step, target);
     rollout_fail(step, "a rollback superseded it");
-    keep_operators_counts(step, state_spec(step->entry, target));
-    rollout_begin(step);
-    const struct version *version = versions_add_restored(step, target);
-    event_add_number(step->event, "restores", target->number);
+    /* Naming the current version is the way to try it again. */
+    bool keeps_workers = may_keep_workers(step, state_spec(step->entry, target)) &&
+                         target->source != topology_current(step->entry->record)->source;
+    const struct version *version = rollout_restore(step, target, keeps_workers);
     return step_answer(step, "rolling out version %d again, as version %d", target->number,
                        version->number);
 }
 
 static bool restart_one(struct step *step, int worker)
 {
-    if (!assignment_find(step->assignment, worker))
+    const struct placement *old = assignment_find(step->assignment, worker);
+    if (!old)
         return fail(step->error, FAULT_INVALID, "%s has no worker %d: see assignment",
                     step->topology->name, worker);
     event_add_number(step->event, "worker", worker);
+    if (assignment_find_replacement(step->assignment, worker))
+        return fail(step->error, FAULT_BUSY,
+                    "a replacement for worker %d is already starting: see info", worker);
+
+    const struct spec *spec = entry_placement_spec(step->entry, old);
+    if (spec->max_surge > 0 && !old->leaving_seq &&
+        liveness_of(step->state, step->entry, old).state == WORKER_RUNNING) {
+        if (surge_begin(step, old, old->version, SURGE_RESTART))
+            return step_answer(step, "restarting worker %d, once its replacement runs", worker);
+        if (spec->max_unavailable == 0)
+            return fail(step->error, FAULT_NO_ROOM,
+                        "there is no spare slot for the replacement of worker %d: add a "
+                        "supervisor, free a slot, or raise max-unavailable",
+                        worker);
+    }
     struct plan plan = { .cause = "restart" };
     plan.actions[worker] = PLACE_RESTART;
     schedule_workers(step, &plan);
@@ -165,9 +187,9 @@ bool deploy_restart(struct step *step)
     if (count == 0)
         return step_answer(step, "no worker has a slot: nothing restarts");
 
-    EACH (struct placement, placement, step_edit_assignment(step)->placements)
-        placement->restart_due = true;
+    rollout_set_restart_due(step, true);
     rollout_begin(step);
+    const struct spec *spec = entry_current_spec(step->entry);
     return step_answer(step, "restarting %d worker%s, %d at a time", count, plural(count),
-                       MIN(count, entry_current_spec(step->entry)->max_unavailable));
+                       MIN(count, spec->max_surge ? spec->max_surge : spec->max_unavailable));
 }

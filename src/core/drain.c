@@ -1,12 +1,14 @@
 /*
  * Drains one topology's workers, one at a time: it pauses the worker, lets the drain's wait pass,
- * moves the worker, and waits until the replacement runs.
+ * moves the worker, and waits until the replacement runs. With max-surge, it starts the replacement
+ * first, and pauses nobody.
  */
 #include "drain.h"
 
 #include "health.h"
 #include "liveness.h"
 #include "schedule.h"
+#include "surge.h"
 
 #include "topofs/base/each.h"
 
@@ -68,6 +70,19 @@ static bool pause_for_drain(struct step *step, const struct placement *placement
     return true;
 }
 
+/* Only a forced drain moves a worker that has no spare slot, and that one is paused. */
+static bool begin_move(struct step *step, const struct placement *placement)
+{
+    int max_surge = entry_placement_spec(step->entry, placement)->max_surge;
+    if (max_surge == 0 || liveness_of(step->state, step->entry, placement).state != WORKER_RUNNING)
+        return pause_for_drain(step, placement);
+    int surging = assignment_surging(step->assignment);
+    if (surging >= max_surge)
+        return false;
+    return surge_begin(step, placement, placement->version, SURGE_DRAIN) ||
+           (surging == 0 && pause_for_drain(step, placement));
+}
+
 bool drain_advance(struct step *step)
 {
     const struct placement *replacement = NULL;
@@ -77,10 +92,11 @@ bool drain_advance(struct step *step)
             return move_when_due(step, placement);
         if (placement->drained_from)
             replacement = placement;
-        if (!next && may_leave(step, placement))
+        if (!next && may_leave(step, placement) &&
+            !assignment_find_replacement(step->assignment, placement->worker))
             next = placement;
     }
     if (replacement)
         return await_replacement(step, replacement);
-    return next && pause_for_drain(step, next);
+    return next && begin_move(step, next);
 }

@@ -46,11 +46,30 @@ bool state_has_waited(const struct state *state, msec since, msec timeout, msec 
     return now - MAX(since, state->trusted_since) > timeout;
 }
 
-const struct spec *entry_current_spec(const struct topology_entry *entry)
+static const struct spec *spec_or_cautious(const struct topology_entry *entry,
+                                           const struct version *version)
 {
     static const struct spec cautious = { .message_timeout = 30 * SECOND, .max_unavailable = 1 };
-    const struct spec *spec = state_spec(entry, topology_current(entry->record));
+    const struct spec *spec = state_spec(entry, version);
     return spec ? spec : &cautious;
+}
+
+const struct spec *entry_current_spec(const struct topology_entry *entry)
+{
+    return spec_or_cautious(entry, topology_current(entry->record));
+}
+
+const struct spec *entry_placement_spec(const struct topology_entry *entry,
+                                        const struct placement *placement)
+{
+    return spec_or_cautious(entry, topology_version(entry->record, placement->version));
+}
+
+msec entry_launch_timeout(const struct state *state, const struct topology_entry *entry,
+                          const struct placement *placement)
+{
+    msec own = entry_placement_spec(entry, placement)->launch_timeout;
+    return own ? own : state->policy.launch_timeout;
 }
 
 bool entry_has_unknown_key(const struct topology_entry *entry)

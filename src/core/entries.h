@@ -19,7 +19,13 @@ bool state_has_waited(const struct state *state, msec since, msec timeout, msec 
  * values for message_timeout and max_unavailable. Never NULL.
  */
 const struct spec *entry_current_spec(const struct topology_entry *entry);
-/* Whether that file sets a key which only a later release knows. */
+/* The same for the version that a worker runs. */
+const struct spec *entry_placement_spec(const struct topology_entry *entry,
+                                        const struct placement *placement);
+/* How long that worker has to become running. */
+msec entry_launch_timeout(const struct state *state, const struct topology_entry *entry,
+                          const struct placement *placement);
+/* Whether the current version's file sets a key which only a later release knows. */
 bool entry_has_unknown_key(const struct topology_entry *entry);
 /* How long a drain lets a paused worker finish its work. */
 msec entry_drain_wait(const struct topology_entry *entry, const struct supervisor_entry *draining);

@@ -21,6 +21,15 @@ struct wanted_numbers fetch_wanted_numbers(const struct topology_entry *entry)
     };
 }
 
+/* A replacement fetches for itself, wherever it starts. */
+static bool needs_copy(const struct topology_entry *entry, const struct placement *placement,
+                       int rolling)
+{
+    const struct placement *replacement =
+        assignment_find_replacement(entry->assignment, placement->worker);
+    return placement->version != rolling && (!replacement || replacement->version != rolling);
+}
+
 static struct wanted_version *add_wanted(struct orders *orders, const struct topology_entry *entry,
                                          int number)
 {
@@ -49,7 +58,7 @@ void fetch_add_to_orders(struct orders *orders, const struct supervisor_entry *s
             g_hash_table_insert(listed, entry->id, add_wanted(orders, entry, numbers.rolling));
         }
         struct wanted_version *rolling = g_hash_table_lookup(listed, entry->id);
-        if (rolling && assigned->placement->version != rolling->version)
+        if (rolling && needs_copy(entry, assigned->placement, rolling->version))
             rolling->copies++;
     }
 }
@@ -92,7 +101,7 @@ struct fetch_progress fetch_progress_of(const struct state *state,
     for (guint i = entry->assignment->placements->len; i-- > 0;) {
         const struct placement *placement = entry->assignment->placements->pdata[i];
         const struct supervisor_entry *host = state_supervisor(state, placement->supervisor);
-        if (placement->version != rolling && !host_fit_missing_keys(host, &needs))
+        if (needs_copy(entry, placement, rolling) && !host_fit_missing_keys(host, &needs))
             note_host(&progress, host, placement, &needs);
     }
     return progress;

@@ -75,19 +75,27 @@ bool format_upgrade(struct step *step)
            step_answer(step, "the cluster is %s in format %d", to == from ? "already" : "now", to);
 }
 
+bool format_require_2(struct step *step, const char *what_needs)
+{
+    if (step->state->format >= FORMAT_2)
+        return true;
+    if (step->state->policy.is_private)
+        return change_format(step, FORMAT_2) != NULL;
+    return fail(step->error, FAULT_UNSUPPORTED,
+                "%s format 2: upgrade every daemon, and then write \"upgrade-format 2\" to the "
+                "control at the mount's root",
+                what_needs);
+}
+
 /* In format 1 a daemon of release 1 may parse the text, and would take a later key for damage. */
 bool format_admit_spec(struct step *step, const struct spec *spec)
 {
     key_set later = spec->keys & ~KEYS_OF_FORMAT_1;
-    if (!later || step->state->format >= FORMAT_2)
+    if (!later)
         return true;
-    if (step->state->policy.is_private)
-        return change_format(step, FORMAT_2) != NULL;
     g_autofree char *what = spec_describe_first_key(later);
-    return fail(step->error, FAULT_UNSUPPORTED,
-                "%s %s format 2: upgrade every daemon, and then write \"upgrade-format 2\" to the "
-                "control at the mount's root",
-                what, later & KEY_PACKAGE ? "need" : "needs");
+    g_autofree char *what_needs = g_strconcat(what, later & KEY_PACKAGE ? " need" : " needs", NULL);
+    return format_require_2(step, what_needs);
 }
 
 /*

@@ -7,6 +7,7 @@
 #include "fetch.h"
 #include "host_fit.h"
 #include "liveness.h"
+#include "rollout_progress.h"
 #include "versions.h"
 
 #include "topofs/base/each.h"
@@ -26,6 +27,8 @@ static void note_problems(struct assessment *sum, const struct placement *placem
     }
     if (liveness->state != WORKER_LOST && liveness->report && liveness->report->trouble)
         sum->host_fault = placement;
+    if (liveness->state == WORKER_UNREADY && !sum->unready)
+        sum->unready = placement;
     if (liveness->state == WORKER_UNKNOWN)
         sum->unknown = placement;
     if (liveness->state == WORKER_LOST)
@@ -62,15 +65,20 @@ struct assessment health_assess(const struct state *state, const struct topology
         sum.updated += current && placement->version == current->number && !placement->restart_due;
         note_problems(&sum, placement, &liveness);
     }
-    sum.health = health_of(&sum);
+    EACH (const struct placement, replacement, entry->assignment->replacements)
+        sum.being_replaced += !replacement->drained_from;
+    bool wants_none = current && sum.wanted == 0 && sum.placed == 0;
+    sum.health = wants_none ? HEALTH_HEALTHY : health_of(&sum);
     return sum;
 }
 
-/* What the shell means by an exit code, and the supervisor by "fetch". */
+/* What the shell means by an exit code, and the supervisor by its own words. */
 static const char *explain_exit(const char *exit)
 {
     if (strcmp(exit, "fetch") == 0)
         return ", its files cannot be fetched";
+    if (strcmp(exit, "check") == 0)
+        return ", it kept missing its check";
     if (strcmp(exit, "127") == 0)
         return ", command not found";
     return strcmp(exit, "126") == 0 ? ", command cannot be run" : "";
@@ -178,11 +186,16 @@ char *health_cause(const struct state *state, const struct topology_entry *entry
         struct liveness liveness = liveness_of(state, entry, sum->failing);
         return explain_failures(sum->failing, &liveness);
     }
+    if (sum->unready) {
+        const char *miss = liveness_of(state, entry, sum->unready).report->message;
+        return g_strdup_printf("check-failing: worker %d on %s: %s", sum->unready->worker,
+                               sum->unready->supervisor, miss ? miss : "see heartbeat");
+    }
     if (sum->overdue)
         return g_strdup_printf("launch-timeout: worker %d was not running after %s, and is being "
                                "tried again on %s",
                                sum->overdue->worker,
-                               text_duration(state->policy.launch_timeout).text,
+                               text_duration(entry_launch_timeout(state, entry, sum->overdue)).text,
                                sum->overdue->supervisor);
     if (sum->unknown)
         return g_strdup_printf("unknown-state: %s reports worker %d in a state that this release "
@@ -199,9 +212,11 @@ char *health_explain(const struct state *state, const struct topology_entry *ent
 {
     g_autofree char *cause = health_cause(state, entry, sum);
     g_autofree char *wait = fetch_explain_wait(state, entry);
-    if (!wait)
-        return g_steal_pointer(&cause);
-    return cause ? g_strconcat(cause, "; ", wait, NULL) : g_strconcat("fetching: ", wait, NULL);
+    if (wait && !cause)
+        return g_strconcat("fetching: ", wait, NULL);
+    if (!wait && !entry->record->damage)
+        wait = rollout_explain_wait(state, entry);
+    return cause && wait ? g_strconcat(cause, "; ", wait, NULL) : g_strdup(cause ? cause : wait);
 }
 
 /* A full list of errors may have dropped the evidence. */
@@ -239,9 +254,10 @@ bool health_first_version_is_done(const struct state *state, const struct topolo
 enum deployment health_deployment(const struct topology *topology, const struct assessment *sum)
 {
     const struct version *current = topology_current(topology);
-    if (!current || current->rollout == ROLLOUT_FAILED)
+    /* A script that starts to wait late must not take the rollback's success for its own. */
+    if (!current || current->rollout == ROLLOUT_FAILED || topology->rolled_back)
         return DEPLOYMENT_FAILED;
-    if (topology->rollout == ROLLOUT_RUNNING)
+    if (topology->rollout == ROLLOUT_RUNNING || sum->being_replaced > 0)
         return DEPLOYMENT_PENDING;
     if (sum->placed >= sum->wanted && sum->updated == sum->placed && sum->stable == sum->placed)
         return DEPLOYMENT_DONE;
@@ -249,4 +265,10 @@ enum deployment health_deployment(const struct topology *topology, const struct 
     bool was_moved = sum->failing && sum->failing->failed_on;
     bool failed = sum->failures >= FAILURES_TO_HALT_ROLLOUT || was_moved || sum->overdue;
     return failed ? DEPLOYMENT_FAILED : DEPLOYMENT_PENDING;
+}
+
+enum deployment health_canary(const struct topology *topology, const struct assessment *sum)
+{
+    bool have_passed = topology->canary == CANARY_PAUSED || topology->canary == CANARY_PASSED;
+    return have_passed ? DEPLOYMENT_DONE : health_deployment(topology, sum);
 }

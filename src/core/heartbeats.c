@@ -11,6 +11,7 @@ static bool is_unchanged(const struct worker_report *a, const struct worker_repo
 {
     return b && a->generation == b->generation && a->state == b->state && a->pid == b->pid &&
            a->restarts == b->restarts && a->failures == b->failures && a->stable == b->stable &&
+           a->unready_early == b->unready_early && a->unlisted == b->unlisted &&
            a->fetching == b->fetching && a->exits->len == b->exits->len &&
            g_strcmp0(a->message, b->message) == 0 && g_strcmp0(a->trouble, b->trouble) == 0 &&
            strcmp(a->topology_id, b->topology_id) == 0;

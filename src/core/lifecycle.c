@@ -246,6 +246,9 @@ bool lifecycle_do_rebalance(struct step *step)
 
 bool lifecycle_scale(struct step *step)
 {
+    /* Release 1 would take such a record for damaged. */
+    if (step->command->workers == 0 && !format_require_2(step, "\"scale 0\" needs"))
+        return false;
     set_workers(step, &step_edit_topology(step)->parallelism, step->command->workers);
     schedule_workers(step, &(struct plan){ .cause = "scale" });
     return answer_with_placement(step, "scaled");

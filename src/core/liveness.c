@@ -3,15 +3,22 @@
 
 #include "topofs/base/each.h"
 
+static const struct observation *find_observation(const GArray *observations,
+                                                  const struct placement *placement)
+{
+    if ((guint)placement->worker >= observations->len)
+        return NULL;
+    const struct observation *observation =
+        &g_array_index(observations, struct observation, placement->worker);
+    return observation->generation == placement->generation ? observation : NULL;
+}
+
 /* NULL for a placement so new that state_after_commit has not seen it. */
 static const struct observation *observation_of(const struct topology_entry *entry,
                                                 const struct placement *placement)
 {
-    if ((guint)placement->worker >= entry->observations->len)
-        return NULL;
-    const struct observation *observation =
-        &g_array_index(entry->observations, struct observation, placement->worker);
-    return observation->generation == placement->generation ? observation : NULL;
+    const struct observation *observation = find_observation(entry->observations, placement);
+    return observation ? observation : find_observation(entry->replacement_observations, placement);
 }
 
 struct liveness liveness_of(const struct state *state, const struct topology_entry *entry,
@@ -40,38 +47,54 @@ struct liveness liveness_of(const struct state *state, const struct topology_ent
  * The pid of a process that has not become ready yet, or 0. One that was ready and is reported as
  * starting or restarting does not count: its keeper is stopping it.
  */
-static int unready_pid(const struct observation *observation, const struct worker_report *report)
+static int starting_pid(const struct observation *observation, const struct worker_report *report)
 {
-    bool unready =
+    bool is_starting =
         report && (report->state == WORKER_STARTING || report->state == WORKER_RESTARTING);
-    return unready && report->pid != observation->ready_pid ? report->pid : 0;
+    return is_starting && report->pid != observation->ready_pid ? report->pid : 0;
+}
+
+/* A replacement may get the slot of a worker that is still sitting out its stop-delay. */
+static bool waits_for_port(const struct topology_entry *entry, const struct liveness *liveness,
+                           const struct placement *placement)
+{
+    const struct report *report = liveness->supervisor->report;
+    return placement != assignment_find(entry->assignment, placement->worker) &&
+           !liveness->report && report && report_find(report, placement->port);
+}
+
+static void observe(const struct state *state, const struct topology_entry *entry,
+                    GArray *observations, const struct placement *placement, msec now)
+{
+    g_array_set_size(observations, MAX(observations->len, (guint)placement->worker + 1));
+    struct observation *observation =
+        &g_array_index(observations, struct observation, placement->worker);
+    if (observation->generation != placement->generation)
+        *observation = (struct observation){ .generation = placement->generation, .since = now };
+
+    struct liveness liveness = liveness_of(state, entry, placement);
+    const struct worker_report *report = liveness.report;
+    if (observation->deferred || observation->fetching ||
+        (observation->ran && observation->reported))
+        observation->since = now;
+    observation->deferred = assignment_defers(entry->assignment, placement) ||
+                            waits_for_port(entry, &liveness, placement);
+    observation->fetching = report && report->fetching;
+    observation->reported = report != NULL;
+    observation->ran = observation->ran || (report && report->state != WORKER_STARTING);
+    if (report && (report->state == WORKER_RUNNING || report->state == WORKER_UNREADY))
+        observation->ready_pid = report->pid;
+    if (observation->starting_pid != starting_pid(observation, report))
+        observation->starting_since = now;
+    observation->starting_pid = starting_pid(observation, report);
 }
 
 void liveness_observe(const struct state *state, struct topology_entry *entry, msec now)
 {
-    EACH (const struct placement, placement, entry->assignment->placements) {
-        g_array_set_size(entry->observations,
-                         MAX(entry->observations->len, (guint)placement->worker + 1));
-        struct observation *observation =
-            &g_array_index(entry->observations, struct observation, placement->worker);
-        if (observation->generation != placement->generation)
-            *observation =
-                (struct observation){ .generation = placement->generation, .since = now };
-
-        const struct worker_report *report = liveness_of(state, entry, placement).report;
-        if (observation->deferred || observation->fetching ||
-            (observation->ran && observation->reported))
-            observation->since = now;
-        observation->deferred = assignment_defers(entry->assignment, placement);
-        observation->fetching = report && report->fetching;
-        observation->reported = report != NULL;
-        observation->ran = observation->ran || (report && report->state != WORKER_STARTING);
-        if (report && report->state == WORKER_RUNNING)
-            observation->ready_pid = report->pid;
-        if (observation->unready_pid != unready_pid(observation, report))
-            observation->unready_since = now;
-        observation->unready_pid = unready_pid(observation, report);
-    }
+    EACH (const struct placement, placement, entry->assignment->placements)
+        observe(state, entry, entry->observations, placement, now);
+    EACH (const struct placement, replacement, entry->assignment->replacements)
+        observe(state, entry, entry->replacement_observations, replacement, now);
 }
 
 /*
@@ -101,15 +124,15 @@ bool liveness_is_overdue(const struct state *state, const struct topology_entry 
 
     /* A later run, after a failure or a reboot, can hang just as the first can. */
     bool first_run = !observation->ran && liveness.state == WORKER_STARTING;
-    if (!first_run && (!observation->unready_pid ||
-                       observation->unready_pid != unready_pid(observation, liveness.report)))
+    if (!first_run && (!observation->starting_pid ||
+                       observation->starting_pid != starting_pid(observation, liveness.report)))
         return false;
     /* With `heartbeat = process` a worker needs ready-after to become ready, so allow for it. */
-    const struct spec *spec =
-        state_spec(entry, topology_version(entry->record, placement->version));
-    bool waits_it_out = liveness.report && spec && spec->heartbeat == HEARTBEAT_PROCESS;
-    msec allowed = state->policy.launch_timeout + (waits_it_out ? spec->ready_after : 0);
-    return state_has_waited(state, first_run ? observation->since : observation->unready_since,
+    const struct spec *spec = entry_placement_spec(entry, placement);
+    bool waits_it_out = liveness.report && spec->heartbeat == HEARTBEAT_PROCESS;
+    msec allowed =
+        entry_launch_timeout(state, entry, placement) + (waits_it_out ? spec->ready_after : 0);
+    return state_has_waited(state, first_run ? observation->since : observation->starting_since,
                             allowed, now);
 }
 
@@ -121,6 +144,25 @@ bool liveness_is_dead(const struct state *state, const struct topology_entry *en
     return can_be_timed(&liveness, observation) && observation->ran && !observation->reported &&
            !liveness.report &&
            state_has_waited(state, observation->since, state->policy.heartbeat_timeout, now);
+}
+
+bool liveness_slot_is_unusable(const struct liveness *liveness, const struct placement *placement)
+{
+    const struct supervisor_entry *supervisor = liveness->supervisor;
+    const struct assigned_slot *assigned = supervisor_assigned_slot(supervisor, placement->port);
+    if (!assigned || assigned->placement != placement)
+        return true;
+    return !liveness->report && supervisor->present && !supervisor_is_holding(supervisor) &&
+           !supervisor_offers_port(supervisor, placement->port);
+}
+
+const char *liveness_check_miss(const struct topology_entry *entry, const struct liveness *liveness,
+                                const struct placement *placement)
+{
+    if (!liveness->report || liveness->state == WORKER_RUNNING || liveness->report->fetching ||
+        !spec_has_check(entry_placement_spec(entry, placement)))
+        return NULL;
+    return liveness->report->message;
 }
 
 bool liveness_is_failing(const struct state *state, const struct topology_entry *entry,

@@ -1,4 +1,4 @@
-/* What the reports say about one placed worker. */
+/* What the reports say about one placement or replacement. */
 #pragma once
 
 #include "entries.h"
@@ -27,6 +27,11 @@ bool liveness_is_overdue(const struct state *state, const struct topology_entry 
 /* Whether the worker ran, and has since been missing from the reports for heartbeat-timeout. */
 bool liveness_is_dead(const struct state *state, const struct topology_entry *entry,
                       const struct placement *placement, msec now);
+/* Whether another placement has its slot, or its port went away before the worker started. */
+bool liveness_slot_is_unusable(const struct liveness *liveness, const struct placement *placement);
+/* Why a worker that is not running missed its last check, or NULL. It points into the report. */
+const char *liveness_check_miss(const struct topology_entry *entry, const struct liveness *liveness,
+                                const struct placement *placement);
 /* Whether the worker has failed or missed launch-timeout, and has not recovered yet. */
 bool liveness_is_failing(const struct state *state, const struct topology_entry *entry,
                          const struct placement *placement);

@@ -11,8 +11,11 @@
 #include "health.h"
 #include "liveness.h"
 #include "rollout.h"
+#include "rollout_progress.h"
 #include "schedule.h"
+#include "surge.h"
 #include "versions.h"
+#include "worker_events.h"
 
 #include "topofs/base/each.h"
 
@@ -25,61 +28,6 @@ static bool replace_placeholder(struct step *step)
     step->change->audited = true;
     step_edit_assignment(step)->is_placeholder = false;
     return true;
-}
-
-static int64_t last_recorded_exit(const struct errors *errors, const struct placement *placement)
-{
-    for (guint i = 0; i < errors->marks->len; i++) {
-        const struct exit_mark *mark = &g_array_index(errors->marks, struct exit_mark, i);
-        if (mark->worker == placement->worker && mark->generation == placement->generation)
-            return mark->stamp;
-    }
-    return INT64_MIN;
-}
-
-static void mark_recorded(struct errors *errors, const struct placement *placement, int64_t stamp)
-{
-    for (guint i = errors->marks->len; i-- > 0;) {
-        if (g_array_index(errors->marks, struct exit_mark, i).worker == placement->worker)
-            g_array_remove_index(errors->marks, i);
-    }
-    struct exit_mark mark = { placement->worker, placement->generation, stamp };
-    g_array_append_val(errors->marks, mark);
-}
-
-static void record_exit(struct step *step, const struct placement *placement,
-                        const struct worker_exit *exit)
-{
-    step_add_error(step, placement, placement->version, exit);
-    mark_recorded(step_edit_errors(step), placement, exit->stamp);
-
-    struct event *event = step_event(step, "worker-exit");
-    event_add_number(event, "worker", placement->worker);
-    event_add(event, "supervisor", placement->supervisor);
-    event_add_number(event, "version", placement->version);
-    event_add(event, "exit", exit->how);
-}
-
-/*
- * Records one worker's exits in each step, which keeps the change small when a thousand fail at
- * once.
- */
-static bool record_exits(struct step *step)
-{
-    EACH (const struct placement, placement, step->assignment->placements) {
-        const struct worker_report *report =
-            liveness_of(step->state, step->entry, placement).report;
-        if (!report || report->exits->len == 0)
-            continue;
-        int64_t recorded = last_recorded_exit(step->entry->errors, placement);
-        EACH (const struct worker_exit, exit, report->exits) {
-            if (exit->stamp > recorded)
-                record_exit(step, placement, exit);
-        }
-        if (step->change->errors)
-            return true;
-    }
-    return false;
 }
 
 /*
@@ -143,17 +91,6 @@ static bool remove_from_lost(struct step *step)
     return vacate_lost(step, schedule_remove_workers);
 }
 
-/* Whether another placement has its slot, or its port went away before the worker started. */
-static bool slot_is_unusable(const struct liveness *liveness, const struct placement *placement)
-{
-    const struct supervisor_entry *supervisor = liveness->supervisor;
-    const struct assigned_slot *assigned = supervisor_assigned_slot(supervisor, placement->port);
-    if (!assigned || assigned->placement != placement)
-        return true;
-    return !liveness->report && supervisor->present && !supervisor_is_holding(supervisor) &&
-           !supervisor_offers_port(supervisor, placement->port);
-}
-
 /* A failing worker moves only once: if it fails there too, its code is the likely cause. */
 static bool should_move_failing(const struct step *step, const struct liveness *liveness,
                                 const struct placement *placement)
@@ -163,7 +100,8 @@ static bool should_move_failing(const struct step *step, const struct liveness *
         supervisor_is_holding(liveness->supervisor))
         return false;
     struct worker_needs needs = step_worker_needs(step, placement->version);
-    return step->topology->rollout != ROLLOUT_RUNNING &&
+    return (step->topology->rollout != ROLLOUT_RUNNING ||
+            step->topology->canary == CANARY_PAUSED) &&
            host_fit_has_free_slot(step->state, &needs, liveness->supervisor);
 }
 
@@ -176,7 +114,8 @@ static bool should_move_overdue(const struct step *step, const struct placement 
     if (!liveness_is_overdue(step->state, step->entry, placement, step->now.steady))
         return false;
     int rolling = fetch_wanted_numbers(step->entry).rolling;
-    return rolling == 0 || placement->version == rolling;
+    return rolling == 0 || placement->version == rolling ||
+           rollout_upgrades_left(step->entry, step->topology, step->assignment) == 0;
 }
 
 struct move_decision {
@@ -187,7 +126,7 @@ struct move_decision {
 static struct move_decision decide_move(const struct step *step, const struct placement *placement)
 {
     struct liveness liveness = liveness_of(step->state, step->entry, placement);
-    if (slot_is_unusable(&liveness, placement))
+    if (liveness_slot_is_unusable(&liveness, placement))
         return (struct move_decision){ "port-blocked", PLACE_MOVE };
     if (should_move_overdue(step, placement))
         return (struct move_decision){ "launch-timeout", PLACE_MOVE_OVERDUE };
@@ -308,15 +247,16 @@ static bool record_health(struct step *step)
 
 bool monitor_and_reassign(struct step *step)
 {
-    /* rollout_advance comes before move_broken_worker, or a move would hide a failure from it. */
-    return replace_placeholder(step) || record_exits(step) || release_stopped_workers(step) ||
-           versions_finish_first(step) || move_from_lost(step) || rollout_advance(step) ||
-           move_broken_worker(step) || place_missing_workers(step) || drain_advance(step) ||
-           follow_addresses(step) || record_recovery(step) || record_health(step);
+    /* rollout_advance comes before the next two, or they would hide a failure from it. */
+    return replace_placeholder(step) || worker_events_record(step) ||
+           release_stopped_workers(step) || versions_finish_first(step) || move_from_lost(step) ||
+           rollout_advance(step) || surge_advance(step) || move_broken_worker(step) ||
+           place_missing_workers(step) || drain_advance(step) || follow_addresses(step) ||
+           record_recovery(step) || record_health(step);
 }
 
 bool monitor_only(struct step *step)
 {
-    return record_exits(step) || release_stopped_workers(step) || remove_from_lost(step) ||
-           record_health(step);
+    return worker_events_record(step) || release_stopped_workers(step) || surge_cancel_all(step) ||
+           remove_from_lost(step) || record_health(step);
 }

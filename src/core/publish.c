@@ -1,6 +1,7 @@
 /* Turns the state's entries into the records of model.h, which a mount shows. */
 #include "publish.h"
 
+#include "endpoints.h"
 #include "host_fit.h"
 #include "liveness.h"
 
@@ -22,10 +23,12 @@ static void add_heartbeat(struct model_worker *worker, const struct liveness *li
         worker->started = report->started + liveness->supervisor->clock_offset;
 }
 
-static const char *stopping_on(const struct assignment *assignment, int64_t worker)
+static const char *stopping_on(const struct assignment *assignment,
+                               const struct placement *placement)
 {
     EACH (const struct stopping_worker, stopping, assignment->stopping) {
-        if (stopping->worker == worker)
+        /* A replacement that was given up never was the worker. */
+        if (stopping->worker == placement->worker && stopping->generation < placement->generation)
             return stopping->supervisor;
     }
     return NULL;
@@ -37,12 +40,18 @@ static void add_workers(struct model_topology *model, const struct state *state,
     g_ptr_array_unref(model->workers);
     model->workers = assignment_to_model(entry->assignment);
     for (guint i = 0; i < model->workers->len; i++) {
-        struct liveness liveness =
-            liveness_of(state, entry, entry->assignment->placements->pdata[i]);
+        const struct placement *placement = entry->assignment->placements->pdata[i];
+        struct liveness liveness = liveness_of(state, entry, placement);
         struct model_worker *worker = model->workers->pdata[i];
         add_heartbeat(worker, &liveness);
-        worker->stopping_on = g_strdup(stopping_on(entry->assignment, worker->number));
+        worker->is_listed = endpoints_list(state, entry, placement);
+        worker->stopping_on = g_strdup(stopping_on(entry->assignment, placement));
     }
+}
+
+static enum rollout shown_rollout(const struct topology *topology, enum rollout stored)
+{
+    return stored == ROLLOUT_RUNNING && topology->canary == CANARY_PAUSED ? ROLLOUT_PAUSED : stored;
 }
 
 static void add_history(struct model_topology *model, const struct state *state,
@@ -63,7 +72,8 @@ static void add_history(struct model_topology *model, const struct state *state,
         bool is_done = health_first_version_is_done(state, entry, version);
         *model_add_version(model) =
             (struct model_version){ version->number, version->time, g_strdup(version->user),
-                                    is_done ? ROLLOUT_DONE : version->rollout };
+                                    is_done ? ROLLOUT_DONE
+                                            : shown_rollout(entry->record, version->rollout) };
     }
 }
 
@@ -78,6 +88,7 @@ struct model_topology *publish_topology(const struct state *state,
     model->reason = health_explain(state, entry, assessment);
     model->workers_running = assessment->running;
     model->deployment = health_deployment(topology, assessment);
+    model->canary = health_canary(topology, assessment);
     if (entry->pending.seq)
         model->pending_due = entry->pending.due;
 
@@ -88,7 +99,8 @@ struct model_topology *publish_topology(const struct state *state,
         model->owner = g_strdup(topology->owner);
         model->submitted = topology->submitted;
         model->version = current->number;
-        model->rollout = topology->rollout;
+        model->rollout = shown_rollout(topology, topology->rollout);
+        model->workers_surging = assignment_surging(entry->assignment);
         model->workers_updated = assessment->updated;
         model->spec = spec ? g_strdup(spec->text) : NULL;
         model->log_size = spec ? spec->log_size : UNKNOWN;
@@ -162,7 +174,8 @@ static char *explain_no_free_slot(const struct state *state,
             &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
         struct worker_needs needs =
             host_fit_needs(assigned->topology, assigned->placement->version);
-        if (!host_fit_has_free_slot(state, &needs, supervisor))
+        if (assignment_surging(assigned->topology->assignment) == 0 &&
+            !host_fit_has_free_slot(state, &needs, supervisor))
             return g_strdup(
                 "draining: no other supervisor has a free slot: add one, or use --force");
     }

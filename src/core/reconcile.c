@@ -19,9 +19,12 @@ static struct change *next_supervisor(struct state *state, struct moment now)
 
 static bool lacks_slots(const struct topology_entry *entry)
 {
-    return entry && entry->record &&
-           (int)entry->assignment->placements->len <
-               parallelism_workers(&entry->record->parallelism);
+    if (!entry || !entry->record)
+        return false;
+    bool may_surge =
+        entry->record->rollout == ROLLOUT_RUNNING && entry_current_spec(entry)->max_surge > 0;
+    return may_surge || (int)entry->assignment->placements->len <
+                            parallelism_workers(&entry->record->parallelism);
 }
 
 struct change *core_next(struct state *state, struct moment now)

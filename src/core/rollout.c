@@ -1,13 +1,17 @@
 /*
- * Drives a rollout. No progress is stored: each step is worked out from the placements and the
- * reports, so a new leader simply carries on.
+ * Drives a rollout. No progress is stored but the canaries' verdict: each step is worked out from
+ * the placements and the reports, so a new leader simply carries on.
  */
 #include "rollout.h"
 
-#include "fetch.h"
+#include "canary.h"
 #include "health.h"
 #include "liveness.h"
+#include "rollout_progress.h"
+#include "rollout_replace.h"
 #include "schedule.h"
+#include "surge.h"
+#include "versions.h"
 
 #include "topofs/base/each.h"
 
@@ -25,6 +29,7 @@ static void end_rollout(struct step *step, enum rollout result, const char *reas
     struct topology *topology = step_edit_topology(step);
     struct version *current = topology_current(topology);
     topology->rollout = result;
+    topology->canary = CANARY_NONE;
     if (current->rollout == ROLLOUT_RUNNING)
         current->rollout = result;
 
@@ -35,57 +40,109 @@ static void end_rollout(struct step *step, enum rollout result, const char *reas
         event_add(event, "reason", reason);
 }
 
+void rollout_set_restart_due(struct step *step, bool is_due)
+{
+    struct assignment *assignment = step_edit_assignment(step);
+    EACH (struct placement, placement, assignment->placements)
+        placement->restart_due = is_due;
+    EACH (struct placement, replacement, assignment->replacements)
+        replacement->restart_due = is_due;
+}
+
 void rollout_fail(struct step *step, const char *reason)
 {
     if (step->topology->rollout != ROLLOUT_RUNNING)
         return;
     end_rollout(step, ROLLOUT_FAILED, reason);
-    EACH (struct placement, placement, step_edit_assignment(step)->placements)
-        placement->restart_due = false;
+    surge_cancel_rollout(step);
+    rollout_set_restart_due(step, false);
 }
 
-/* What the rollout has yet to do to this worker. */
-static enum placement_action action_due(const struct step *step, const struct placement *placement)
+const struct version *rollout_restore(struct step *step, const struct version *target,
+                                      bool keeps_workers)
 {
-    const struct version *current = topology_current(step->topology);
-    if (current->rollout == ROLLOUT_RUNNING && placement->version != current->number)
-        return PLACE_UPGRADE;
-    return placement->restart_due ? PLACE_RESTART : PLACE_KEEP;
+    versions_keep_operators_counts(step, state_spec(step->entry, target));
+    rollout_begin(step);
+    struct version *version = versions_add_restored(step, target);
+    version->same_as = keeps_workers ? version_first_same(target) : 0;
+    event_add_number(step->event, "restores", target->number);
+    return version;
+}
+
+/* Only a version from `apply` is rolled back, so the one that this restores never is. */
+static void halt(struct step *step, const char *reason)
+{
+    const struct topology *before = step->entry->record;
+    const struct version *failed = topology_current(before);
+    const struct version *target = topology_last_done(before, failed->number);
+    rollout_fail(step, reason);
+    if (!entry_current_spec(step->entry)->auto_rollback || failed->rollout != ROLLOUT_RUNNING ||
+        failed->source != failed->number || !state_spec(step->entry, target))
+        return;
+    step->event = step_event(step, "auto-rollback");
+    rollout_restore(step, target, true);
+    step_edit_topology(step)->rolled_back = true;
+}
+
+/* How a worker that the rollout has dealt with has failed it, or NULL. */
+static const char *problem_of(const struct step *step, const struct placement *placement,
+                              const struct worker_report *report)
+{
+    /* What a worker that was not restarted went through earlier says nothing of this rollout. */
+    bool is_new = placement->generation > step->topology->rollout_seq;
+    if (report && (is_new ? report->restarts : report->failures) >= FAILURES_TO_HALT_ROLLOUT)
+        return "exited twice: see errors";
+    if (report && is_new && report->unready_early)
+        return "turned unready before it was stable";
+    if (liveness_is_overdue(step->state, step->entry, placement, step->now.steady))
+        return "missed launch-timeout";
+    return NULL;
+}
+
+static bool halt_if_failed(struct step *step, const struct placement *placement)
+{
+    struct liveness liveness = liveness_of(step->state, step->entry, placement);
+    const char *problem = problem_of(step, placement, liveness.report);
+    if (!problem)
+        return false;
+    /* The worker may be gone in a moment, and its `message` with it. */
+    const char *miss = liveness_check_miss(step->entry, &liveness, placement);
+    bool keeps_miss = miss && liveness.report->restarts < FAILURES_TO_HALT_ROLLOUT;
+    if (keeps_miss)
+        step_add_error(step, placement, placement->version,
+                       &(struct worker_exit){ step->now.wall, "check", (char *)miss });
+    g_autofree char *reason =
+        g_strdup_printf("worker %d on %s %s%s%s", placement->worker, placement->supervisor, problem,
+                        keeps_miss ? ": " : "", keeps_miss ? miss : "");
+    halt(step, reason);
+    return true;
 }
 
 static bool halt_on_failure(struct step *step)
 {
     EACH (const struct placement, placement, step->entry->assignment->placements) {
-        if (action_due(step, placement) != PLACE_KEEP)
-            continue;
-        const struct worker_report *report =
-            liveness_of(step->state, step->entry, placement).report;
-        const char *problem = NULL;
-        if (report && report->restarts >= FAILURES_TO_HALT_ROLLOUT)
-            problem = "exited twice: see errors";
-        else if (liveness_is_overdue(step->state, step->entry, placement, step->now.steady))
-            problem = "missed launch-timeout";
-        if (!problem)
-            continue;
-        g_autofree char *reason = g_strdup_printf("worker %d on %s %s", placement->worker,
-                                                  placement->supervisor, problem);
-        rollout_fail(step, reason);
-        return true;
+        if (!rollout_is_due(step->topology, placement) && halt_if_failed(step, placement))
+            return true;
+    }
+    EACH (const struct placement, replacement, step->entry->assignment->replacements) {
+        if (replacement->for_rollout && halt_if_failed(step, replacement))
+            return true;
     }
     return false;
 }
 
-/* A worker whose host cannot run the new version must move. With nowhere to go, it stays as it is.
- */
+/* A worker whose host cannot run the new version must move. With nowhere to go, it stays. */
 static bool halt_if_unsupported(struct step *step)
 {
     struct worker_needs needs = step_worker_needs(step, topology_current(step->topology)->number);
     EACH (const struct placement, placement, step->assignment->placements) {
         key_set missing =
             host_fit_missing_keys(state_supervisor(step->state, placement->supervisor), &needs);
-        if (!missing || action_due(step, placement) != PLACE_UPGRADE)
+        if (!missing || !rollout_is_outdated(step->topology, placement) ||
+            assignment_find_replacement(step->assignment, placement->worker))
             continue;
-        if (host_fit_has_free_slot(step->state, &needs, NULL))
+        if (host_fit_has_free_slot(step->state, &needs, NULL) ||
+            assignment_surging(step->assignment) > 0)
             return false;
         g_autofree char *what = spec_describe_first_key(missing);
         g_autofree char *reason = g_strdup_printf(
@@ -106,68 +163,22 @@ static bool halt_if_not_fetched(struct step *step, const struct fetch_progress *
     step_add_error(step, fetch->failed, topology_current(step->topology)->number, &exit);
     g_autofree char *reason =
         g_strdup_printf("%s could not fetch the files: see errors", fetch->failed->supervisor);
-    rollout_fail(step, reason);
+    halt(step, reason);
     return true;
 }
 
-static bool is_serving(const struct step *step, const struct placement *placement)
-{
-    return liveness_of(step->state, step->entry, placement).state == WORKER_RUNNING &&
-           !placement->leaving_seq;
-}
-
-/* A replaced worker that has failed once counts as down until it is stable or fails again. */
-static bool has_failed_since_replaced(const struct step *step, const struct placement *placement)
-{
-    const struct worker_report *report = liveness_of(step->state, step->entry, placement).report;
-    return action_due(step, placement) == PLACE_KEEP && report && report->failures > 0;
-}
-
-/*
- * Replacing a worker that is down costs nothing, and may fix it. A worker whose supervisor is away
- * or holding may still be up, so it does not count.
- */
-static bool is_known_down(const struct step *step, const struct placement *placement)
-{
-    struct liveness liveness = liveness_of(step->state, step->entry, placement);
-    return liveness.state != WORKER_RUNNING && liveness.state != WORKER_UNKNOWN &&
-           liveness.supervisor->present && !supervisor_is_holding(liveness.supervisor);
-}
-
-/*
- * Replaces one worker, within max-unavailable, once the hosts have the files. Workers that are
- * already down go first. They do not wait for a host that is holding, which may last for days.
- */
-static bool replace_next(struct step *step, const struct fetch_progress *fetch)
+/* Gives the current version's number to the workers that it would not change. */
+static bool keep_unchanged_workers(struct step *step, const struct fetch_progress *fetch)
 {
     if (fetch->awaited)
         return false;
-    const GPtrArray *placements = step->assignment->placements;
-    int allowed = entry_current_spec(step->entry)->max_unavailable;
-    int down = 0;
-    int new_and_down = 0;
-    EACH (const struct placement, placement, placements) {
-        bool serving = is_serving(step, placement) && !has_failed_since_replaced(step, placement);
-        down += !serving;
-        new_and_down += !serving && action_due(step, placement) == PLACE_KEEP;
+    EACH (const struct placement, placement, step->entry->assignment->placements) {
+        if (rollout_is_outdated(step->topology, placement) &&
+            rollout_keeps_process(step->state, step->entry, step->topology, placement))
+            step_edit_placement(step, placement->worker)->version =
+                topology_current(step->topology)->number;
     }
-
-    struct plan plan = { .cause = "rollout" };
-    EACH (const struct placement, placement, placements) {
-        enum placement_action action = action_due(step, placement);
-        if (action != PLACE_KEEP && new_and_down < allowed && is_known_down(step, placement)) {
-            plan.actions[placement->worker] = action;
-            return schedule_workers(step, &plan);
-        }
-    }
-    EACH (const struct placement, placement, placements) {
-        enum placement_action action = action_due(step, placement);
-        if (action != PLACE_KEEP && down < allowed && !fetch->held && is_serving(step, placement)) {
-            plan.actions[placement->worker] = action;
-            return schedule_workers(step, &plan);
-        }
-    }
-    return false;
+    return step->change->assignment != NULL;
 }
 
 /*
@@ -197,9 +208,11 @@ static bool apply_file_counts(struct step *step, const struct spec *spec)
 static bool finish_if_stable(struct step *step)
 {
     EACH (const struct placement, placement, step->assignment->placements) {
-        if (action_due(step, placement) != PLACE_KEEP || !is_serving(step, placement))
+        if (rollout_is_due(step->topology, placement) || !rollout_is_serving(step, placement))
             return false;
     }
+    if (rollout_is_on_trial(step->topology) || assignment_surging(step->assignment) > 0)
+        return false;
     /* New counts wait until the new code runs, so that a failed version has changed none. */
     const struct version *current = topology_current(step->topology);
     const struct spec *spec = state_spec(step->entry, current);
@@ -207,7 +220,7 @@ static bool finish_if_stable(struct step *step)
         return true;
 
     struct assessment assessment = health_assess(step->state, step->entry);
-    if (assessment.placed == 0 || assessment.stable < assessment.placed)
+    if ((assessment.placed == 0 && assessment.wanted > 0) || assessment.stable < assessment.placed)
         return false;
     if (current->rollout == ROLLOUT_FAILED)
         end_rollout(step, ROLLOUT_FAILED,
@@ -224,6 +237,7 @@ bool rollout_advance(struct step *step)
         return false;
     struct fetch_progress fetch = fetch_progress_of(step->state, step->entry);
     return halt_on_failure(step) || halt_if_unsupported(step) ||
-           halt_if_not_fetched(step, &fetch) || replace_next(step, &fetch) ||
+           halt_if_not_fetched(step, &fetch) || keep_unchanged_workers(step, &fetch) ||
+           canary_finish_trial(step) || rollout_replace_next(step, &fetch) ||
            finish_if_stable(step);
 }

@@ -3,8 +3,16 @@
 
 #include "step.h"
 
-/* Starts a rollout for the step's command. rollout_advance replaces the workers later. */
+/* Starts a rollout for the step's event. rollout_advance replaces the workers later. */
 void rollout_begin(struct step *step);
+/* Marks every worker for a rolling restart, or none. */
+void rollout_set_restart_due(struct step *step, bool is_due);
+/*
+ * Starts the rollout of `target` as a new version, which it returns. The target is in the entry's
+ * record, and its topology file can be read. With `keeps_workers`, those that still run it run on.
+ */
+const struct version *rollout_restore(struct step *step, const struct version *target,
+                                      bool keeps_workers);
 /* Fails the rollout, replaces one worker, or finishes it. Returns false if it has to wait. */
 bool rollout_advance(struct step *step);
 /* Does nothing unless a rollout is running. */

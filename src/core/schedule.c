@@ -6,6 +6,7 @@
 
 #include "candidate_slots.h"
 #include "liveness.h"
+#include "rollout_progress.h"
 #include "split_executors.h"
 #include "versions.h"
 
@@ -87,11 +88,14 @@ static GArray *plan_workers(const struct step *step, const struct plan *plan)
 {
     int wanted = parallelism_workers(&step->topology->parallelism);
     int for_new = versions_pick_for_new_worker(step->entry, step->topology, step->assignment);
+    int canaries_left = rollout_upgrades_left(step->entry, step->topology, step->assignment);
     g_autofree struct planned_worker *all = g_new0(struct planned_worker, (gsize)wanted);
     for (int i = 0; i < wanted; i++) {
         all[i].worker = i;
         all[i].old = assignment_find(step->assignment, i);
         all[i].action = plan->actions[i];
+        if (!all[i].old && canaries_left-- == 0)
+            for_new = versions_known_good(step->topology);
         all[i].needs = step_worker_needs(step, version_to_run(step, &all[i], for_new));
         all[i].is_unsupported =
             all[i].action == PLACE_UPGRADE &&
@@ -192,29 +196,42 @@ static void add_placement(const struct step *step, struct assignment *next,
         copy_from_old(step, planned, placement);
 }
 
+void schedule_stop(const struct step *step, struct assignment *next,
+                   const struct placement *placement)
+{
+    /* A deferred worker never started, and whatever defers it also defers its successor. */
+    if (assignment_defers(step->assignment, placement) ||
+        supervisor_is_lost(state_supervisor(step->state, placement->supervisor)))
+        return;
+    *assignment_add_stopping_worker(next) = (struct stopping_worker){
+        .worker = placement->worker,
+        .supervisor = g_strdup(placement->supervisor),
+        .port = placement->port,
+        .generation = placement->generation,
+        .stop_seq = step->change->seq + 1,
+    };
+}
+
+static void stop_from(const struct step *step, struct assignment *next, GPtrArray *placements,
+                      const bool *stays)
+{
+    for (guint i = placements->len; i-- > 0;) {
+        const struct placement *placement = placements->pdata[i];
+        if (stays[placement->worker])
+            continue;
+        schedule_stop(step, next, placement);
+        g_ptr_array_remove_index(placements, i);
+    }
+}
+
 /*
- * Removes the placements that do not stay, and lists them as stopping workers. The new placements
- * are deferred until those have stopped.
+ * Removes the placements that do not stay, with their replacements, and lists them as stopping
+ * workers. The new placements are deferred until those have stopped.
  */
 static void stop_others(const struct step *step, struct assignment *next, const bool *stays)
 {
-    for (guint i = next->placements->len; i-- > 0;) {
-        const struct placement *placement = next->placements->pdata[i];
-        if (stays[placement->worker])
-            continue;
-        /* A deferred worker never started, and whatever defers it also defers its successor. */
-        if (!assignment_defers(step->assignment, placement) &&
-            !supervisor_is_lost(state_supervisor(step->state, placement->supervisor))) {
-            *assignment_add_stopping_worker(next) = (struct stopping_worker){
-                .worker = placement->worker,
-                .supervisor = g_strdup(placement->supervisor),
-                .port = placement->port,
-                .generation = placement->generation,
-                .stop_seq = step->change->seq + 1,
-            };
-        }
-        g_ptr_array_remove_index(next->placements, i);
-    }
+    stop_from(step, next, next->placements, stays);
+    stop_from(step, next, next->replacements, stays);
 }
 
 /* Lists the placements that `other` lacks, as in "0@node1:7700,1@node2:7700". NULL if none. */
@@ -222,12 +239,14 @@ static char *describe_difference(const struct assignment *one, const struct assi
 {
     GString *text = g_string_new(NULL);
     int count = 0;
-    EACH (const struct placement, placement, one->placements) {
-        const struct placement *same_worker = assignment_find(other, placement->worker);
-        if ((!same_worker || same_worker->generation != placement->generation) &&
-            ++count <= WORKERS_NAMED_IN_EVENT)
-            g_string_append_printf(text, "%s%d@%s:%d", text->len ? "," : "", placement->worker,
-                                   placement->supervisor, placement->port);
+    const GPtrArray *lists[] = { one->placements, one->replacements };
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
+        EACH (const struct placement, placement, lists[i]) {
+            if (!assignment_find_generation(other, placement->worker, placement->generation) &&
+                ++count <= WORKERS_NAMED_IN_EVENT)
+                g_string_append_printf(text, "%s%d@%s:%d", text->len ? "," : "", placement->worker,
+                                       placement->supervisor, placement->port);
+        }
     }
     if (count > WORKERS_NAMED_IN_EVENT)
         g_string_append_printf(text, ",+%d", count - WORKERS_NAMED_IN_EVENT);
@@ -254,8 +273,7 @@ static void list_former_hosts(const struct step *step, struct assignment *next)
     }
 }
 
-/* Takes ownership of `next`, and makes it the step's assignment if any placement differs. */
-static bool replace_if_changed(struct step *step, struct assignment *next, const char *cause)
+bool schedule_replace_assignment(struct step *step, struct assignment *next, const char *cause)
 {
     g_autofree char *started = describe_difference(next, step->assignment);
     g_autofree char *stopped = describe_difference(step->assignment, next);
@@ -269,11 +287,6 @@ static bool replace_if_changed(struct step *step, struct assignment *next, const
     event_add(event, "started", started);
     event_add(event, "stopped", stopped);
     return true;
-}
-
-static int compare_placements(const void *a, const void *b)
-{
-    return (*(struct placement *const *)a)->worker - (*(struct placement *const *)b)->worker;
 }
 
 bool schedule_workers(struct step *step, const struct plan *plan)
@@ -297,8 +310,8 @@ bool schedule_workers(struct step *step, const struct plan *plan)
             add_placement(step, next, planned, shares[i].executors);
         g_array_unref(shares[i].executors);
     }
-    g_ptr_array_sort(next->placements, compare_placements);
-    return replace_if_changed(step, next, plan->cause);
+    assignment_sort(next);
+    return schedule_replace_assignment(step, next, plan->cause);
 }
 
 bool schedule_remove_workers(struct step *step, const struct plan *plan)
@@ -308,5 +321,5 @@ bool schedule_remove_workers(struct step *step, const struct plan *plan)
         stays[i] = plan->actions[i] == PLACE_KEEP;
     struct assignment *next = assignment_copy(step->assignment);
     stop_others(step, next, stays);
-    return replace_if_changed(step, next, plan->cause);
+    return schedule_replace_assignment(step, next, plan->cause);
 }

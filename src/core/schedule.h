@@ -34,5 +34,14 @@ bool schedule_workers(struct step *step, const struct plan *plan);
 /* Removes every worker whose action is not PLACE_KEEP, and places none. Returns the same. */
 bool schedule_remove_workers(struct step *step, const struct plan *plan);
 
+/* Lists a placement as stopping in `next`, if it may have a process. The caller removes it. */
+void schedule_stop(const struct step *step, struct assignment *next,
+                   const struct placement *placement);
+/*
+ * Takes ownership of `next`. If any placement or replacement differs, makes it the step's
+ * assignment, with an `assign` event, and returns true.
+ */
+bool schedule_replace_assignment(struct step *step, struct assignment *next, const char *cause);
+
 /* Adds the `assign` event for a change of the placements, and gives the assignment its seq. */
 struct event *schedule_add_event(struct step *step, const char *cause);

@@ -27,6 +27,7 @@ static void topology_entry_free(struct topology_entry *entry)
     errors_free(entry->errors);
     g_ptr_array_unref(entry->specs);
     g_array_unref(entry->observations);
+    g_array_unref(entry->replacement_observations);
     g_free(entry->id);
     g_free(entry);
 }
@@ -95,6 +96,7 @@ static struct topology_entry *ensure_topology(struct state *state, const char *i
         .errors = errors_new(),
         .specs = g_ptr_array_new_with_free_func((GDestroyNotify)stored_spec_free),
         .observations = g_array_new(false, true, sizeof(struct observation)),
+        .replacement_observations = g_array_new(false, true, sizeof(struct observation)),
     };
     g_hash_table_insert(state->topologies, entry->id, entry);
     return entry;
@@ -215,6 +217,8 @@ static void set_all_involved(struct state *state, struct topology_entry *entry, 
         if (placement->drained_from)
             set_involved(state, entry, placement->drained_from, involved);
     }
+    EACH (const struct placement, replacement, entry->assignment->replacements)
+        set_involved(state, entry, replacement->supervisor, involved);
     EACH (const struct stopping_worker, stopping, entry->assignment->stopping)
         set_involved(state, entry, stopping->supervisor, involved);
 }
@@ -223,6 +227,17 @@ static void mark_orders_stale(struct state *state, const struct assignment *assi
 {
     EACH (const struct placement, placement, assignment->placements)
         worklist_add(&state->stale_orders, placement->supervisor);
+    EACH (const struct placement, replacement, assignment->replacements)
+        worklist_add(&state->stale_orders, replacement->supervisor);
+}
+
+static void mark_order_if_changed(struct state *state, const struct assignment *before,
+                                  const struct assignment *after, const struct placement *is)
+{
+    const struct placement *was = assignment_find_generation(before, is->worker, is->generation);
+    if (!was || was->leaving_seq != is->leaving_seq || was->version != is->version ||
+        assignment_defers(before, was) != assignment_defers(after, is))
+        worklist_add(&state->stale_orders, is->supervisor);
 }
 
 static void mark_changed_orders_stale(struct state *state, const struct assignment *before,
@@ -233,15 +248,13 @@ static void mark_changed_orders_stale(struct state *state, const struct assignme
         mark_orders_stale(state, after);
         return;
     }
-    EACH (const struct placement, is, after->placements) {
-        const struct placement *was = assignment_find(before, is->worker);
-        if (!was || was->leaving_seq != is->leaving_seq ||
-            assignment_defers(before, was) != assignment_defers(after, is))
-            worklist_add(&state->stale_orders, is->supervisor);
-    }
+    EACH (const struct placement, placement, after->placements)
+        mark_order_if_changed(state, before, after, placement);
+    EACH (const struct placement, replacement, after->replacements)
+        mark_order_if_changed(state, before, after, replacement);
 }
 
-/* The counts of copies change only with the placements, and so with the assignment's seq. */
+/* The counts of copies change only with the placements, which marks the orders too. */
 static void note_wanted_versions(struct state *state, const struct topology_entry *entry,
                                  struct wanted_numbers before)
 {
@@ -257,11 +270,15 @@ struct assignment *state_swap_assignment(struct state *state, const char *id,
     struct assignment *old = entry->assignment;
     EACH (const struct placement, placement, old->placements)
         release_slot(state, placement);
+    EACH (const struct placement, replacement, old->replacements)
+        release_slot(state, replacement);
     set_all_involved(state, entry, false);
 
     entry->assignment = assignment ? assignment : assignment_new();
     EACH (const struct placement, placement, entry->assignment->placements)
         occupy_slot(state, entry, placement);
+    EACH (const struct placement, replacement, entry->assignment->replacements)
+        occupy_slot(state, entry, replacement);
     set_all_involved(state, entry, true);
 
     mark_changed_orders_stale(state, old, entry->assignment);

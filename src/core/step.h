@@ -21,8 +21,8 @@ struct step {
 
     /* Only the step of a command has these. */
     const struct command *command;
-    struct event *event; /* the event that records the command */
     GError **error;
+    struct event *event; /* the one that records the command, or an automatic rollback */
 };
 
 /*

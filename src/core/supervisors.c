@@ -21,6 +21,16 @@ static const char *status_name(const struct supervisor *record)
     return supervisor_status_names[supervisor_status_of(record, record->lost)];
 }
 
+/* Also true of a replacement itself, since a drain only gives that up. */
+static bool has_replacement_elsewhere(const struct assigned_slot *assigned)
+{
+    const struct placement *placement = assigned->placement;
+    const struct placement *replacement =
+        assignment_find_replacement(assigned->topology->assignment, placement->worker);
+    return replacement && (replacement == placement ||
+                           strcmp(replacement->supervisor, placement->supervisor) != 0);
+}
+
 /* The needs of each worker that a drain must move. It leaves out killed topologies. */
 static GArray *workers_to_move(const struct supervisor_entry *supervisor)
 {
@@ -28,7 +38,8 @@ static GArray *workers_to_move(const struct supervisor_entry *supervisor)
     for (guint i = 0; i < supervisor->assigned_slots->len; i++) {
         const struct assigned_slot *assigned =
             &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
-        if (assigned->topology->record->status == STATUS_KILLED)
+        if (assigned->topology->record->status == STATUS_KILLED ||
+            has_replacement_elsewhere(assigned))
             continue;
         struct worker_needs needs =
             host_fit_needs(assigned->topology, assigned->placement->version);

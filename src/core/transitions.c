@@ -1,4 +1,5 @@
 /* A topology's state machine. Every command and every internal event enters the core here. */
+#include "canary.h"
 #include "deploy.h"
 #include "format.h"
 #include "lifecycle.h"
@@ -19,6 +20,7 @@ static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
         [VERB_ROLLBACK]   = deploy_rollback,
         [VERB_SCALE]      = lifecycle_scale,
         [VERB_RESTART]    = deploy_restart,
+        [VERB_PROMOTE]    = canary_promote,
         [ON_MONITOR]      = monitor_and_reassign,
         [ON_STARTUP]      = lifecycle_arm_waits,
     },
@@ -31,6 +33,7 @@ static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
         [VERB_ROLLBACK]   = deploy_rollback,
         [VERB_SCALE]      = lifecycle_scale,
         [VERB_RESTART]    = deploy_restart,
+        [VERB_PROMOTE]    = canary_promote,
         [ON_MONITOR]      = monitor_and_reassign,
         [ON_STARTUP]      = lifecycle_arm_waits,
     },
@@ -115,6 +118,8 @@ static bool command_topology(struct step *step)
     step->event = step_event(step, verb_name(command->verb));
     if (!transition(step))
         return false;
+    if (step->topology->rolled_back)
+        step_edit_topology(step)->rolled_back = false;
     step_add_statuses(step, STATUSES_FIRST, status_names[from],
                       status_names[step->topology->status]);
     return true;

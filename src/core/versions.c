@@ -3,6 +3,7 @@
 
 #include "fetch.h"
 #include "health.h"
+#include "rollout_progress.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
@@ -15,6 +16,15 @@ static int workers_on(const struct assignment *assignment, int version)
     return count;
 }
 
+static bool is_in_use(const struct assignment *assignment, int version)
+{
+    EACH (const struct placement, replacement, assignment->replacements) {
+        if (replacement->version == version)
+            return true;
+    }
+    return workers_on(assignment, version) > 0;
+}
+
 bool versions_finish_first(struct step *step)
 {
     const GPtrArray *versions = step->topology->versions;
@@ -24,22 +34,30 @@ bool versions_finish_first(struct step *step)
     return true;
 }
 
-int versions_pick_for_new_worker(const struct topology_entry *entry,
-                                 const struct topology *topology,
-                                 const struct assignment *assignment)
+int versions_known_good(const struct topology *topology)
 {
-    const struct version *current = topology_current(topology);
     const struct version *known_good = topology_last_done(topology, INT_MAX);
     /* A first version that is not done yet is safer than a later one that is not done either. */
     const struct version *first = topology->versions->pdata[0];
     if (!known_good && first->rollout == ROLLOUT_NONE)
         known_good = first;
+    return (known_good ? known_good : topology_current(topology))->number;
+}
+
+int versions_pick_for_new_worker(const struct topology_entry *entry,
+                                 const struct topology *topology,
+                                 const struct assignment *assignment)
+{
+    const struct version *current = topology_current(topology);
     bool everywhere = workers_on(assignment, current->number) == (int)assignment->placements->len;
     /* No host has fetched the new version while there is no worker, and perhaps none can. */
     if (assignment->placements->len == 0 && entry && fetch_wanted_numbers(entry).rolling)
         everywhere = false;
-    return !known_good || (everywhere && current->rollout != ROLLOUT_FAILED) ? current->number
-                                                                             : known_good->number;
+    if (rollout_is_on_trial(topology))
+        everywhere = rollout_upgrades_left(entry, topology, assignment) > 0 &&
+                     assignment->placements->len > 0;
+    return everywhere && current->rollout != ROLLOUT_FAILED ? current->number
+                                                            : versions_known_good(topology);
 }
 
 /* Keeps the newest few versions, any that a worker runs, and the last one that was done. */
@@ -48,7 +66,7 @@ static void forget_old_versions(struct topology *topology, const struct assignme
     const struct version *known_good = topology_last_done(topology, INT_MAX);
     for (int i = (int)topology->versions->len - LIMIT_VERSIONS; i-- > 0;) {
         const struct version *version = topology->versions->pdata[i];
-        if (version != known_good && workers_on(assignment, version->number) == 0)
+        if (version != known_good && !is_in_use(assignment, version->number))
             g_ptr_array_remove_index(topology->versions, (guint)i);
     }
 }
@@ -65,7 +83,7 @@ static struct version *add_version(struct step *step, int source, const char *di
         .source = source ? source : number,
         .digest = g_strdup(digest),
         .time = step->now.wall,
-        .user = g_strdup(step->command->user),
+        .user = g_strdup(step->command ? step->command->user : step->event->kind),
         .rollout = ROLLOUT_RUNNING,
     };
     forget_old_versions(topology, step->assignment);
@@ -87,4 +105,20 @@ struct version *versions_add_restored(struct step *step, const struct version *t
     struct version *version = add_version(step, target->source, target->digest);
     version->keeps_modes = target->keeps_modes;
     return version;
+}
+
+/* For each count that an operator set, this marks the restored file's as already applied. */
+void versions_keep_operators_counts(struct step *step, const struct spec *restored)
+{
+    struct topology *topology = step_edit_topology(step);
+    if (topology->parallelism.workers != topology->file_parallelism.workers)
+        topology->file_parallelism.workers = restored->workers;
+    EACH (const struct component, in_file, restored->components) {
+        const struct component *in_force =
+            components_find(topology->parallelism.components, in_file->name);
+        struct component *applied =
+            components_find(topology->file_parallelism.components, in_file->name);
+        if (in_force && applied && in_force->executors != applied->executors)
+            applied->executors = in_file->executors;
+    }
 }

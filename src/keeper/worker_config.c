@@ -20,6 +20,7 @@ void worker_config_free(struct worker_config *config)
     g_clear_pointer(&config->report, worker_report_free);
     g_clear_pointer(&config->spec, spec_free);
     g_clear_pointer(&config->account, account_free);
+    g_free(config->host);
     g_free(config->folder);
     g_free(config->log);
     g_free(config->token);
@@ -104,6 +105,8 @@ bool worker_config_write(const struct worker_config *config, const char *slot_fo
     g_key_file_set_integer(file, GROUP, "version", config->version);
     put_text(file, "status", status_names[config->status]);
     put_account(file, config->account);
+    if (config->host)
+        put_text(file, "host", config->host);
     put_text(file, "folder", config->folder);
     g_key_file_set_boolean(file, GROUP, "has-files", config->has_files);
     put_text(file, "log", config->log);
@@ -129,6 +132,7 @@ static struct worker_config *decode(GKeyFile *file)
         .version = g_key_file_get_integer(file, GROUP, "version", NULL),
         .status = (enum status)status,
         .account = get_account(file),
+        .host = get_text(file, "host"),
         .folder = get_text(file, "folder"),
         .has_files = g_key_file_get_boolean(file, GROUP, "has-files", NULL),
         .log = get_text(file, "log"),

@@ -19,13 +19,12 @@ const char *const worker_state_names[WORKER_STATE_COUNT] = {
     [WORKER_STARTING] = "starting",     [WORKER_RUNNING] = "running",
     [WORKER_RESTARTING] = "restarting", [WORKER_STOPPING] = "stopping",
     [WORKER_UNKNOWN] = "unknown",       [WORKER_LOST] = "lost",
+    [WORKER_UNREADY] = "unready",
 };
 
 const char *const rollout_names[ROLLOUT_COUNT] = {
-    [ROLLOUT_NONE] = "none",
-    [ROLLOUT_RUNNING] = "running",
-    [ROLLOUT_DONE] = "done",
-    [ROLLOUT_FAILED] = "failed",
+    [ROLLOUT_NONE] = "none",     [ROLLOUT_RUNNING] = "running", [ROLLOUT_DONE] = "done",
+    [ROLLOUT_FAILED] = "failed", [ROLLOUT_PAUSED] = "paused",
 };
 
 const char *const supervisor_status_names[SUPERVISOR_STATUS_COUNT] = {
@@ -132,6 +131,7 @@ struct model_topology *model_topology_new(const char *name, const char *id, enum
         .pending_due = UNKNOWN,
         .version = UNKNOWN,
         .workers_updated = UNKNOWN,
+        .workers_surging = UNKNOWN,
         .log_size = UNKNOWN,
         .workers = model_workers_new(),
         .errors = g_ptr_array_new_with_free_func(free_error),

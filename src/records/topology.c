@@ -2,7 +2,6 @@
 #include "topofs/records/records.h"
 
 #include "topofs/base/each.h"
-#include "topofs/spec/command.h"
 
 void parallelism_set(struct parallelism *parallelism, int workers, const GPtrArray *components)
 {
@@ -17,8 +16,8 @@ int parallelism_workers(const struct parallelism *parallelism)
     int executors = 0;
     EACH (const struct component, component, parallelism->components)
         executors += component->executors;
-    return parallelism->components->len == 0 ? parallelism->workers
-                                             : MIN(parallelism->workers, executors);
+    int workers = MAX(parallelism->workers, 0);
+    return parallelism->components->len == 0 ? workers : MIN(workers, executors);
 }
 
 static void *copy_version(const void *item, G_GNUC_UNUSED void *unused)
@@ -42,7 +41,7 @@ struct topology *topology_new(void)
     struct topology *topology = g_new0(struct topology, 1);
     topology->parallelism.components = components_new();
     topology->file_parallelism.components = components_new();
-    topology->next_parallelism.components = components_new();
+    topology->next_parallelism = (struct parallelism){ WORKERS_UNSET, components_new() };
     topology->versions = g_ptr_array_new_with_free_func(free_version);
     return topology;
 }
@@ -96,6 +95,11 @@ struct version *topology_current(const struct topology *topology)
 {
     const GPtrArray *versions = topology->versions;
     return versions->len > 0 ? versions->pdata[versions->len - 1] : NULL;
+}
+
+int version_first_same(const struct version *version)
+{
+    return version->same_as ? version->same_as : version->number;
 }
 
 /* Cuts "-NUMBER" off the end of `text`. */
@@ -180,6 +184,7 @@ struct assignment *assignment_new(void)
     struct assignment *assignment = g_new0(struct assignment, 1);
     assignment->components = components_new();
     assignment->placements = g_ptr_array_new_with_free_func(free_placement);
+    assignment->replacements = g_ptr_array_new_with_free_func(free_placement);
     assignment->stopping = g_ptr_array_new_with_free_func(free_stopping_worker);
     assignment->former_hosts = g_ptr_array_new_with_free_func(free_former_host);
     return assignment;
@@ -190,6 +195,7 @@ struct assignment *assignment_copy(const struct assignment *assignment)
     struct assignment *copy = g_memdup2(assignment, sizeof *copy);
     copy->components = components_copy(assignment->components);
     copy->placements = g_ptr_array_copy(assignment->placements, copy_placement, NULL);
+    copy->replacements = g_ptr_array_copy(assignment->replacements, copy_placement, NULL);
     copy->stopping = g_ptr_array_copy(assignment->stopping, copy_stopping_worker, NULL);
     copy->former_hosts = g_ptr_array_copy(assignment->former_hosts, copy_former_host, NULL);
     copy->lost = g_strdup(assignment->lost);
@@ -202,6 +208,7 @@ void assignment_free(struct assignment *assignment)
         return;
     g_ptr_array_unref(assignment->components);
     g_ptr_array_unref(assignment->placements);
+    g_ptr_array_unref(assignment->replacements);
     g_ptr_array_unref(assignment->stopping);
     g_ptr_array_unref(assignment->former_hosts);
     g_free(assignment->lost);
@@ -256,6 +263,45 @@ struct placement *assignment_find(const struct assignment *assignment, int worke
             return placement;
     }
     return NULL;
+}
+
+struct placement *assignment_find_replacement(const struct assignment *assignment, int worker)
+{
+    EACH (struct placement, replacement, assignment->replacements) {
+        if (replacement->worker == worker)
+            return replacement;
+    }
+    return NULL;
+}
+
+struct placement *assignment_find_generation(const struct assignment *assignment, int worker,
+                                             int64_t generation)
+{
+    struct placement *found = assignment_find(assignment, worker);
+    if (found && found->generation != generation)
+        found = assignment_find_replacement(assignment, worker);
+    return found && found->generation == generation ? found : NULL;
+}
+
+static int compare_placements(const void *a, const void *b)
+{
+    return (*(struct placement *const *)a)->worker - (*(struct placement *const *)b)->worker;
+}
+
+void assignment_sort(struct assignment *assignment)
+{
+    g_ptr_array_sort(assignment->placements, compare_placements);
+    g_ptr_array_sort(assignment->replacements, compare_placements);
+}
+
+int assignment_surging(const struct assignment *assignment)
+{
+    int count = (int)assignment->replacements->len;
+    EACH (const struct stopping_worker, stopping, assignment->stopping) {
+        const struct placement *placement = assignment_find(assignment, stopping->worker);
+        count += placement && placement->generation < stopping->stop_seq;
+    }
+    return count;
 }
 
 bool assignment_defers(const struct assignment *assignment, const struct placement *placement)

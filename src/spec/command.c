@@ -22,6 +22,11 @@ static bool set_workers(struct command *command, const char *text, GError **erro
     return text_parse_count(text, 1, LIMIT_WORKERS, &command->workers, error);
 }
 
+static bool set_scale(struct command *command, const char *text, GError **error)
+{
+    return text_parse_count(text, 0, LIMIT_WORKERS, &command->workers, error);
+}
+
 static bool add_executors(struct command *command, const char *text, GError **error)
 {
     const char *equals = strrchr(text, '=');
@@ -82,6 +87,7 @@ enum argument_kind {
     ARG_NONE,
     ARG_WAIT,
     ARG_WORKERS,
+    ARG_SCALE,
     ARG_EXECUTORS,
     ARG_VERSION,
     ARG_WORKER,
@@ -104,6 +110,7 @@ static const struct verb_argument {
     /* clang-format off */
     [ARG_WAIT]      = { "--wait",        "the wait",         set_wait,      .letter = 'w' },
     [ARG_WORKERS]   = { "--num-workers", "the worker count", set_workers,   .letter = 'n' },
+    [ARG_SCALE]     = { "--num-workers", "the worker count", set_scale,     .letter = 'n' },
     [ARG_EXECUTORS] = { "--executor",    "the executors",    add_executors, 'e', .repeats = true },
     [ARG_VERSION]   = { NULL,            "the version",      .set = set_number },
     [ARG_WORKER]    = { NULL,            "the worker",       .set = set_worker },
@@ -144,7 +151,7 @@ static const struct verb_form {
     [VERB_ROLLBACK]   = { "rollback", " [VERSION]", "roll out an earlier version",
                           CONTROL_TOPOLOGY, .positional = ARG_VERSION },
     [VERB_SCALE]      = { "scale", " WORKERS", "change the worker count, with no pause",
-                          CONTROL_TOPOLOGY, ARG_WORKERS, .required = BIT(ARG_WORKERS) },
+                          CONTROL_TOPOLOGY, ARG_SCALE, .required = BIT(ARG_SCALE) },
     [VERB_RESTART]    = { "restart", " [WORKER]", "restart one worker, or all in turn",
                           CONTROL_TOPOLOGY, .positional = ARG_WORKER },
     [VERB_DRAIN]      = { "drain", " [SECS] [--force]", "move a supervisor's workers away",
@@ -156,6 +163,8 @@ static const struct verb_form {
     [VERB_UPGRADE_FORMAT] = { "upgrade-format", " FORMAT",
                           "move ZooKeeper to a newer format, for good", CONTROL_ROOT,
                           ARG_FORMAT, .required = BIT(ARG_FORMAT), .is_for_cluster = true },
+    [VERB_PROMOTE]    = { "promote", "", "let a paused rollout go on",
+                          .control = CONTROL_TOPOLOGY },
     /* clang-format on */
 };
 
@@ -200,15 +209,6 @@ void command_describe(enum control control, unsigned verbs, GString *out)
         g_autofree char *usage = usage_of(control, verb);
         g_string_append_printf(out, "%-39s  %s\n", usage, forms[verb].meaning);
     }
-}
-
-bool topology_name_check(const char *name, GError **error)
-{
-    if (text_is_word(name, "-", LIMIT_NAME) && name[0] != '-')
-        return true;
-    return fail(error, FAULT_INVALID,
-                "\"%s\" is not a name: use 1 to %d of A-Za-z0-9_- and do not start with -%s", name,
-                LIMIT_NAME, g_str_has_suffix(name, ".ini") ? " (leave out \".ini\")" : "");
 }
 
 static bool fail_unknown_verb(const char *word, enum control control, unsigned verbs,
@@ -440,6 +440,14 @@ bool command_attach_files(struct command *command, const char *spec, GBytes *fil
     command->spec = g_strdup(spec);
     command->files = g_bytes_ref(files);
     return true;
+}
+
+bool command_files_match(const struct command *command, const char *spec, const char *digest)
+{
+    SCOPED(package) *package = command->is_package ? package_decode(command->files, NULL) : NULL;
+    g_autofree char *with_spec = package ? digest_of(spec, package->sha256, strlen(package->sha256))
+                                         : command_bundle_digest(spec, command->files);
+    return strcmp(with_spec, digest) == 0;
 }
 
 struct spec *command_parse_spec(const struct command *command, GError **error)

@@ -1,101 +1,14 @@
 /* Parses a topology file, from a table of keys. */
 #include "topofs/spec/spec.h"
 
+#include "spec_values.h"
+
 #include "topofs/base/each.h"
 #include "topofs/base/inifile.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 
-#include <signal.h>
 #include <stddef.h>
-
-/* Overwrites `field`, which has the key's default. The caller adds the key's name to an error. */
-typedef bool (*parse_fn)(const char *text, void *field, GError **error);
-
-static bool parse_text(const char *text, void *field, GError **error)
-{
-    if (!text[0])
-        return fail(error, FAULT_INVALID, "needs a value");
-    g_free(*(char **)field);
-    *(char **)field = g_strdup(text);
-    return true;
-}
-
-static bool parse_path(const char *text, void *field, GError **error)
-{
-    if (text[0] == '~' || text[0] == '$')
-        return fail(error, FAULT_INVALID, "no shell expands \"%s\": write the path in full", text);
-    return parse_text(text, field, error);
-}
-
-static bool parse_workers(const char *text, void *field, GError **error)
-{
-    return text_parse_count(text, 1, LIMIT_WORKERS, field, error);
-}
-
-static bool parse_duration(const char *text, void *field, GError **error)
-{
-    return text_parse_duration(text, LIMIT_WAIT, field, error);
-}
-
-static bool parse_period(const char *text, void *field, GError **error)
-{
-    return parse_duration(text, field, error) &&
-           (*(msec *)field > 0 || fail(error, FAULT_INVALID, "must be more than 0"));
-}
-
-static bool parse_switch(const char *text, void *field, GError **error)
-{
-    return text_parse_switch(text, field, error);
-}
-
-static bool parse_log_size(const char *text, void *field, GError **error)
-{
-    return text_parse_size(text, LIMIT_LOG_SIZE, field, error) &&
-           (*(int64_t *)field >= KIB ||
-            fail(error, FAULT_INVALID, "%s is too small: the least is 1K", text));
-}
-
-const char *const heartbeat_names[HEARTBEAT_COUNT] = {
-    [HEARTBEAT_PROCESS] = "process",
-    [HEARTBEAT_NOTIFY] = "notify",
-};
-
-static bool parse_heartbeat(const char *text, void *field, GError **error)
-{
-    int found = text_find(text, TEXT_TABLE(heartbeat_names));
-    if (found < 0)
-        return fail(error, FAULT_INVALID, "\"%s\" is neither process nor notify", text);
-    *(enum heartbeat_kind *)field = (enum heartbeat_kind)found;
-    return true;
-}
-
-int signal_by_name(const char *text)
-{
-    const char *name = g_ascii_strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
-    for (int number = 1; number < NSIG; number++) {
-        const char *known = sigabbrev_np(number);
-        if (known && text_same_keyword(name, known))
-            return number;
-    }
-    return 0;
-}
-
-static bool parse_signal(const char *text, void *field, GError **error)
-{
-    if (text_same_keyword(text, "none")) {
-        *(int *)field = 0;
-        return true;
-    }
-    int number = signal_by_name(text);
-    if (number == 0 && !text_parse_count(text, 1, NSIG - 1, &number, NULL))
-        return fail(error, FAULT_INVALID, "\"%s\" is not a signal such as USR1 or SIGSTOP", text);
-    if (number == SIGKILL)
-        return fail(error, FAULT_INVALID,
-                    "no worker outlives SIGKILL: use one such as USR1 or STOP");
-    *(int *)field = number;
-    return true;
-}
 
 /* A field of struct spec. If it is a string, spec_free frees it. */
 #define FIELD(name) .offset = offsetof(struct spec, name), .is_string = IS_STRING(name)
@@ -104,7 +17,7 @@ static bool parse_signal(const char *text, void *field, GError **error)
 /* The keys of [topology]. A new one goes last: see KEYS_OF_FORMAT_1. */
 static const struct spec_key {
     const char *name; /* NULL if no line sets it, so that it is neither found nor suggested */
-    parse_fn parse;
+    parse_fn *parse;
     const char *default_value; /* as a file would give it; NULL leaves the field zero */
     size_t offset;
     bool is_string;
@@ -112,23 +25,35 @@ static const struct spec_key {
     const char *stored_name; /* of a row that has no name */
 } keys[] = {
     /* clang-format off */
-    { "command",         parse_text,      NULL,      FIELD(command), .is_verbatim = true },
-    { "workers",         parse_workers,   "1",       FIELD(workers) },
-    { "message-timeout", parse_duration,  "30",      FIELD(message_timeout) },
-    { "directory",       parse_path,      NULL,      FIELD(directory) },
-    { "env-file",        parse_path,      NULL,      FIELD(env_file) },
-    { "heartbeat",       parse_heartbeat, "process", FIELD(heartbeat) },
-    { "watchdog",        parse_period,    "30",      FIELD(watchdog) },
-    { "ready-after",     parse_duration,  "1",       FIELD(ready_after) },
-    { "stable-after",    parse_duration,  "10",      FIELD(stable_after) },
-    { "pause-signal",    parse_signal,    "none",    FIELD(pause_signal) },
-    { "resume-signal",   parse_signal,    "none",    FIELD(resume_signal) },
-    { "stop-timeout",    parse_duration,  "30",      FIELD(stop_timeout) },
-    { "max-unavailable", parse_workers,   "1",       FIELD(max_unavailable) },
+    { "command",         parse_text,         NULL,      FIELD(command), .is_verbatim = true },
+    { "workers",         parse_workers,      "1",       FIELD(workers) },
+    { "message-timeout", parse_duration,     "30",      FIELD(message_timeout) },
+    { "directory",       parse_path,         NULL,      FIELD(directory) },
+    { "env-file",        parse_path,         NULL,      FIELD(env_file) },
+    { "heartbeat",       parse_heartbeat,    "process", .offset = 0, .is_verbatim = true },
+    { "watchdog",        parse_period,       "30",      FIELD(watchdog) },
+    { "ready-after",     parse_duration,     "1",       FIELD(ready_after) },
+    { "stable-after",    parse_duration,     "10",      FIELD(stable_after) },
+    { "pause-signal",    parse_pause_signal, "none",    FIELD(pause_signal) },
+    { "resume-signal",   parse_pause_signal, "none",    FIELD(resume_signal) },
+    { "stop-timeout",    parse_duration,     "30",      FIELD(stop_timeout) },
+    { "max-unavailable", parse_workers_or_0, "1",       FIELD(max_unavailable) },
     { .stored_name = "[package]" },
     { .stored_name = "[download]" },
-    { "log-size",        parse_log_size,  "64K",     FIELD(log_size) },
-    { "journald",        parse_switch,    "off",     FIELD(journald) },
+    { "log-size",        parse_log_size,     "64K",     FIELD(log_size) },
+    { "journald",        parse_switch,       "off",     FIELD(journald) },
+    { .stored_name = "[check]" },
+    { .stored_name = "[signal]" },
+    { "check-interval",  parse_check_period, "2",       FIELD(check_interval) },
+    { "check-timeout",   parse_check_period, "2",       FIELD(check_timeout) },
+    { "launch-timeout",  parse_period,       NULL,      FIELD(launch_timeout) },
+    { "stop-signal",     parse_stop_signal,  "TERM",    FIELD(stop_signal) },
+    { "stop-delay",      parse_duration,     "0",       FIELD(stop_delay) },
+    { "max-surge",       parse_workers_or_0, "0",       FIELD(max_surge) },
+    { "canary",          parse_workers_or_0, "0",       FIELD(canary) },
+    { "promote",         parse_promotion,    "auto",    FIELD(promote) },
+    { "auto-rollback",   parse_switch,       "off",     FIELD(auto_rollback) },
+    { "uses",            parse_names,        NULL,      .offset = offsetof(struct spec, uses) },
     /* clang-format on */
 };
 
@@ -158,6 +83,8 @@ char *spec_describe_first_key(key_set set)
     const char *name = spec_first_key(set);
     if (strcmp(name, spec_first_key(KEY_PACKAGE)) == 0)
         return g_strdup("links, archives and large files");
+    if (strcmp(name, spec_first_key(KEY_CHECK)) == 0)
+        return g_strdup("a tcp, http or exec heartbeat");
     return g_strconcat(name[0] == '[' ? "" : "the key ", name, NULL);
 }
 
@@ -364,9 +291,43 @@ static bool check_spec(const struct spec *spec, const char *origin, GError **err
     return true;
 }
 
+struct clash {
+    const char *key; /* the one whose line is named */
+    const char *problem;
+};
+
+static struct clash find_clash(const struct spec_parser *parser)
+{
+    const struct spec *spec = parser->spec;
+    if (spec->max_unavailable == 0 && spec->max_surge == 0)
+        return (
+            struct clash){ "max-unavailable",
+                           "with 0, no worker could be replaced: add \"max-surge = 1\", or use 1" };
+    if (spec->max_surge > 0 && spec->components->len > 0)
+        return (struct clash){ "max-surge", "a worker and its replacement would own the same "
+                                            "tasks: remove this key, or [executors]" };
+    if (spec->promote == PROMOTE_MANUAL && spec->canary == 0)
+        return (struct clash){ "promote", "a rollout pauses only after its canaries: add "
+                                          "\"canary = 1\", or remove this key" };
+    if (line_of(parser, "topology", "stop-signal") &&
+        (spec->stop_signal == spec->pause_signal || spec->stop_signal == spec->resume_signal))
+        return (struct clash){ "stop-signal", "pause-signal or resume-signal is the same signal, "
+                                              "and would end the worker: use another" };
+    return (struct clash){ 0 };
+}
+
+static bool check_no_key_clashes(const struct spec_parser *parser, const char *origin,
+                                 GError **error)
+{
+    struct clash clash = find_clash(parser);
+    return !clash.key || fail(error, FAULT_INVALID, "%s:%d: %s: %s", origin,
+                              line_of(parser, "topology", clash.key), clash.key, clash.problem);
+}
+
 struct spec *spec_new(void)
 {
     struct spec *spec = g_new0(struct spec, 1);
+    spec->uses = g_ptr_array_new_with_free_func(g_free);
     spec->components = components_new();
     spec->env = g_ptr_array_new_with_free_func(g_free);
     spec->downloads = g_ptr_array_new_with_free_func((GDestroyNotify)download_free);
@@ -388,7 +349,8 @@ struct spec *spec_parse(const char *origin, const char *text, size_t length, GEr
     g_autoptr(GHashTable) lines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     struct spec_parser parser = { spec, task_counts, lines };
     if (!inifile_parse(origin, spec->text, length, take_entry, &parser, error) ||
-        !apply_task_counts(&parser, origin, error) || !check_spec(spec, origin, error))
+        !apply_task_counts(&parser, origin, error) || !check_spec(spec, origin, error) ||
+        !check_no_key_clashes(&parser, origin, error))
         return NULL;
     return g_steal_pointer(&spec);
 }
@@ -402,6 +364,8 @@ void spec_free(struct spec *spec)
         if (key->is_string)
             g_free(*(char **)field_of(spec, key));
     }
+    g_free(spec->check_target);
+    g_ptr_array_unref(spec->uses);
     g_ptr_array_unref(spec->components);
     g_ptr_array_unref(spec->env);
     g_ptr_array_unref(spec->downloads);

@@ -63,12 +63,21 @@ static bool read_signal(G_GNUC_UNUSED const struct codec_field *field, const jso
 
 static const struct codec_type signal_type = { write_signal, read_signal };
 
-static json_t *write_variables(G_GNUC_UNUSED const struct codec_field *field, const void *member)
+static bool read_stop_signal(const struct codec_field *field, const json_t *json, void *member,
+                             GError **error)
 {
-    const GPtrArray *variables = *(GPtrArray *const *)member;
-    json_t *list = variables->len > 0 ? json_array() : NULL;
-    EACH (const char, variable, variables)
-        json_array_append_new(list, json_string(variable));
+    *(int *)member = SIGTERM;
+    return !json || read_signal(field, json, member, error);
+}
+
+static const struct codec_type stop_signal_type = { write_signal, read_stop_signal };
+
+static json_t *write_texts(G_GNUC_UNUSED const struct codec_field *field, const void *member)
+{
+    const GPtrArray *texts = *(GPtrArray *const *)member;
+    json_t *list = texts->len > 0 ? json_array() : NULL;
+    EACH (const char, text, texts)
+        json_array_append_new(list, json_string(text));
     return list;
 }
 
@@ -86,7 +95,23 @@ static bool read_variables(G_GNUC_UNUSED const struct codec_field *field, const 
     return true;
 }
 
-static const struct codec_type variables_type = { write_variables, read_variables };
+static const struct codec_type variables_type = { write_texts, read_variables };
+
+static bool read_uses(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
+                      void *member, GError **error)
+{
+    if (json && (!json_is_array(json) || json_array_size(json) > LIMIT_USES))
+        return fail(error, FAULT_INVALID, "not a list of up to %d names", LIMIT_USES);
+    for (size_t i = 0; i < json_array_size(json); i++) {
+        const char *name = json_string_value(json_array_get(json, i));
+        if (!topology_name_check(name ? name : "", error))
+            return false;
+        g_ptr_array_add(*(GPtrArray **)member, g_strdup(name));
+    }
+    return true;
+}
+
+static const struct codec_type uses_type = { write_texts, read_uses };
 
 static const struct codec_field download_fields[] = {
     { "path", AT(struct download, path), WORD(download_path_is_valid), .required = true },
@@ -128,11 +153,23 @@ static const struct codec_field config_fields[] = {
     { "pause-signal", AT(struct spec, pause_signal), SIGNAL },
     { "resume-signal", AT(struct spec, resume_signal), SIGNAL },
     { "stop-timeout", AT(struct spec, stop_timeout), DURATION(0) },
-    { "max-unavailable", AT(struct spec, max_unavailable), INT(1, LIMIT_WORKERS),
+    { "max-unavailable", AT(struct spec, max_unavailable), INT(0, LIMIT_WORKERS),
       .required = true },
     { "log-size", AT(struct spec, log_size), INT64(KIB, LIMIT_LOG_SIZE),
       .absent = LIMIT_LOG_BYTES },
     { "journald", AT(struct spec, journald), BOOL },
+    { "check", AT(struct spec, check_target), VALUE },
+    { "check-interval", AT(struct spec, check_interval), INT64(1, LIMIT_WAIT),
+      .absent = 2 * SECOND },
+    { "check-timeout", AT(struct spec, check_timeout), INT64(1, LIMIT_WAIT), .absent = 2 * SECOND },
+    { "launch-timeout", AT(struct spec, launch_timeout), INT64(0, LIMIT_WAIT) },
+    { "stop-signal", AT(struct spec, stop_signal), .type = &stop_signal_type },
+    { "stop-delay", AT(struct spec, stop_delay), INT64(0, LIMIT_WAIT) },
+    { "max-surge", AT(struct spec, max_surge), INT(0, LIMIT_WORKERS) },
+    { "canary", AT(struct spec, canary), INT(0, LIMIT_WORKERS) },
+    { "promote", AT(struct spec, promote), ENUM(promotion_names, PROMOTION_COUNT) },
+    { "auto-rollback", AT(struct spec, auto_rollback), BOOL },
+    { "uses", AT(struct spec, uses), .type = &uses_type },
     { "components", AT(struct spec, components), COMPONENTS },
     { "env", AT(struct spec, env), .type = &variables_type },
     { "downloads", AT(struct spec, downloads), POINTERS(download_schema, LIMIT_DOWNLOADS) },
@@ -142,6 +179,14 @@ static const struct codec_field config_fields[] = {
 static bool check_config(const void *record, GError **error)
 {
     const struct spec *spec = record;
+    if (spec->max_unavailable == 0 && spec->max_surge == 0)
+        return fail(error, FAULT_INVALID, "max-unavailable: 0 with no max-surge");
+    if (spec->max_surge > 0 && spec->components->len > 0)
+        return fail(error, FAULT_INVALID, "max-surge: not with components");
+    if (spec->heartbeat >= HEARTBEAT_HTTP && !spec->check_target)
+        return fail(error, FAULT_INVALID, "check: missing");
+    if (spec->heartbeat == HEARTBEAT_HTTP && !check_path_is_valid(spec->check_target))
+        return fail(error, FAULT_INVALID, "check: not a path");
     return check_components(spec->components, error) && check_downloads(spec, error);
 }
 

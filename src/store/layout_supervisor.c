@@ -174,6 +174,8 @@ static const struct codec_field worker_report_fields[] = {
     { "restarts", AT(struct worker_report, restarts), INT(0, INT_MAX) },
     { "failures", AT(struct worker_report, failures), INT(0, INT_MAX) },
     { "stable", AT(struct worker_report, stable), BOOL },
+    { "unready-early", AT(struct worker_report, unready_early), BOOL },
+    { "unlisted", AT(struct worker_report, unlisted), BOOL },
     { "extended-until", AT(struct worker_report, extended_until), TIME },
     { "fetching", AT(struct worker_report, fetching), BOOL },
     { "message", AT(struct worker_report, message), SENTENCE },

@@ -17,7 +17,8 @@ static bool check_parallelism(const void *record, GError **error)
 }
 
 static const struct codec_field parallelism_fields[] = {
-    { "workers", AT(struct parallelism, workers), INT(0, LIMIT_WORKERS) },
+    /* A lost count must not read as `scale 0`. */
+    { "workers", AT(struct parallelism, workers), INT(0, LIMIT_WORKERS), .absent = WORKERS_UNSET },
     { "components", AT(struct parallelism, components), COMPONENTS },
 };
 
@@ -33,11 +34,12 @@ static int64_t rank_version(const void *record)
 static const struct codec_field version_fields[] = {
     { "number", AT(struct version, number), VERSION, .required = true },
     { "source", AT(struct version, source), VERSION, .required = true },
+    { "same-as", AT(struct version, same_as), INT(0, INT_MAX) },
     { "digest", AT(struct version, digest), LABEL, .required = true },
     { "keeps-modes", AT(struct version, keeps_modes), BOOL },
     { "time", AT(struct version, time), TIME },
     { "user", AT(struct version, user), LABEL },
-    { "rollout", AT(struct version, rollout), ENUM(rollout_names, ROLLOUT_COUNT) },
+    { "rollout", AT(struct version, rollout), ENUM(rollout_names, ROLLOUT_PAUSED) },
 };
 
 static const struct codec_schema version_schema = { SCHEMA(struct version, version_fields),
@@ -56,17 +58,27 @@ static bool check_topology(const void *record, GError **error)
         return fail(error, FAULT_INVALID, "name: not the one in the id %s", topology->id);
     if (topology->versions->len == 0 && topology->rollout == ROLLOUT_RUNNING)
         return fail(error, FAULT_INVALID, "rollout: it is running, but there is no version");
+    if (topology->canary != CANARY_NONE && topology->rollout != ROLLOUT_RUNNING)
+        return fail(error, FAULT_INVALID, "canary: no rollout is running");
     /* The placeholder of a damaged topology is stored when it is killed. It runs nothing. */
     if (topology->damage)
         return true;
     if (topology->versions->len == 0)
         return fail(error, FAULT_INVALID, "versions: missing");
-    if (topology->parallelism.workers == 0)
+    if (topology->parallelism.workers == WORKERS_UNSET)
         return fail(error, FAULT_INVALID, "shape: workers: missing");
-    if (topology->status == STATUS_REBALANCING && topology->next_parallelism.workers == 0)
+    if (topology->status == STATUS_REBALANCING &&
+        topology->next_parallelism.workers == WORKERS_UNSET)
         return fail(error, FAULT_INVALID, "next-shape: workers: missing");
     return true;
 }
+
+static const char *const canary_names[CANARY_COUNT] = {
+    [CANARY_NONE] = "none",
+    [CANARY_TRIAL] = "trial",
+    [CANARY_PAUSED] = "paused",
+    [CANARY_PASSED] = "passed",
+};
 
 static const struct codec_field topology_fields[] = {
     { "id", AT(struct topology, id), TOPOLOGY_ID, .required = true },
@@ -85,8 +97,10 @@ static const struct codec_field topology_fields[] = {
     /* A version that still runs is kept beyond LIMIT_VERSIONS. */
     { "versions", AT(struct topology, versions),
       POINTERS(version_schema, LIMIT_VERSIONS + LIMIT_WORKERS) },
-    { "rollout", AT(struct topology, rollout), ENUM(rollout_names, ROLLOUT_COUNT) },
+    { "rollout", AT(struct topology, rollout), ENUM(rollout_names, ROLLOUT_PAUSED) },
     { "rollout-seq", AT(struct topology, rollout_seq), SEQ },
+    { "canary", AT(struct topology, canary), ENUM(canary_names, CANARY_COUNT) },
+    { "rolled-back", AT(struct topology, rolled_back), BOOL },
     { "damage", AT(struct topology, damage), SENTENCE },
 };
 
@@ -168,6 +182,8 @@ static const struct codec_field placement_fields[] = {
     { "executors", AT(struct placement, executors), .type = &executors_type },
     { "restart-due", AT(struct placement, restart_due), BOOL },
     { "overdue", AT(struct placement, overdue), BOOL },
+    { "unready", AT(struct placement, unready), BOOL },
+    { "for-rollout", AT(struct placement, for_rollout), BOOL },
     { "leaving-seq", AT(struct placement, leaving_seq), SEQ },
     { "drained-from", AT(struct placement, drained_from), SUPERVISOR_ID },
     { "failed-on", AT(struct placement, failed_on), SUPERVISOR_ID },
@@ -229,6 +245,14 @@ static bool check_assignment(const void *record, GError **error)
                         "components' tasks",
                         placement->worker);
     }
+    EACH (const struct placement, replacement, assignment->replacements) {
+        const struct placement *old = assignment_find(assignment, replacement->worker);
+        if (!old || old->generation >= replacement->generation || assignment->components->len > 0 ||
+            replacement->executors->len > 0)
+            return fail(error, FAULT_INVALID,
+                        "replacements: worker %d has no older placement, or has executors",
+                        replacement->worker);
+    }
     return true;
 }
 
@@ -241,6 +265,8 @@ static const struct codec_field assignment_fields[] = {
     { "seq", AT(struct assignment, seq), SEQ, .required = true },
     { "components", AT(struct assignment, components), COMPONENTS },
     { "placements", AT(struct assignment, placements), POINTERS(placement_schema, LIMIT_WORKERS) },
+    { "replacements", AT(struct assignment, replacements),
+      POINTERS(placement_schema, LIMIT_WORKERS) },
     { "retirees", AT(struct assignment, stopping), POINTERS(stopping_worker_schema, INT_MAX) },
     { "former-hosts", AT(struct assignment, former_hosts),
       POINTERS(former_host_schema, LIMIT_WORKERS) },

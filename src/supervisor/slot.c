@@ -198,6 +198,7 @@ static enum slot_change compare_reports(const struct worker_report *was,
 {
     bool same_state = was && was->state == now->state && was->pid == now->pid &&
                       was->restarts == now->restarts && was->stable == now->stable &&
+                      was->unready_early == now->unready_early && was->unlisted == now->unlisted &&
                       g_strcmp0(was->trouble, now->trouble) == 0;
     return same_state ? SLOT_CHANGE_MESSAGE : SLOT_CHANGE_STATE;
 }

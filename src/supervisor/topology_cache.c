@@ -127,9 +127,9 @@ static struct worker_config *prepare_worker(struct topology_cache *cache,
         return NULL;
     struct worker_records records = {
         .assignment = assignment,
-        .placement = assignment_find(assignment, order->worker),
+        .placement = assignment_find_generation(assignment, order->worker, order->generation),
     };
-    if (!records.placement || records.placement->generation != order->generation) {
+    if (!records.placement) {
         fail(error, FAULT_CANCELED, "it has been placed again");
         return NULL;
     }

@@ -99,7 +99,8 @@ static guint check_topology(const char *id)
     EACH (const struct placement, placement, assignment->placements) {
         const struct process *process = find_process(id, placement);
         MUST(process && process->paused == (topology->status != STATUS_ACTIVE) &&
-                 process->version == placement->version,
+                 (process->version == placement->version ||
+                  topology_version(topology, placement->version)->same_as != 0),
              "worker %d of %s does not run as it is placed", placement->worker, id);
         if (process)
             check_wanted_versions(topology, node_named(placement->supervisor));

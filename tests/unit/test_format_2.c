@@ -17,8 +17,10 @@ static const char stored_spec[] =
     "{'text':'t','config':{'command':'a ; b','workers':3,'message-timeout':1000,'directory':'/d',"
     "'env-file':'e','heartbeat':'notify','watchdog':2000,'ready-after':0,'stable-after':4000,"
     "'pause-signal':'USR1','resume-signal':40,'stop-timeout':5000,'max-unavailable':2,"
-    "'log-size':1024,'journald':true,"
-    "'components':[{'name':'count','executors':2,'tasks':8}],'env':['A=b=c'],"
+    "'log-size':1024,'journald':true,'check':'/up','check-interval':100,'check-timeout':200,"
+    "'launch-timeout':300,'stop-signal':'QUIT','stop-delay':400,'max-surge':2,'canary':1,"
+    "'promote':'manual','auto-rollback':true,'uses':['db'],"
+    "'env':['A=b=c'],"
     "'downloads':[" DOWNLOAD("bin/x") "],'keys':['command','watchdog','[package]','[download]']}}";
 #define HEAD "{'commit':5,'seq':42,'term':2,'writer':'0123456789abcdef','format':2}"
 #define ENTRY "{'head':" HEAD ",'previous':'fedcba9876543210','reload':true"
@@ -101,7 +103,12 @@ static void test_damaged_config_names_its_field(void)
         { "'watchdog':2000", "'watchdog':0", "config: watchdog" },
         { "'USR1'", "'LOUD'", "config: pause-signal" },
         { "'A=b=c'", "'A'", "config: env" },
-        { "'executors':2", "'executors':9", "config: components" },
+        { "'env'", "'components':[{'name':'c','executors':9,'tasks':8}],'max-surge':0,'env'",
+          "config: components" },
+        { "'env'", "'components':[{'name':'c','executors':2,'tasks':8}],'env'",
+          "config: max-surge" },
+        { "'notify'", "'later'", "config: heartbeat" },
+        { "['db']", "['../db']", "config: uses" },
         { "['command',", "[1,", "config: keys" },
         { "bin/x", "../x", "downloads: item 0: path" },
         { "bin/x", "/bin/x", "downloads: item 0: path" },

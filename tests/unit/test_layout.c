@@ -318,7 +318,7 @@ static void test_damage_is_named(void)
         { TOPOLOGY, "'versions'", "'other'", "versions: missing" },
         { TOPOLOGY, "'versions':[", "'versions':[{'number':3,'source':1,'digest':''},",
           "versions: item 1 is a repeat" },
-        { TOPOLOGY, "'workers':3", "'workers':0", "shape: workers: missing" },
+        { TOPOLOGY, "'workers':3,", "", "shape: workers: missing" },
         { TOPOLOGY, "'workers':3", "'workers':4294967299",
           "shape: workers: 4294967299 is not from" },
         { TOPOLOGY, "'next-shape'", "'other'", "next-shape: workers: missing" },

@@ -152,7 +152,7 @@ static void test_refused(void)
         { FAULT_INVALID, "message-timeout = -1", "negative" },
         { FAULT_TOO_BIG, "message-timeout = 31d", "over the limit of 30d" },
         { FAULT_INVALID, "watchdog = 0", "must be more than 0" },
-        { FAULT_INVALID, "heartbeat = http", "neither process nor notify" },
+        { FAULT_INVALID, "heartbeat = grpc", "none of process, notify, tcp" },
         { FAULT_INVALID, "pause-signal = USR3", "not a signal" },
         { FAULT_INVALID, "pause-signal = 9", "SIGKILL" },
         { FAULT_INVALID, "directory = ~/app", "write the path in full" },

@@ -86,6 +86,7 @@ static const struct {
     { "rollback web",   { "active",      "inactive",    BUSY,     BUSY } },
     { "scale web 3",    { "active",      "inactive",    BUSY,     BUSY } },
     { "restart web",    { "active",      "inactive",    BUSY,     BUSY } },
+    { "promote web",    { BUSY,          BUSY,          BUSY,     BUSY } },
     /* clang-format on */
 };
 

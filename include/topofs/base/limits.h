@@ -17,6 +17,8 @@ enum {
     LIMIT_PACKAGE_FILES = 200000,  /* files and links; as many folders may come with them */
     LIMIT_INLINE_PACKAGE_BYTES = LIMIT_BUNDLE_BYTES + LIMIT_BUNDLE_LIST_BYTES, /* compressed */
     LIMIT_DOWNLOADS = 64,
+    LIMIT_USES = 16,
+    LIMIT_CHECK_PATH = KIB,
 
     LIMIT_SNAPSHOT_BYTES = 128 * MIB, /* for all of one user's open files */
     LIMIT_LOG_BYTES = 64 * KIB,

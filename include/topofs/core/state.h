@@ -54,9 +54,9 @@ struct observation {
     bool ran;      /* it has been reported in a state other than starting */
     msec since;    /* when it was placed, was last deferred or fetching, or went missing */
 
-    int ready_pid;   /* of the last process that was seen running */
-    int unready_pid; /* of a process that is not running yet, or 0 */
-    msec unready_since;
+    int ready_pid;    /* of the last process that was seen running */
+    int starting_pid; /* of a process that is not running yet, or 0 */
+    msec starting_since;
 };
 
 /* All that the state knows of one topology. Its assignment and errors are never NULL. */
@@ -69,7 +69,8 @@ struct topology_entry {
 
     struct deadline pending;     /* of remove or do-rebalance */
     struct deadline drain_pause; /* of the worker that a drain has paused */
-    GArray *observations;        /* by worker */
+    GArray *observations;        /* of the placements, by worker */
+    GArray *replacement_observations;
     bool published;
 };
 

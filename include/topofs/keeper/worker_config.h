@@ -20,6 +20,7 @@ struct worker_config {
     int version;
     enum status status; /* the topology's, when the keeper starts */
     struct account *account;
+    char *host; /* its address in `endpoints`; NULL from a supervisor that knows no checks */
     char *folder;
     bool has_files; /* whether its version ships any files */
     char *log;

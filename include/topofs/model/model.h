@@ -35,6 +35,7 @@ enum worker_state {
     WORKER_RUNNING,
     WORKER_RESTARTING,
     WORKER_STOPPING,
+    WORKER_UNREADY, /* it has passed its check, but now misses it */
     WORKER_UNKNOWN, /* a state that only a later release has */
     WORKER_LOST,
     WORKER_STATE_COUNT
@@ -46,10 +47,11 @@ enum rollout {
     ROLLOUT_RUNNING,
     ROLLOUT_DONE,
     ROLLOUT_FAILED,
+    ROLLOUT_PAUSED, /* only shown: the records have it as running, with CANARY_PAUSED */
     ROLLOUT_COUNT
 };
 
-/* The condition `deployed`, for the current version. */
+/* The conditions `deployed` and `canary`, for the current version. */
 enum deployment {
     DEPLOYMENT_PENDING,
     DEPLOYMENT_DONE,
@@ -94,6 +96,7 @@ struct model_worker {
     char *stopping_on;         /* the supervisor on which its earlier process may still run */
 
     enum worker_state state;
+    bool is_listed;             /* in `endpoints` */
     bool beats_with_supervisor; /* its last heartbeat is its supervisor's `heard` */
     msec heard;                 /* its last heartbeat, if not */
     int64_t pid;
@@ -136,7 +139,9 @@ struct model_topology {
     int64_t version;
     enum rollout rollout;
     int64_t workers_updated;
+    int64_t workers_surging; /* processes beyond one for each worker */
     enum deployment deployment;
+    enum deployment canary;
     char *spec;
     int64_t log_size;
     GPtrArray *workers;  /* by number */

@@ -13,6 +13,11 @@ struct version {
     int number;
     /* The version whose stored files it runs. That is itself, unless a rollback made it. */
     int source;
+    /*
+     * An earlier version whose workers need no restart to run this one, or 0. Of several such
+     * versions, all name the first.
+     */
+    int same_as;
     char *digest;
     bool keeps_modes; /* its files were packed in format 2, so its digest covers their modes */
     msec time;        /* wall */
@@ -20,10 +25,23 @@ struct version {
     enum rollout rollout;
 };
 
+enum {
+    WORKERS_UNSET = -1
+};
+
 /* How many workers and executors there are to be. */
 struct parallelism {
-    int workers;
+    int workers; /* or WORKERS_UNSET, where the whole struct is not in use */
     GPtrArray *components;
+};
+
+/* How far a running rollout is with its canaries. */
+enum canary {
+    CANARY_NONE,
+    CANARY_TRIAL,  /* only the canaries are replaced, until they are stable */
+    CANARY_PAUSED, /* until `promote` */
+    CANARY_PASSED,
+    CANARY_COUNT
 };
 
 struct topology {
@@ -49,7 +67,9 @@ struct topology {
 
     GPtrArray *versions; /* oldest first; the last is the current one */
     enum rollout rollout;
-    int64_t rollout_seq;
+    int64_t rollout_seq; /* of the event that began it */
+    enum canary canary;
+    bool rolled_back; /* auto-rollback made the current version, and no command has come since */
 
     char *damage; /* if this is a placeholder, why the real record cannot be read; or NULL */
 };
@@ -73,6 +93,8 @@ struct placement {
 
     bool restart_due;    /* a rolling restart has yet to reach it */
     bool overdue;        /* it replaces one that missed launch-timeout, and has not run yet */
+    bool unready;        /* as the last `worker-unready` or `worker-ready` event said */
+    bool for_rollout;    /* it is a replacement that the running rollout has made */
     int64_t leaving_seq; /* the seq of the event in which a drain paused it, or 0 */
     char *drained_from;  /* the supervisor whose drain waits for it to run, or NULL */
     char *failed_on;     /* the supervisor that it left after failing there, or NULL */
@@ -99,6 +121,11 @@ struct assignment {
     int64_t seq; /* of the last change of the placements */
     GPtrArray *components;
     GPtrArray *placements; /* by worker */
+    /*
+     * Of struct placement, by worker. Each has a slot, and starts beside the placement of the same
+     * worker, whose place it takes once it is running.
+     */
+    GPtrArray *replacements;
     GPtrArray *stopping;
     GPtrArray *former_hosts;
     char *lost;          /* a lost supervisor whose workers do not all run again yet, or NULL */
@@ -198,6 +225,8 @@ struct worker_report {
     int restarts;            /* all its failures */
     int failures;            /* those since it last ran for stable-after */
     bool stable;             /* this run has lasted for stable-after */
+    bool unready_early;      /* some run has turned unready before it was stable */
+    bool unlisted;           /* it is running, but should get no traffic: it is paused or reloads */
     msec extended_until;     /* this run has asked for until then to become ready, or 0 */
     bool fetching;           /* it waits for its files, so launch-timeout does not run */
     char *message;           /* or NULL */
@@ -259,6 +288,8 @@ struct version *topology_add_version(struct topology *topology);
 struct version *topology_version(const struct topology *topology, int number);
 /* NULL only for a damaged topology. */
 struct version *topology_current(const struct topology *topology);
+/* Versions with the same number here are the same to a worker: see `same_as`. */
+int version_first_same(const struct version *version);
 /* An id is NAME-SEQ-TIME. Returns the name, which the caller frees, or NULL if `id` is no id. */
 char *topology_name_of(const char *id);
 
@@ -279,6 +310,14 @@ void assignment_add_former_host(struct assignment *assignment, int worker, const
 void assignment_forget_moves(struct assignment *assignment);
 /* NULL if that worker has none. */
 struct placement *assignment_find(const struct assignment *assignment, int worker);
+struct placement *assignment_find_replacement(const struct assignment *assignment, int worker);
+/* The worker's placement or its replacement, whichever has that generation, or NULL. */
+struct placement *assignment_find_generation(const struct assignment *assignment, int worker,
+                                             int64_t generation);
+/* Puts the placements and the replacements in order again, after one was added. */
+void assignment_sort(struct assignment *assignment);
+/* The replacements, and the processes that are still stopping beside their worker's placement. */
+int assignment_surging(const struct assignment *assignment);
 /*
  * Whether the placement must wait to start, since an earlier owner of its work may still be
  * running.

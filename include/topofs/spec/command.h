@@ -24,6 +24,7 @@ enum verb {
     VERB_RESUME,
     VERB_FORGET,
     VERB_UPGRADE_FORMAT,
+    VERB_PROMOTE,
     VERB_COUNT
 };
 
@@ -52,7 +53,7 @@ struct command {
     enum verb verb;
     char *name;           /* of the topology or supervisor; empty for the cluster */
     msec wait;            /* or UNKNOWN */
-    int workers;          /* of rebalance and scale; 0 if not given */
+    int workers;          /* of scale; and of rebalance, or 0 if not given */
     GPtrArray *executors; /* of struct executor_count */
     int number;           /* a version, a worker or a format; -1 if not given */
     bool inactive;
@@ -99,6 +100,9 @@ char *command_bundle_digest(const char *spec, GBytes *bundle);
 /* Parses the command's topology file, and adds the key that its files need. */
 struct spec *command_parse_spec(const struct command *command, GError **error);
 
+/* Whether the command's files, with the topology file `spec` for its own, have this digest. */
+bool command_files_match(const struct command *command, const char *spec, const char *digest);
+
 const char *verb_name(enum verb verb);
 bool verb_takes_files(enum verb verb);
 bool verb_is_for_supervisor(enum verb verb);
@@ -106,5 +110,3 @@ bool verb_is_for_cluster(enum verb verb);
 
 /* Appends a line of help for each of `verbs` that this control file takes. */
 void command_describe(enum control control, unsigned verbs, GString *out);
-
-bool topology_name_check(const char *name, GError **error);

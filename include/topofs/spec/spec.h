@@ -12,6 +12,7 @@ struct component {
     int tasks;
 };
 
+bool topology_name_check(const char *name, GError **error);
 bool component_name_is_valid(const char *name);
 
 /* Arrays of components are sorted by name, ignoring letter case. components_add keeps them so. */
@@ -24,10 +25,22 @@ struct component *components_find(const GPtrArray *components, const char *name)
 enum heartbeat_kind {
     HEARTBEAT_PROCESS,
     HEARTBEAT_NOTIFY,
+    /* The rest are checks, which the keeper makes. */
+    HEARTBEAT_TCP,
+    HEARTBEAT_HTTP,
+    HEARTBEAT_EXEC,
     HEARTBEAT_COUNT
 };
 
 extern const char *const heartbeat_names[HEARTBEAT_COUNT];
+
+enum promotion {
+    PROMOTE_AUTO,
+    PROMOTE_MANUAL,
+    PROMOTION_COUNT
+};
+
+extern const char *const promotion_names[PROMOTION_COUNT];
 
 /* A set of keys of [topology], with a bit for each row of `keys` in src/spec/spec.c. */
 typedef uint64_t key_set;
@@ -37,6 +50,10 @@ typedef uint64_t key_set;
 /* The rows that no line sets. A version has them for its files, and for a [download] section. */
 #define KEY_PACKAGE ((key_set)1 << 13)
 #define KEY_DOWNLOAD ((key_set)1 << 14)
+/* For a `heartbeat` that is a check. */
+#define KEY_CHECK ((key_set)1 << 17)
+/* No version has this one. A supervisor that reports it carries out the verb `signal`. */
+#define KEY_SIGNAL ((key_set)1 << 18)
 /* A host must fetch and unpack a version with one of these before its workers can start. */
 #define KEYS_FETCHED (KEY_PACKAGE | KEY_DOWNLOAD)
 /* Stands for any key that only a later release knows. */
@@ -54,15 +71,26 @@ struct spec {
     char *directory; /* or NULL */
     char *env_file;  /* or NULL */
     enum heartbeat_kind heartbeat;
+    char *check_target; /* the path of an http check, or the command of an exec one; or NULL */
+    msec check_interval;
+    msec check_timeout;
+    msec launch_timeout; /* 0 for the mount's */
     msec watchdog;
     msec ready_after;
     msec stable_after;
     int pause_signal;  /* or 0 */
     int resume_signal; /* or 0 */
+    int stop_signal;
+    msec stop_delay;
     msec stop_timeout;
-    int max_unavailable;
+    int max_unavailable; /* 0 only if max_surge is not */
+    int max_surge;
+    int canary;
+    enum promotion promote;
+    bool auto_rollback;
     int64_t log_size;
     bool journald;
+    GPtrArray *uses;       /* names of topologies, each once */
     GPtrArray *components; /* none if the workers are plain copies */
     GPtrArray *env;        /* "KEY=value", in the file's order */
     GPtrArray *downloads;  /* of struct download, in the file's order */
@@ -79,6 +107,17 @@ struct spec *spec_parse(const char *origin, const char *text, size_t length, GEr
 void spec_free(struct spec *spec);
 DEFINE_SCOPED(spec)
 
+static inline bool spec_has_check(const struct spec *spec)
+{
+    return spec->heartbeat >= HEARTBEAT_TCP;
+}
+
+/*
+ * For two files that spec_parse accepts: whether they differ only in the values of the keys that
+ * concern the scheduler alone, such as `workers`. A worker cannot tell such files apart.
+ */
+bool spec_same_for_workers(const char *text, const char *other);
+
 /* Whether it is a key of [topology]. */
 bool spec_has_key(const char *key);
 /* The key that a bit of a key_set stands for, or NULL past the last. */
@@ -90,6 +129,11 @@ const char *spec_first_key(key_set set);
 /* The same for a sentence, such as "the key journald" or "[download]". The caller frees it. */
 char *spec_describe_first_key(key_set set);
 
+/* Whether it can stand as it is in an HTTP request line. */
+bool check_path_is_valid(const char *path);
+
+/* Takes a name, or the number of a signal. */
+bool signal_parse(const char *text, int *number, GError **error);
 /* Takes "USR1" or "sigusr1". Returns 0 for any other text. */
 int signal_by_name(const char *text);
 

@@ -1,0 +1,108 @@
+#include "rollout_progress.h"
+
+#include "host_fit.h"
+#include "liveness.h"
+
+#include "topofs/base/each.h"
+
+bool rollout_is_outdated(const struct topology *topology, const struct placement *placement)
+{
+    const struct version *current = topology_current(topology);
+    return current->rollout == ROLLOUT_RUNNING && placement->version != current->number;
+}
+
+bool rollout_is_due(const struct topology *topology, const struct placement *placement)
+{
+    return rollout_is_outdated(topology, placement) || placement->restart_due;
+}
+
+/* A failing worker is replaced all the same: its failures would count against the new version. */
+bool rollout_keeps_process(const struct state *state, const struct topology_entry *entry,
+                           const struct topology *topology, const struct placement *placement)
+{
+    const struct version *current = topology_current(topology);
+    const struct version *own = topology_version(topology, placement->version);
+    if (!own || version_first_same(own) != version_first_same(current))
+        return false;
+    struct worker_needs needs = { topology, current->number, state_spec(entry, current) };
+    struct liveness liveness = liveness_of(state, entry, placement);
+    return !placement->overdue && (!liveness.report || liveness.report->failures == 0) &&
+           !host_fit_missing_keys(liveness.supervisor, &needs);
+}
+
+bool rollout_is_on_trial(const struct topology *topology)
+{
+    return topology->canary == CANARY_TRIAL || topology->canary == CANARY_PAUSED;
+}
+
+int rollout_upgrades_left(const struct topology_entry *entry, const struct topology *topology,
+                          const struct assignment *assignment)
+{
+    if (!rollout_is_on_trial(topology))
+        return INT_MAX;
+    int left = entry_current_spec(entry)->canary;
+    EACH (const struct placement, placement, assignment->placements) {
+        const struct placement *replacement =
+            assignment_find_replacement(assignment, placement->worker);
+        left -= !rollout_is_outdated(topology, replacement ? replacement : placement);
+    }
+    return MAX(left, 0);
+}
+
+static char *explain_replacement(const struct state *state, const struct topology_entry *entry)
+{
+    EACH (const struct placement, replacement, entry->assignment->replacements) {
+        struct liveness liveness = liveness_of(state, entry, replacement);
+        const char *miss = liveness_check_miss(entry, &liveness, replacement);
+        if (liveness_is_failing(state, entry, replacement))
+            return g_strdup_printf("crash-loop: the replacement of worker %d has failed on %s: see "
+                                   "errors",
+                                   replacement->worker, replacement->supervisor);
+        if (miss)
+            return g_strdup_printf("check-failing: the replacement of worker %d on %s has yet to "
+                                   "pass: %s",
+                                   replacement->worker, replacement->supervisor, miss);
+    }
+    return NULL;
+}
+
+static char *explain_holding(const struct state *state, const struct topology_entry *entry)
+{
+    EACH (const struct stopping_worker, stopping, entry->assignment->stopping) {
+        if (supervisor_is_holding(state_supervisor(state, stopping->supervisor)))
+            return g_strdup_printf("holding: the rollout waits for %s to stop worker %d: see its "
+                                   "info",
+                                   stopping->supervisor, stopping->worker);
+    }
+    return NULL;
+}
+
+static char *explain_no_spare_slot(const struct state *state, const struct topology_entry *entry)
+{
+    const struct topology *topology = entry->record;
+    if (entry_current_spec(entry)->max_unavailable > 0 || assignment_surging(entry->assignment) > 0)
+        return NULL;
+    bool may_upgrade = topology->canary != CANARY_PAUSED &&
+                       rollout_upgrades_left(entry, topology, entry->assignment) > 0;
+    EACH (const struct placement, placement, entry->assignment->placements) {
+        bool upgrades = may_upgrade && rollout_is_outdated(topology, placement);
+        struct worker_needs needs = host_fit_needs(
+            entry, upgrades ? topology_current(topology)->number : placement->version);
+        if (!upgrades && !placement->restart_due)
+            continue;
+        if (host_fit_has_free_slot(state, &needs, NULL))
+            return NULL;
+        return g_strdup("no-slots: the rollout waits for a spare slot: add a supervisor, free a "
+                        "slot, or raise max-unavailable");
+    }
+    return NULL;
+}
+
+char *rollout_explain_wait(const struct state *state, const struct topology_entry *entry)
+{
+    char *reason = explain_replacement(state, entry);
+    if (reason || entry->record->rollout != ROLLOUT_RUNNING)
+        return reason;
+    reason = explain_holding(state, entry);
+    return reason ? reason : explain_no_spare_slot(state, entry);
+}

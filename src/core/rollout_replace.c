@@ -1,0 +1,123 @@
+#include "rollout_replace.h"
+
+#include "liveness.h"
+#include "rollout_progress.h"
+#include "schedule.h"
+#include "surge.h"
+
+#include "topofs/base/each.h"
+
+bool rollout_is_serving(const struct step *step, const struct placement *placement)
+{
+    return liveness_of(step->state, step->entry, placement).state == WORKER_RUNNING &&
+           !placement->leaving_seq;
+}
+
+/* A replaced worker that has failed once counts as down until it is stable or fails again. */
+static bool has_failed_since_replaced(const struct step *step, const struct placement *placement)
+{
+    const struct worker_report *report = liveness_of(step->state, step->entry, placement).report;
+    return !rollout_is_due(step->topology, placement) && report && report->failures > 0;
+}
+
+/*
+ * Replacing a worker that is down costs nothing, and may fix it. A worker whose supervisor is away
+ * or holding may still be up, so it does not count.
+ */
+static bool is_known_down(const struct step *step, const struct placement *placement)
+{
+    struct liveness liveness = liveness_of(step->state, step->entry, placement);
+    return liveness.state != WORKER_RUNNING && liveness.state != WORKER_UNKNOWN &&
+           liveness.supervisor->present && !supervisor_is_holding(liveness.supervisor);
+}
+
+struct candidate {
+    const struct placement *placement; /* NULL if there is none */
+    enum placement_action action;
+};
+
+struct survey {
+    int down;
+    int new_and_down;
+    /* The first workers of each kind that may be replaced now. */
+    struct candidate known_down;
+    struct candidate serving;
+};
+
+static enum placement_action action_now(const struct step *step, const struct placement *placement,
+                                        bool may_upgrade)
+{
+    if (assignment_find_replacement(step->assignment, placement->worker))
+        return PLACE_KEEP;
+    if (may_upgrade && rollout_is_outdated(step->topology, placement))
+        return PLACE_UPGRADE;
+    return placement->restart_due ? PLACE_RESTART : PLACE_KEEP;
+}
+
+static struct survey take_survey(const struct step *step)
+{
+    bool may_upgrade = step->topology->canary != CANARY_PAUSED &&
+                       rollout_upgrades_left(step->entry, step->topology, step->assignment) > 0;
+    struct survey survey = { 0 };
+    EACH (const struct placement, placement, step->assignment->placements) {
+        bool is_serving = rollout_is_serving(step, placement);
+        bool is_down = !is_serving || has_failed_since_replaced(step, placement);
+        survey.down += is_down;
+        survey.new_and_down += is_down && !rollout_is_due(step->topology, placement);
+
+        struct candidate candidate = { placement, action_now(step, placement, may_upgrade) };
+        if (candidate.action == PLACE_KEEP)
+            continue;
+        if (!survey.known_down.placement && is_known_down(step, placement))
+            survey.known_down = candidate;
+        if (!survey.serving.placement && is_serving)
+            survey.serving = candidate;
+    }
+    return survey;
+}
+
+static bool replace_in_place(struct step *step, struct candidate candidate)
+{
+    struct plan plan = { .cause = "rollout" };
+    plan.actions[candidate.placement->worker] = candidate.action;
+    return schedule_workers(step, &plan);
+}
+
+static bool replace_by_surge(struct step *step, struct candidate candidate)
+{
+    int version = candidate.action == PLACE_UPGRADE ? topology_current(step->topology)->number
+                                                    : candidate.placement->version;
+    return surge_begin(step, candidate.placement, version, SURGE_ROLLOUT);
+}
+
+static bool replace_serving(struct step *step, const struct survey *survey)
+{
+    const struct spec *spec = entry_current_spec(step->entry);
+    if (spec->max_surge > 0) {
+        int surging = assignment_surging(step->assignment);
+        if (surging + survey->new_and_down >= spec->max_surge)
+            return false;
+        if (replace_by_surge(step, survey->serving))
+            return true;
+        /* A surge that is under way gives its slot back, which is worth waiting for. */
+        if (surging > 0)
+            return false;
+    }
+    return survey->down < spec->max_unavailable && replace_in_place(step, survey->serving);
+}
+
+/*
+ * Nothing is replaced until the hosts have the files. Workers that are already down go first. They
+ * do not wait for a host that is holding, which may last for days.
+ */
+bool rollout_replace_next(struct step *step, const struct fetch_progress *fetch)
+{
+    if (fetch->awaited)
+        return false;
+    const struct spec *spec = entry_current_spec(step->entry);
+    struct survey survey = take_survey(step);
+    if (survey.known_down.placement &&
+        survey.new_and_down < MAX(spec->max_unavailable, spec->max_surge))
+        return replace_in_place(step, survey.known_down);
+    return survey.serving.placement && !fetch->held && replace_serving(step, &survey);
+}

@@ -1,0 +1,152 @@
+#include "surge.h"
+
+#include "candidate_slots.h"
+#include "liveness.h"
+#include "schedule.h"
+
+#include "topofs/base/each.h"
+
+static const char *cause_of(const struct placement *replacement)
+{
+    if (replacement->for_rollout)
+        return "rollout";
+    return replacement->drained_from ? "drain" : "restart";
+}
+
+bool surge_begin(struct step *step, const struct placement *old, int version,
+                 enum surge_cause cause)
+{
+    g_assert(step->assignment == step->entry->assignment);
+    g_assert(!assignment_find_replacement(step->assignment, old->worker));
+    struct worker_needs needs = step_worker_needs(step, version);
+    struct chosen_slot slot = candidate_slots_find_spare(step->state, step->entry, old, &needs);
+    if (!slot.supervisor)
+        return false;
+
+    bool stays_on_host = strcmp(slot.supervisor->id, old->supervisor) == 0;
+    struct placement *replacement = placement_new();
+    replacement->worker = old->worker;
+    replacement->supervisor = g_strdup(slot.supervisor->id);
+    replacement->host = g_strdup(slot.supervisor->record->host);
+    replacement->port = slot.port;
+    replacement->generation = step->change->seq + 1; /* of the `assign` event that follows */
+    replacement->version = version;
+    replacement->for_rollout = cause == SURGE_ROLLOUT;
+    replacement->drained_from = cause == SURGE_DRAIN ? g_strdup(old->supervisor) : NULL;
+    replacement->moved_from = g_strdup(stays_on_host ? old->moved_from : old->supervisor);
+
+    struct assignment *next = assignment_copy(step->assignment);
+    g_ptr_array_add(next->replacements, replacement);
+    assignment_sort(next);
+    return schedule_replace_assignment(step, next, cause_of(replacement));
+}
+
+static bool switch_to(struct step *step, const struct placement *replacement)
+{
+    struct assignment *next = assignment_copy(step->assignment);
+    struct placement *old = assignment_find(next, replacement->worker);
+    schedule_stop(step, next, old);
+    g_ptr_array_remove(next->placements, old);
+
+    guint index = 0;
+    g_ptr_array_find(step->assignment->replacements, replacement, &index);
+    struct placement *placement = g_ptr_array_steal_index(next->replacements, index);
+    placement->for_rollout = false;
+    g_ptr_array_add(next->placements, placement);
+    assignment_sort(next);
+    return schedule_replace_assignment(step, next, cause_of(replacement));
+}
+
+static void remove_replacement(const struct step *step, struct assignment *next, int worker)
+{
+    struct placement *replacement = assignment_find_replacement(next, worker);
+    schedule_stop(step, next, replacement);
+    g_ptr_array_remove(next->replacements, replacement);
+}
+
+static bool cancel(struct step *step, bool rollout_only)
+{
+    if (step->assignment->replacements->len == 0)
+        return false;
+    struct assignment *next = assignment_copy(step->assignment);
+    EACH (const struct placement, replacement, step->assignment->replacements) {
+        if (replacement->for_rollout || !rollout_only)
+            remove_replacement(step, next, replacement->worker);
+    }
+    return schedule_replace_assignment(step, next, "surge-canceled");
+}
+
+bool surge_cancel_rollout(struct step *step)
+{
+    return cancel(step, true);
+}
+
+bool surge_cancel_all(struct step *step)
+{
+    return cancel(step, false);
+}
+
+/* The supervisor whose drain made the replacement, if that drain is still on; or NULL. */
+static const struct supervisor_entry *draining_host(const struct step *step,
+                                                    const struct placement *replacement)
+{
+    const struct placement *old = assignment_find(step->assignment, replacement->worker);
+    const struct supervisor_entry *host = state_supervisor(step->state, old->supervisor);
+    return replacement->drained_from && supervisor_is_draining(host) ? host : NULL;
+}
+
+/* One that has failed must be stable again first. A forced drain does not wait for that. */
+static bool is_ready(const struct step *step, const struct placement *replacement,
+                     const struct liveness *liveness)
+{
+    if (liveness->state == WORKER_RUNNING && liveness->supervisor->present &&
+        liveness->report->failures == 0)
+        return true;
+    const struct supervisor_entry *draining = draining_host(step, replacement);
+    return draining && draining->record->drain_forced &&
+           (liveness_is_failing(step->state, step->entry, replacement) ||
+            liveness->state == WORKER_UNREADY ||
+            liveness_is_overdue(step->state, step->entry, replacement, step->now.steady));
+}
+
+/*
+ * The cause for which to give a replacement up, or NULL. A rollout or a drain then makes another.
+ * A rollout has already halted for one that fails, and a drain waits for it to recover.
+ */
+static const char *cause_to_give_up(const struct step *step, const struct placement *replacement,
+                                    const struct liveness *liveness)
+{
+    if (supervisor_is_lost(liveness->supervisor))
+        return "supervisor-lost";
+    if (liveness_slot_is_unusable(liveness, replacement))
+        return "port-blocked";
+    if (liveness_is_overdue(step->state, step->entry, replacement, step->now.steady))
+        return "launch-timeout";
+    if (liveness_is_dead(step->state, step->entry, replacement, step->now.steady))
+        return "heartbeat-timeout";
+    if (supervisor_is_holding(liveness->supervisor) ||
+        supervisor_is_draining(liveness->supervisor) ||
+        (replacement->drained_from && !draining_host(step, replacement)))
+        return "surge-canceled";
+    bool is_single_restart = !replacement->for_rollout && !replacement->drained_from;
+    if (is_single_restart && liveness->report &&
+        liveness->report->restarts >= FAILURES_TO_HALT_ROLLOUT)
+        return "crash-loop";
+    return NULL;
+}
+
+bool surge_advance(struct step *step)
+{
+    EACH (const struct placement, replacement, step->assignment->replacements) {
+        struct liveness liveness = liveness_of(step->state, step->entry, replacement);
+        if (is_ready(step, replacement, &liveness))
+            return switch_to(step, replacement);
+        const char *cause = cause_to_give_up(step, replacement, &liveness);
+        if (!cause)
+            continue;
+        struct assignment *next = assignment_copy(step->assignment);
+        remove_replacement(step, next, replacement->worker);
+        return schedule_replace_assignment(step, next, cause);
+    }
+    return false;
+}
