@@ -164,6 +164,20 @@ static void perform(struct driver *driver, const struct worker_action *action)
     case ACTION_SAVE_OUTPUT:
         save_output(driver);
         break;
+    case ACTION_CHECK:
+    case ACTION_CANCEL_CHECK:
+        break;
+    case ACTION_EXPIRE_CHECK:
+        driver_handle(driver,
+                      (struct worker_event){ .kind = ON_CHECK_MISSED, .text = "no answer" });
+        break;
+    case ACTION_LOG_MISS:
+        worker_log_mark(driver->log, "pid %d missed: %s", action->pid,
+                        driver->config->report->message);
+        break;
+    case ACTION_LOG_READY:
+        worker_log_mark(driver->log, "pid %d passes its check again", action->pid);
+        break;
     case ACTION_LOG_STARTED:
         worker_log_mark(driver->log, "started version %d on port %d as pid %d",
                         driver->config->version, driver->config->report->port, action->pid);

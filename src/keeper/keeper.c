@@ -71,6 +71,7 @@ static void handle_notification(struct keeper *keeper, const struct notification
         { notification->pings_watchdog, { .kind = ON_WATCHDOG_PING } },
         { notification->triggers_watchdog, { .kind = ON_WATCHDOG_TRIGGER } },
         { notification->ready, { .kind = ON_READY } },
+        { notification->withdraws, { .kind = ON_WITHDRAW } },
         { notification->extension > 0,
           { .kind = ON_EXTEND_TIMEOUT, .duration = notification->extension } },
     };

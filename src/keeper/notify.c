@@ -29,7 +29,12 @@ static void parse_line(struct notification *notification, const char *line, size
 
     if (length > 0 && line[length - 1] == '\r')
         length--;
-    notification->ready |= line_is(line, length, "READY=1");
+    if (line_is(line, length, "READY=1")) {
+        notification->ready = true;
+        notification->withdraws = false;
+    }
+    notification->withdraws |=
+        line_is(line, length, "STOPPING=1") || line_is(line, length, "RELOADING=1");
     notification->pings_watchdog |= line_is(line, length, "WATCHDOG=1");
     notification->triggers_watchdog |= line_is(line, length, "WATCHDOG=trigger");
     notification->sets_watchdog |=

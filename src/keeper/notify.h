@@ -13,6 +13,7 @@ enum {
 
 struct notification {
     bool ready;             /* READY=1 */
+    bool withdraws;         /* STOPPING=1 or RELOADING=1, with no READY=1 after it */
     bool pings_watchdog;    /* WATCHDOG=1 */
     bool triggers_watchdog; /* WATCHDOG=trigger */
     bool sets_watchdog;     /* WATCHDOG_USEC= */

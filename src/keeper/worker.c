@@ -1,6 +1,7 @@
 /* The transitions of a worker's life. Start reading at the table, near the end. Pure. */
 #include "worker.h"
 
+#include "run_deadlines.h"
 #include "topofs/keeper/failure.h"
 
 #include <signal.h>
@@ -36,10 +37,10 @@ static void emit_signal(struct worker_transition *step, enum worker_action_kind 
     emit(step, (struct worker_action){ .kind = kind, .pid = pid, .signal = number });
 }
 
-static void emit_sigterm(struct worker_transition *step, enum worker_action_kind kind)
+static void emit_stop_signal(struct worker_transition *step, enum worker_action_kind kind)
 {
-    emit_signal(step, kind, SIGTERM);
-    /* A process that SIGSTOP has stopped would not act on SIGTERM. */
+    emit_signal(step, kind, step->worker->spec->stop_signal);
+    /* A process that SIGSTOP has stopped would not act on it. */
     emit_signal(step, kind, SIGCONT);
 }
 
@@ -56,55 +57,20 @@ static struct worker_report *edit_report(struct worker_transition *step)
     return step->worker->report;
 }
 
-/* Deadlines of a run that is starting or running. Each is NEVER where it does not apply. */
-
-static msec ready_deadline(const struct worker *worker)
+/* Takes ownership of `message`, which may be NULL. */
+static void replace_message(struct worker_transition *step, char *message)
 {
-    if (worker->phase != PHASE_STARTING || worker->spec->heartbeat != HEARTBEAT_PROCESS)
-        return NEVER;
-    return worker->report->started + worker->spec->ready_after;
+    if (g_strcmp0(message, step->worker->report->message) != 0)
+        step->actions.report_changed = true;
+    g_free(step->worker->report->message);
+    step->worker->report->message = message;
 }
 
-static msec stable_deadline(const struct worker *worker)
+static void cancel_check(struct worker_transition *step)
 {
-    if (worker->phase != PHASE_RUNNING || worker->report->stable)
-        return NEVER;
-    /*
-     * A worker that notifies counts from READY=1, since a slow start proves nothing. Of a plain
-     * process we know only that it lasts, so it counts from its launch.
-     */
-    bool is_plain = worker->spec->heartbeat == HEARTBEAT_PROCESS;
-    return (is_plain ? worker->report->started : worker->ready_at) + worker->spec->stable_after;
-}
-
-/* The leader times out a first start. A later start that hangs is ours to time out. */
-static msec restart_deadline(const struct worker *worker)
-{
-    if (worker->slowest_start == UNKNOWN)
-        return NEVER;
-    msec since =
-        MAX(worker->watchdog_reset_at, worker->report->started + 2 * worker->slowest_start);
-    msec watchdog = MAX(worker->watchdog, worker->spec->watchdog);
-    return MAX(since + watchdog, worker->report->extended_until);
-}
-
-static msec watchdog_deadline(const struct worker *worker)
-{
-    if (worker->spec->heartbeat != HEARTBEAT_NOTIFY)
-        return NEVER;
-    if (worker->phase == PHASE_STARTING)
-        return restart_deadline(worker);
-    bool is_frozen = worker->paused && worker->spec->pause_signal == SIGSTOP;
-    if (is_frozen || worker->watchdog == 0)
-        return NEVER;
-    return MAX(worker->watchdog_reset_at + worker->watchdog, worker->watchdog_extended_to);
-}
-
-/* A run is paused only once it is ready, since before that it may not handle the signal yet. */
-static msec pause_deadline(const struct worker *worker)
-{
-    bool should_pause = worker->status != STATUS_ACTIVE;
-    return worker->phase == PHASE_RUNNING && worker->paused != should_pause ? 0 : NEVER;
+    if (step->worker->checks.under_way)
+        emit(step, (struct worker_action){ .kind = ACTION_CANCEL_CHECK });
+    step->worker->checks.under_way = false;
 }
 
 /* Launching. */
@@ -132,6 +98,8 @@ static void begin_run(struct worker_transition *step)
     worker->phase = PHASE_STARTING;
     worker->files_missing_since = NEVER;
     worker->paused = false;
+    worker->withdrawn = false;
+    worker->checks = check_series_new(step->now.steady);
     worker->watchdog = worker->spec->watchdog;
     worker->watchdog_extended_to = 0;
 
@@ -159,9 +127,37 @@ static void fail_launch(struct worker_transition *step)
 
 static void terminate_run(struct worker_transition *step)
 {
+    cancel_check(step);
     step->worker->phase = PHASE_STOPPING;
     step->worker->kill_at = step->now.steady + step->worker->spec->stop_timeout;
-    emit_sigterm(step, ACTION_SIGNAL);
+    emit_stop_signal(step, ACTION_SIGNAL);
+}
+
+/* A run that is replaced on purpose has not failed. */
+static void expect_next_run(struct worker_transition *step)
+{
+    if (step->worker->stop_requested)
+        return;
+    struct worker_report *report = edit_report(step);
+    report->state = report->failures ? WORKER_RESTARTING : WORKER_STARTING;
+}
+
+static void terminate_if_due(struct worker_transition *step)
+{
+    if (step->now.steady < step->worker->terminate_at)
+        return;
+    expect_next_run(step);
+    terminate_run(step);
+}
+
+/* A planned stop gives those who read `endpoints` the time to send their traffic elsewhere. */
+static void delay_stop(struct worker_transition *step)
+{
+    cancel_check(step);
+    edit_report(step)->state = WORKER_STOPPING;
+    step->worker->phase = PHASE_DELAYING;
+    step->worker->terminate_at = step->now.steady + step->worker->spec->stop_delay;
+    terminate_if_due(step);
 }
 
 static void extend_stop(struct worker_transition *step)
@@ -194,6 +190,7 @@ static void forget_main_process(struct worker_transition *step)
 /* Nobody asked for this exit, so any descendants are killed at once. */
 static void fail_run(struct worker_transition *step)
 {
+    cancel_check(step);
     back_off(step, step->event->text, "");
     emit(step, (struct worker_action){ .kind = ACTION_SAVE_OUTPUT });
     emit_log(step, ACTION_LOG_FAILED);
@@ -207,7 +204,15 @@ static void finish_stop(struct worker_transition *step)
     emit_log(step, ACTION_LOG_STOPPED);
     forget_main_process(step);
     if (step->event->has_descendants && step->now.steady < step->worker->kill_at)
-        emit_sigterm(step, ACTION_SIGNAL_TREE);
+        emit_stop_signal(step, ACTION_SIGNAL_TREE);
+}
+
+/* The run was about to be stopped, so its exit is no failure. */
+static void finish_early(struct worker_transition *step)
+{
+    expect_next_run(step);
+    step->worker->kill_at = step->now.steady + step->worker->spec->stop_timeout;
+    finish_stop(step);
 }
 
 /* Readiness and the watchdog. */
@@ -233,7 +238,7 @@ static void extend_watchdog(struct worker_transition *step)
 
 static void fire_watchdog(struct worker_transition *step)
 {
-    back_off(step, "watchdog", "");
+    back_off(step, spec_has_check(step->worker->spec) ? "check" : "watchdog", "");
     emit(step, (struct worker_action){ .kind = ACTION_SAVE_OUTPUT });
     emit_log(step, ACTION_LOG_WATCHDOG);
     terminate_run(step);
@@ -267,11 +272,75 @@ static void become_stable(struct worker_transition *step)
 
 static void set_message(struct worker_transition *step)
 {
-    if (g_strcmp0(step->event->text, step->worker->report->message) == 0)
-        return;
+    replace_message(step, g_strdup(step->event->text));
+}
+
+static void withdraw(struct worker_transition *step)
+{
+    step->worker->withdrawn = true;
+}
+
+static void end_withdrawal(struct worker_transition *step)
+{
+    step->worker->withdrawn = false;
+}
+
+/* Checks. */
+
+static void pass_check(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    check_series_pass(&worker->checks, worker->spec, step->now.steady);
+    replace_message(step, NULL);
+    if (worker->phase == PHASE_STARTING) {
+        become_ready(step);
+    } else if (worker->report->state == WORKER_UNREADY) {
+        edit_report(step)->state = WORKER_RUNNING;
+        worker->ready_at = step->now.steady;
+        emit_log(step, ACTION_LOG_READY);
+    }
+}
+
+static void become_unready(struct worker_transition *step)
+{
     struct worker_report *report = edit_report(step);
-    g_free(report->message);
-    report->message = g_strdup(step->event->text);
+    report->state = WORKER_UNREADY;
+    report->unready_early |= !report->stable;
+}
+
+static void miss_check(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    struct check_series *checks = &worker->checks;
+    msec now = step->now.steady;
+    check_series_miss(checks, worker->spec, now);
+    if (worker->phase == PHASE_STARTING)
+        check_series_hurry(checks, worker->report->started, now);
+    else if (!check_series_is_failing(checks))
+        return;
+    else if (worker->report->state != WORKER_UNREADY)
+        become_unready(step);
+
+    char *message = check_series_quote(checks, worker->report->message, step->event->text,
+                                       step->event->detail, now);
+    if (!message)
+        return;
+    replace_message(step, message);
+    /* Every start has misses, and most say only that nothing listens yet. */
+    if (worker->phase == PHASE_RUNNING || worker->spec->heartbeat == HEARTBEAT_EXEC)
+        emit_log(step, ACTION_LOG_MISS);
+}
+
+static void begin_or_expire_check(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    if (worker->checks.under_way) {
+        worker->checks.due = NEVER;
+        emit(step, (struct worker_action){ .kind = ACTION_EXPIRE_CHECK });
+    } else {
+        check_series_begin(&worker->checks, worker->spec, step->now.steady);
+        emit(step, (struct worker_action){ .kind = ACTION_CHECK });
+    }
 }
 
 /* Pausing. */
@@ -292,30 +361,35 @@ static void pause_or_resume(struct worker_transition *step)
     worker->paused = !worker->paused;
     worker->watchdog_reset_at = step->now.steady;
 
+    if (spec->pause_signal) {
+        cancel_check(step);
+        worker->checks = check_series_new(step->now.steady);
+    }
+
     int number = worker->paused ? spec->pause_signal : spec->resume_signal;
     if (number) {
         emit_signal(step, ACTION_SIGNAL, number);
     } else if (!worker->paused && spec->pause_signal) {
-        /* With no resume-signal, only a new run undoes the pause. That is not a failure. */
-        struct worker_report *report = edit_report(step);
-        report->state = report->failures ? WORKER_RESTARTING : WORKER_STARTING;
-        report->stable = false;
-        terminate_run(step);
+        /* With no resume-signal, only a new run undoes the pause. */
+        edit_report(step)->stable = false;
+        delay_stop(step);
     }
 }
 
-static void check_run(struct worker_transition *step)
+static void run_timers(struct worker_transition *step)
 {
     const struct worker *worker = step->worker;
     msec now = step->now.steady;
-    if (now >= watchdog_deadline(worker))
+    if (now >= run_watchdog_deadline(worker))
         fire_watchdog(step);
-    if (now >= ready_deadline(worker))
+    if (now >= run_ready_deadline(worker))
         become_ready(step);
-    if (now >= stable_deadline(worker))
+    if (now >= run_stable_deadline(worker))
         become_stable(step);
-    if (now >= pause_deadline(worker))
+    if (now >= run_pause_deadline(worker))
         pause_or_resume(step);
+    if (now >= run_check_deadline(worker))
+        begin_or_expire_check(step);
 }
 
 /* Stopping for good. */
@@ -330,6 +404,14 @@ static void stop_run(struct worker_transition *step)
 {
     request_stop(step);
     terminate_run(step);
+}
+
+static void stop_after_delay(struct worker_transition *step)
+{
+    if (step->worker->stop_requested)
+        return;
+    request_stop(step);
+    delay_stop(step);
 }
 
 static void stop_at_once(struct worker_transition *step)
@@ -363,13 +445,16 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_WATCHDOG_SET]     = ignore,
         [ON_WATCHDOG_TRIGGER] = ignore,
         [ON_EXTEND_TIMEOUT]   = ignore,
+        [ON_WITHDRAW]         = ignore,
+        [ON_CHECK_PASSED]     = impossible,
+        [ON_CHECK_MISSED]     = impossible,
         [ON_EXIT]             = impossible,
         [ON_NO_CHILDREN]      = ignore,
         [ON_STATUS]           = set_status,
         [ON_STOP]             = stop_at_once,
     },
     [PHASE_STARTING] = {
-        [ON_TIMER]            = check_run,
+        [ON_TIMER]            = run_timers,
         [ON_LAUNCHED]         = impossible,
         [ON_LAUNCH_FAILED]    = impossible,
         [ON_FILES_MISSING]    = impossible,
@@ -379,26 +464,51 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_WATCHDOG_SET]     = set_watchdog,
         [ON_WATCHDOG_TRIGGER] = fire_watchdog,
         [ON_EXTEND_TIMEOUT]   = extend_start,
+        [ON_WITHDRAW]         = ignore,
+        [ON_CHECK_PASSED]     = pass_check,
+        [ON_CHECK_MISSED]     = miss_check,
         [ON_EXIT]             = fail_run,
         [ON_NO_CHILDREN]      = impossible,
         [ON_STATUS]           = set_status,
         [ON_STOP]             = stop_run,
     },
     [PHASE_RUNNING] = {
-        [ON_TIMER]            = check_run,
+        [ON_TIMER]            = run_timers,
+        [ON_LAUNCHED]         = impossible,
+        [ON_LAUNCH_FAILED]    = impossible,
+        [ON_FILES_MISSING]    = impossible,
+        [ON_MESSAGE]          = set_message,
+        [ON_READY]            = end_withdrawal,
+        [ON_WATCHDOG_PING]    = reset_watchdog,
+        [ON_WATCHDOG_SET]     = set_watchdog,
+        [ON_WATCHDOG_TRIGGER] = fire_watchdog,
+        [ON_EXTEND_TIMEOUT]   = extend_watchdog,
+        [ON_WITHDRAW]         = withdraw,
+        [ON_CHECK_PASSED]     = pass_check,
+        [ON_CHECK_MISSED]     = miss_check,
+        [ON_EXIT]             = fail_run,
+        [ON_NO_CHILDREN]      = impossible,
+        [ON_STATUS]           = set_status,
+        [ON_STOP]             = stop_after_delay,
+    },
+    [PHASE_DELAYING] = {
+        [ON_TIMER]            = terminate_if_due,
         [ON_LAUNCHED]         = impossible,
         [ON_LAUNCH_FAILED]    = impossible,
         [ON_FILES_MISSING]    = impossible,
         [ON_MESSAGE]          = set_message,
         [ON_READY]            = ignore,
-        [ON_WATCHDOG_PING]    = reset_watchdog,
-        [ON_WATCHDOG_SET]     = set_watchdog,
-        [ON_WATCHDOG_TRIGGER] = fire_watchdog,
-        [ON_EXTEND_TIMEOUT]   = extend_watchdog,
-        [ON_EXIT]             = fail_run,
+        [ON_WATCHDOG_PING]    = ignore,
+        [ON_WATCHDOG_SET]     = ignore,
+        [ON_WATCHDOG_TRIGGER] = ignore,
+        [ON_EXTEND_TIMEOUT]   = ignore,
+        [ON_WITHDRAW]         = ignore,
+        [ON_CHECK_PASSED]     = impossible,
+        [ON_CHECK_MISSED]     = impossible,
+        [ON_EXIT]             = finish_early,
         [ON_NO_CHILDREN]      = impossible,
         [ON_STATUS]           = set_status,
-        [ON_STOP]             = stop_run,
+        [ON_STOP]             = stop_after_delay,
     },
     [PHASE_STOPPING] = {
         [ON_TIMER]            = kill_if_due,
@@ -411,6 +521,9 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_WATCHDOG_SET]     = ignore,
         [ON_WATCHDOG_TRIGGER] = ignore,
         [ON_EXTEND_TIMEOUT]   = extend_stop,
+        [ON_WITHDRAW]         = ignore,
+        [ON_CHECK_PASSED]     = impossible,
+        [ON_CHECK_MISSED]     = impossible,
         [ON_EXIT]             = finish_stop,
         [ON_NO_CHILDREN]      = impossible,
         [ON_STATUS]           = set_status,
@@ -427,6 +540,9 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_WATCHDOG_SET]     = ignore,
         [ON_WATCHDOG_TRIGGER] = ignore,
         [ON_EXTEND_TIMEOUT]   = ignore,
+        [ON_WITHDRAW]         = ignore,
+        [ON_CHECK_PASSED]     = impossible,
+        [ON_CHECK_MISSED]     = impossible,
         [ON_EXIT]             = impossible,
         [ON_NO_CHILDREN]      = end_run,
         [ON_STATUS]           = set_status,
@@ -443,6 +559,9 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_WATCHDOG_SET]     = ignore,
         [ON_WATCHDOG_TRIGGER] = ignore,
         [ON_EXTEND_TIMEOUT]   = ignore,
+        [ON_WITHDRAW]         = ignore,
+        [ON_CHECK_PASSED]     = impossible,
+        [ON_CHECK_MISSED]     = impossible,
         [ON_EXIT]             = impossible,
         [ON_NO_CHILDREN]      = ignore,
         [ON_STATUS]           = ignore,
@@ -451,11 +570,29 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
 };
 /* clang-format on */
 
+static worker_transition_fn find_transition(const struct worker *worker,
+                                            enum worker_event_kind kind)
+{
+    bool is_result = kind == ON_CHECK_PASSED || kind == ON_CHECK_MISSED;
+    return is_result && !worker->checks.under_way ? impossible : transitions[worker->phase][kind];
+}
+
+static void update_unlisted(struct worker_transition *step)
+{
+    const struct worker *worker = step->worker;
+    bool unlisted =
+        worker->phase == PHASE_RUNNING && (worker->withdrawn || run_is_paused_by_signal(worker));
+    if (unlisted != worker->report->unlisted)
+        edit_report(step)->unlisted = unlisted;
+}
+
 static void assert_invariants(const struct worker *worker)
 {
     enum worker_phase phase = worker->phase;
     bool is_live = phase == PHASE_STARTING || phase == PHASE_RUNNING;
-    g_assert((worker->report->pid > 0) == (is_live || phase == PHASE_STOPPING));
+    bool is_ending = phase == PHASE_DELAYING || phase == PHASE_STOPPING;
+    g_assert((worker->report->pid > 0) == (is_live || is_ending));
+    g_assert(!worker->checks.under_way || (is_live && !run_is_paused_by_signal(worker)));
     if (worker->stop_requested)
         g_assert(worker->report->state == WORKER_STOPPING && !is_live && phase != PHASE_WAITING);
     else
@@ -481,18 +618,12 @@ struct worker_actions worker_step(struct worker *worker, const struct worker_eve
                                   struct moment now)
 {
     struct worker_transition step = { .worker = worker, .event = event, .now = now };
-    worker_transition_fn transition = transitions[worker->phase][event->kind];
+    worker_transition_fn transition = find_transition(worker, event->kind);
     g_assert(transition);
     transition(&step);
+    update_unlisted(&step);
     assert_invariants(worker);
     return step.actions;
-}
-
-static msec run_deadline(const struct worker *worker)
-{
-    msec progress = MIN(ready_deadline(worker), stable_deadline(worker));
-    msec signals = MIN(watchdog_deadline(worker), pause_deadline(worker));
-    return MIN(progress, signals);
 }
 
 msec worker_deadline(const struct worker *worker)
@@ -503,6 +634,8 @@ msec worker_deadline(const struct worker *worker)
     case PHASE_STARTING:
     case PHASE_RUNNING:
         return run_deadline(worker);
+    case PHASE_DELAYING:
+        return worker->terminate_at;
     case PHASE_STOPPING:
     case PHASE_CLEANING:
         return worker->kill_at;
@@ -513,5 +646,5 @@ msec worker_deadline(const struct worker *worker)
 
 bool worker_accepts(const struct worker *worker, enum worker_event_kind kind)
 {
-    return transitions[worker->phase][kind] != impossible;
+    return find_transition(worker, kind) != impossible;
 }

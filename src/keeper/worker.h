@@ -1,11 +1,13 @@
 /*
- * A worker's life as a state machine: launches, readiness, the watchdog, pauses, back-off and the
- * stop. A run is one launch of the worker's command, with all the processes that it starts.
+ * A worker's life as a state machine: launches, readiness, checks, the watchdog, pauses, back-off
+ * and the stop. A run is one launch of the worker's command, with all the processes that it starts.
  *
  * worker_step takes an event and the time, and returns actions for the caller to perform. The
  * keeper performs them on real processes, and the simulation on simulated ones. Pure.
  */
 #pragma once
+
+#include "check_series.h"
 
 #include "topofs/records/records.h"
 
@@ -15,8 +17,9 @@
 enum worker_phase {
     PHASE_WAITING,  /* no process: before the first run, or between two */
     PHASE_STARTING, /* the main process is alive, but not ready yet */
-    PHASE_RUNNING,
-    PHASE_STOPPING, /* the main process has been sent SIGTERM */
+    PHASE_RUNNING,  /* it has been ready, though its checks may be missing now */
+    PHASE_DELAYING, /* it is to stop, and serves on until stop-delay has passed */
+    PHASE_STOPPING, /* the main process has been sent its stop-signal */
     PHASE_CLEANING, /* the main process has exited, but some of its descendants have not */
     PHASE_STOPPED,  /* for good, and no process is left */
     PHASE_COUNT
@@ -38,6 +41,11 @@ enum worker_event_kind {
     ON_WATCHDOG_SET, /* .duration, or 0 to turn it off */
     ON_WATCHDOG_TRIGGER,
     ON_EXTEND_TIMEOUT, /* .duration */
+    ON_WITHDRAW,       /* STOPPING=1 or RELOADING=1: it wants no traffic until ON_READY */
+
+    /* The answers to ACTION_CHECK. */
+    ON_CHECK_PASSED,
+    ON_CHECK_MISSED, /* .text is the cause, and .detail is what the check said, or NULL */
 
     /* From waitpid(). */
     ON_EXIT,        /* of the main process: .text is as "1" or "SIGSEGV", and .has_descendants */
@@ -54,6 +62,7 @@ struct worker_event {
     enum worker_event_kind kind;
     pid_t pid;
     const char *text;
+    const char *detail;
     msec duration;
     bool has_descendants;
     enum status status;
@@ -69,9 +78,15 @@ enum worker_action_kind {
     ACTION_SIGNAL_TREE,  /* send .signal to every process of the run */
     ACTION_WRITE_STATUS, /* write the worker's `status` to its status file */
     ACTION_SAVE_OUTPUT,  /* give the run's last output to failure_set_output */
+    /* Begin a check. Other events may come before its answer. Only one is under way at a time. */
+    ACTION_CHECK,
+    ACTION_EXPIRE_CHECK, /* its time is up: end it, and answer with ON_CHECK_MISSED at once */
+    ACTION_CANCEL_CHECK, /* end it, and give no answer */
     /* Add a marker line about .pid to the worker's log. */
     ACTION_LOG_STARTED,
     ACTION_LOG_WATCHDOG,
+    ACTION_LOG_MISS, /* with the report's message */
+    ACTION_LOG_READY,
     ACTION_LOG_FAILED,  /* with .how */
     ACTION_LOG_STOPPED, /* with .how */
 };
@@ -85,7 +100,7 @@ struct worker_action {
 };
 
 enum {
-    WORKER_MAX_ACTIONS = 4
+    WORKER_MAX_ACTIONS = 5
 };
 
 struct worker_actions {
@@ -109,10 +124,13 @@ struct worker {
 
     /* Of the current run. */
     bool paused;
+    bool withdrawn;
+    struct check_series checks;
     msec ready_at;
     msec watchdog;             /* the run may change it; 0 for none */
     msec watchdog_reset_at;    /* the watchdog counts from here */
     msec watchdog_extended_to; /* the run asked the watchdog to wait until then; or 0 */
+    msec terminate_at;         /* while it is delaying */
     msec kill_at;              /* while it is stopping or cleaning */
 };
 

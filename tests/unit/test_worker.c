@@ -13,6 +13,7 @@
 #define MESSAGE(words) { .kind = ON_MESSAGE, .text = (words) }
 #define WATCHDOG_SET(time) { .kind = ON_WATCHDOG_SET, .duration = (time) }
 #define EXTEND(time) { .kind = ON_EXTEND_TIMEOUT, .duration = (time) }
+#define MISS(cause) { .kind = ON_CHECK_MISSED, .text = (cause) }
 #define EXIT { .kind = ON_EXIT, .text = "1" }
 #define EXIT_WITH_DESCENDANTS { .kind = ON_EXIT, .text = "1", .has_descendants = true }
 #define STATUS(name) { .kind = ON_STATUS, .status = STATUS_##name }
@@ -23,7 +24,7 @@ enum {
 };
 
 static const char *const phase_names[PHASE_COUNT] = {
-    "waiting", "starting", "running", "stopping", "cleaning", "stopped",
+    "waiting", "starting", "running", "delaying", "stopping", "cleaning", "stopped",
 };
 
 /* One event of each kind, in the order of their enum. */
@@ -38,6 +39,9 @@ static const struct worker_event samples[WORKER_EVENT_COUNT] = {
     WATCHDOG_SET(9000),
     EVENT(WATCHDOG_TRIGGER),
     EXTEND(60000),
+    EVENT(WITHDRAW),
+    EVENT(CHECK_PASSED),
+    MISS("refused"),
     EXIT,
     EVENT(NO_CHILDREN),
     STATUS(INACTIVE),
@@ -88,7 +92,9 @@ static void describe_action(GString *out, const struct worker_action *action)
         [ACTION_SIGNAL_TREE] = "tree-",       [ACTION_WRITE_STATUS] = "write-status",
         [ACTION_SAVE_OUTPUT] = "save-output", [ACTION_LOG_STARTED] = "log-started",
         [ACTION_LOG_FAILED] = "log-failed",   [ACTION_LOG_WATCHDOG] = "log-watchdog",
-        [ACTION_LOG_STOPPED] = "log-stopped",
+        [ACTION_LOG_STOPPED] = "log-stopped", [ACTION_CHECK] = "check",
+        [ACTION_EXPIRE_CHECK] = "expire",     [ACTION_CANCEL_CHECK] = "cancel",
+        [ACTION_LOG_MISS] = "log-miss",       [ACTION_LOG_READY] = "log-ready",
     };
     const char *name = names[action->kind];
     if (action->kind == ACTION_SIGNAL || g_str_has_prefix(name, "log-"))
@@ -131,18 +137,22 @@ static void play(struct fixture *fixture, const struct row *rows, size_t count)
 /* A worker that notifies, and has come to `phase` at time 0. */
 static struct fixture *fixture_in(enum worker_phase phase, const char *keys)
 {
+    /* The event that leads on from each phase. */
     static const struct worker_event path[PHASE_COUNT] = {
-        [PHASE_STARTING] = LAUNCHED,
-        [PHASE_RUNNING] = EVENT(READY),
-        [PHASE_STOPPING] = EVENT(WATCHDOG_TRIGGER),
-        [PHASE_CLEANING] = EXIT_WITH_DESCENDANTS,
+        [PHASE_WAITING] = LAUNCHED,
+        [PHASE_STARTING] = EVENT(READY),
+        [PHASE_RUNNING] = EVENT(WATCHDOG_TRIGGER),
+        [PHASE_STOPPING] = EXIT_WITH_DESCENDANTS,
     };
-    g_autofree char *all_keys = g_strconcat(NOTIFY, keys, NULL);
+    bool delays = phase == PHASE_DELAYING;
+    g_autofree char *all_keys = g_strconcat(NOTIFY, delays ? "stop-delay = 3\n" : "", keys, NULL);
     struct fixture *fixture = fixture_new(all_keys);
     if (phase == PHASE_STOPPED)
         step(fixture, 0, samples[ON_STOP]);
-    for (enum worker_phase next = PHASE_STARTING; fixture->worker.phase < phase; next++)
-        step(fixture, 0, path[next]);
+    while (fixture->worker.phase < (delays ? PHASE_RUNNING : phase))
+        step(fixture, 0, path[fixture->worker.phase]);
+    if (delays)
+        step(fixture, 0, samples[ON_STOP]);
     g_assert_cmpint(fixture->worker.phase, ==, phase);
     return fixture;
 }
@@ -168,6 +178,7 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_WATCHDOG_SET]     = "> waiting now",
         [ON_WATCHDOG_TRIGGER] = "> waiting now",
         [ON_EXTEND_TIMEOUT]   = "> waiting now",
+        [ON_WITHDRAW]         = "> waiting now",
         [ON_NO_CHILDREN]      = "> waiting now",
         [ON_STATUS]           = "write-status > waiting now",
         [ON_STOP]             = "report > stopped",
@@ -180,6 +191,7 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_WATCHDOG_SET]     = "> starting",
         [ON_WATCHDOG_TRIGGER] = "save-output log-watchdog TERM CONT report > stopping 31000",
         [ON_EXTEND_TIMEOUT]   = "report > starting",
+        [ON_WITHDRAW]         = "> starting",
         [ON_EXIT]             = "save-output log-failed report > waiting now",
         [ON_STATUS]           = "write-status > starting",
         [ON_STOP]             = "TERM CONT report > stopping 31000",
@@ -192,9 +204,23 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_WATCHDOG_SET]     = "> running 10000",
         [ON_WATCHDOG_TRIGGER] = "save-output log-watchdog TERM CONT report > stopping 31000",
         [ON_EXTEND_TIMEOUT]   = "> running 20000",
+        [ON_WITHDRAW]         = "report > running 5000",
         [ON_EXIT]             = "save-output log-failed report > waiting now",
         [ON_STATUS]           = "write-status > running now",
         [ON_STOP]             = "TERM CONT report > stopping 31000",
+    },
+    [PHASE_DELAYING] = {
+        [ON_TIMER]            = "> delaying 3000",
+        [ON_MESSAGE]          = "report > delaying 3000",
+        [ON_READY]            = "> delaying 3000",
+        [ON_WATCHDOG_PING]    = "> delaying 3000",
+        [ON_WATCHDOG_SET]     = "> delaying 3000",
+        [ON_WATCHDOG_TRIGGER] = "> delaying 3000",
+        [ON_EXTEND_TIMEOUT]   = "> delaying 3000",
+        [ON_WITHDRAW]         = "> delaying 3000",
+        [ON_EXIT]             = "log-stopped report > stopped",
+        [ON_STATUS]           = "write-status > delaying 3000",
+        [ON_STOP]             = "> delaying 3000",
     },
     [PHASE_STOPPING] = {
         [ON_TIMER]            = "> stopping 30000",
@@ -204,6 +230,7 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_WATCHDOG_SET]     = "> stopping 30000",
         [ON_WATCHDOG_TRIGGER] = "> stopping 30000",
         [ON_EXTEND_TIMEOUT]   = "> stopping 61000",
+        [ON_WITHDRAW]         = "> stopping 30000",
         [ON_EXIT]             = "log-stopped report > waiting now",
         [ON_STATUS]           = "write-status > stopping 30000",
         [ON_STOP]             = "report > stopping 30000",
@@ -216,6 +243,7 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_WATCHDOG_SET]     = "> cleaning 30000",
         [ON_WATCHDOG_TRIGGER] = "> cleaning 30000",
         [ON_EXTEND_TIMEOUT]   = "> cleaning 30000",
+        [ON_WITHDRAW]         = "> cleaning 30000",
         [ON_NO_CHILDREN]      = "> waiting now",
         [ON_STATUS]           = "write-status > cleaning 30000",
         [ON_STOP]             = "report > cleaning 30000",
@@ -228,6 +256,7 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_WATCHDOG_SET]     = "> stopped",
         [ON_WATCHDOG_TRIGGER] = "> stopped",
         [ON_EXTEND_TIMEOUT]   = "> stopped",
+        [ON_WITHDRAW]         = "> stopped",
         [ON_NO_CHILDREN]      = "> stopped",
         [ON_STATUS]           = "> stopped",
         [ON_STOP]             = "> stopped",
@@ -361,11 +390,11 @@ static void test_a_pause_waits_until_the_run_is_ready(void)
          { 100, STATUS(INACTIVE), "write-status > starting" },
          { 100, EVENT(TIMER),     "> starting" },
          { 200, EVENT(READY),     "report > running now" },
-         { 200, EVENT(TIMER),     "USR1 > running 5200" },
+         { 200, EVENT(TIMER),     "USR1 report > running 5200" },
          { 300, STATUS(INACTIVE), "> running 5200" },
          { 300, STATUS(KILLED),   "write-status > running 5200" },
          { 400, STATUS(ACTIVE),   "write-status > running now" },
-         { 400, EVENT(TIMER),     "USR2 > running 5400" },
+         { 400, EVENT(TIMER),     "USR2 report > running 5400" },
          { 500, STATUS(INACTIVE), "write-status > running now" },
          { 500, STATUS(ACTIVE),   "write-status > running 5400" });
 }
@@ -376,10 +405,10 @@ static void test_sigstop_suspends_the_watchdog(void)
         fixture_in(PHASE_RUNNING, "pause-signal = STOP\nresume-signal = CONT");
     PLAY(fixture,
          {   100, STATUS(INACTIVE), "write-status > running now" },
-         {   100, EVENT(TIMER),     "STOP > running 10000" },
+         {   100, EVENT(TIMER),     "STOP report > running 10000" },
          { 10000, EVENT(TIMER),     "report > running" },
          { 90000, STATUS(ACTIVE),   "write-status > running now" },
-         { 90000, EVENT(TIMER),     "CONT > running 95000" });
+         { 90000, EVENT(TIMER),     "CONT report > running 95000" });
 }
 
 static void test_with_no_resume_signal_a_new_run_resumes(void)
@@ -387,7 +416,7 @@ static void test_with_no_resume_signal_a_new_run_resumes(void)
     SCOPED(fixture) *fixture = fixture_in(PHASE_RUNNING, "pause-signal = USR1");
     PLAY(fixture,
          { 100, STATUS(INACTIVE), "write-status > running now" },
-         { 100, EVENT(TIMER),     "USR1 > running 5100" },
+         { 100, EVENT(TIMER),     "USR1 report > running 5100" },
          { 200, STATUS(ACTIVE),   "write-status > running now" },
          { 200, EVENT(TIMER),     "TERM CONT report > stopping 30200" },
          { 300, EXIT,             "log-stopped report > waiting now" });
