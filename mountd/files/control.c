@@ -206,6 +206,8 @@ static bool send_command(struct control_writer *writer, const char *line, size_t
     writer->verb = command->verb;
     g_free(writer->name);
     writer->name = g_strdup(command->name);
+    if (command->dry_run)
+        return fail(error, FAULT_UNSUPPORTED, "this mount cannot make a dry run");
     if (handle->node->gone)
         return fail(error, FAULT_NOT_FOUND, "%s is gone", name);
     if (fuse_req_interrupted(writer->request) && writer->ran_command)

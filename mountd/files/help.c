@@ -10,23 +10,21 @@ static const struct help_part {
     unsigned feature; /* the part is left out unless the back end has this */
     const char *text;
 } parts[] = {
-    { 0, "A read of wait/topologies/NAME/WORD blocks until the topology is active, inactive,\n"
-         "  rebalancing, killed, healthy" },
-    { FEATURE_VERSIONS, ", deployed" },
-    { 0, " or removed.\n"
-         "A read of wait/supervisors/ID/WORD blocks until the supervisor is up" },
+    { 0, "A read of wait/topologies/NAME/WORD blocks until WORD holds: active, inactive, "
+         "rebalancing, killed,\n  healthy" },
+    { FEATURE_VERSIONS, ", canary, deployed" },
+    { 0, " or removed. wait/supervisors/ID/ has up" },
     { FEATURE_DRAIN, ", draining, drained" },
-    { 0, " or lost.\n" },
-    { FEATURE_SUBMIT, "Before you submit, put NAME.ini in inbox/, or NAME/ or NAME.tar.gz with "
-                      "topology.ini in it.\n" },
-    { 0, "\n"
-         "Write one of these commands to `control`, and then read `control` to see the outcome.\n"
-         "Each also takes --reason TEXT. In the `control` of a folder, leave out the folder's "
-         "name.\n" },
+    { 0, " and lost.\n"
+         "\n"
+         "Write one of these commands to `control`, and read `control` for the outcome. In a "
+         "folder's, leave\nout its name. Each takes --reason TEXT, and --dry-run, which only "
+         "shows what it would do.\n" },
 };
 
 static const char first_topology[] =
-    "\nTo start a first topology and see where it runs:\n"
+    "\nSubmit takes inbox/NAME.ini, or NAME/ or NAME.tar.gz with topology.ini in it. "
+    "A first topology:\n"
     "  echo 'command = python3 -m http.server -b 127.0.0.1 $TOPOFS_PORT' > inbox/web.ini\n"
     "  echo 'submit web' > control\n"
     "  cat wait/topologies/web/healthy topologies/web/assignment\n";

@@ -24,6 +24,7 @@ static const struct node_ops plain_folder = { 0 };
  */
 /* clang-format off */
 static const struct node_type topology_files[] = {
+    { "endpoints",   PUBLIC,  &state_file,          .render = view_endpoints,  .may_be_empty = true, .feature = FEATURE_ENDPOINTS },
     { "status",      PUBLIC,  &state_file,          .render = view_status },
     { "health",      PUBLIC,  &state_file,          .render = view_health,     .shows_health = true },
     { "assignment",  PUBLIC,  &state_file,          .render = view_assignment, .may_be_empty = true },

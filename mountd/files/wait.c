@@ -45,6 +45,7 @@ static const struct node_type topology_conditions[] = {
     { "killed",      READABLE, &condition_file, .feature = 0 },
     { "healthy",     READABLE, &condition_file, .feature = 0 },
     { "removed",     READABLE, &condition_file, .feature = 0 },
+    { "canary",      READABLE, &condition_file, .feature = FEATURE_VERSIONS },
     { "deployed",    READABLE, &condition_file, .feature = FEATURE_VERSIONS },
     { 0 },
 };
@@ -85,11 +86,11 @@ static void bind_topology(struct wait *wait, const struct model_topology *topolo
     wait->version = topology->version;
 }
 
-static int check_deployment(const struct wait *wait, const struct model_topology *topology)
+static int check_deployment(const struct wait *wait, int64_t version, enum deployment deployment)
 {
-    if (topology->version != wait->version || topology->deployment == DEPLOYMENT_FAILED)
+    if (version != wait->version || deployment == DEPLOYMENT_FAILED)
         return ECANCELED;
-    return topology->deployment == DEPLOYMENT_DONE ? 0 : NOT_YET;
+    return deployment == DEPLOYMENT_DONE ? 0 : NOT_YET;
 }
 
 static int check_topology(const struct handle *handle, const struct model_topology *topology)
@@ -99,7 +100,9 @@ static int check_topology(const struct handle *handle, const struct model_topolo
     if (!topology || strcmp(topology->id, wait->id) != 0)
         return waits_for(handle, "removed") || wait->health_seen ? 0 : ENOENT;
     if (waits_for(handle, "deployed"))
-        return check_deployment(wait, topology);
+        return check_deployment(wait, topology->version, topology->deployment);
+    if (waits_for(handle, "canary"))
+        return check_deployment(wait, topology->version, topology->canary);
     bool is_met = waits_for(handle, status_names[topology->status]) ||
                   waits_for(handle, health_names[topology->health]);
     return is_met ? 0 : NOT_YET;
@@ -217,12 +220,33 @@ static void mark_health(struct waits *waits, const struct event *event)
     }
 }
 
-/* A status can come and go within one update, and then only its event shows it. */
+static bool says_canaries_passed(const struct event *event)
+{
+    return event->topology && event_field(event, "version") &&
+           (strcmp(event->kind, "canary-passed") == 0 ||
+            strcmp(event->kind, "rollout-paused") == 0);
+}
+
+static void mark_canary(struct waits *waits, const struct event *event)
+{
+    int64_t version = g_ascii_strtoll(event_field(event, "version"), NULL, 10);
+    g_autoptr(GPtrArray) handles = waits_in(node_child(waits->topologies, event->topology));
+    EACH (struct handle, handle, handles) {
+        struct wait *wait = handle->data;
+        wait->seen_in_event |= waits_for(handle, "canary") && wait->version == version &&
+                               g_strcmp0(wait->id, event->topology_id) == 0;
+        g_hash_table_add(waits->dirty, handle);
+    }
+}
+
+/* A condition can come and go within one update, and then only its event shows it. */
 void waits_mark_event(struct waits *waits, const struct event *event)
 {
     const char *status = event_field(event, "to");
     const char *supervisor = event_field(event, "supervisor");
-    if (status && event->topology && strcmp(event->kind, "health") == 0)
+    if (says_canaries_passed(event))
+        mark_canary(waits, event);
+    else if (status && event->topology && strcmp(event->kind, "health") == 0)
         mark_health(waits, event);
     else if (status && event->topology)
         mark_dirty(waits, node_child(waits->topologies, event->topology), event->topology_id,

@@ -254,7 +254,8 @@ const struct backend_kind native_backend = {
     .default_root = LAYOUT_DEFAULT_ROOT,
     .presets = no_presets,
     .verbs = ALL_VERBS,
-    .features = FEATURE_SUBMIT | FEATURE_VERSIONS | FEATURE_LOGS | FEATURE_DRAIN | FEATURE_AUDIT,
+    .features = FEATURE_SUBMIT | FEATURE_VERSIONS | FEATURE_LOGS | FEATURE_DRAIN | FEATURE_AUDIT |
+                FEATURE_ENDPOINTS,
     .start = start,
     .stop = stop,
     .command = post_command,

@@ -69,6 +69,13 @@ static bool set_force(struct command *command, G_GNUC_UNUSED const char *text,
     return true;
 }
 
+static bool set_dry_run(struct command *command, G_GNUC_UNUSED const char *text,
+                        G_GNUC_UNUSED GError **error)
+{
+    command->dry_run = true;
+    return true;
+}
+
 static bool set_from(struct command *command, const char *text, GError **error)
 {
     if (!text[0])
@@ -96,6 +103,7 @@ enum argument_kind {
     ARG_FORCE,
     ARG_FROM,
     ARG_REASON,
+    ARG_DRY_RUN,
     ARG_COUNT
 };
 
@@ -119,10 +127,12 @@ static const struct verb_argument {
     [ARG_FORCE]     = { "--force",       "--force",          set_force,     .is_switch = true },
     [ARG_FROM]      = { "--from",        "the inbox entry",  .set = set_from },
     [ARG_REASON]    = { "--reason",      "the reason",       .set = set_reason },
+    [ARG_DRY_RUN]   = { "--dry-run",     "--dry-run",        set_dry_run,   .is_switch = true },
     /* clang-format on */
 };
 
-/* Each verb's syntax and help. Every verb also takes --reason, and at the root most take a name. */
+/* Each verb's syntax and help. All take --reason and --dry-run, and at the root most take a name.
+ */
 static const struct verb_form {
     const char *name;
     const char *usage; /* what follows the verb and the name, with a leading space */
@@ -267,7 +277,7 @@ static bool take_argument(struct command_parser *parser, enum argument_kind kind
 
 static enum argument_kind find_option(const struct verb_form *form, const char *option)
 {
-    unsigned allowed = form->options | BIT(form->positional) | BIT(ARG_REASON);
+    unsigned allowed = form->options | BIT(form->positional) | BIT(ARG_REASON) | BIT(ARG_DRY_RUN);
     for (enum argument_kind kind = 0; kind < ARG_COUNT; kind++) {
         const struct verb_argument *argument = &arguments[kind];
         if ((allowed & BIT(kind)) && argument->option &&

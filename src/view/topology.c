@@ -2,6 +2,7 @@
 #include "listing.h"
 
 #include "topofs/base/each.h"
+#include "topofs/model/endpoint.h"
 
 enum {
     INFO_FIELDS = 13,
@@ -56,6 +57,14 @@ void view_placements(GString *out, const GPtrArray *workers)
 void view_assignment(GString *out, const struct view *view)
 {
     view_placements(out, view->topology->workers);
+}
+
+void view_endpoints(GString *out, const struct view *view)
+{
+    EACH (const struct model_worker, worker, view->topology->workers) {
+        if (worker->is_listed)
+            endpoint_append(out, worker->host, worker->port);
+    }
 }
 
 static int64_t uptime_seconds(const struct model_worker *worker, const struct view *view)

@@ -19,8 +19,8 @@ def test_the_tree_has_these_names(web):
     assert web.list(".") == ["audit", "cluster", "control", "events", "help", "inbox", "index",
                              "index.json", "metrics", "supervisors", "topologies", "wait"]
     assert web.list("topologies/web") == [
-        "assignment", "control", "errors", "events", "health", "heartbeat", "info", "info.json",
-        "logs", "spec", "status", "versions"]
+        "assignment", "control", "endpoints", "errors", "events", "health", "heartbeat", "info",
+        "info.json", "logs", "spec", "status", "versions"]
     assert web.list("topologies/web/logs") == ["0", "1"]
     assert web.list("supervisors/node1") == ["control", "info", "status", "workers"]
     assert web.list("wait") == ["supervisors", "topologies"]

@@ -41,7 +41,7 @@ def fill_events(mount, kilobytes):
 
 def test_exactly_the_changed_files_are_heard(web, watched):
     changed = {f"{WEB}/status", f"{WEB}/info", f"{WEB}/info.json", f"{WEB}/events",
-               "index", "index.json", "cluster", "events", "audit", "metrics"}
+               f"{WEB}/endpoints", "index", "index.json", "cluster", "events", "audit", "metrics"}
     with Inotify(watched, ".", WEB, f"{WEB}/logs", "topologies", "supervisors/node1") as inotify:
         def heard(kind):
             return inotify.paths(kind) - {f"{WEB}/heartbeat"}

@@ -15,11 +15,12 @@
 
 /* The parts of the tree that a kind of cluster may lack. It may lack verbs too. */
 enum feature {
-    FEATURE_SUBMIT = 1,   /* inbox/ and spec */
-    FEATURE_VERSIONS = 2, /* versions, and the condition deployed */
-    FEATURE_LOGS = 4,     /* logs/ */
-    FEATURE_DRAIN = 8,    /* a supervisor's control, and the conditions draining and drained */
-    FEATURE_AUDIT = 16,   /* audit */
+    FEATURE_SUBMIT = 1,     /* inbox/ and spec */
+    FEATURE_VERSIONS = 2,   /* versions, and the conditions canary and deployed */
+    FEATURE_LOGS = 4,       /* logs/ */
+    FEATURE_DRAIN = 8,      /* a supervisor's control, and the conditions draining and drained */
+    FEATURE_AUDIT = 16,     /* audit */
+    FEATURE_ENDPOINTS = 32, /* endpoints */
 };
 
 enum update_kind {

@@ -58,6 +58,7 @@ struct command {
     int number;           /* a version, a worker or a format; -1 if not given */
     bool inactive;
     bool force;
+    bool dry_run;
     char *from;
     char *reason;
     int sender_format; /* the newest that the mount which took the command reads */

@@ -66,6 +66,7 @@ void view_cluster_info(GString *out, const struct view *view);
 void view_status(GString *out, const struct view *view);
 void view_health(GString *out, const struct view *view);
 void view_assignment(GString *out, const struct view *view);
+void view_endpoints(GString *out, const struct view *view);
 void view_heartbeat(GString *out, const struct view *view);
 void view_info(GString *out, const struct view *view);
 void view_info_json(GString *out, const struct view *view);
