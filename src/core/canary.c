@@ -2,18 +2,19 @@
 
 #include "liveness.h"
 #include "rollout_progress.h"
+#include "versions.h"
 
 #include "topofs/base/each.h"
 
-/* A version that restarts nobody has nothing to try. */
+/* There is nothing to try in a version that has worked before, and that restarts nobody. */
 void canary_begin(struct step *step, const struct spec *spec)
 {
-    int first_same = version_first_same(topology_current(step->topology));
-    EACH (const struct placement, placement, step->assignment->placements) {
-        const struct version *own = topology_version(step->topology, placement->version);
-        if (spec->canary > 0 && (!own || version_first_same(own) != first_same))
-            step_edit_topology(step)->canary = CANARY_TRIAL;
-    }
+    const struct topology *topology = step->topology;
+    bool is_new = !rollout_is_same_as_current(topology, versions_known_good(topology));
+    EACH (const struct placement, placement, step->assignment->placements)
+        is_new = is_new || !rollout_is_same_as_current(topology, placement->version);
+    if (spec->canary > 0 && is_new)
+        step_edit_topology(step)->canary = CANARY_TRIAL;
 }
 
 /* Returns how many canaries there are, or 0 while the trial goes on. */

@@ -203,10 +203,24 @@ static void discount(struct candidate_slots *candidates, const struct placement 
         host->taken--;
 }
 
-struct chosen_slot candidate_slots_find_spare(const struct state *state,
-                                              const struct topology_entry *entry,
-                                              const struct placement *old,
-                                              const struct worker_needs *needs)
+/* `chosen` has just given a slot, which its `taken` includes. */
+static bool frees_better_slot(const struct candidate_slots *candidates,
+                              const struct candidate_host *chosen)
+{
+    const struct assignment *assignment = candidates->entry->assignment;
+    EACH (const struct placement, replacement, assignment->replacements) {
+        const struct candidate_host *left =
+            find_host(candidates, assignment_find(assignment, replacement->worker)->supervisor);
+        if (left && left->free == 0 && left->taken < chosen->taken - 1)
+            return true;
+    }
+    return false;
+}
+
+struct spare_slot candidate_slots_find_spare(const struct state *state,
+                                             const struct topology_entry *entry,
+                                             const struct placement *old,
+                                             const struct worker_needs *needs)
 {
     SCOPED(candidate_slots) *candidates = candidate_slots_new(state, entry);
     EACH (const struct placement, placement, entry->assignment->placements)
@@ -215,9 +229,15 @@ struct chosen_slot candidate_slots_find_spare(const struct state *state,
         candidate_slots_keep(candidates, replacement);
         discount(candidates, assignment_find(entry->assignment, replacement->worker));
     }
-    discount(candidates, old);
+    const struct placement *failed = assignment_find_replacement(entry->assignment, old->worker);
+    discount(candidates, failed ? failed : old);
     candidates->preferred = find_host(candidates, old->supervisor);
-    return candidate_slots_take(candidates, needs, NULL);
+    struct chosen_slot slot =
+        candidate_slots_take(candidates, needs, failed ? failed->supervisor : NULL);
+    return (struct spare_slot){
+        slot,
+        slot.supervisor && frees_better_slot(candidates, find_host(candidates, slot.supervisor->id))
+    };
 }
 
 bool candidate_slots_match(struct candidate_slots *candidates, const struct placement *placement)

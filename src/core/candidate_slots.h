@@ -8,6 +8,11 @@ struct chosen_slot {
     int port;
 };
 
+struct spare_slot {
+    struct chosen_slot slot;
+    bool better_one_follows; /* a surge is about to free a slot on a host with fewer workers */
+};
+
 struct candidate_slots;
 
 /* `entry` is NULL for a topology that is being submitted. */
@@ -29,12 +34,12 @@ struct chosen_slot candidate_slots_take(struct candidate_slots *candidates,
 /*
  * A free slot for the replacement of `old`. The workers that are being replaced do not count, so
  * the replacements end up evenly spread. A tie goes to the old one's host, which has its files and
- * its log.
+ * its log. If it has a replacement already, that one's host is the last resort.
  */
-struct chosen_slot candidate_slots_find_spare(const struct state *state,
-                                              const struct topology_entry *entry,
-                                              const struct placement *old,
-                                              const struct worker_needs *needs);
+struct spare_slot candidate_slots_find_spare(const struct state *state,
+                                             const struct topology_entry *entry,
+                                             const struct placement *old,
+                                             const struct worker_needs *needs);
 
 /*
  * Whether a worker may stay where it is, given the slots that candidate_slots_take has chosen. If

@@ -86,9 +86,9 @@ bool deploy_apply(struct step *step)
     if (is_same_in_format_1(step, current))
         return answer_identical(step, current);
     versions_finish_first(step);
-    rollout_fail(step, "a newer version superseded it");
-    rollout_begin(step);
     int same_as = find_same_version(step, spec);
+    rollout_supersede(step, "a newer version superseded it", same_as != 0);
+    rollout_begin(step);
     struct version *version = versions_add_submitted(step, g_steal_pointer(&spec));
     version->same_as = same_as;
     canary_begin(step, step->change->spec);
@@ -142,10 +142,10 @@ bool deploy_rollback(struct step *step)
     if (!target)
         return false;
     warn_of_return(step, target);
-    rollout_fail(step, "a rollback superseded it");
     /* Naming the current version is the way to try it again. */
     bool keeps_workers = may_keep_workers(step, state_spec(step->entry, target)) &&
                          target->source != topology_current(step->entry->record)->source;
+    rollout_supersede(step, "a rollback superseded it", keeps_workers);
     const struct version *version = rollout_restore(step, target, keeps_workers);
     return step_answer(step, "rolling out version %d again, as version %d", target->number,
                        version->number);

@@ -42,6 +42,13 @@ static bool await_replacement(struct step *step, const struct placement *replace
     return true;
 }
 
+static bool move(struct step *step, const struct placement *placement)
+{
+    struct plan plan = { .cause = "drain" };
+    plan.actions[placement->worker] = PLACE_MOVE;
+    return schedule_workers(step, &plan);
+}
+
 static bool move_when_due(struct step *step, const struct placement *leaving)
 {
     /* Unpause it if the drain was called off, or if another worker took the free slot. */
@@ -52,9 +59,7 @@ static bool move_when_due(struct step *step, const struct placement *leaving)
     const struct deadline *deadline = &step->entry->drain_pause;
     if (deadline->seq != leaving->leaving_seq || step->now.steady < deadline->due)
         return false;
-    struct plan plan = { .cause = "drain" };
-    plan.actions[leaving->worker] = PLACE_MOVE;
-    return schedule_workers(step, &plan);
+    return move(step, leaving);
 }
 
 static bool pause_for_drain(struct step *step, const struct placement *placement)
@@ -74,8 +79,11 @@ static bool pause_for_drain(struct step *step, const struct placement *placement
 static bool begin_move(struct step *step, const struct placement *placement)
 {
     int max_surge = entry_placement_spec(step->entry, placement)->max_surge;
-    if (max_surge == 0 || liveness_of(step->state, step->entry, placement).state != WORKER_RUNNING)
+    if (max_surge == 0)
         return pause_for_drain(step, placement);
+    struct liveness liveness = liveness_of(step->state, step->entry, placement);
+    if (liveness_is_known_down(&liveness))
+        return move(step, placement);
     int surging = assignment_surging(step->assignment);
     if (surging >= max_surge)
         return false;

@@ -54,13 +54,18 @@ static int starting_pid(const struct observation *observation, const struct work
     return is_starting && report->pid != observation->ready_pid ? report->pid : 0;
 }
 
-/* A replacement may get the slot of a worker that is still sitting out its stop-delay. */
-static bool waits_for_port(const struct topology_entry *entry, const struct liveness *liveness,
-                           const struct placement *placement)
+/* A worker may get the slot of one that is still sitting out its stop-delay. */
+static bool waits_for_port(const struct state *state, const struct topology_entry *entry,
+                           const struct liveness *liveness, const struct placement *placement)
 {
     const struct report *report = liveness->supervisor->report;
-    return placement != assignment_find(entry->assignment, placement->worker) &&
-           !liveness->report && report && report_find(report, placement->port);
+    const struct worker_report *occupant =
+        report && !liveness->report ? report_find(report, placement->port) : NULL;
+    if (!occupant)
+        return false;
+    const struct topology_entry *owner = state_topology(state, occupant->topology_id);
+    return placement != assignment_find(entry->assignment, placement->worker) ||
+           (owner && owner->record && entry_current_spec(owner)->stop_delay > 0);
 }
 
 static void observe(const struct state *state, const struct topology_entry *entry,
@@ -78,7 +83,7 @@ static void observe(const struct state *state, const struct topology_entry *entr
         (observation->ran && observation->reported))
         observation->since = now;
     observation->deferred = assignment_defers(entry->assignment, placement) ||
-                            waits_for_port(entry, &liveness, placement);
+                            waits_for_port(state, entry, &liveness, placement);
     observation->fetching = report && report->fetching;
     observation->reported = report != NULL;
     observation->ran = observation->ran || (report && report->state != WORKER_STARTING);
@@ -154,6 +159,12 @@ bool liveness_slot_is_unusable(const struct liveness *liveness, const struct pla
         return true;
     return !liveness->report && supervisor->present && !supervisor_is_holding(supervisor) &&
            !supervisor_offers_port(supervisor, placement->port);
+}
+
+bool liveness_is_known_down(const struct liveness *liveness)
+{
+    return liveness->state != WORKER_RUNNING && liveness->state != WORKER_UNKNOWN &&
+           liveness->supervisor->present && !supervisor_is_holding(liveness->supervisor);
 }
 
 const char *liveness_check_miss(const struct topology_entry *entry, const struct liveness *liveness,

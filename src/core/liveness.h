@@ -35,3 +35,5 @@ const char *liveness_check_miss(const struct topology_entry *entry, const struct
 /* Whether the worker has failed or missed launch-timeout, and has not recovered yet. */
 bool liveness_is_failing(const struct state *state, const struct topology_entry *entry,
                          const struct placement *placement);
+/* Whether it is surely not running. One whose supervisor is away or holding may still be up. */
+bool liveness_is_known_down(const struct liveness *liveness);

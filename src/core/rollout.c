@@ -49,13 +49,19 @@ void rollout_set_restart_due(struct step *step, bool is_due)
         replacement->restart_due = is_due;
 }
 
-void rollout_fail(struct step *step, const char *reason)
+void rollout_supersede(struct step *step, const char *reason, bool keeps_workers)
 {
     if (step->topology->rollout != ROLLOUT_RUNNING)
         return;
     end_rollout(step, ROLLOUT_FAILED, reason);
     surge_cancel_rollout(step);
-    rollout_set_restart_due(step, false);
+    if (!keeps_workers)
+        rollout_set_restart_due(step, false);
+}
+
+void rollout_fail(struct step *step, const char *reason)
+{
+    rollout_supersede(step, reason, false);
 }
 
 const struct version *rollout_restore(struct step *step, const struct version *target,

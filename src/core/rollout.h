@@ -17,3 +17,8 @@ const struct version *rollout_restore(struct step *step, const struct version *t
 bool rollout_advance(struct step *step);
 /* Does nothing unless a rollout is running. */
 void rollout_fail(struct step *step, const char *reason);
+/*
+ * The same, for a step that begins another rollout. If that one `keeps_workers`, it takes over the
+ * restarts that are still due, which would otherwise be lost.
+ */
+void rollout_supersede(struct step *step, const char *reason, bool keeps_workers);

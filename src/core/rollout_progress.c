@@ -16,13 +16,18 @@ bool rollout_is_due(const struct topology *topology, const struct placement *pla
     return rollout_is_outdated(topology, placement) || placement->restart_due;
 }
 
+bool rollout_is_same_as_current(const struct topology *topology, int number)
+{
+    const struct version *version = topology_version(topology, number);
+    return version && version_first_same(version) == version_first_same(topology_current(topology));
+}
+
 /* A failing worker is replaced all the same: its failures would count against the new version. */
 bool rollout_keeps_process(const struct state *state, const struct topology_entry *entry,
                            const struct topology *topology, const struct placement *placement)
 {
     const struct version *current = topology_current(topology);
-    const struct version *own = topology_version(topology, placement->version);
-    if (!own || version_first_same(own) != version_first_same(current))
+    if (!rollout_is_same_as_current(topology, placement->version))
         return false;
     struct worker_needs needs = { topology, current->number, state_spec(entry, current) };
     struct liveness liveness = liveness_of(state, entry, placement);
@@ -49,12 +54,18 @@ int rollout_upgrades_left(const struct topology_entry *entry, const struct topol
     return MAX(left, 0);
 }
 
+bool rollout_may_upgrade(const struct topology_entry *entry)
+{
+    return entry->record->canary != CANARY_PAUSED &&
+           rollout_upgrades_left(entry, entry->record, entry->assignment) > 0;
+}
+
 static char *explain_replacement(const struct state *state, const struct topology_entry *entry)
 {
     EACH (const struct placement, replacement, entry->assignment->replacements) {
         struct liveness liveness = liveness_of(state, entry, replacement);
         const char *miss = liveness_check_miss(entry, &liveness, replacement);
-        if (liveness_is_failing(state, entry, replacement))
+        if (liveness.report && liveness.report->failures > 0)
             return g_strdup_printf("crash-loop: the replacement of worker %d has failed on %s: see "
                                    "errors",
                                    replacement->worker, replacement->supervisor);
@@ -62,6 +73,11 @@ static char *explain_replacement(const struct state *state, const struct topolog
             return g_strdup_printf("check-failing: the replacement of worker %d on %s has yet to "
                                    "pass: %s",
                                    replacement->worker, replacement->supervisor, miss);
+        if (liveness.state == WORKER_RUNNING && liveness.report->unlisted &&
+            entry->record->status == STATUS_ACTIVE)
+            return g_strdup_printf("unlisted: the replacement of worker %d on %s says that it "
+                                   "reloads or stops",
+                                   replacement->worker, replacement->supervisor);
     }
     return NULL;
 }
@@ -82,8 +98,7 @@ static char *explain_no_spare_slot(const struct state *state, const struct topol
     const struct topology *topology = entry->record;
     if (entry_current_spec(entry)->max_unavailable > 0 || assignment_surging(entry->assignment) > 0)
         return NULL;
-    bool may_upgrade = topology->canary != CANARY_PAUSED &&
-                       rollout_upgrades_left(entry, topology, entry->assignment) > 0;
+    bool may_upgrade = rollout_may_upgrade(entry);
     EACH (const struct placement, placement, entry->assignment->placements) {
         bool upgrades = may_upgrade && rollout_is_outdated(topology, placement);
         struct worker_needs needs = host_fit_needs(

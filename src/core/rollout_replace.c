@@ -20,17 +20,6 @@ static bool has_failed_since_replaced(const struct step *step, const struct plac
     return !rollout_is_due(step->topology, placement) && report && report->failures > 0;
 }
 
-/*
- * Replacing a worker that is down costs nothing, and may fix it. A worker whose supervisor is away
- * or holding may still be up, so it does not count.
- */
-static bool is_known_down(const struct step *step, const struct placement *placement)
-{
-    struct liveness liveness = liveness_of(step->state, step->entry, placement);
-    return liveness.state != WORKER_RUNNING && liveness.state != WORKER_UNKNOWN &&
-           liveness.supervisor->present && !supervisor_is_holding(liveness.supervisor);
-}
-
 struct candidate {
     const struct placement *placement; /* NULL if there is none */
     enum placement_action action;
@@ -40,8 +29,9 @@ struct survey {
     int down;
     int new_and_down;
     /* The first workers of each kind that may be replaced now. */
-    struct candidate known_down;
+    struct candidate known_down; /* replacing it costs nothing, and may fix it */
     struct candidate serving;
+    struct candidate on_full_host; /* it is serving too */
 };
 
 static enum placement_action action_now(const struct step *step, const struct placement *placement,
@@ -56,8 +46,7 @@ static enum placement_action action_now(const struct step *step, const struct pl
 
 static struct survey take_survey(const struct step *step)
 {
-    bool may_upgrade = step->topology->canary != CANARY_PAUSED &&
-                       rollout_upgrades_left(step->entry, step->topology, step->assignment) > 0;
+    bool may_upgrade = rollout_may_upgrade(step->entry);
     struct survey survey = { 0 };
     EACH (const struct placement, placement, step->assignment->placements) {
         bool is_serving = rollout_is_serving(step, placement);
@@ -68,10 +57,13 @@ static struct survey take_survey(const struct step *step)
         struct candidate candidate = { placement, action_now(step, placement, may_upgrade) };
         if (candidate.action == PLACE_KEEP)
             continue;
-        if (!survey.known_down.placement && is_known_down(step, placement))
+        struct liveness liveness = liveness_of(step->state, step->entry, placement);
+        if (!survey.known_down.placement && liveness_is_known_down(&liveness))
             survey.known_down = candidate;
         if (!survey.serving.placement && is_serving)
             survey.serving = candidate;
+        if (!survey.on_full_host.placement && is_serving && liveness.supervisor->free_slots == 0)
+            survey.on_full_host = candidate;
     }
     return survey;
 }
@@ -83,26 +75,24 @@ static bool replace_in_place(struct step *step, struct candidate candidate)
     return schedule_workers(step, &plan);
 }
 
-static bool replace_by_surge(struct step *step, struct candidate candidate)
+static int next_version(const struct step *step, struct candidate candidate)
 {
-    int version = candidate.action == PLACE_UPGRADE ? topology_current(step->topology)->number
-                                                    : candidate.placement->version;
-    return surge_begin(step, candidate.placement, version, SURGE_ROLLOUT);
+    return candidate.action == PLACE_UPGRADE ? topology_current(step->topology)->number
+                                             : candidate.placement->version;
 }
 
 static bool replace_serving(struct step *step, const struct survey *survey)
 {
     const struct spec *spec = entry_current_spec(step->entry);
-    if (spec->max_surge > 0) {
-        int surging = assignment_surging(step->assignment);
-        if (surging + survey->new_and_down >= spec->max_surge)
-            return false;
-        if (replace_by_surge(step, survey->serving))
-            return true;
-        /* A surge that is under way gives its slot back, which is worth waiting for. */
-        if (surging > 0)
-            return false;
-    }
+    /* A worker that must leave its host goes first, so that a later one can fill the gap. */
+    struct candidate next = survey->on_full_host.placement ? survey->on_full_host : survey->serving;
+    int version = next_version(step, next);
+    struct worker_needs needs = step_worker_needs(step, version);
+    int surging = assignment_surging(step->assignment);
+    /* A surge that is under way gives its slot back, which is worth waiting for. */
+    if (spec->max_surge > 0 && (surging > 0 || host_fit_has_free_slot(step->state, &needs, NULL)))
+        return surging + survey->new_and_down < spec->max_surge &&
+               surge_begin(step, next.placement, version, SURGE_ROLLOUT);
     return survey->down < spec->max_unavailable && replace_in_place(step, survey->serving);
 }
 

@@ -1,7 +1,9 @@
 #include "surge.h"
 
 #include "candidate_slots.h"
+#include "endpoints.h"
 #include "liveness.h"
+#include "rollout_progress.h"
 #include "schedule.h"
 
 #include "topofs/base/each.h"
@@ -13,16 +15,17 @@ static const char *cause_of(const struct placement *replacement)
     return replacement->drained_from ? "drain" : "restart";
 }
 
-bool surge_begin(struct step *step, const struct placement *old, int version,
-                 enum surge_cause cause)
+static struct spare_slot find_spare(const struct step *step, const struct placement *old,
+                                    int version)
 {
     g_assert(step->assignment == step->entry->assignment);
-    g_assert(!assignment_find_replacement(step->assignment, old->worker));
     struct worker_needs needs = step_worker_needs(step, version);
-    struct chosen_slot slot = candidate_slots_find_spare(step->state, step->entry, old, &needs);
-    if (!slot.supervisor)
-        return false;
+    return candidate_slots_find_spare(step->state, step->entry, old, &needs);
+}
 
+static struct placement *add_replacement(const struct step *step, struct assignment *next,
+                                         const struct placement *old, struct chosen_slot slot)
+{
     bool stays_on_host = strcmp(slot.supervisor->id, old->supervisor) == 0;
     struct placement *replacement = placement_new();
     replacement->worker = old->worker;
@@ -30,14 +33,25 @@ bool surge_begin(struct step *step, const struct placement *old, int version,
     replacement->host = g_strdup(slot.supervisor->record->host);
     replacement->port = slot.port;
     replacement->generation = step->change->seq + 1; /* of the `assign` event that follows */
+    replacement->moved_from = g_strdup(stays_on_host ? old->moved_from : old->supervisor);
+    g_ptr_array_add(next->replacements, replacement);
+    assignment_sort(next);
+    return replacement;
+}
+
+bool surge_begin(struct step *step, const struct placement *old, int version,
+                 enum surge_cause cause)
+{
+    g_assert(!assignment_find_replacement(step->assignment, old->worker));
+    struct spare_slot spare = find_spare(step, old, version);
+    if (!spare.slot.supervisor || (cause == SURGE_ROLLOUT && spare.better_one_follows))
+        return false;
+
+    struct assignment *next = assignment_copy(step->assignment);
+    struct placement *replacement = add_replacement(step, next, old, spare.slot);
     replacement->version = version;
     replacement->for_rollout = cause == SURGE_ROLLOUT;
     replacement->drained_from = cause == SURGE_DRAIN ? g_strdup(old->supervisor) : NULL;
-    replacement->moved_from = g_strdup(stays_on_host ? old->moved_from : old->supervisor);
-
-    struct assignment *next = assignment_copy(step->assignment);
-    g_ptr_array_add(next->replacements, replacement);
-    assignment_sort(next);
     return schedule_replace_assignment(step, next, cause_of(replacement));
 }
 
@@ -52,6 +66,7 @@ static bool switch_to(struct step *step, const struct placement *replacement)
     g_ptr_array_find(step->assignment->replacements, replacement, &index);
     struct placement *placement = g_ptr_array_steal_index(next->replacements, index);
     placement->for_rollout = false;
+    g_clear_pointer(&placement->failed_on, g_free);
     g_ptr_array_add(next->placements, placement);
     assignment_sort(next);
     return schedule_replace_assignment(step, next, cause_of(replacement));
@@ -95,18 +110,36 @@ static const struct supervisor_entry *draining_host(const struct step *step,
     return replacement->drained_from && supervisor_is_draining(host) ? host : NULL;
 }
 
+static bool has_failed(const struct liveness *liveness)
+{
+    return liveness->report && liveness->report->failures > 0;
+}
+
 /* One that has failed must be stable again first. A forced drain does not wait for that. */
 static bool is_ready(const struct step *step, const struct placement *replacement,
                      const struct liveness *liveness)
 {
+    const struct placement *old = assignment_find(step->assignment, replacement->worker);
     if (liveness->state == WORKER_RUNNING && liveness->supervisor->present &&
-        liveness->report->failures == 0)
+        !has_failed(liveness) &&
+        (!liveness->report->unlisted || !endpoints_list(step->state, step->entry, old)))
         return true;
     const struct supervisor_entry *draining = draining_host(step, replacement);
     return draining && draining->record->drain_forced &&
-           (liveness_is_failing(step->state, step->entry, replacement) ||
-            liveness->state == WORKER_UNREADY ||
+           (has_failed(liveness) || liveness->state == WORKER_UNREADY ||
             liveness_is_overdue(step->state, step->entry, replacement, step->now.steady));
+}
+
+static bool is_unwanted(const struct step *step, const struct placement *replacement,
+                        const struct liveness *liveness)
+{
+    /* A drain's failing replacement must not hold up the rollout that may be the mend. */
+    bool blocks_rollout = has_failed(liveness) && !replacement->for_rollout &&
+                          rollout_is_outdated(step->topology, replacement) &&
+                          rollout_may_upgrade(step->entry);
+    return blocks_rollout || supervisor_is_holding(liveness->supervisor) ||
+           supervisor_is_draining(liveness->supervisor) ||
+           (replacement->drained_from && !draining_host(step, replacement));
 }
 
 /*
@@ -124,9 +157,7 @@ static const char *cause_to_give_up(const struct step *step, const struct placem
         return "launch-timeout";
     if (liveness_is_dead(step->state, step->entry, replacement, step->now.steady))
         return "heartbeat-timeout";
-    if (supervisor_is_holding(liveness->supervisor) ||
-        supervisor_is_draining(liveness->supervisor) ||
-        (replacement->drained_from && !draining_host(step, replacement)))
+    if (is_unwanted(step, replacement, liveness))
         return "surge-canceled";
     bool is_single_restart = !replacement->for_rollout && !replacement->drained_from;
     if (is_single_restart && liveness->report &&
@@ -135,12 +166,41 @@ static const char *cause_to_give_up(const struct step *step, const struct placem
     return NULL;
 }
 
+/*
+ * The old worker runs, so the host of a drain's replacement is the likely cause of its trouble. As
+ * any worker does, it moves whenever it is late, but only once for failing.
+ */
+static bool try_other_host(struct step *step, const struct placement *replacement,
+                           const struct liveness *liveness)
+{
+    bool is_late = liveness_is_overdue(step->state, step->entry, replacement, step->now.steady);
+    bool keeps_failing = liveness->report && liveness->report->failures >= FAILURES_TO_MOVE;
+    if (!draining_host(step, replacement) ||
+        !(is_late || (keeps_failing && !replacement->failed_on)))
+        return false;
+    const struct placement *old = assignment_find(step->assignment, replacement->worker);
+    struct chosen_slot slot = find_spare(step, old, replacement->version).slot;
+    if (!slot.supervisor || slot.supervisor == liveness->supervisor)
+        return false;
+
+    struct assignment *next = assignment_copy(step->assignment);
+    remove_replacement(step, next, replacement->worker);
+    struct placement *moved = add_replacement(step, next, old, slot);
+    moved->version = replacement->version;
+    moved->drained_from = g_strdup(replacement->drained_from);
+    moved->failed_on = g_strdup(replacement->supervisor);
+    moved->failed_port = replacement->port;
+    return schedule_replace_assignment(step, next, is_late ? "launch-timeout" : "crash-loop");
+}
+
 bool surge_advance(struct step *step)
 {
     EACH (const struct placement, replacement, step->assignment->replacements) {
         struct liveness liveness = liveness_of(step->state, step->entry, replacement);
         if (is_ready(step, replacement, &liveness))
             return switch_to(step, replacement);
+        if (try_other_host(step, replacement, &liveness))
+            return true;
         const char *cause = cause_to_give_up(step, replacement, &liveness);
         if (!cause)
             continue;

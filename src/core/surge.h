@@ -11,7 +11,7 @@ enum surge_cause {
 
 /*
  * The worker must have no replacement, and the step must not have changed the assignment. Returns
- * false if there is no spare slot.
+ * false if there is no spare slot, or if a rollout keeps its spread by waiting for another.
  */
 bool surge_begin(struct step *step, const struct placement *old, int version,
                  enum surge_cause cause);

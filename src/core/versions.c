@@ -55,7 +55,7 @@ int versions_pick_for_new_worker(const struct topology_entry *entry,
         everywhere = false;
     if (rollout_is_on_trial(topology))
         everywhere = rollout_upgrades_left(entry, topology, assignment) > 0 &&
-                     assignment->placements->len > 0;
+                     (assignment->placements->len > 0 || topology->canary == CANARY_PAUSED);
     return everywhere && current->rollout != ROLLOUT_FAILED ? current->number
                                                             : versions_known_good(topology);
 }
