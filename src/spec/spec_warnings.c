@@ -6,6 +6,7 @@
 
 struct spec_linter {
     const char *origin;
+    const struct spec *spec;
     GPtrArray *warnings;
     /* The entry before this one. */
     int line;
@@ -21,12 +22,16 @@ static const char *lint_indent(const struct spec_linter *linter, const struct in
            "the two, or indent them alike";
 }
 
+static bool is_in_topology(const struct ini_entry *entry)
+{
+    return !entry->section[0] || text_same_keyword(entry->section, "topology");
+}
+
 /* A line that is appended to a file lands in its last section. */
 static const char *lint_section(const struct ini_entry *entry)
 {
-    bool is_elsewhere = entry->section[0] && !text_same_keyword(entry->section, "topology");
     g_autofree char *lower = g_ascii_strdown(entry->key, -1);
-    if (!is_elsewhere || !spec_has_key(entry->key) || strcmp(lower, entry->key) != 0)
+    if (is_in_topology(entry) || !spec_has_key(entry->key) || strcmp(lower, entry->key) != 0)
         return NULL;
     return "this is named like a key of [topology], but stands in another section: move it up";
 }
@@ -58,6 +63,20 @@ static const char *lint_command(const char *value)
     return NULL;
 }
 
+static const char *lint_key(const struct spec *spec, const struct ini_entry *entry)
+{
+    if (text_same_keyword(entry->key, "command"))
+        return lint_command(entry->value);
+    if (text_same_keyword(entry->key, "heartbeat") && spec->heartbeat == HEARTBEAT_EXEC)
+        return lint_command(spec->check_target);
+    bool times_check = text_same_keyword(entry->key, "check-interval") ||
+                       text_same_keyword(entry->key, "check-timeout");
+    if (times_check && !spec_has_check(spec))
+        return "this key has no effect without a check: set heartbeat to tcp, http PATH or exec "
+               "COMMAND";
+    return NULL;
+}
+
 static bool lint_entry(void *context, const struct ini_entry *entry, G_GNUC_UNUSED GError **error)
 {
     struct spec_linter *linter = context;
@@ -69,8 +88,8 @@ static bool lint_entry(void *context, const struct ini_entry *entry, G_GNUC_UNUS
         warning = lint_section(entry);
     if (!warning && text_same_keyword(entry->section, "env"))
         warning = lint_variable(entry->value);
-    else if (!warning && text_same_keyword(entry->key, "command"))
-        warning = lint_command(entry->value);
+    else if (!warning && is_in_topology(entry))
+        warning = lint_key(linter->spec, entry);
     if (warning)
         g_ptr_array_add(linter->warnings,
                         g_strdup_printf("%s:%d: %s", linter->origin, entry->line, warning));
@@ -81,6 +100,8 @@ static bool lint_entry(void *context, const struct ini_entry *entry, G_GNUC_UNUS
 
 void spec_find_warnings(const char *origin, const char *text, GPtrArray *warnings)
 {
-    struct spec_linter linter = { .origin = origin, .warnings = warnings };
-    inifile_parse(origin, text, strlen(text), lint_entry, &linter, NULL);
+    SCOPED(spec) *spec = spec_parse(origin, text, strlen(text), NULL);
+    struct spec_linter linter = { .origin = origin, .spec = spec, .warnings = warnings };
+    if (spec)
+        inifile_parse(origin, text, strlen(text), lint_entry, &linter, NULL);
 }
