@@ -1,6 +1,8 @@
-/* Performs the actions of a worker's state machine: forks, signals, the log and the status file. */
+/* Performs the actions of a worker's state machine: forks, signals, checks, the log and the status
+ * file. */
 #include "driver.h"
 
+#include "checker.h"
 #include "journald.h"
 #include "launch.h"
 #include "topofs/keeper/failure.h"
@@ -9,13 +11,14 @@
 
 #include "topofs/base/files.h"
 #include "topofs/base/limits.h"
+#include "topofs/base/text.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define STATUS_RETRY_INTERVAL SECOND
+#define HELD_LINE_INTERVAL SECOND
 
 enum {
     OUTPUT_CHUNK = 16 * KIB,
@@ -27,6 +30,8 @@ struct driver {
     const struct worker_config *config;
     struct worker worker;
     struct launch launch;
+    struct checker *checker;
+    struct check_result result; /* while the state machine is being given it */
     struct worker_log *log;
     struct journald *journald; /* or NULL */
     int output;                /* the read end of this run's pipe or the last run's, or -1 */
@@ -45,6 +50,7 @@ struct driver *driver_new(const struct worker_config *config, int record_fd,
                     .output = -1,
                     .record = record_fd,
                     .notify_socket = notify_socket },
+        .checker = checker_new(config),
         .log = worker_log_open(config->log, config->spec->log_size, journald),
         .journald = journald,
         .output = -1,
@@ -63,6 +69,7 @@ static void close_pipe(struct driver *driver)
 void driver_free(struct driver *driver)
 {
     close_pipe(driver);
+    checker_free(driver->checker);
     worker_log_close(driver->log);
     g_clear_pointer(&driver->journald, journald_free);
     g_free(driver);
@@ -93,11 +100,31 @@ static void drain_output(struct driver *driver)
         continue;
 }
 
-static void save_output(struct driver *driver)
+static void save_output(struct driver *driver, const char *miss)
 {
     drain_output(driver);
     g_autofree char *output = worker_log_last_output(driver->log);
-    failure_set_output(driver->config->report, output);
+    g_autofree char *with_miss =
+        miss ? g_strconcat(output, output[0] ? "\n" : "", "topofs: ", miss, NULL) : NULL;
+    failure_set_output(driver->config->report, miss ? with_miss : output);
+}
+
+static void log_miss(struct driver *driver, pid_t pid)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "pid %d misses its check: ", pid);
+    text_append_escaped(text, driver->config->report->message);
+    if (driver->result.errors) {
+        g_string_append(text, "; stderr: ");
+        text_append_escaped(text, driver->result.errors);
+    }
+    worker_log_note(driver->log, text->str);
+}
+
+static void log_ready(struct driver *driver, pid_t pid)
+{
+    g_autofree char *text = g_strdup_printf("pid %d passes its check again", pid);
+    worker_log_note(driver->log, text);
 }
 
 /* Each run gets a new pipe, since the last run may have shrunk its own or made it non-blocking. */
@@ -106,9 +133,7 @@ static bool open_pipe(struct driver *driver, GError **error)
     drain_output(driver);
     close_pipe(driver);
     int ends[2] = { -1, -1 };
-    /* The worker's user must own the pipe, or the worker could not open /dev/stdout. */
-    bool opened = pipe2(ends, O_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&
-                  account_give(driver->config->account, ends[1]);
+    bool opened = launch_make_pipe(driver->config, ends);
     driver->output = ends[0];
     driver->launch.output = ends[1];
     return opened || fail_errno(error, "cannot make a pipe for the worker's output");
@@ -162,21 +187,22 @@ static void perform(struct driver *driver, const struct worker_action *action)
         write_status(driver);
         break;
     case ACTION_SAVE_OUTPUT:
-        save_output(driver);
+        save_output(driver, action->how);
         break;
     case ACTION_CHECK:
-    case ACTION_CANCEL_CHECK:
+        checker_begin(driver->checker);
         break;
     case ACTION_EXPIRE_CHECK:
-        driver_handle(driver,
-                      (struct worker_event){ .kind = ON_CHECK_MISSED, .text = "no answer" });
+        checker_expire(driver->checker);
+        break;
+    case ACTION_CANCEL_CHECK:
+        checker_cancel(driver->checker);
         break;
     case ACTION_LOG_MISS:
-        worker_log_mark(driver->log, "pid %d missed: %s", action->pid,
-                        driver->config->report->message);
+        log_miss(driver, action->pid);
         break;
     case ACTION_LOG_READY:
-        worker_log_mark(driver->log, "pid %d passes its check again", action->pid);
+        log_ready(driver, action->pid);
         break;
     case ACTION_LOG_STARTED:
         worker_log_mark(driver->log, "started version %d on port %d as pid %d",
@@ -203,6 +229,36 @@ void driver_handle(struct driver *driver, struct worker_event event)
         perform(driver, &actions.list[i]);
 }
 
+/* Gives the state machine the result of a check that has ended, if there is one. */
+static void answer_check(struct driver *driver)
+{
+    struct check_result *result = &driver->result;
+    *result = checker_take_result(driver->checker);
+    if (result->is_known)
+        driver_handle(driver, (struct worker_event){ .kind = result->cause ? ON_CHECK_MISSED
+                                                                           : ON_CHECK_PASSED,
+                                                     .text = result->cause,
+                                                     .detail = result->detail });
+    check_result_clear(result);
+}
+
+struct pollfd driver_check_pollfd(const struct driver *driver)
+{
+    return checker_pollfd(driver->checker);
+}
+
+void driver_advance_check(struct driver *driver)
+{
+    checker_advance(driver->checker);
+    answer_check(driver);
+}
+
+void driver_set_host(struct driver *driver, const char *host)
+{
+    checker_set_host(driver->checker, host);
+    answer_check(driver);
+}
+
 void driver_reap(struct driver *driver)
 {
     g_autofree char *how = NULL;
@@ -211,7 +267,11 @@ void driver_reap(struct driver *driver)
     while ((child = waitpid(-1, &wait_status, WNOHANG)) > 0) {
         if (!how && child == driver->config->report->pid)
             how = failure_describe(wait_status);
+        checker_collect(driver->checker, child);
     }
+    /* A look-up of the host's name may go on between checks, and would pass for the run's. */
+    if (how)
+        checker_cancel(driver->checker);
     /* The keeper is a subreaper, so it has a child for as long as it has any descendant. */
     bool has_children = child == 0;
     if (how)
@@ -219,6 +279,7 @@ void driver_reap(struct driver *driver)
                                   .kind = ON_EXIT, .text = how, .has_descendants = has_children });
     else if (!has_children)
         driver_handle(driver, (struct worker_event){ .kind = ON_NO_CHILDREN });
+    answer_check(driver);
 }
 
 msec driver_run_timers(struct driver *driver)
@@ -226,10 +287,18 @@ msec driver_run_timers(struct driver *driver)
     if (clock_steady() >= driver->status_retry_at)
         write_status(driver);
     driver_handle(driver, (struct worker_event){ .kind = ON_TIMER });
-    msec deadline = worker_deadline(&driver->worker);
-    msec journald_due = driver->journald ? journald_send(driver->journald) : NEVER;
-    deadline = MIN(deadline, journald_due);
-    return MIN(deadline, driver->status_retry_at);
+    answer_check(driver);
+    const msec deadlines[] = {
+        worker_deadline(&driver->worker),
+        checker_run_timers(driver->checker),
+        driver->journald ? journald_send(driver->journald) : NEVER,
+        worker_log_release(driver->log) ? NEVER : clock_steady() + HELD_LINE_INTERVAL,
+        driver->status_retry_at,
+    };
+    msec first = NEVER;
+    for (size_t i = 0; i < G_N_ELEMENTS(deadlines); i++)
+        first = MIN(first, deadlines[i]);
+    return first;
 }
 
 bool driver_take_report_changed(struct driver *driver)

@@ -5,6 +5,8 @@
 
 #include "topofs/keeper/worker_config.h"
 
+#include <poll.h>
+
 struct driver;
 
 /* Borrows its arguments, and keeps config->report up to date. `notify_socket` may be NULL. */
@@ -25,6 +27,12 @@ int driver_output_fd(const struct driver *driver);
 bool driver_read_output(struct driver *driver);
 /* When this descriptor is writable, driver_run_timers has lines to send. It may be -1. */
 int driver_journald_fd(const struct driver *driver);
+
+/* Call driver_advance_check when this is ready. Its descriptor may be -1. */
+struct pollfd driver_check_pollfd(const struct driver *driver);
+void driver_advance_check(struct driver *driver);
+/* Sets the address that the checks go to. */
+void driver_set_host(struct driver *driver, const char *host);
 
 /* Whether the report has changed since the last call. */
 bool driver_take_report_changed(struct driver *driver);

@@ -6,6 +6,7 @@
 #include "topofs/keeper/worker_log.h"
 
 #include "topofs/base/files.h"
+#include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 #include "topofs/store/layout.h"
 
@@ -112,6 +113,11 @@ static void read_output(struct keeper *keeper)
     driver_read_output(keeper->driver);
 }
 
+static void advance_check(struct keeper *keeper)
+{
+    driver_advance_check(keeper->driver);
+}
+
 static void read_signals(struct keeper *keeper)
 {
     for (int number; (number = process_take_signal(keeper->signals));) {
@@ -124,7 +130,7 @@ static void read_signals(struct keeper *keeper)
 
 static void read_commands(struct keeper *keeper)
 {
-    char word[64];
+    char word[sizeof KEEPER_HOST + LIMIT_HOST];
     ssize_t length = 0;
     while ((length = recv(keeper->supervisor, word, sizeof word - 1, 0)) > 0) {
         word[length] = '\0';
@@ -134,6 +140,8 @@ static void read_commands(struct keeper *keeper)
                                                                  .status = (enum status)status });
         else if (strcmp(word, KEEPER_STOP) == 0)
             driver_handle(keeper->driver, (struct worker_event){ .kind = ON_STOP });
+        else if (g_str_has_prefix(word, KEEPER_HOST))
+            driver_set_host(keeper->driver, word + strlen(KEEPER_HOST));
     }
     if (length == 0 || errno != EAGAIN)
         files_close(&keeper->supervisor);
@@ -164,12 +172,17 @@ static void send_report(struct keeper *keeper)
 
 static void poll_once(struct keeper *keeper, msec deadline)
 {
-    /* Notifications are read before signals, so that a run's last ones never reach the next. */
+    /*
+     * The check comes first, since other events may replace its descriptor. Notifications are read
+     * before signals, so that a run's last ones never reach the next.
+     */
+    struct pollfd check = driver_check_pollfd(keeper->driver);
     const struct {
         int fd;
         short events;
         void (*on_ready)(struct keeper *keeper); /* NULL only ends the poll */
     } sources[] = {
+        { check.fd, check.events, advance_check },
         { keeper->notify, POLLIN, read_notifications },
         { driver_output_fd(keeper->driver), POLLIN, read_output },
         { driver_journald_fd(keeper->driver), POLLOUT, NULL },

@@ -64,48 +64,58 @@ static void add_run_variables(char ***environment)
     *environment = g_environ_setenv(*environment, "SYSTEMD_EXEC_PID", pid, false);
 }
 
-/* Paths from the topology file are opened only after the switch to the worker's user. */
-static bool prepare_child(const struct launch *launch, char ***environment, GError **error)
-{
-    const struct worker_config *config = launch->config;
-    const struct spec *spec = config->spec;
-    g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
-
-    /*
-     * Record this process before it closes the slot's lock. If the keeper died in between, a
-     * supervisor would find the lock free and no record of us.
-     */
-    if (!process_tree_record_self(launch->record))
-        return fail_errno(error, "cannot record the worker's process in state-dir");
-    closefrom(STDERR_FILENO + 1);
-
-    add_run_variables(environment);
-    if (launch->notify_socket)
-        *environment = g_environ_setenv(*environment, "NOTIFY_SOCKET", launch->notify_socket, true);
-    return enter_directory(files, error) && account_become(config->account, error) &&
-           (!spec->directory || enter_directory(spec->directory, error)) &&
-           (!spec->env_file || add_env_file(environment, spec->env_file, error));
-}
-
-G_GNUC_NORETURN static void exec_worker(const struct launch *launch)
+static void detach_child(int output, int errors)
 {
     setsid();
     umask(022);
     /* Open /dev/null afresh, since an earlier run may have set flags on the keeper's copy. */
     dup2(open("/dev/null", O_RDWR), STDIN_FILENO);
-    dup2(launch->output, STDOUT_FILENO);
-    dup2(launch->output, STDERR_FILENO);
+    dup2(output, STDOUT_FILENO);
+    dup2(errors, STDERR_FILENO);
     process_reset_signals();
+}
 
+G_GNUC_NORETURN static void exit_unprepared(const GError *error)
+{
+    print_to_log("", error->message);
+    _exit(EXIT_CANNOT_PREPARE);
+}
+
+/* Paths from the topology file are opened only after the switch to the worker's user. */
+G_GNUC_NORETURN static void exec_as_worker(const struct worker_config *config, const char *command,
+                                           char **environment)
+{
+    closefrom(STDERR_FILENO + 1);
+    const struct spec *spec = config->spec;
+    char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
     GError *error = NULL;
-    char **environment = g_strdupv(launch->config->environment);
-    if (prepare_child(launch, &environment, &error)) {
-        char *argv[] = { "sh", "-c", shell_script_for(launch->config->spec->command), NULL };
+    if (enter_directory(files, &error) && account_become(config->account, &error) &&
+        (!spec->directory || enter_directory(spec->directory, &error)) &&
+        (!spec->env_file || add_env_file(&environment, spec->env_file, &error))) {
+        char *argv[] = { "sh", "-c", shell_script_for(command), NULL };
         execve(SHELL, argv, environment);
         fail_errno(&error, "cannot run %s", SHELL);
     }
-    print_to_log("", error->message);
-    _exit(EXIT_CANNOT_PREPARE);
+    exit_unprepared(error);
+}
+
+G_GNUC_NORETURN static void exec_worker(const struct launch *launch)
+{
+    detach_child(launch->output, launch->output);
+    /*
+     * Record this process before it closes the slot's lock. If the keeper died in between, a
+     * supervisor would find the lock free and no record of us.
+     */
+    if (!process_tree_record_self(launch->record)) {
+        GError *error = NULL;
+        fail_errno(&error, "cannot record the worker's process in state-dir");
+        exit_unprepared(error);
+    }
+    char **environment = g_strdupv(launch->config->environment);
+    add_run_variables(&environment);
+    if (launch->notify_socket)
+        environment = g_environ_setenv(environment, "NOTIFY_SOCKET", launch->notify_socket, true);
+    exec_as_worker(launch->config, launch->config->spec->command, environment);
 }
 
 pid_t launch_worker(const struct launch *launch, GError **error)
@@ -116,4 +126,21 @@ pid_t launch_worker(const struct launch *launch, GError **error)
     if (child < 0)
         fail_errno(error, "cannot start a process");
     return child;
+}
+
+pid_t launch_check(const struct worker_config *config, int output, int errors)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        detach_child(output, errors);
+        exec_as_worker(config, config->spec->check_target, g_strdupv(config->environment));
+    }
+    return child;
+}
+
+/* The worker's user must own the pipe, or the worker could not open /dev/stdout. */
+bool launch_make_pipe(const struct worker_config *config, int ends[2])
+{
+    return pipe2(ends, O_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 &&
+           account_give(config->account, ends[1]);
 }

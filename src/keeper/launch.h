@@ -1,4 +1,4 @@
-/* Starts one run of a worker: all the steps between the keeper's fork and the exec. */
+/* Starts one run of a worker, or its check command: all the steps between fork and exec. */
 #pragma once
 
 #include "topofs/keeper/worker_config.h"
@@ -15,3 +15,11 @@ struct launch {
  * and the child exits with 126. The caller must have no other thread.
  */
 pid_t launch_worker(const struct launch *launch, GError **error);
+/* The same for the command of an exec check. A failure leaves errno set. */
+pid_t launch_check(const struct worker_config *config, int output, int errors);
+
+/*
+ * Makes a pipe for the output of either, whose read end does not block. A failure leaves errno set,
+ * and may leave the ends open.
+ */
+bool launch_make_pipe(const struct worker_config *config, int ends[2]);

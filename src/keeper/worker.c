@@ -238,8 +238,10 @@ static void extend_watchdog(struct worker_transition *step)
 
 static void fire_watchdog(struct worker_transition *step)
 {
-    back_off(step, spec_has_check(step->worker->spec) ? "check" : "watchdog", "");
-    emit(step, (struct worker_action){ .kind = ACTION_SAVE_OUTPUT });
+    bool is_checked = spec_has_check(step->worker->spec);
+    back_off(step, is_checked ? "check" : "watchdog", "");
+    emit(step, (struct worker_action){ .kind = ACTION_SAVE_OUTPUT,
+                                       .how = is_checked ? step->worker->report->message : NULL });
     emit_log(step, ACTION_LOG_WATCHDOG);
     terminate_run(step);
 }

@@ -77,7 +77,7 @@ enum worker_action_kind {
     ACTION_SIGNAL,       /* send .signal to .pid */
     ACTION_SIGNAL_TREE,  /* send .signal to every process of the run */
     ACTION_WRITE_STATUS, /* write the worker's `status` to its status file */
-    ACTION_SAVE_OUTPUT,  /* give the run's last output to failure_set_output */
+    ACTION_SAVE_OUTPUT,  /* give the run's last output, and any .how, to failure_set_output */
     /* Begin a check. Other events may come before its answer. Only one is under way at a time. */
     ACTION_CHECK,
     ACTION_EXPIRE_CHECK, /* its time is up: end it, and answer with ON_CHECK_MISSED at once */
@@ -95,7 +95,7 @@ struct worker_action {
     enum worker_action_kind kind;
     pid_t pid;
     int signal;
-    const char *how; /* borrowed from the event */
+    const char *how; /* borrowed from the event or the report */
     bool needs_files;
 };
 

@@ -9,6 +9,7 @@
 #include "topofs/keeper/process_tree.h"
 #include "topofs/store/layout.h"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define INSPECT_INTERVAL (SECOND / 50)
@@ -25,6 +26,14 @@ static bool connect_keeper(struct slot *slot)
     g_assert(!slot->keeper);
     slot->keeper = keeper_client_connect(slot->folder, on_keeper_readable, slot);
     return slot->keeper != NULL;
+}
+
+/* The leader lists every worker of this host under the address that the supervisor has now. */
+static void send_host(const struct slot *slot)
+{
+    const char *host = slot->context->state_dir->settings->host;
+    g_autofree char *command = g_strconcat(KEEPER_HOST, host, NULL);
+    send(slot->keeper->socket, command, strlen(command), MSG_NOSIGNAL);
 }
 
 static int take_lock(const struct slot *slot, GError **error)
@@ -74,6 +83,7 @@ static void become_failed(struct slot *slot, const char *how, const char *cause)
     loop_timer_start(&slot->retry, failure_record(slot->report, clock_wall(), how, cause));
     slot->report->pid = 0;
     slot->report->fetching = false;
+    slot->report->unlisted = false;
     worker_report_set_trouble(slot->report, NULL);
     slot->state = SLOT_FAILED;
     slot->change = SLOT_CHANGE_STATE;
@@ -90,8 +100,10 @@ static void inspect_folder(struct slot *slot)
     g_autoptr(GError) error = NULL;
     AUTO_CLOSE int lock = take_lock(slot, &error);
     if (fault_of(error) == FAULT_BUSY) {
-        if (connect_keeper(slot))
+        if (connect_keeper(slot)) {
             slot->state = SLOT_CONNECTED;
+            send_host(slot);
+        }
         return;
     }
 
@@ -375,6 +387,8 @@ void slot_start(struct slot *slot, struct worker_config *config)
     g_clear_pointer(&slot->config->report, worker_report_free);
     slot->config->report = worker_report_copy(slot->report);
     slot->config->status = slot->order.status;
+    g_free(slot->config->host);
+    slot->config->host = g_strdup(slot->context->state_dir->settings->host);
 
     g_autoptr(GError) error = NULL;
     if (!spawn_keeper(slot, &error)) {

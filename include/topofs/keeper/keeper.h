@@ -4,8 +4,8 @@
  * descriptors below.
  *
  * They then talk over a SOCK_SEQPACKET socket. The keeper sends the worker's report on each new
- * connection and after each change. The supervisor sends the name of the topology's status, or
- * KEEPER_STOP. Either may be of a newer release, so a keeper ignores words that it does not know.
+ * connection and after each change. The supervisor sends the name of the topology's status, or a
+ * word below. Either may be of a newer release, so a keeper ignores words that it does not know.
  */
 #pragma once
 
@@ -14,6 +14,8 @@
 #define KEEPER_PROGRAM "topofs-keeper"
 #define KEEPER_OPTION "--keeper"
 #define KEEPER_STOP "stop"
+/* The address of this host follows. It may have changed since the keeper started. */
+#define KEEPER_HOST "host "
 /* A keeper reads this word and ignores it. If it stays unread, the keeper is stalled. */
 #define KEEPER_PING "ping"
 

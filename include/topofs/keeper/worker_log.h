@@ -5,6 +5,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 /* How each marker line starts. */
 #define WORKER_LOG_MARKER "--- topofs "
@@ -23,7 +24,12 @@ struct journald;
 struct worker_log *worker_log_open(const char *path, int64_t log_size, struct journald *journald);
 void worker_log_close(struct worker_log *log);
 
+/* While another keeper shares the log, an unfinished line is held back, so that none are mixed. */
 void worker_log_append(struct worker_log *log, const char *bytes, size_t length);
+/* Writes such a line if the other keeper is gone. False if it is still held. */
+bool worker_log_release(struct worker_log *log);
+/* Adds a marker line in mid-run. */
+void worker_log_note(struct worker_log *log, const char *text);
 /* Adds a marker line. worker_log_last_output forgets all that came before it. */
 void worker_log_mark(struct worker_log *log, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* The last FAILURE_OUTPUT_BYTES since the last marker, as UTF-8 that the caller frees. */
