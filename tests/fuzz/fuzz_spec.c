@@ -13,6 +13,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert_cmpuint(strlen(spec->text), ==, size);
     g_assert_true(spec->command[0] && strstr(spec->text, spec->command));
 
+    g_autofree char *scaled = g_strconcat("workers = 7\n", spec->text, NULL);
+    g_assert_true(spec_same_for_workers(spec->text, scaled));
+
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     spec_find_warnings("web.ini", spec->text, warnings);
     for (guint i = 0; i < warnings->len; i++)
