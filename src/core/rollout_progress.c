@@ -93,6 +93,21 @@ static char *explain_holding(const struct state *state, const struct topology_en
     return NULL;
 }
 
+/* A worker that a signal has paused gets no check, so nothing else would end this wait. */
+static char *explain_paused_checks(const struct state *state, const struct topology_entry *entry,
+                                   const GPtrArray *placements)
+{
+    EACH (const struct placement, placement, placements) {
+        struct liveness liveness = liveness_of(state, entry, placement);
+        if (entry->record->status == STATUS_INACTIVE && liveness.state == WORKER_UNREADY &&
+            liveness.report->unlisted)
+            return g_strdup_printf("inactive: worker %d was paused while unready, and gets no "
+                                   "check until \"activate\"",
+                                   placement->worker);
+    }
+    return NULL;
+}
+
 static char *explain_no_spare_slot(const struct state *state, const struct topology_entry *entry)
 {
     const struct topology *topology = entry->record;
@@ -115,9 +130,11 @@ static char *explain_no_spare_slot(const struct state *state, const struct topol
 
 char *rollout_explain_wait(const struct state *state, const struct topology_entry *entry)
 {
-    char *reason = explain_replacement(state, entry);
+    char *reason = explain_paused_checks(state, entry, entry->assignment->replacements);
+    reason = reason ? reason : explain_replacement(state, entry);
     if (reason || entry->record->rollout != ROLLOUT_RUNNING)
         return reason;
     reason = explain_holding(state, entry);
+    reason = reason ? reason : explain_paused_checks(state, entry, entry->assignment->placements);
     return reason ? reason : explain_no_spare_slot(state, entry);
 }

@@ -31,7 +31,9 @@ struct survey {
     /* The first workers of each kind that may be replaced now. */
     struct candidate known_down; /* replacing it costs nothing, and may fix it */
     struct candidate serving;
-    struct candidate on_full_host; /* it is serving too */
+    /* Of the serving ones on hosts with no free slot, the one whose host has the fewest. */
+    struct candidate on_full_host;
+    int on_that_host;
 };
 
 static enum placement_action action_now(const struct step *step, const struct placement *placement,
@@ -44,8 +46,22 @@ static enum placement_action action_now(const struct step *step, const struct pl
     return placement->restart_due ? PLACE_RESTART : PLACE_KEEP;
 }
 
+static void note_full_host(const struct step *step, struct survey *survey,
+                           struct candidate candidate, const struct supervisor_entry *host)
+{
+    int count = 0;
+    for (guint i = 0; i < host->assigned_slots->len; i++)
+        count +=
+            g_array_index(host->assigned_slots, struct assigned_slot, i).topology == step->entry;
+    if (survey->on_full_host.placement && count >= survey->on_that_host)
+        return;
+    survey->on_full_host = candidate;
+    survey->on_that_host = count;
+}
+
 static struct survey take_survey(const struct step *step)
 {
+    bool may_surge = entry_current_spec(step->entry)->max_surge > 0;
     bool may_upgrade = rollout_may_upgrade(step->entry);
     struct survey survey = { 0 };
     EACH (const struct placement, placement, step->assignment->placements) {
@@ -62,8 +78,8 @@ static struct survey take_survey(const struct step *step)
             survey.known_down = candidate;
         if (!survey.serving.placement && is_serving)
             survey.serving = candidate;
-        if (!survey.on_full_host.placement && is_serving && liveness.supervisor->free_slots == 0)
-            survey.on_full_host = candidate;
+        if (is_serving && may_surge && liveness.supervisor->free_slots == 0)
+            note_full_host(step, &survey, candidate, liveness.supervisor);
     }
     return survey;
 }
