@@ -140,8 +140,10 @@ static void check_event(const struct event *event)
     g_ptr_array_add(committed.events, event_copy(event));
     if (event_field(event, "user"))
         count_run(event);
-    if (event->topology_id)
-        track_event(event);
+    if (!event->topology_id)
+        return;
+    track_event(event);
+    rollouts_note_event(event);
 }
 
 /* A worker may run twice only after its supervisor has been declared lost. */
@@ -192,9 +194,8 @@ static bool overlap(const GArray *ours, const GArray *theirs)
  * need not wait for a host that lacks a key, nor, for a worker that is down, for one that holds.
  */
 static void check_hosts_have_files(const char *id, const struct assignment *before,
-                                   const struct assignment *after, const struct placement *stopped)
+                                   const struct assignment *after, int number)
 {
-    int number = assignment_find(after, stopped->worker)->version;
     SCOPED(topology) *topology = stored_topology(id);
     SCOPED(spec) *spec = stored_spec(id, topology_version(topology, number)->source);
     if (!(spec->keys & KEYS_FETCHED))
@@ -202,8 +203,10 @@ static void check_hosts_have_files(const char *id, const struct assignment *befo
     EACH (const struct placement, was, before->placements) {
         const struct placement *is = assignment_find(after, was->worker);
         const struct node *node = node_named(was->supervisor);
-        if (was->version == number || !is || strcmp(is->supervisor, node->id) != 0 ||
-            spec->keys & ~node->keys || node->holding || files_has_fetched(node, id, number))
+        const struct placement *replacement = assignment_find_replacement(before, was->worker);
+        if (was->version == number || (replacement && replacement->version == number) || !is ||
+            strcmp(is->supervisor, node->id) != 0 || spec->keys & ~node->keys || node->holding ||
+            files_has_fetched(node, id, number))
             continue;
         MUST(!files_has_failed(node, id, number),
              "a worker is stopped although a fetch failed: %s, on %s", id, node->id);
@@ -215,9 +218,11 @@ static void check_upgrades(const char *id, const struct assignment *before,
                            const struct assignment *after)
 {
     EACH (const struct placement, was, before->placements) {
-        const struct placement *is = assignment_find(after, was->worker);
-        if (is && is->version > was->version)
-            check_hosts_have_files(id, before, after, was);
+        const struct placement *is = assignment_find_replacement(after, was->worker);
+        is = is ? is : assignment_find(after, was->worker);
+        if (is && is->version > was->version &&
+            !assignment_find_generation(before, is->worker, is->generation))
+            check_hosts_have_files(id, before, after, is->version);
     }
 }
 
@@ -237,6 +242,8 @@ static void check_assignment(const struct stored_record *record)
     if (before && tracked->rolled)
         check_upgrades(id, before, tracked->assignment);
     tracked->rolled = false;
+    if (before)
+        rollouts_check_assignment(id, before, tracked->assignment);
     const GPtrArray *placements = tracked->assignment->placements;
     EACH (const struct placement, a, placements) {
         for (const struct placement *const *b = a_at + 1;
@@ -247,16 +254,22 @@ static void check_assignment(const struct stored_record *record)
         check_executor_split(id, tracked->assignment);
 }
 
+static void take_slots(GHashTable *taken, const GPtrArray *placements)
+{
+    EACH (const struct placement, placement, placements) {
+        char *slot = g_strdup_printf("%s:%d", placement->supervisor, placement->port);
+        MUST(g_hash_table_add(taken, slot), "slot %s has two workers", slot);
+    }
+}
+
 static void check_slots(void)
 {
     g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     EACH_VALUE (const struct tracked_topology, tracked, committed.topologies) {
         if (!tracked->assignment)
             continue;
-        EACH (const struct placement, placement, tracked->assignment->placements) {
-            char *slot = g_strdup_printf("%s:%d", placement->supervisor, placement->port);
-            MUST(g_hash_table_add(taken, slot), "slot %s has two workers", slot);
-        }
+        take_slots(taken, tracked->assignment->placements);
+        take_slots(taken, tracked->assignment->replacements);
     }
 }
 
@@ -340,6 +353,7 @@ void checker_start(void)
     committed.topologies =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)tracked_free);
     committed.events = events_new();
+    rollouts_start();
     ensemble.on_commit = check_commit;
 }
 
@@ -347,6 +361,7 @@ void checker_stop(void)
 {
     g_hash_table_unref(committed.topologies);
     g_ptr_array_unref(committed.events);
+    rollouts_stop();
 }
 
 int64_t checker_commits(void)
@@ -357,6 +372,14 @@ int64_t checker_commits(void)
 int checker_format(void)
 {
     return committed.head.format;
+}
+
+int checker_count_events(const char *kind)
+{
+    int count = 0;
+    EACH (const struct event, event, committed.events)
+        count += is(event, kind);
+    return count;
 }
 
 static bool shows_command(const struct mount *mount, uint64_t call_id)
@@ -403,7 +426,8 @@ void check_new_process(const struct node *node, const struct process *process)
                                  : ours->worker == theirs->worker;
             bool excused = other_process->mute || theirs->generation <= other->given_up_at ||
                            ours->generation <= node->given_up_at;
-            MUST(strcmp(ours->topology_id, theirs->topology_id) != 0 || !same_work || excused,
+            MUST(strcmp(ours->topology_id, theirs->topology_id) != 0 || !same_work || excused ||
+                     rollouts_had_surge(ours, theirs),
                  "%s starts worker %d of %s while %s still runs its tasks", node->id, ours->worker,
                  ours->topology_id, other->id);
         }

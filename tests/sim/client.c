@@ -150,6 +150,18 @@ void zk_node_clear(struct zk_node *node)
     g_clear_pointer(&node->data, g_bytes_unref);
 }
 
+static GBytes *data_to_read(GBytes *stored)
+{
+    gsize size = 0;
+    const char *bytes = g_bytes_get_data(stored, &size);
+    static const char pause[] = "\"canary\":\"paused\"";
+    if (!ensemble.loses_pauses || size == 0 || !g_strstr_len(bytes, (gssize)size, pause))
+        return g_bytes_ref(stored);
+    GString *text = g_string_new_len(bytes, (gssize)size);
+    g_string_replace(text, pause, "\"canary\":\"passed\"", 0);
+    return g_string_free_to_bytes(text);
+}
+
 static struct zk_node read_node(struct zk *zk, enum call call, const char *path)
 {
     if (!begin_call(zk))
@@ -160,8 +172,9 @@ static struct zk_node read_node(struct zk *zk, enum call call, const char *path)
     const struct revision *found = ensemble_get(path, zk->seen);
     if (!found)
         return (struct zk_node){ .result = ZK_NO_NODE };
-    return (struct zk_node){ ZK_OK,          g_bytes_ref(found->data), found->version,
-                             found->session, found->created,           found->modified };
+    return (struct zk_node){ ZK_OK,          data_to_read(found->data),
+                             found->version, found->session,
+                             found->created, found->modified };
 }
 
 enum zk_result zk_get(struct zk *zk, const char *path, bool watch, struct zk_node *node)

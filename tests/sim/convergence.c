@@ -10,17 +10,9 @@ static void check_commands(void)
              outcome->call_id);
 }
 
-static const struct process *find_process(const char *id, const struct placement *placement)
+static enum rollout rollout_to_show(const struct topology *topology)
 {
-    EACH (const struct node, node, world.nodes) {
-        EACH (const struct process, process, node->processes) {
-            const struct worker_report *report = process->report;
-            if (strcmp(node->id, placement->supervisor) == 0 && report->port == placement->port &&
-                report->generation == placement->generation && strcmp(report->topology_id, id) == 0)
-                return process;
-        }
-    }
-    return NULL;
+    return topology->canary == CANARY_PAUSED ? ROLLOUT_PAUSED : topology->rollout;
 }
 
 static void check_shown(const struct mount *mount, const struct topology *topology,
@@ -28,7 +20,7 @@ static void check_shown(const struct mount *mount, const struct topology *topolo
 {
     const struct model_topology *shown = g_hash_table_lookup(mount->topologies, topology->name);
     if (!shown || strcmp(shown->id, topology->id) != 0 || shown->status != topology->status ||
-        shown->health != topology->health || shown->rollout != topology->rollout ||
+        shown->health != topology->health || shown->rollout != rollout_to_show(topology) ||
         shown->version != topology_current(topology)->number ||
         shown->workers->len != assignment->placements->len) {
         violation("%s does not show %s as ZooKeeper has it: its health is %s, and its reason %s",
@@ -38,9 +30,11 @@ static void check_shown(const struct mount *mount, const struct topology *topolo
     }
     EACH (const struct model_worker, worker, shown->workers) {
         const struct placement *placement = assignment_find(assignment, (int)worker->number);
-        const struct process *process = placement ? find_process(topology->id, placement) : NULL;
+        const struct process *process = placement ? process_at(topology->id, placement) : NULL;
         MUST(process && worker->generation == placement->generation &&
-                 worker->state == process->report->state,
+                 worker->state == process->report->state &&
+                 worker->is_listed ==
+                     (topology->status == STATUS_ACTIVE && worker->state == WORKER_RUNNING),
              "%s does not show worker %" PRId64 " of %s as it is", mount->name, worker->number,
              topology->id);
     }
@@ -52,6 +46,27 @@ static int free_slots(const struct mount *mount)
     EACH_VALUE (const struct model_supervisor, supervisor, mount->supervisors)
         count += supervisor->slots_free;
     return (int)count;
+}
+
+bool rollout_is_settled(const char *id)
+{
+    SCOPED(topology) *topology = stored_topology(id);
+    if (topology->rollout != ROLLOUT_RUNNING)
+        return true;
+    const struct mount *mount = world.mounts->pdata[0];
+    const struct model_topology *shown = g_hash_table_lookup(mount->topologies, topology->name);
+    if (!shown)
+        return false;
+    SCOPED(spec) *spec = stored_spec(id, topology_current(topology)->source);
+    if (shown->rollout == ROLLOUT_PAUSED)
+        return spec->promote == PROMOTE_MANUAL;
+    const char *reason = shown->reason ? shown->reason : "";
+    if (topology->status == STATUS_INACTIVE && strstr(reason, "no check until \"activate\""))
+        return true;
+    if (shown->workers->len == 0)
+        return reason[0] && free_slots(mount) == 0;
+    return spec->max_unavailable == 0 && strstr(reason, "no-slots: the rollout waits") &&
+           free_slots(mount) == 0;
 }
 
 /* The version that a plain rollback would restore, if hosts must fetch it, or else 0. */
@@ -70,7 +85,9 @@ static void check_wanted_versions(const struct topology *topology, const struct 
 {
     int kept = 0;
     EACH (const struct wanted_version, wanted, node->orders->versions) {
-        if (strcmp(wanted->topology_id, topology->id) != 0)
+        bool is_rolling = topology_current(topology)->rollout == ROLLOUT_RUNNING &&
+                          wanted->version == topology_current(topology)->number;
+        if (strcmp(wanted->topology_id, topology->id) != 0 || is_rolling)
             continue;
         MUST(kept == 0 && wanted->copies == 0, "%s still fetches %s", node->id, topology->id);
         kept = wanted->version;
@@ -92,18 +109,21 @@ static guint check_topology(const char *id)
     int wanted = parallelism_workers(&topology->parallelism);
     MUST(!status_pending_event(topology->status), "%s is still %s", id,
          status_names[topology->status]);
-    MUST(topology->rollout != ROLLOUT_RUNNING || placed == 0, "a rollout never ends: %s", id);
+    MUST(rollout_is_settled(id), "a rollout never ends, and does not say why: %s", id);
+    MUST(assignment->replacements->len == 0, "%s still has a replacement", id);
     MUST(assignment->stopping->len == 0, "%s still waits for a worker to stop", id);
     MUST(placed == wanted || (placed < wanted && free_slots(world.mounts->pdata[0]) == 0),
          "%s has %d of %d workers", id, placed, wanted);
     EACH (const struct placement, placement, assignment->placements) {
-        const struct process *process = find_process(id, placement);
+        const struct process *process = process_at(id, placement);
         MUST(process && process->paused == (topology->status != STATUS_ACTIVE) &&
-                 (process->version == placement->version ||
-                  topology_version(topology, placement->version)->same_as != 0),
+                 process->version == placement->version,
              "worker %d of %s does not run as it is placed", placement->worker, id);
-        if (process)
-            check_wanted_versions(topology, node_named(placement->supervisor));
+        if (!process)
+            continue;
+        SCOPED(spec) *spec = stored_version_spec(id, placement->version);
+        check_runs_file(process, spec);
+        check_wanted_versions(topology, node_named(placement->supervisor));
     }
     EACH (const struct mount, mount, world.mounts)
         check_shown(mount, topology, assignment);

@@ -25,6 +25,7 @@ struct ensemble {
     GPtrArray *transactions; /* GArrays of struct node_change; the first has zxid 1 */
     GArray *expiries;        /* by session, from 1: NEVER while its client is heard, 0 once ended */
     bool unfenced;          /* a planted fault: any write of the head or the journal goes through */
+    bool loses_pauses;      /* another: a paused rollout is read as promoted */
     bool skips_any_version; /* as newer servers do, when a version wraps */
     void (*on_commit)(const struct zk_op *ops, size_t count);
 };

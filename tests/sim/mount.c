@@ -119,6 +119,8 @@ static void show_records(struct mount *mount, struct update *update)
         MUST(g_hash_table_remove(mount->supervisors, id), "%s is gone, but never came", id);
     while (update->topologies->len > 0) {
         struct model_topology *topology = g_ptr_array_steal_index(update->topologies, 0);
+        if (world.planted == PLANTED_NO_REASON)
+            g_clear_pointer(&topology->reason, g_free);
         g_hash_table_replace(mount->topologies, topology->name, topology);
     }
     while (update->supervisors->len > 0) {

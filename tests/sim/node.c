@@ -1,59 +1,14 @@
-/*
- * A simulated supervisor, or node in Storm's terms: it reads orders and writes a report. Each of
- * its workers runs the keeper's own state machine over a simulated program.
- */
+/* A simulated supervisor, or node in Storm's terms: it reads orders and writes a report. */
 #include "world.h"
 
-#include "topofs/keeper/failure.h"
-
 #include <inttypes.h>
-#include <signal.h>
 
 #define SESSION_TIMEOUT (2 * SECOND)
 #define BEAT_INTERVAL SECOND
-#define TIME_TO_CRASH (SECOND / 10)
 
 enum {
     FIRST_PORT = 7700
 };
-
-static struct process *process_new(const struct order *order, const struct spec *spec,
-                                   const struct placement *placement)
-{
-    struct process *process = g_new(struct process, 1);
-    *process = (struct process){
-        .spec = *spec,
-        .report = worker_report_new(),
-        .version = order->version,
-        .paused = order->status != STATUS_ACTIVE,
-        .executors = g_array_copy(placement->executors),
-        .behaviour = g_str_has_prefix(spec->command, "crash")  ? BEHAVIOUR_CRASH
-                     : g_str_has_prefix(spec->command, "hang") ? BEHAVIOUR_HANG
-                                                               : BEHAVIOUR_RUN,
-        .acts_at = NEVER,
-        .lacks_files = spec->keys & KEYS_FETCHED,
-        .files_are_missing = files_are_missing(spec),
-        .source = order->source,
-    };
-    /* The copy outlives `spec`, and the state machine reads only its numbers. */
-    process->spec.text = process->spec.command = NULL;
-    process->spec.directory = process->spec.env_file = NULL;
-    process->spec.components = process->spec.env = process->spec.downloads = NULL;
-
-    process->report->port = order->port;
-    process->report->topology_id = g_strdup(order->topology_id);
-    process->report->worker = order->worker;
-    process->report->generation = order->generation;
-    worker_init(&process->worker, &process->spec, process->report, order->status);
-    return process;
-}
-
-static void process_free(struct process *process)
-{
-    worker_report_free(process->report);
-    g_array_unref(process->executors);
-    g_free(process);
-}
 
 struct node *node_add(int slots)
 {
@@ -78,6 +33,20 @@ struct node *node_named(const char *id)
     EACH (struct node, node, world.nodes) {
         if (strcmp(node->id, id) == 0)
             return node;
+    }
+    return NULL;
+}
+
+struct process *process_at(const char *id, const struct placement *placement)
+{
+    const struct node *node = node_named(placement->supervisor);
+    if (!node)
+        return NULL;
+    EACH (struct process, process, node->processes) {
+        const struct worker_report *report = process->report;
+        if (report->port == placement->port && report->generation == placement->generation &&
+            strcmp(report->topology_id, id) == 0)
+            return process;
     }
     return NULL;
 }
@@ -118,95 +87,12 @@ static void on_notice(void *context, enum zk_notice notice, G_GNUC_UNUSED const 
     node->orders_changed |= notice != ZK_DISCONNECTED;
 }
 
-static void handle_event(struct node *node, struct process *process, struct worker_event event);
-
-static void launch(struct node *node, struct process *process)
-{
-    process->will_crash = node->faulty || process->behaviour == BEHAVIOUR_CRASH;
-    bool notifies =
-        process->spec.heartbeat == HEARTBEAT_NOTIFY && process->behaviour != BEHAVIOUR_HANG;
-    process->acts_at = process->will_crash ? sim.now + TIME_TO_CRASH : notifies ? sim.now : NEVER;
-    handle_event(node, process,
-                 (struct worker_event){ .kind = ON_LAUNCHED, .pid = ++node->starts });
-}
-
-/* A simulated program has no descendants and no log, and minds only SIGTERM and SIGKILL. */
-static void perform(struct node *node, struct process *process, const struct worker_action *action)
-{
-    if (action->kind == ACTION_LAUNCH)
-        launch(node, process);
-    else if (action->kind == ACTION_WRITE_STATUS)
-        process->paused = process->worker.status != STATUS_ACTIVE;
-    else if (action->kind == ACTION_SAVE_OUTPUT)
-        failure_set_output(process->report, "it broke\n");
-    else if (action->signal == SIGTERM)
-        process->acts_at = sim.now + node->stop_time;
-    else if (action->signal == SIGKILL)
-        process->acts_at = sim.now;
-}
-
-static void handle_event(struct node *node, struct process *process, struct worker_event event)
-{
-    if (process->lacks_files && event.kind != ON_STOP)
-        return;
-    struct moment now = { .steady = sim.now, .wall = sim.now };
-    struct worker_actions actions = worker_step(&process->worker, &event, now);
-    node->report_changed |= actions.report_changed;
-    for (int i = 0; i < actions.count; i++)
-        perform(node, process, &actions.list[i]);
-}
-
-static void exit_program(struct node *node, struct process *process, const char *how)
-{
-    process->acts_at = NEVER;
-    handle_event(node, process, (struct worker_event){ .kind = ON_EXIT, .text = how });
-}
-
-void node_fail_process(struct node *node, struct process *process)
-{
-    if (process->worker.phase == PHASE_STARTING || process->worker.phase == PHASE_RUNNING)
-        exit_program(node, process, "1");
-}
-
-/* What the worker's program does at `acts_at`. */
-static void run_program(struct node *node, struct process *process)
-{
-    if (process->worker.phase == PHASE_STOPPING) {
-        exit_program(node, process, "SIGTERM");
-    } else if (process->will_crash) {
-        exit_program(node, process, "1");
-    } else {
-        process->acts_at = sim.now + MAX(process->spec.watchdog / 2, 1);
-        handle_event(node, process, (struct worker_event){ .kind = ON_READY });
-        handle_event(node, process, (struct worker_event){ .kind = ON_WATCHDOG_PING });
-    }
-}
-
-/* Does all that is due, and returns when more will be. */
-static msec advance_process(struct node *node, struct process *process)
-{
-    if (process->lacks_files && process->worker.phase != PHASE_STOPPED) {
-        msec next = files_advance_process(node, process);
-        if (process->lacks_files)
-            return next;
-    }
-    for (;;) {
-        msec deadline = worker_deadline(&process->worker);
-        if (sim.now >= process->acts_at)
-            run_program(node, process);
-        else if (sim.now >= deadline)
-            handle_event(node, process, (struct worker_event){ .kind = ON_TIMER });
-        else
-            return MIN(process->acts_at, deadline);
-    }
-}
-
 static msec advance_processes(struct node *node)
 {
     msec next = files_advance(node);
     for (guint i = node->processes->len; i-- > 0;) {
         struct process *process = node->processes->pdata[i];
-        msec due = advance_process(node, process);
+        msec due = process_advance(node, process);
         next = MIN(next, due);
         if (process->worker.phase == PHASE_STOPPED) {
             g_ptr_array_remove_index(node->processes, i);
@@ -254,8 +140,9 @@ static void start_process(struct node *node, const struct order *order,
     const struct spec *spec = records->spec;
     const struct assignment *assignment = records->assignment;
     const struct placement *placement =
-        assignment ? assignment_find(assignment, order->worker) : NULL;
-    if (!spec || !placement || placement->generation != order->generation)
+        assignment ? assignment_find_generation(assignment, order->worker, order->generation)
+                   : NULL;
+    if (!spec || !placement)
         return;
 
     struct process *process = process_new(order, spec, placement);
@@ -263,7 +150,7 @@ static void start_process(struct node *node, const struct order *order,
           order->generation);
     check_new_process(node, process);
     g_ptr_array_add(node->processes, process);
-    advance_process(node, process);
+    process_advance(node, process);
 }
 
 static const struct order *order_of(const struct node *node, const struct process *process)
@@ -285,15 +172,28 @@ static bool port_is_free(const struct node *node, int port)
     return !slots_contain(node->blocked, port);
 }
 
+/* The process runs on, under the number of a version that it cannot tell from its own. */
+static void follow_version(struct process *process, const struct order *order)
+{
+    if (process->version == order->version)
+        return;
+    process->version = order->version;
+    SCOPED(spec) *spec = stored_spec(order->topology_id, order->source);
+    if (spec)
+        check_runs_file(process, spec);
+}
+
 static void follow_orders(struct node *node)
 {
     EACH (struct process, process, node->processes) {
         const struct order *order = order_of(node, process);
         if (order) {
-            handle_event(node, process,
+            follow_version(process, order);
+            process_send(node, process,
                          (struct worker_event){ .kind = ON_STATUS, .status = order->status });
-        } else if (!process->worker.stop_requested) {
-            handle_event(node, process, (struct worker_event){ .kind = ON_STOP });
+        } else if (!process->is_dismissed) {
+            process->is_dismissed = true;
+            process_send(node, process, (struct worker_event){ .kind = ON_STOP });
             node->stops++;
         }
     }
@@ -326,6 +226,17 @@ static int compare_ports(const void *a, const void *b)
     return (*(struct worker_report *const *)a)->port - (*(struct worker_report *const *)b)->port;
 }
 
+static void report_process(struct report *report, const struct process *process)
+{
+    if (process->mute || (world.planted == PLANTED_HIDDEN_STOP && process->is_dismissed))
+        return;
+    struct worker_report *worker = worker_report_copy(process->report);
+    if (world.planted == PLANTED_EARLY_READY && worker->state == WORKER_STARTING)
+        worker->state = WORKER_RUNNING;
+    worker->stable &= world.planted != PLANTED_NEVER_STABLE;
+    g_ptr_array_add(report->workers, worker);
+}
+
 static GBytes *encode_report(const struct node *node)
 {
     SCOPED(report) *report = report_new();
@@ -341,10 +252,8 @@ static GBytes *encode_report(const struct node *node)
     if (node->holding)
         report->hold = HOLD_OLDER_ORDERS;
     files_report(node, report);
-    EACH (const struct process, process, node->processes) {
-        if (!process->mute)
-            g_ptr_array_add(report->workers, worker_report_copy(process->report));
-    }
+    EACH (const struct process, process, node->processes)
+        report_process(report, process);
     g_ptr_array_sort(report->workers, compare_ports);
     return report_encode(report);
 }

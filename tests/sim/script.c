@@ -73,6 +73,13 @@ const struct model_topology *shown(const char *name)
     return g_hash_table_lookup(mount_at(0)->topologies, name);
 }
 
+void expect_reason(const char *pattern)
+{
+    const char *reason = shown("web")->reason;
+    if (!reason || !g_pattern_match_simple(pattern, reason))
+        g_error("the reason is %s", reason ? reason : "empty");
+}
+
 const struct model_supervisor *shown_supervisor(const char *id)
 {
     return g_hash_table_lookup(mount_at(0)->supervisors, id);

@@ -17,6 +17,8 @@ void expect_refusal(const char *line, enum fault fault, const char *words);
 /* `spec` gets a `command` that runs well, unless it starts with one of its own. */
 const struct outcome *try_files(const char *line, const char *spec);
 void expect_files_ok(const char *line, const char *spec);
+/* The reason of the topology web must match the pattern, in which * is any text. */
+void expect_reason(const char *pattern);
 
 /* NULL if there is none. What they return lasts until the world next runs. */
 const struct model_topology *shown(const char *name);

@@ -34,13 +34,6 @@ static const char *wanted_by(guint index)
     return text;
 }
 
-static void expect_reason(const char *pattern)
-{
-    const char *reason = shown("web")->reason;
-    if (!reason || !g_pattern_match_simple(pattern, reason))
-        g_error("the reason is %s", reason ? reason : "empty");
-}
-
 static void test_the_slowest_host_goes_before_the_first_stop(const void *files)
 {
     g_autofree char *spec = g_strconcat(WEB, files, NULL);

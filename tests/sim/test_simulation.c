@@ -1,7 +1,7 @@
 /*
  * Random commands under random faults. The checker checks every commit, and then the final state.
  */
-#include "world.h"
+#include "draw.h"
 
 #include <stdio.h>
 
@@ -15,83 +15,17 @@ enum {
     CASES = 10,
 };
 
-static void *any(const GPtrArray *items)
-{
-    return items->pdata[pick((int)items->len)];
-}
-
-static const char *make_files(void)
-{
-    /* Format 1 refuses these. */
-    if (!one_in(checker_format() == FORMAT_1 ? 12 : 2))
-        return "";
-    return one_in(6) ? DOWNLOAD("missing") : one_in(2) ? DOWNLOAD("server") : PACKAGE;
-}
-
-/* A name's tasks are fixed, so that most applies are accepted. */
-static char *make_spec(int name)
-{
-    g_autofree char *executors =
-        name == 0 ? g_strdup("")
-                  : g_strdup_printf("[executors]\ncount = %d\nsplit = %d\n[tasks]\ncount = 6\n"
-                                    "split = %d\n",
-                                    1 + pick(4), 1 + pick(2), name + 1);
-    const char *program = one_in(8) ? "crash" : one_in(12) ? "hang" : "run";
-    /* A plain process is ready as soon as it has lasted, so only one that notifies can hang. */
-    const char *heartbeat = strcmp(program, "hang") == 0 ? "notify" : "process";
-    return g_strdup_printf("command = %s %d\nheartbeat = %s\nworkers = %d\nmessage-timeout = %d\n"
-                           "ready-after = 0.2\nstable-after = 0.5\nmax-unavailable = %d\n%s%s",
-                           program, pick(3), heartbeat, 1 + pick(4), pick(3), 1 + one_in(4),
-                           executors, make_files());
-}
-
-static char *make_command(int name)
-{
-    const char *node = ((struct node *)any(world.nodes))->id;
-    switch (pick(20)) {
-    case 0:
-        return g_strdup_printf("submit t%d%s", name, one_in(3) ? " --inactive" : "");
-    case 1:
-        return g_strdup_printf("activate t%d", name);
-    case 2:
-        return g_strdup_printf("deactivate t%d", name);
-    case 3:
-        return g_strdup_printf("rebalance t%d %d -n %d", name, pick(3), 1 + pick(5));
-    case 4:
-        return g_strdup_printf("rebalance t%d -e count=%d", name, 1 + pick(8));
-    case 5:
-        return g_strdup_printf("kill t%d", name);
-    case 6:
-        return g_strdup_printf("kill t%d %d", name, pick(5));
-    case 7:
-        return g_strdup_printf("rollback t%d", name);
-    case 8:
-    case 9:
-        return g_strdup_printf("scale t%d %d", name, 1 + pick(5));
-    case 10:
-        return g_strdup_printf("restart t%d%s", name, one_in(2) ? " 0" : "");
-    case 11:
-        return g_strdup_printf("drain %s 0.%d%s", node, pick(10), one_in(2) ? " --force" : "");
-    case 12:
-        return g_strdup_printf("resume %s", node);
-    case 13:
-        return g_strdup_printf("forget %s", node);
-    default:
-        return g_strdup_printf("apply t%d", name);
-    }
-}
-
 static void send_command(void)
 {
-    int name = pick(3);
-    g_autofree char *line = make_command(name);
-    g_autofree char *spec = make_spec(name);
-    const struct outcome *outcome = mount_send(any(world.mounts), line, spec);
+    int name = pick(TOPOLOGIES);
+    g_autofree char *line = draw_command(name);
+    g_autofree char *spec = draw_file(name);
+    const struct outcome *outcome = mount_send(draw_item(world.mounts), line, spec);
     if (!one_in(10))
         return;
     /* Let the mounts take a step or two first, so the cancel finds the command at any stage. */
     for (int steps = pick(3); steps > 0; steps--)
-        mount_step(any(world.mounts));
+        mount_step(draw_item(world.mounts));
     mount_cancel(outcome);
 }
 
@@ -137,8 +71,16 @@ static void disrupt_node(struct node *node)
         trace("%s is cut off", node->id);
         client_cut(node->zk, pick_time(7 * SECOND));
     } else if (node->processes->len > 0) {
-        node_fail_process(node, any(node->processes));
+        node_fail_process(node, draw_item(node->processes));
     }
+}
+
+/* Some misses outlast the watchdog. */
+static void disrupt_checks(const struct node *node)
+{
+    trace("the workers of %s miss their checks", node->id);
+    EACH (struct process, process, node->processes)
+        process->misses_until = sim.now + pick_time(4 * SECOND);
 }
 
 /* A slow transfer may outlast launch-timeout. */
@@ -161,18 +103,20 @@ static void start_refusing(void)
 
 static void cause_fault(void)
 {
-    int fault = pick(13);
+    int fault = pick(14);
     if (fault < 4) {
-        disrupt_mount(any(world.mounts));
+        disrupt_mount(draw_item(world.mounts));
     } else if (fault < 8) {
-        disrupt_node(any(world.nodes));
+        disrupt_node(draw_item(world.nodes));
     } else if (fault == 8) {
         trace("the leader's node is deleted by hand");
         ensemble_edit(layout_election_path(checker_format()), NULL);
     } else if (fault == 9) {
         trim_journal();
     } else if (fault < 12) {
-        disrupt_transfers(any(world.nodes));
+        disrupt_transfers(draw_item(world.nodes));
+    } else if (fault == 12) {
+        disrupt_checks(draw_item(world.nodes));
     } else {
         start_refusing();
     }
@@ -190,7 +134,7 @@ static void upgrade(void)
     }
     if (!one_in(4))
         world_run(pick_time(2 * SECOND));
-    mount_send(any(world.mounts), "upgrade-format 2", NULL);
+    mount_send(draw_item(world.mounts), "upgrade-format 2", NULL);
 }
 
 static bool has_broken_worker(const char *id)
@@ -203,44 +147,91 @@ static bool has_broken_worker(const char *id)
             in_use = in_use || placement->version == version->number;
         SCOPED(spec) *spec = stored_spec(id, version->source);
         MUST(spec, "version %d of %s has lost its topology file", version->number, id);
-        /* The rollout of files that are missing must end by itself. */
         if (spec && in_use && files_are_missing(spec))
             return true;
-        in_use = in_use || version == topology_current(topology);
-        if (spec && in_use && !g_str_has_prefix(spec->command, "run"))
+        if (spec && in_use && behaviour_of(spec) != BEHAVIOUR_RUN &&
+            behaviour_of(spec) != BEHAVIOUR_SLOW)
             return true;
     }
     return false;
 }
 
 /* A worker that crashes or hangs for ever keeps the cluster busy for ever, as it should. */
-static void kill_broken(void)
+static bool kill_if_broken(const char *id)
 {
-    g_autoptr(GPtrArray) ids = ensemble_list(FOLDER_TOPOLOGIES, LATEST);
-    EACH (const char, id, ids) {
-        g_autofree char *name = topology_name_of(id);
-        g_autofree char *line = g_strdup_printf("kill %s 0", name);
-        if (has_broken_worker(id))
-            mount_send(world.mounts->pdata[0], line, NULL);
-    }
+    g_autofree char *name = topology_name_of(id);
+    g_autofree char *line = g_strdup_printf("kill %s 0", name);
+    return has_broken_worker(id) && mount_send(world.mounts->pdata[0], line, NULL);
 }
 
-static void run_until_idle(void)
+/* Even the rollout of a broken version must end by itself. Returns whether all is settled. */
+static bool kill_broken_once_settled(void)
+{
+    bool settled = true;
+    g_autoptr(GPtrArray) ids = ensemble_list(FOLDER_TOPOLOGIES, LATEST);
+    EACH (const char, id, ids) {
+        if (!rollout_is_settled(id) || kill_if_broken(id))
+            settled = false;
+    }
+    return settled;
+}
+
+/* Sends each command for which a rollout says that it waits. Returns whether there was any. */
+static bool release_rollouts(void)
+{
+    struct mount *mount = world.mounts->pdata[0];
+    bool any = false;
+    EACH_VALUE (const struct model_topology, topology, mount->topologies) {
+        bool is_paused = topology->rollout == ROLLOUT_PAUSED;
+        if (!is_paused && topology->rollout != ROLLOUT_RUNNING)
+            continue;
+        g_autofree char *line =
+            g_strdup_printf("%s %s", is_paused ? "promote" : "activate", topology->name);
+        mount_send(mount, line, NULL);
+        any = true;
+    }
+    return any;
+}
+
+static void end_faults(void)
 {
     trace("the faults end");
     world_set_faults(0);
     world.refusals.calls_per_refusal = 0;
     world_run(8 * SECOND);
-    if (sim.violated)
-        return;
-    kill_broken();
+}
+
+static void converge(void)
+{
     /* Longer than any wait or timeout: so a cluster that writes nothing meanwhile is idle. */
     int64_t commits = -1;
-    for (int tries = 0; tries < 10 && commits != checker_commits(); tries++) {
+    bool settled = false;
+    for (int tries = 0; tries < 15 && !sim.violated && !(settled && commits == checker_commits());
+         tries++) {
         commits = checker_commits();
+        settled = kill_broken_once_settled();
         world_run(6500);
     }
+    MUST(settled, "a rollout never ends, and does not say why");
     MUST(commits == checker_commits(), "an idle cluster keeps writing");
+    if (!sim.violated)
+        check_convergence();
+}
+
+/* How many seeds have had a surge, or an event of that kind. */
+static struct {
+    const char *kind;
+    int seeds;
+} reached[] = {
+    { "surge", 0 },         { "rollout-paused", 0 }, { "promote", 0 },      { "canary-passed", 0 },
+    { "auto-rollback", 0 }, { "worker-unready", 0 }, { "worker-ready", 0 },
+};
+
+static void count_reached(void)
+{
+    reached[0].seeds += rollouts_count_surges() > 0;
+    for (size_t i = 1; i < G_N_ELEMENTS(reached); i++)
+        reached[i].seeds += checker_count_events(reached[i].kind) > 0;
 }
 
 /* Returns a number that depends on everything that happened, to compare two runs. */
@@ -250,7 +241,9 @@ static int64_t simulate(guint32 seed, enum planted_fault planted)
     world.planted = planted;
     ensemble.unfenced = planted == PLANTED_NO_FENCE;
     sim.tolerant = planted != PLANTED_NOTHING;
-    int upgrade_step = one_in(4) ? STEPS : pick(STEPS);
+    ensemble.loses_pauses = planted == PLANTED_LOST_PAUSE;
+    draw_start();
+    int upgrade_step = one_in(2) ? STEPS : pick(STEPS);
     if (upgrade_step < STEPS)
         world_start_in_format_1();
     for (int i = 0; i < 3; i++) {
@@ -262,10 +255,10 @@ static int64_t simulate(guint32 seed, enum planted_fault planted)
     }
     world_set_faults(40 << pick(4));
     world_run(0);
-    for (int name = 0; name < 3; name++) {
+    for (int name = 0; name < TOPOLOGIES; name++) {
         g_autofree char *line = g_strdup_printf("submit t%d", name);
-        g_autofree char *spec = make_spec(name);
-        mount_send(any(world.mounts), line, spec);
+        g_autofree char *spec = draw_file(name);
+        mount_send(draw_item(world.mounts), line, spec);
     }
     for (int step = 0; step < STEPS && !sim.violated; step++) {
         if (step == upgrade_step ||
@@ -278,9 +271,11 @@ static int64_t simulate(guint32 seed, enum planted_fault planted)
         if (!one_in(3))
             world_run(pick_time(SECOND));
     }
-    run_until_idle();
-    if (!sim.violated)
-        check_convergence();
+    end_faults();
+    converge();
+    if (!sim.violated && release_rollouts())
+        converge();
+    count_reached();
     int64_t signature = ensemble_zxid() * 1000003 + checker_commits() * 1009 + pick(1000);
     world_stop();
     return signature;
@@ -290,6 +285,11 @@ static void test_seeds(const void *first)
 {
     for (guint32 i = 0; i < SEEDS_PER_CASE; i++)
         simulate(GPOINTER_TO_UINT(first) + i, PLANTED_NOTHING);
+    for (size_t i = 0; i < G_N_ELEMENTS(reached); i++) {
+        if (reached[i].seeds == 0)
+            g_error("no seed has reached %s", reached[i].kind);
+        reached[i].seeds = 0;
+    }
 }
 
 static void test_chosen_seeds(void)
@@ -299,6 +299,8 @@ static void test_chosen_seeds(void)
     guint32 last = *rest == '-' ? (guint32)g_ascii_strtoull(rest + 1, NULL, 10) : first;
     for (guint32 seed = first; seed <= last; seed++)
         simulate(seed, PLANTED_NOTHING);
+    for (size_t i = 0; i < G_N_ELEMENTS(reached); i++)
+        printf("# %d seeds reach %s\n", reached[i].seeds, reached[i].kind);
     printf("# seeds %u to %u hold\n", first, last);
 }
 
@@ -316,8 +318,10 @@ static void expect_caught(enum planted_fault planted, const char *words)
 {
     for (guint32 seed = 0; seed < CASES * SEEDS_PER_CASE; seed++) {
         simulate(seed, planted);
-        if (sim.violated && g_str_has_prefix(sim.violated, words))
-            return;
+        if (!sim.violated || !g_str_has_prefix(sim.violated, words))
+            continue;
+        g_test_message("seed %u catches planted fault %d", seed, planted);
+        return;
     }
     g_error("no seed caught planted fault %d: %s", planted, words);
 }
@@ -334,6 +338,16 @@ static void test_false_fetch_results_are_caught(void)
     expect_caught(PLANTED_NO_RESULT, "a rollout never ends");
 }
 
+static void test_broken_rollouts_are_caught(void)
+{
+    expect_caught(PLANTED_EARLY_READY, "too many workers are unavailable");
+    expect_caught(PLANTED_HIDDEN_STOP, "too many workers are surging");
+    expect_caught(PLANTED_NO_STOP_DELAY, "a stop is signalled before stop-delay has passed");
+    expect_caught(PLANTED_LOST_PAUSE, "a paused rollout replaces");
+    expect_caught(PLANTED_NEVER_STABLE, "a rollout never ends");
+    expect_caught(PLANTED_NO_REASON, "a rollout never ends");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -347,5 +361,6 @@ int main(int argc, char **argv)
     g_test_add_func("/simulation/missing-fence-is-caught", test_missing_fence_is_caught);
     g_test_add_func("/simulation/false-fetch-results-are-caught",
                     test_false_fetch_results_are_caught);
+    g_test_add_func("/simulation/broken-rollouts-are-caught", test_broken_rollouts_are_caught);
     return g_test_run();
 }

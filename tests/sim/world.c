@@ -117,3 +117,10 @@ struct spec *stored_spec(const char *id, int source)
     const struct revision *node = ensemble_get(path, LATEST);
     return node ? spec_decode(node->data, NULL) : NULL;
 }
+
+struct spec *stored_version_spec(const char *id, int number)
+{
+    SCOPED(topology) *topology = stored_topology(id);
+    const struct version *version = topology ? topology_version(topology, number) : NULL;
+    return version ? stored_spec(id, version->source) : NULL;
+}

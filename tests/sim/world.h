@@ -56,8 +56,17 @@ struct mount {
 enum program_behaviour {
     BEHAVIOUR_RUN,
     BEHAVIOUR_CRASH,
-    BEHAVIOUR_HANG, /* it never sends READY=1, which matters only with `heartbeat = notify` */
+    /* The rest differ from the first only under a check, or these two under `heartbeat = notify`.
+     */
+    BEHAVIOUR_HANG,          /* it never answers */
+    BEHAVIOUR_SLOW,          /* it is ready after TIME_TO_START */
+    BEHAVIOUR_UNREADY_EARLY, /* each run passes once */
+    BEHAVIOUR_UNREADY_LATE,  /* each run passes until it is stable */
+    BEHAVIOUR_COUNT
 };
+
+#define TIME_TO_START SECOND
+#define PAUSE_SIGNALS "pause-signal = USR1\nresume-signal = USR2\n"
 
 /*
  * Each ends a topology file whose version hosts must fetch. They never can if the file has the word
@@ -73,18 +82,33 @@ struct transfer {
     bool fails;
 };
 
+/* The commit that took away the placement of a run that a mount listed in `endpoints`. */
+struct delisting {
+    int pid;
+    msec time;
+    int64_t seq;
+};
+
 /* A worker on a node: its keeper's state, and its simulated program. */
 struct process {
     struct worker worker;
     struct spec spec; /* without its strings and arrays */
+    char *text;       /* of the topology file with which it started */
+    msec stop_delay;  /* as that file has it */
     struct worker_report *report;
-    int version;
+    int version; /* as its order has it */
     bool paused; /* as its status file says */
     GArray *executors;
     enum program_behaviour behaviour;
-    bool will_crash; /* in this run */
-    msec acts_at;    /* when the program next notifies or exits, or NEVER */
-    bool mute;       /* it is left out of the reports */
+    bool will_crash;     /* in this run */
+    msec acts_at;        /* when the program next notifies or exits, or NEVER */
+    msec answers_at;     /* when it answers the check that is under way, or NEVER */
+    msec misses_until;   /* it misses every check before then */
+    bool is_terminating; /* this run has had its stop-signal */
+    bool is_dismissed;   /* its order is gone */
+    bool was_unready;    /* in any run */
+    bool mute;           /* it is left out of the reports */
+    struct delisting delisting;
 
     /* Until it has its files, it has no keeper. */
     bool lacks_files;
@@ -111,7 +135,7 @@ struct node {
     key_set keys;        /* those that it says it supports */
     bool holding;        /* it follows no orders */
     bool faulty;         /* every worker crashes here */
-    msec stop_time;      /* how long a program takes to exit after SIGTERM */
+    msec stop_time;      /* how long a program takes to exit after its stop-signal */
     int64_t given_up_at; /* the seq at which it was last declared lost */
 
     struct zk *zk; /* NULL while it is down */
@@ -135,6 +159,13 @@ enum planted_fault {
     PLANTED_EARLY_RESULT,
     PLANTED_HIDDEN_FAILURE,
     PLANTED_NO_RESULT,
+    /* In what they report of a worker. */
+    PLANTED_EARLY_READY,
+    PLANTED_HIDDEN_STOP,
+    PLANTED_NEVER_STABLE,
+    PLANTED_NO_STOP_DELAY, /* a keeper ignores it */
+    PLANTED_LOST_PAUSE,    /* a mount reads a paused rollout as promoted */
+    PLANTED_NO_REASON,     /* a mount shows none */
 };
 
 struct world {
@@ -146,6 +177,7 @@ struct world {
     struct refusals refusals; /* of the mounts' calls */
     const char *archive;      /* if set, every command's files are a package with these bytes */
     enum planted_fault planted;
+    int last_pid;
 };
 
 extern struct world world;
@@ -162,6 +194,7 @@ void world_set_faults(int calls_per_fault);
 struct topology *stored_topology(const char *id);
 struct assignment *stored_assignment(const char *id);
 struct spec *stored_spec(const char *id, int source);
+struct spec *stored_version_spec(const char *id, int number);
 
 /* mount.c */
 struct mount *mount_add(bool observer);
@@ -179,11 +212,22 @@ void node_free(struct node *node);
 msec node_step(struct node *node);
 /* Kills the supervisor alone or, `with_workers`, its whole host. */
 void node_crash(struct node *node, msec downtime, bool with_workers);
-/* Makes the program exit with 1, unless it is between runs or already stopping. */
-void node_fail_process(struct node *node, struct process *process);
 void node_set_holding(struct node *node, bool holding);
 /* NULL if there is none. */
 struct node *node_named(const char *id);
+struct process *process_at(const char *id, const struct placement *placement);
+
+/* process.c */
+enum program_behaviour behaviour_of(const struct spec *spec);
+struct process *process_new(const struct order *order, const struct spec *spec,
+                            const struct placement *placement);
+void process_free(struct process *process);
+/* Gives its keeper an event, and performs the actions. */
+void process_send(struct node *node, struct process *process, struct worker_event event);
+/* Does all that is due, and returns when more will be. */
+msec process_advance(struct node *node, struct process *process);
+/* Makes the program exit with 1, unless it is between runs or has had its stop-signal. */
+void node_fail_process(struct node *node, struct process *process);
 
 /* node_files.c */
 void files_init(struct node_files *files);
@@ -207,6 +251,24 @@ void check_new_process(const struct node *node, const struct process *process);
 int64_t checker_commits(void);
 /* The format of the last commit. */
 int checker_format(void);
+/* How many events of that kind there have been. */
+int checker_count_events(const char *kind);
+
+/* rollout_checker.c: checker.c passes it each commit's events, and then the assignments. */
+void rollouts_start(void);
+void rollouts_stop(void);
+void rollouts_note_event(const struct event *event);
+void rollouts_check_assignment(const char *id, const struct assignment *before,
+                               const struct assignment *after);
+void rollouts_note_ready(const struct process *process);
+/* Whether one of two processes of a worker was the other's replacement. */
+bool rollouts_had_surge(const struct worker_report *a, const struct worker_report *b);
+int rollouts_count_surges(void);
+void check_stop_signal(const struct process *process);
+/* The process must have started with that file, or with one that it cannot tell from it. */
+void check_runs_file(const struct process *process, const struct spec *spec);
 
 /* convergence.c: for a world that has had time to mend. */
 void check_convergence(void);
+/* Whether the topology's rollout has ended, or the first mount says truly what it waits for. */
+bool rollout_is_settled(const char *id);
