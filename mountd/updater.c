@@ -4,6 +4,7 @@
 #include "files/audit.h"
 #include "files/eventlog.h"
 #include "files/logs.h"
+#include "files/specs.h"
 #include "files/wait.h"
 #include "inotify/folder_diff.h"
 #include "inotify/heartbeats.h"
@@ -76,6 +77,7 @@ static void replace_topology(struct mount *mount, struct node *folder,
     struct folder_diff *listings_diff = folder_diff_begin(mount->root, &view);
     view_put_topology(&mount->cluster, topology->name, topology);
     view.topology = folder->data = topology;
+    specs_update(mount, folder);
     folder_diff_notify(own_diff, mount, &view);
     folder_diff_notify(listings_diff, mount, &view);
     logs_update(mount, folder);

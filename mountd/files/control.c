@@ -41,6 +41,7 @@ struct control_writer {
     struct backend_call call;
     char *quoted_line;
     enum verb verb;
+    bool is_dry_run;
     char *name;
     struct command *unsent;        /* while its files are being packed or uploaded */
     struct submission *submission; /* of a submit or an apply, or NULL */
@@ -66,13 +67,23 @@ static void append_warnings(GString *out, const GPtrArray *warnings)
         g_string_append_printf(out, "warning: and %u more\n", warnings->len - MOST_WARNINGS);
 }
 
+static void append_details(GString *out, const char *details)
+{
+    g_auto(GStrv) lines = g_strsplit(details ? details : "", "\n", 0);
+    for (char **line = lines; *line && **line; line++) {
+        text_append_escaped(out, *line);
+        g_string_append_c(out, '\n');
+    }
+}
+
 static void save_outcome(struct control_writer *writer, const char *label, const char *subject,
-                         const char *message)
+                         const char *message, const char *details)
 {
     g_autofree char *raw =
         g_strdup_printf("%s%s%s", subject, message ? ": " : "", message ? message : "");
     GString *lines = g_string_new(NULL);
     append_line(lines, label, raw);
+    append_details(lines, details);
     append_warnings(lines, writer->warnings);
     g_free(writer->outcome);
     writer->outcome = g_string_free(lines, false);
@@ -92,6 +103,7 @@ static void quote_line(struct control_writer *writer, const char *line, size_t l
     g_free(writer->quoted_line);
     writer->quoted_line = g_strstrip(text_from_bytes(line, length, LONGEST_QUOTE));
     writer->verb = VERB_COUNT;
+    writer->is_dry_run = false;
 }
 
 static void drop_command(struct control_writer *writer, bool accepted)
@@ -101,28 +113,39 @@ static void drop_command(struct control_writer *writer, bool accepted)
     g_clear_pointer(&writer->unsent, command_free);
 }
 
-static void finish_command(struct control_writer *writer, enum fault fault, const char *message)
+/* A dry run leaves its inbox entry, and is not counted. */
+static void end_command(struct control_writer *writer, enum fault fault)
 {
     struct mount *mount = writer->handle->mount;
-    drop_command(writer, fault == FAULT_NONE);
+    drop_command(writer, fault == FAULT_NONE && !writer->is_dry_run);
+    if (writer->is_dry_run)
+        return;
     mount->cluster.counters.commands[writer->verb][fault]++;
     notify_change(mount, node_child(mount->root, "metrics"));
-    if (fault != FAULT_NONE) {
-        g_ptr_array_set_size(writer->warnings, (int)writer->accepted_warnings);
-        save_outcome(writer, "error", writer->quoted_line, message);
-        return;
-    }
+}
+
+static void accept_command(struct control_writer *writer, const struct update *done)
+{
+    writer->ran_command = true;
+    end_command(writer, FAULT_NONE);
+    if (done->warning)
+        g_ptr_array_add(writer->warnings, g_strdup(done->warning));
     writer->accepted_warnings = writer->warnings->len;
-    g_autofree char *subject =
+    g_autofree char *command =
         g_strchomp(g_strjoin(" ", verb_name(writer->verb), writer->name, NULL));
-    save_outcome(writer, "ok", subject, message && message[0] ? message : NULL);
+    g_autofree char *subject =
+        g_strconcat(command, writer->is_dry_run ? ": dry run, nothing was done" : NULL, NULL);
+    save_outcome(writer, "ok", subject, done->message && done->message[0] ? done->message : NULL,
+                 done->details);
 }
 
 static void fail_write(struct control_writer *writer, enum fault fault, const char *message)
 {
     struct lines *lines = &writer->lines;
     fuse_req_t request = g_steal_pointer(&writer->request);
-    finish_command(writer, fault, message);
+    end_command(writer, fault);
+    g_ptr_array_set_size(writer->warnings, (int)writer->accepted_warnings);
+    save_outcome(writer, "error", writer->quoted_line, message, NULL);
     lines_drop_rest(lines);
     if (fault == FAULT_INTERRUPTED) {
         /*
@@ -204,10 +227,9 @@ static bool send_command(struct control_writer *writer, const char *line, size_t
     if (!command)
         return false;
     writer->verb = command->verb;
+    writer->is_dry_run = command->dry_run;
     g_free(writer->name);
     writer->name = g_strdup(command->name);
-    if (command->dry_run)
-        return fail(error, FAULT_UNSUPPORTED, "this mount cannot make a dry run");
     if (handle->node->gone)
         return fail(error, FAULT_NOT_FOUND, "%s is gone", name);
     if (fuse_req_interrupted(writer->request) && writer->ran_command)
@@ -269,10 +291,7 @@ static void on_answer(void *context, const struct update *done)
                    late ? "no answer within command-timeout: nothing was done" : done->message);
         return;
     }
-    writer->ran_command = true;
-    if (done->warning)
-        g_ptr_array_add(writer->warnings, g_strdup(done->warning));
-    finish_command(writer, FAULT_NONE, done->message);
+    accept_command(writer, done);
     run_lines(writer);
 }
 
@@ -328,7 +347,8 @@ static int flush_control(struct handle *handle)
     if (writer->request || command_is_blank(rest, length))
         return 0;
     quote_line(writer, rest, length);
-    save_outcome(writer, "error", writer->quoted_line, "not run: end the last line with a newline");
+    save_outcome(writer, "error", writer->quoted_line, "not run: end the last line with a newline",
+                 NULL);
     return EINVAL;
 }
 

@@ -7,7 +7,8 @@
 
 struct upload {
     struct upload_config config;
-    char *object; /* the new name, which the package has unless an older object will do */
+    bool is_dry_run; /* the command is not ours to read once on_end has run */
+    char *object;    /* the new name, which the package has unless an older object will do */
     struct backend_call recording;
     struct transfer_call transfer;
 };
@@ -51,13 +52,14 @@ static void record(struct upload *upload, bool may_reuse)
 
 /*
  * A script may apply the same files every minute, and must not fill the store with copies. So we
- * only read the version's object back, and upload a new one if that is missing or damaged.
+ * only read the version's object back, and upload a new one if that is missing or damaged. A dry
+ * run asks for the new object, only to hear whether the store answers.
  */
 static bool begin_transfer(struct upload *upload, GError **error)
 {
     const struct upload_config *config = &upload->config;
     const struct transfer_job job = {
-        .kind = reuses_object(upload) ? TRANSFER_GET : TRANSFER_PUT,
+        .kind = reuses_object(upload) || upload->is_dry_run ? TRANSFER_GET : TRANSFER_PUT,
         .settings = config->mount->settings,
         .stall_timeout = config->mount->settings->command_timeout,
         .file = config->archive,
@@ -83,9 +85,21 @@ static void on_recorded(void *context, const struct update *done)
     upload->config.on_end(upload->config.context, error);
 }
 
+/* S3 denies a key that is missing, to a user who may not list the bucket. */
+static bool says_missing(const struct upload *upload, const GError *error)
+{
+    return fault_of(error) == FAULT_NOT_FOUND ||
+           (fault_of(error) == FAULT_DENIED &&
+            g_str_has_prefix(upload->config.mount->settings->store, "s3+"));
+}
+
 static void on_transferred(void *context, const struct transfer_status *status)
 {
     struct upload *upload = context;
+    if (upload->is_dry_run && says_missing(upload, status->error)) {
+        upload->config.on_end(upload->config.context, NULL);
+        return;
+    }
     if (!status->error || !reuses_object(upload) || fault_of(status->error) == FAULT_UNAVAILABLE) {
         upload->config.on_end(upload->config.context, status->error);
         return;
@@ -100,6 +114,7 @@ struct upload *upload_begin(const struct upload_config *config)
     struct upload *upload = g_new(struct upload, 1);
     *upload = (struct upload){
         .config = *config,
+        .is_dry_run = config->command->dry_run,
         .object = g_strdup_printf("%s-%s.tar", config->command->name, id),
         .recording = { .mount = config->mount, .answer = on_recorded, .context = upload },
         .transfer = { .mount = config->mount, .answer = on_transferred, .context = upload },
@@ -113,7 +128,8 @@ void upload_end(struct upload *upload)
     struct mount *mount = upload->config.mount;
     backend_call_abandon(&upload->recording);
     transfer_call_abandon(&upload->transfer);
-    mount->backend_kind->end_upload(mount->backend, upload->object);
+    if (!upload->is_dry_run)
+        mount->backend_kind->end_upload(mount->backend, upload->object);
     g_free(upload->object);
     g_free(upload);
 }

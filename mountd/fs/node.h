@@ -39,6 +39,8 @@ struct node_ops {
 
     /* Creates a missing child when someone looks it up, or returns NULL. */
     struct node *(*find)(struct mount *mount, struct node *folder, const char *name);
+    /* Adds a folder's children when someone first looks the folder up. */
+    void (*fill)(struct mount *mount, struct node *folder);
     size_t (*size)(struct mount *mount, struct node *node);
     /*
      * For a file whose size depends on who asks, or is costly to find. It answers stat() with

@@ -80,6 +80,8 @@ static void on_lookup(fuse_req_t request, fuse_ino_t inode, const char *name)
     }
     if (reply_if_error(request, child ? 0 : ENOENT))
         return;
+    if (!child->looked_up && !child->gone && child->type->ops->fill)
+        child->type->ops->fill(mount, child);
     child->looked_up = true;
     attributes_reply_entry(request, child);
 }

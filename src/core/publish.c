@@ -6,6 +6,7 @@
 #include "liveness.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/shared_text.h"
 
 static void add_heartbeat(struct model_worker *worker, const struct liveness *liveness)
 {
@@ -39,6 +40,7 @@ static void add_workers(struct model_topology *model, const struct state *state,
 {
     g_ptr_array_unref(model->workers);
     model->workers = assignment_to_model(entry->assignment);
+    model->workers_unready = model->workers_listed = 0;
     for (guint i = 0; i < model->workers->len; i++) {
         const struct placement *placement = entry->assignment->placements->pdata[i];
         struct liveness liveness = liveness_of(state, entry, placement);
@@ -46,6 +48,8 @@ static void add_workers(struct model_topology *model, const struct state *state,
         add_heartbeat(worker, &liveness);
         worker->is_listed = endpoints_list(state, entry, placement);
         worker->stopping_on = g_strdup(stopping_on(entry->assignment, placement));
+        model->workers_unready += worker->state == WORKER_UNREADY;
+        model->workers_listed += worker->is_listed;
     }
 }
 
@@ -70,10 +74,14 @@ static void add_history(struct model_topology *model, const struct state *state,
     EACH (const struct version, version, entry->record->versions) {
         /* Show it as done as soon as `deployed` is true, just before the leader stores that. */
         bool is_done = health_first_version_is_done(state, entry, version);
-        *model_add_version(model) =
-            (struct model_version){ version->number, version->time, g_strdup(version->user),
-                                    is_done ? ROLLOUT_DONE
-                                            : shown_rollout(entry->record, version->rollout) };
+        const struct spec *spec = state_spec(entry, version);
+        *model_add_version(model) = (struct model_version){
+            .number = version->number,
+            .time = version->time,
+            .user = g_strdup(version->user),
+            .rollout = is_done ? ROLLOUT_DONE : shown_rollout(entry->record, version->rollout),
+            .spec = spec ? shared_text_ref(spec->text) : NULL,
+        };
     }
 }
 
@@ -102,7 +110,8 @@ struct model_topology *publish_topology(const struct state *state,
         model->rollout = shown_rollout(topology, topology->rollout);
         model->workers_surging = assignment_surging(entry->assignment);
         model->workers_updated = assessment->updated;
-        model->spec = spec ? g_strdup(spec->text) : NULL;
+        model->rolled_back = topology->rolled_back ? current->number - 1 : UNKNOWN;
+        model->spec = spec ? shared_text_ref(spec->text) : NULL;
         model->log_size = spec ? spec->log_size : UNKNOWN;
     }
     add_workers(model, state, entry);

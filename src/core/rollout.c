@@ -187,11 +187,7 @@ static bool keep_unchanged_workers(struct step *step, const struct fetch_progres
     return step->change->assignment != NULL;
 }
 
-/*
- * Applies the counts in which the new topology file differs from the last one applied. The other
- * counts stay as an operator's scale or rebalance left them. Returns whether any differed.
- */
-static bool apply_file_counts(struct step *step, const struct spec *spec)
+bool rollout_apply_file_counts(struct step *step, const struct spec *spec)
 {
     const struct parallelism *applied = &step->entry->record->file_parallelism;
     if (spec->workers != applied->workers)
@@ -222,7 +218,7 @@ static bool finish_if_stable(struct step *step)
     /* New counts wait until the new code runs, so that a failed version has changed none. */
     const struct version *current = topology_current(step->topology);
     const struct spec *spec = state_spec(step->entry, current);
-    if (spec && current->rollout == ROLLOUT_RUNNING && apply_file_counts(step, spec))
+    if (spec && current->rollout == ROLLOUT_RUNNING && rollout_apply_file_counts(step, spec))
         return true;
 
     struct assessment assessment = health_assess(step->state, step->entry);

@@ -22,3 +22,9 @@ void rollout_fail(struct step *step, const char *reason);
  * restarts that are still due, which would otherwise be lost.
  */
 void rollout_supersede(struct step *step, const char *reason, bool keeps_workers);
+
+/*
+ * Applies the counts in which the new topology file differs from the last one applied. The other
+ * counts stay as an operator's scale or rebalance left them. Returns whether any differed.
+ */
+bool rollout_apply_file_counts(struct step *step, const struct spec *spec);

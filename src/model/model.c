@@ -1,6 +1,8 @@
 /* Makes and frees the records of model.h, and names the values of its enums. */
 #include "topofs/model/model.h"
 
+#include "topofs/base/shared_text.h"
+
 #include <inttypes.h>
 
 const char *const status_names[STATUS_COUNT] = {
@@ -107,6 +109,7 @@ static void free_version(void *item)
 {
     struct model_version *version = item;
     g_free(version->user);
+    shared_text_unref(version->spec);
     g_free(version);
 }
 
@@ -132,6 +135,9 @@ struct model_topology *model_topology_new(const char *name, const char *id, enum
         .version = UNKNOWN,
         .workers_updated = UNKNOWN,
         .workers_surging = UNKNOWN,
+        .workers_unready = UNKNOWN,
+        .workers_listed = UNKNOWN,
+        .rolled_back = UNKNOWN,
         .log_size = UNKNOWN,
         .workers = model_workers_new(),
         .errors = g_ptr_array_new_with_free_func(free_error),
@@ -148,7 +154,7 @@ void model_topology_free(struct model_topology *topology)
     g_free(topology->id);
     g_free(topology->reason);
     g_free(topology->owner);
-    g_free(topology->spec);
+    shared_text_unref(topology->spec);
     g_ptr_array_unref(topology->workers);
     g_ptr_array_unref(topology->errors);
     g_ptr_array_unref(topology->versions);

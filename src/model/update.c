@@ -40,6 +40,7 @@ void update_free(struct update *update)
     g_free(update->link.leader);
     g_free(update->message);
     g_free(update->warning);
+    g_free(update->details);
     fetch_answer_free(update->log);
     g_free(update);
 }

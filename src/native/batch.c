@@ -206,11 +206,11 @@ static GPtrArray *plan_change(const struct state *state, const struct change *ch
     return writes;
 }
 
-bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
+/* Leaves out of the change what it can do without, if it is too large with that. */
+static GPtrArray *plan_change_to_fit(const struct state *state, struct change *change,
+                                     GBytes *files)
 {
-    SCOPED(change) *change = taken;
-    struct state *state = batch->replica->state;
-    g_autoptr(GPtrArray) writes = plan_change(state, change, files);
+    GPtrArray *writes = plan_change(state, change, files);
     /*
      * What fits in format 1 must fit in format 2. The leader resolves the spec in a later commit.
      * That parses the text, which does not say that the files are a package.
@@ -227,7 +227,13 @@ bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
         g_ptr_array_unref(writes);
         writes = plan_change(state, change, files);
     }
+    return writes;
+}
 
+/* Returns false if they do not fit. */
+static bool add_writes(struct batch *batch, struct change *change, GBytes *files)
+{
+    g_autoptr(GPtrArray) writes = plan_change_to_fit(batch->replica->state, change, files);
     /* A first change that is too large for the journal is left out of it: other mounts reload. */
     bool reload =
         batch->entry->reload ||
@@ -239,9 +245,25 @@ bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
     batch->stores_version |= change->spec != NULL;
     batch->bytes += size;
     merge(batch, writes);
+    return true;
+}
+
+bool batch_fail_too_big(GError **error)
+{
+    return fail(error, FAULT_TOO_BIG,
+                "together its records are over the limit of %d KiB, to stay under ZooKeeper's 1 "
+                "MB: use fewer workers, shorter names or smaller files",
+                BATCH_MOST_BYTES / KIB);
+}
+
+bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
+{
+    SCOPED(change) *change = taken;
+    if (!add_writes(batch, change, files))
+        return false;
     g_ptr_array_extend_and_steal(batch->entry->events, change->events);
     change->events = events_new();
-    change_swap(change, state);
+    change_swap(change, batch->replica->state);
     g_ptr_array_add(batch->changes, g_steal_pointer(&change));
     return true;
 }
@@ -250,8 +272,9 @@ void batch_add_answer(struct batch *batch, const struct answer *answer)
 {
     journal_entry_add_answer(batch->entry, answer);
     size_t length = MIN(strlen(answer->message), (size_t)4 * KIB);
-    batch->bytes +=
-        EVENT_OVERHEAD + ESCAPED * (length + (answer->warning ? strlen(answer->warning) : 0));
+    length += answer->warning ? strlen(answer->warning) : 0;
+    length += answer->details ? strlen(answer->details) : 0;
+    batch->bytes += EVENT_OVERHEAD + ESCAPED * length;
 }
 
 void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, GBytes *data,
@@ -412,4 +435,18 @@ enum zk_result batch_commit(struct batch *batch, struct zk *zk, const char **cul
     replica->update->commit_micros = g_get_monotonic_time() - began;
     replica_advance(replica, batch->entry, size);
     return ZK_OK;
+}
+
+enum zk_result batch_try_change(struct replica *replica, struct zk *zk, struct change *change,
+                                GBytes *files)
+{
+    SCOPED(batch) *batch = batch_new(replica, &replica->head);
+    if (!add_writes(batch, change, files))
+        return ZK_TOO_BIG;
+    if (!batch->stores_version)
+        return ZK_OK;
+    require_journal(batch);
+    g_autoptr(GArray) ops = list_ops(batch);
+    bool has_room = quota_admits_version(zk, &g_array_index(ops, struct zk_op, 0), ops->len);
+    return has_room ? ZK_OK : ZK_OVER_QUOTA;
 }

@@ -30,6 +30,8 @@ bool batch_is_full(const struct batch *batch);
  * they were. `files` are those of the command that made the change, or NULL.
  */
 bool batch_add_change(struct batch *batch, struct change *change, GBytes *files);
+/* The refusal of a command whose change does not fit even by itself. Returns false. */
+bool batch_fail_too_big(GError **error);
 void batch_add_answer(struct batch *batch, const struct answer *answer);
 /* Adds an operation that the commit depends on: if ZooKeeper refuses it, the commit fails. */
 void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, GBytes *data,
@@ -42,3 +44,10 @@ void batch_add_orders(struct batch *batch);
  * state again, and `*culprit` is the path that was refused, which lasts as long as the batch.
  */
 enum zk_result batch_commit(struct batch *batch, struct zk *zk, const char **culprit);
+
+/*
+ * What a commit of this change alone would meet: ZK_OK, ZK_TOO_BIG or ZK_OVER_QUOTA. The change
+ * goes neither into the state nor into ZooKeeper, and the caller keeps it.
+ */
+enum zk_result batch_try_change(struct replica *replica, struct zk *zk, struct change *change,
+                                GBytes *files);

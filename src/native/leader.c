@@ -4,6 +4,7 @@
 #include "cleanup.h"
 #include "cluster_root.h"
 #include "damage_search.h"
+#include "dry_runs.h"
 #include "migration.h"
 #include "object_claim.h"
 #include "requests.h"
@@ -205,8 +206,9 @@ static void add_end_of_wait(struct leader *leader, struct batch *batch,
 
 static void add_refusal(struct batch *batch, const char *name, const GError *error)
 {
-    batch_add_answer(batch,
-                     &(struct answer){ (char *)name, fault_of(error), error->message, NULL });
+    batch_add_answer(batch, &(struct answer){ .request = (char *)name,
+                                              .fault = fault_of(error),
+                                              .message = error->message });
 }
 
 /* Whether the version that the command matches by its format 1 digest has lost those files. */
@@ -232,7 +234,28 @@ static struct change *decide(const struct leader *leader, const struct command *
     struct command decided = *command;
     if (matches_damaged_bundle(leader, command))
         decided.format_1_digest = NULL;
-    return core_command(leader->replica->state, &decided, clock_moment(), error);
+    struct change *change = core_command(leader->replica->state, &decided, clock_moment(), error);
+    if (change && change->spec && leader->no_room) {
+        g_clear_pointer(&change, change_free);
+        fail(error, FAULT_NO_ROOM, "%s, or kill a topology", leader->no_room);
+    }
+    return change;
+}
+
+/* Only its answer is committed. */
+static bool add_dry_run(struct leader *leader, struct batch *batch, const char *name,
+                        const struct command *command)
+{
+    g_autoptr(GError) error = NULL;
+    SCOPED(change) *change = decide(leader, command, &error);
+    g_autofree char *details =
+        change ? dry_runs_try(leader->replica, leader->session->zk, command, change, &error) : NULL;
+    if (details)
+        batch_add_answer(batch, &(struct answer){ (char *)name, FAULT_NONE, change->outcome,
+                                                  change->warning, details });
+    else
+        add_refusal(batch, name, error);
+    return true;
 }
 
 /*
@@ -242,13 +265,11 @@ static struct change *decide(const struct leader *leader, const struct command *
 static bool add_command(struct leader *leader, struct batch *batch, const char *name,
                         const struct command *command)
 {
+    if (command->dry_run)
+        return add_dry_run(leader, batch, name, command);
     g_autoptr(GError) error = NULL;
     bool alone = batch_is_empty(batch);
     struct change *change = decide(leader, command, &error);
-    if (change && change->spec && leader->no_room) {
-        g_clear_pointer(&change, change_free);
-        fail(&error, FAULT_NO_ROOM, "%s, or kill a topology", leader->no_room);
-    }
     SCOPED(object_claim) *claim = NULL;
     if (change && command->object &&
         !(claim = object_claim_new(leader->session->zk, command->object, change, &error)))
@@ -261,17 +282,15 @@ static bool add_command(struct leader *leader, struct batch *batch, const char *
     if (change && !batch_add_change(batch, change, command->files)) {
         if (!alone)
             return false;
-        fail(&error, FAULT_TOO_BIG,
-             "together its records are over the limit of %d KiB, to stay under ZooKeeper's 1 MB: "
-             "use fewer workers, shorter names or smaller files",
-             BATCH_MOST_BYTES / KIB);
+        batch_fail_too_big(&error);
     }
     if (claim && !error)
         object_claim_add(claim, batch);
     if (error)
         add_refusal(batch, name, error);
     else
-        batch_add_answer(batch, &(struct answer){ (char *)name, FAULT_NONE, outcome, warning });
+        batch_add_answer(batch,
+                         &(struct answer){ (char *)name, FAULT_NONE, outcome, warning, NULL });
     if (!error && (command->verb == VERB_KILL || command->verb == VERB_REBALANCE))
         add_end_of_wait(leader, batch, command);
     return true;

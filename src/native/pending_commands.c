@@ -93,14 +93,31 @@ void pending_commands_cancel(struct pending_commands *commands, uint64_t call_id
         pending->canceled = true;
 }
 
+/* We have parsed the line, so this comes from an older leader that took over after we sent it. */
+static bool leader_lacks_dry_run(const struct pending_command *pending, const struct answer *answer)
+{
+    return pending->command->dry_run && answer->fault == FAULT_INVALID &&
+           g_str_has_prefix(answer->message, "unknown option");
+}
+
+static struct update *done_with(const struct pending_command *pending, const struct answer *answer)
+{
+    if (leader_lacks_dry_run(pending, answer))
+        return update_new_done(
+            pending->call_id, FAULT_UNSUPPORTED,
+            "the leader is an older release that has no --dry-run: upgrade that mount first");
+    struct update *done = update_new_done(pending->call_id, answer->fault, answer->message);
+    done->warning = g_strdup(answer->warning);
+    done->details = g_strdup(answer->details);
+    return done;
+}
+
 void pending_commands_answer(struct pending_commands *commands, const struct answer *answer)
 {
     for (const GList *link = commands->queue.head; link; link = link->next) {
         struct pending_command *pending = link->data;
         if (g_strcmp0(pending->request, answer->request) == 0) {
-            struct update *done = update_new_done(pending->call_id, answer->fault, answer->message);
-            done->warning = g_strdup(answer->warning);
-            finish_with(commands, pending, done);
+            finish_with(commands, pending, done_with(pending, answer));
             return;
         }
     }
@@ -286,12 +303,13 @@ static void refuse_for_size(struct pending_commands *commands, struct pending_co
     finish(commands, pending, FAULT_NO_ROOM, explanation);
 }
 
-/* Returns the verb or the key of a command that the leader does not know, or NULL. The caller frees
- * it. */
+/* The verb, option or key of a command that the leader lacks, which the caller frees, or NULL. */
 static char *unsupported_feature(const struct command *command, const struct leader_node *leader)
 {
     if (!(leader->verbs & VERB_BIT(command->verb)))
         return g_strdup_printf("\"%s\"", verb_name(command->verb));
+    if (command->dry_run && !leader->dry_run)
+        return g_strdup("--dry-run");
     if (!command->spec || leader->keys == spec_known_keys())
         return NULL;
     SCOPED(spec) *spec = command_parse_spec(command, NULL);

@@ -103,6 +103,8 @@ static bool begin_upload(struct uploads *uploads, const struct state *state,
     SCOPED(change) *change = core_command(state, command, clock_moment(), &refusal);
     if (!change)
         return answer(session, message, fault_of(refusal), refusal->message);
+    if (command->dry_run)
+        return answer(session, message, FAULT_NONE, command->object);
 
     g_autofree char *same = NULL;
     if (message->may_reuse && !find_same_object(session, state, command, &same))

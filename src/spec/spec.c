@@ -6,6 +6,7 @@
 #include "topofs/base/each.h"
 #include "topofs/base/inifile.h"
 #include "topofs/base/limits.h"
+#include "topofs/base/shared_text.h"
 #include "topofs/base/text.h"
 
 #include <stddef.h>
@@ -343,7 +344,7 @@ struct spec *spec_parse(const char *origin, const char *text, size_t length, GEr
     }
     SCOPED(spec) *spec = spec_new();
     set_defaults(spec);
-    spec->text = g_strndup(length > 0 ? text : "", length);
+    spec->text = shared_text_new(length > 0 ? text : "", length);
 
     g_autoptr(GPtrArray) task_counts = components_new();
     g_autoptr(GHashTable) lines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
@@ -359,7 +360,7 @@ void spec_free(struct spec *spec)
 {
     if (!spec)
         return;
-    g_free(spec->text);
+    shared_text_unref(spec->text);
     for (const struct spec_key *key = keys; key < keys + G_N_ELEMENTS(keys); key++) {
         if (key->is_string)
             g_free(*(char **)field_of(spec, key));

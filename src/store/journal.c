@@ -146,6 +146,7 @@ static const struct codec_field answer_fields[] = {
     { "result", AT(struct answer, fault), .type = &fault_type, .required = true },
     { "message", AT(struct answer, message), TEXT_OR_EMPTY(4 * KIB) },
     { "warning", AT(struct answer, warning), SENTENCE },
+    { "details", AT(struct answer, details), TEXT(LIMIT_DETAILS_BYTES) },
 };
 
 static const struct codec_schema answer_schema = { SCHEMA(struct answer, answer_fields) };
@@ -155,6 +156,7 @@ static void answer_free(struct answer *answer)
     g_free(answer->request);
     g_free(answer->message);
     g_free(answer->warning);
+    g_free(answer->details);
     g_free(answer);
 }
 
@@ -192,7 +194,7 @@ void journal_entry_free(struct journal_entry *entry)
 void journal_entry_add_answer(struct journal_entry *entry, const struct answer *answer)
 {
     struct answer copy = { g_strdup(answer->request), answer->fault, g_strdup(answer->message),
-                           g_strdup(answer->warning) };
+                           g_strdup(answer->warning), g_strdup(answer->details) };
     g_ptr_array_add(entry->answers, g_memdup2(&copy, sizeof copy));
 }
 
@@ -324,6 +326,7 @@ static const struct codec_field leader_fields[] = {
     { "seat", AT(struct leader_node, mount_identity), SENTENCE },
     { "keys", AT(struct leader_node, keys), SUPPORTED_KEYS },
     { "verbs", AT(struct leader_node, verbs), SUPPORTED_VERBS },
+    { "dry-run", AT(struct leader_node, dry_run), BOOL },
 };
 
 static const struct codec_schema leader_schema = { SCHEMA(struct leader_node, leader_fields),

@@ -8,6 +8,7 @@
 #include "schemas.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/shared_text.h"
 #include "topofs/spec/package.h"
 
 #include <signal.h>
@@ -208,8 +209,26 @@ static bool read_config(const struct codec_field *field, const json_t *json, voi
 
 static const struct codec_type config_type = { write_config, read_config };
 
+static json_t *write_shared_text(const struct codec_field *field, const void *member)
+{
+    return codec_text.write(field, member);
+}
+
+static bool read_shared_text(const struct codec_field *field, const json_t *json, void *member,
+                             GError **error)
+{
+    g_autofree char *text = NULL;
+    if (!codec_text.read(field, json, &text, error))
+        return false;
+    *(char **)member = shared_text_new(text, strlen(text));
+    return true;
+}
+
+static const struct codec_type shared_text_type = { write_shared_text, read_shared_text };
+#define SPEC_TEXT .type = &shared_text_type, .most = LIMIT_SPEC_BYTES, .required = true
+
 static const struct codec_field spec_fields[] = {
-    { "text", AT(struct spec, text), VALUE, .required = true },
+    { "text", AT(struct spec, text), SPEC_TEXT },
     { "config", .offset = 0, .type = &config_type, .schema = &config_schema },
 };
 
@@ -238,7 +257,7 @@ static const struct codec_field later_config_fields[] = {
 static const struct codec_schema later_config_schema = { SCHEMA(struct spec, later_config_fields) };
 
 static const struct codec_field later_spec_fields[] = {
-    { "text", AT(struct spec, text), VALUE, .required = true },
+    { "text", AT(struct spec, text), SPEC_TEXT },
     { "config", .offset = 0, .type = &config_type, .schema = &later_config_schema },
 };
 
@@ -246,7 +265,7 @@ static void *create_with_defaults(void)
 {
     static const char text[] = "command = false";
     struct spec *spec = spec_parse("", text, strlen(text), NULL);
-    g_clear_pointer(&spec->text, g_free);
+    g_clear_pointer(&spec->text, shared_text_unref);
     return spec;
 }
 

@@ -176,11 +176,17 @@ static bool would_pass_quota(struct zk *zk, struct quota_amount need)
     return fits(&quota, (struct quota_amount){ 0 }) && !fits(&quota, need);
 }
 
+bool quota_admits_version(struct zk *zk, const struct zk_op *ops, size_t count)
+{
+    struct quota_amount need = need_of(QUOTA_NEW_VERSION, ops, count);
+    return !would_pass_quota(zk, need) || make_room(zk, QUOTA_NEW_VERSION, need);
+}
+
 enum zk_result quota_commit(struct zk *zk, enum quota_use use, const struct zk_op *ops,
                             size_t count, size_t *culprit)
 {
     struct quota_amount need = need_of(use, ops, count);
-    if (use == QUOTA_NEW_VERSION && would_pass_quota(zk, need) && !make_room(zk, use, need))
+    if (use == QUOTA_NEW_VERSION && !quota_admits_version(zk, ops, count))
         return ZK_OVER_QUOTA;
     enum zk_result result = zk_commit(zk, ops, count, culprit);
     /* Another writer may take the room that we have made. */

@@ -127,7 +127,9 @@ static void answer_with_result(struct command_queue *queue, struct queued_comman
 {
     const GError *error = queued->call->error;
     g_autofree char *message = NULL;
-    if (!error && current) {
+    if (!error && queued->own_command.command->dry_run) {
+        message = g_strdup("it passes this mount's checks, but Nimbus may still refuse it");
+    } else if (!error && current) {
         storm_status_record_command(queue->follower->mirror, &queued->own_command,
                                     queued->call->from);
         message = describe_success(queue, queued);

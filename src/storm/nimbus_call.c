@@ -239,7 +239,7 @@ static bool try_command(struct nimbus_call *call, GError **error)
     if (must_give_up(call))
         return fail(error, FAULT_UNAVAILABLE, "Nimbus or ZooKeeper answered too late");
     call->from = latest->status;
-    return send_command(&attempt, request, version, error);
+    return call->own_command->command->dry_run || send_command(&attempt, request, version, error);
 }
 
 static void deliver_command(struct nimbus_call *call)

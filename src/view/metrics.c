@@ -155,6 +155,34 @@ static void restarts_sample(GString *out, const char *name, const struct view *v
     append_sample(out, name, LABELS("topology", view->topology->name), restarts);
 }
 
+static void unready_sample(GString *out, const char *name, const struct view *view)
+{
+    append_sample(out, name, LABELS("topology", view->topology->name),
+                  view->topology->workers_unready);
+}
+
+static void surging_sample(GString *out, const char *name, const struct view *view)
+{
+    append_sample(out, name, LABELS("topology", view->topology->name),
+                  view->topology->workers_surging);
+}
+
+static void endpoints_sample(GString *out, const char *name, const struct view *view)
+{
+    append_sample(out, name, LABELS("topology", view->topology->name),
+                  view->topology->workers_listed);
+}
+
+/* The rollout that auto-rollback began must not pass for a success. */
+static void rollout_sample(GString *out, const char *name, const struct view *view)
+{
+    const struct model_topology *topology = view->topology;
+    bool is_rolled_back = topology->rolled_back != UNKNOWN && topology->rollout != ROLLOUT_FAILED;
+    const char *rollout = is_rolled_back ? "rolled-back" : rollout_names[topology->rollout];
+    if (rollout)
+        append_sample(out, name, LABELS("topology", topology->name, "rollout", rollout), 1);
+}
+
 static const struct topology_family {
     struct metric_family family;
     void (*samples)(GString *out, const char *name, const struct view *view);
@@ -165,6 +193,10 @@ static const struct topology_family {
     { { "topofs_workers_running", "gauge", "Workers of a topology that run." }, running_sample },
     /* This is no counter, since it falls when a worker is placed again. */
     { { "topofs_worker_restarts", "gauge", "Restarts of its present workers." }, restarts_sample },
+    { { "topofs_workers_unready", "gauge", "Workers that miss their check." }, unready_sample },
+    { { "topofs_workers_surging", "gauge", "Processes beyond one a worker." }, surging_sample },
+    { { "topofs_endpoints", "gauge", "Workers that should get traffic." }, endpoints_sample },
+    { { "topofs_topology_rollout", "gauge", "1, with the state of its rollout." }, rollout_sample },
 };
 
 static void metrics_row(GString *out, const struct listing_row *row)

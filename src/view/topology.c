@@ -4,12 +4,6 @@
 #include "topofs/base/each.h"
 #include "topofs/model/endpoint.h"
 
-enum {
-    INFO_FIELDS = 13,
-    PLACEMENT_FIELDS = 5,
-    PROCESS_FIELDS = 7,
-};
-
 enum health shown_health(const struct view *view)
 {
     return view->cluster->link.connected ? view->topology->health : HEALTH_UNKNOWN;
@@ -33,25 +27,17 @@ void view_spec(GString *out, const struct view *view)
         g_string_append(out, view->topology->spec);
 }
 
-struct placement_fields {
-    struct view_field at[PLACEMENT_FIELDS];
-};
-
-static struct placement_fields placement_fields(const struct model_worker *worker)
+static struct field_list placement_fields(const struct model_worker *worker)
 {
-    return (struct placement_fields){ {
-        NUMBER("worker", worker->number),
-        WORD("supervisor", worker->supervisor),
-        WORD("host", worker->host),
-        NUMBER("port", worker->port),
-        WORD("executors", worker->executors),
-    } };
+    return FIELD_LIST(NUMBER("worker", worker->number), WORD("supervisor", worker->supervisor),
+                      WORD("host", worker->host), NUMBER("port", worker->port),
+                      WORD("executors", worker->executors));
 }
 
 void view_placements(GString *out, const GPtrArray *workers)
 {
     EACH (const struct model_worker, worker, workers)
-        fields_logfmt(out, placement_fields(worker).at, PLACEMENT_FIELDS);
+        field_list_logfmt(out, placement_fields(worker));
 }
 
 void view_assignment(GString *out, const struct view *view)
@@ -111,51 +97,36 @@ static int64_t pending_seconds(const struct view *view)
     return topology->pending_is_estimate ? left / SECOND : 0;
 }
 
-struct info_fields {
-    struct view_field at[INFO_FIELDS];
-};
-
-static struct info_fields info_fields(const struct view *view)
+static struct field_list info_fields(const struct view *view)
 {
     const struct model_topology *topology = view->topology;
-    return (struct info_fields){ {
-        WORD("id", topology->id),
-        WORD("status", status_names[topology->status]),
-        WORD("health", health_names[shown_health(view)]),
-        PROSE("reason", topology->reason),
+    return FIELD_LIST(
+        WORD("id", topology->id), WORD("status", status_names[topology->status]),
+        WORD("health", health_names[shown_health(view)]), PROSE("reason", topology->reason),
         NUMBER("workers-wanted", topology->workers_wanted),
-        NUMBER("workers-running", topology->workers_running),
-        WORD("owner", topology->owner),
+        NUMBER("workers-running", topology->workers_running), WORD("owner", topology->owner),
         TIME("submitted", topology->submitted),
         WORD("pending", status_pending_event(topology->status)),
-        NUMBER("pending-secs", pending_seconds(view)),
-        NUMBER("version", topology->version),
+        NUMBER("pending-secs", pending_seconds(view)), NUMBER("version", topology->version),
         WORD("rollout", rollout_names[topology->rollout]),
         NUMBER("workers-updated", topology->workers_updated),
-    } };
+        NUMBER("workers-unready", topology->workers_unready),
+        NUMBER("workers-surging", topology->workers_surging),
+        NUMBER("endpoints", topology->workers_listed),
+        NUMBER("rolled-back", topology->rolled_back));
 }
 
 void view_info(GString *out, const struct view *view)
 {
-    fields_lines(out, info_fields(view).at, INFO_FIELDS);
+    field_list_lines(out, info_fields(view));
 }
 
-struct process_fields {
-    struct view_field at[PROCESS_FIELDS];
-};
-
-static struct process_fields process_fields(const struct model_worker *worker,
-                                            const struct view *view)
+static struct field_list process_fields(const struct model_worker *worker, const struct view *view)
 {
-    return (struct process_fields){ {
-        WORD("state", worker_state_names[worker->state]),
-        NUMBER("pid", worker->pid),
-        NUMBER("uptime", uptime_seconds(worker, view)),
-        NUMBER("restarts", worker->restarts),
-        PROSE("message", worker->message),
-        NUMBER("version", worker->version),
-        NUMBER("generation", worker->generation),
-    } };
+    return FIELD_LIST(WORD("state", worker_state_names[worker->state]), NUMBER("pid", worker->pid),
+                      NUMBER("uptime", uptime_seconds(worker, view)),
+                      NUMBER("restarts", worker->restarts), PROSE("message", worker->message),
+                      NUMBER("version", worker->version), NUMBER("generation", worker->generation));
 }
 
 void view_json_summary(GString *out, const struct view *view)
@@ -165,14 +136,14 @@ void view_json_summary(GString *out, const struct view *view)
     view_info(out, view);
     view_assignment(out, view);
     EACH (const struct model_worker, worker, view->topology->workers)
-        fields_logfmt(out, process_fields(worker, view).at, PROCESS_FIELDS);
+        field_list_logfmt(out, process_fields(worker, view));
 }
 
 static json_t *worker_json(const struct model_worker *worker, const struct view *view)
 {
     json_t *object = json_object();
-    fields_json(object, placement_fields(worker).at, PLACEMENT_FIELDS);
-    fields_json(object, process_fields(worker, view).at, PROCESS_FIELDS);
+    field_list_json(object, placement_fields(worker));
+    field_list_json(object, process_fields(worker, view));
     return object;
 }
 
@@ -186,7 +157,7 @@ void append_topology_json(GString *out, const struct view *view)
 {
     json_auto_t *object = json_object();
     fields_json(object, &WORD("name", view->topology->name), 1);
-    fields_json(object, info_fields(view).at, INFO_FIELDS);
+    field_list_json(object, info_fields(view));
     json_t *workers = json_array();
     EACH (const struct model_worker, worker, view->topology->workers)
         json_array_append_new(workers, worker_json(worker, view));
@@ -214,11 +185,11 @@ size_t topology_json_length(const struct view *view)
 {
     const GPtrArray *workers = view->topology->workers;
     size_t length = fields_json_length(&WORD("name", view->topology->name), 1) +
-                    fields_json_length(info_fields(view).at, INFO_FIELDS) +
-                    strlen("\"workers\": , ") + strlen(", ") * MAX(workers->len, 1);
+                    field_list_json_length(info_fields(view)) + strlen("\"workers\": , ") +
+                    strlen(", ") * MAX(workers->len, 1);
     EACH (const struct model_worker, worker, workers)
-        length += fields_json_length(placement_fields(worker).at, PLACEMENT_FIELDS) +
-                  fields_json_length(process_fields(worker, view).at, PROCESS_FIELDS);
+        length += field_list_json_length(placement_fields(worker)) +
+                  field_list_json_length(process_fields(worker, view));
     return length;
 }
 

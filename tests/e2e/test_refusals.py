@@ -163,6 +163,9 @@ def test_at_a_quota_a_submit_is_refused_and_all_else_goes_on(lone_cluster, flag,
         for number in range(30):
             leader.submit(f"t{number}", spec())
     assert number > 1
+    leader.stage("dry", spec(), {"data": bytes(400_000)})
+    with fails_with(errno.ENOSPC, f"quota on {cluster.root} has no room"):
+        leader.control("submit dry --dry-run")
     # One more may fit: the refusal's short journal entry lets the leader delete a longer one.
     with fails_with(errno.ENOSPC, f"of {limit} "):
         for number in range(3):

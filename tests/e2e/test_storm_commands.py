@@ -34,6 +34,19 @@ class Gate:
         assert self.reached.wait(DEADLINE)
 
 
+def test_a_dry_run_is_checked_and_never_sent(storm):
+    nimbus = storm.add_nimbus()
+    mount = storm.add_mount()
+    events = mount.read("events")
+    for verb in ("activate", "deactivate", "rebalance", "kill"):
+        assert "dry run, nothing was done" in mount.control(f"{verb} words --dry-run")
+    refuse(mount, "kill absent --dry-run", errno.ENOENT, "no topology")
+    assert mount.read("events") == events
+    storm.put(f"storms/{WORDS}", recorded("killed.base"))
+    refuse(mount, "activate words --dry-run", errno.EBUSY, "killed")
+    assert nimbus.commands == []
+
+
 def test_a_write_returns_once_the_mount_shows_it(storm):
     def kill():
         storm.put(f"storms/{WORDS}", recorded("killed.base"))

@@ -20,7 +20,7 @@ def test_the_tree_has_these_names(web):
                              "index.json", "metrics", "supervisors", "topologies", "wait"]
     assert web.list("topologies/web") == [
         "assignment", "control", "endpoints", "errors", "events", "health", "heartbeat", "info",
-        "info.json", "logs", "spec", "status", "versions"]
+        "info.json", "logs", "spec", "specs", "status", "versions"]
     assert web.list("topologies/web/logs") == ["0", "1"]
     assert web.list("supervisors/node1") == ["control", "info", "status", "workers"]
     assert web.list("wait") == ["supervisors", "topologies"]
@@ -43,7 +43,8 @@ def test_each_file_has_its_format(web):
         "topologies/web/info":
             r"id web-\S+\nstatus active\nhealth healthy\nreason -\nworkers-wanted 2\n"
             rf"workers-running 2\nowner \S+\nsubmitted {TIME}\npending -\npending-secs -\n"
-            r"version 1\nrollout \w+\nworkers-updated 2\n",
+            r"version 1\nrollout \w+\nworkers-updated 2\nworkers-unready 0\nworkers-surging 0\n"
+            r"endpoints 2\nrolled-back -\n",
         "topologies/web/errors": "",
         "topologies/web/versions": rf"version=1 time={TIME} user=\S+ rollout=done\n",
         "supervisors/node1/status": "up\n",

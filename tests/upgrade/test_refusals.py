@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import json
 import socket
 
 import pytest
@@ -114,6 +115,28 @@ def test_no_mount_upgrades_while_release_1_leads(cluster, site):
             standby.control("upgrade-format 2")
         with fails_with(errno.EINVAL, "unknown verb"):
             site.mount.control("upgrade-format 2")
+
+
+def test_release_1_never_runs_a_dry_run(cluster, site):
+    standby = cluster.add_mount(**PATIENT)
+    with site.unharmed():
+        with fails_with(errno.EOPNOTSUPP, "no --dry-run"):
+            standby.control("kill web 0 --dry-run")
+
+    # As if release 1 had taken over just after a later leader was sent the command.
+    path = f"{cluster.root}/leader"
+    site.client.set(path, json.dumps({**read_record(site.client, path), "dry-run": True}).encode())
+    with site.unharmed():
+        with fails_with(errno.EOPNOTSUPP, "the leader is an older release that has no --dry-run"):
+            cluster.add_mount(observer=True, **PATIENT).control("kill web 0 --dry-run")
+
+
+def test_a_dry_run_does_not_upgrade_a_private_cluster(cluster):
+    mount = cluster.add_private(build=OLD, **PATIENT)
+    run_healthy(mount, "web", spec())
+    mount.restart(build=NEW)
+    wait_until(lambda: "format: from 1 to 2" in mount.control("scale web 0 --dry-run"))
+    assert mount.cluster_info()["format"] == "1"
 
 
 def test_format_2_is_for_good(site):

@@ -8,6 +8,7 @@ enum {
     MIB = 1024 * KIB,
 
     LIMIT_COMMAND_BYTES = 4 * KIB,
+    LIMIT_DETAILS_BYTES = 16 * KIB, /* of a dry run's outcome */
     LIMIT_SPEC_BYTES = 64 * KIB,
     LIMIT_BUNDLE_BYTES = 512 * KIB,
     LIMIT_BUNDLE_FILES = 256,

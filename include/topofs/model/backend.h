@@ -16,7 +16,7 @@
 /* The parts of the tree that a kind of cluster may lack. It may lack verbs too. */
 enum feature {
     FEATURE_SUBMIT = 1,     /* inbox/ and spec */
-    FEATURE_VERSIONS = 2,   /* versions, and the conditions canary and deployed */
+    FEATURE_VERSIONS = 2,   /* versions, specs/, and the conditions canary and deployed */
     FEATURE_LOGS = 4,       /* logs/ */
     FEATURE_DRAIN = 8,      /* a supervisor's control, and the conditions draining and drained */
     FEATURE_AUDIT = 16,     /* audit */
@@ -54,6 +54,7 @@ struct update {
     enum fault fault;
     char *message; /* "removal in 30s", or a failure's cause and remedy; omits the command */
     char *warning; /* about a command that was accepted, or NULL */
+    char *details; /* whole lines about a dry run, or NULL */
     struct fetch_answer *log;
 };
 
@@ -92,11 +93,13 @@ struct backend_kind {
      * Comes before the PUT of a command's object, and takes ownership of the command. The answer is
      * the refusal that the command would get, or has the name of an object in `message`. That is
      * the command's own, which is now recorded. With `may_reuse`, it can instead be an object that
-     * should have the same bytes already. NULL without FEATURE_SUBMIT, as is end_upload.
+     * should have the same bytes already. A dry run records nothing. NULL without
+     * FEATURE_SUBMIT, as is end_upload.
      */
     void (*begin_upload)(struct backend *backend, uint64_t call_id, struct command *command,
                          bool may_reuse, msec deadline);
-    /* Follows every begin_upload. If no command has taken the object by now, none ever will. */
+    /* Follows all but a dry run's begin_upload. If no command has taken the object by now, none
+     * ever will. */
     void (*end_upload)(struct backend *backend, const char *object);
     /* NULL without FEATURE_LOGS. It has no deadline: the mount cancels it. */
     void (*read_log)(struct backend *backend, uint64_t call_id, const char *supervisor,

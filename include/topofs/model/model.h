@@ -122,6 +122,7 @@ struct model_version {
     msec time; /* wall */
     char *user;
     enum rollout rollout;
+    char *spec; /* its topology file, as a shared_text */
 };
 
 struct model_topology {
@@ -140,9 +141,12 @@ struct model_topology {
     enum rollout rollout;
     int64_t workers_updated;
     int64_t workers_surging; /* processes beyond one for each worker */
+    int64_t workers_unready;
+    int64_t workers_listed;
+    int64_t rolled_back; /* the version that auto-rollback gave up, until the next command */
     enum deployment deployment;
     enum deployment canary;
-    char *spec;
+    char *spec; /* the current version's */
     int64_t log_size;
     GPtrArray *workers;  /* by number */
     GPtrArray *errors;   /* oldest first */

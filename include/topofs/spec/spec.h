@@ -64,7 +64,7 @@ typedef uint64_t key_set;
  * `config_fields` in src/store/layout_spec.c.
  */
 struct spec {
-    char *text; /* as it was submitted */
+    char *text; /* as it was submitted; a shared_text */
     char *command;
     int workers;
     msec message_timeout;

@@ -36,6 +36,7 @@ struct answer {
     enum fault fault;
     char *message;
     char *warning; /* or NULL */
+    char *details; /* the further lines of a dry run, or NULL */
 };
 
 struct stored_record {
@@ -80,6 +81,7 @@ struct leader_node {
     /* What it supports. */
     key_set keys;
     uint64_t verbs; /* a mask of VERB_BIT */
+    bool dry_run;
 };
 
 void leader_node_free(struct leader_node *leader);

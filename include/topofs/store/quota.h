@@ -16,6 +16,8 @@ enum quota_use {
 /* Like zk_commit, but it makes room if needed. ZK_OVER_QUOTA means that it could not. */
 enum zk_result quota_commit(struct zk *zk, enum quota_use use, const struct zk_op *ops,
                             size_t count, size_t *culprit);
+/* Whether there is room for a QUOTA_NEW_VERSION. It makes room as that commit would. */
+bool quota_admits_version(struct zk *zk, const struct zk_op *ops, size_t count);
 /* Returns a message that names the quota and says how to raise it. The caller frees it. */
 char *quota_explain(struct zk *zk);
 
