@@ -37,7 +37,7 @@ static struct flock presence(const struct log_writer *writer, short type)
 {
     return (struct flock){ .l_type = type,
                            .l_whence = SEEK_SET,
-                           .l_start = g_str_hash(writer->path) % INT32_MAX,
+                           .l_start = g_str_hash(strrchr(writer->path, '/')) % INT32_MAX,
                            .l_len = 1 };
 }
 
@@ -132,7 +132,7 @@ bool log_writer_append(struct log_writer *writer, const char *bytes, size_t leng
                        bool starts_line)
 {
     off_t size = begin_turn(writer, starts_line);
-    while (size >= writer->rotate_bytes && rotate(writer))
+    if (size >= writer->rotate_bytes && rotate(writer))
         size = begin_turn(writer, starts_line);
     bool written = size >= 0 && files_write_all(writer->fd, bytes, length);
     int cause = errno;

@@ -10,6 +10,7 @@
 
 struct log_writer;
 
+/* `path` must name the folder too. */
 struct log_writer *log_writer_open(const char *path, int64_t rotate_bytes);
 void log_writer_close(struct log_writer *writer);
 

@@ -63,12 +63,20 @@ static const char *lint_command(const char *value)
     return NULL;
 }
 
+static const char *lint_check_command(const char *value)
+{
+    if (g_str_has_suffix(value, " &"))
+        return "with & at its end the check passes at once, and what it started is killed: leave "
+               "the & out";
+    return lint_command(value);
+}
+
 static const char *lint_key(const struct spec *spec, const struct ini_entry *entry)
 {
     if (text_same_keyword(entry->key, "command"))
         return lint_command(entry->value);
     if (text_same_keyword(entry->key, "heartbeat") && spec->heartbeat == HEARTBEAT_EXEC)
-        return lint_command(spec->check_target);
+        return lint_check_command(spec->check_target);
     bool times_check = text_same_keyword(entry->key, "check-interval") ||
                        text_same_keyword(entry->key, "check-timeout");
     if (times_check && !spec_has_check(spec))

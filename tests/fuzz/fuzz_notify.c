@@ -14,6 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct notification notification = notify_parse((const char *)data, size);
     g_assert_true(!notification.ready || mentions(data, size, "READY=1"));
+    g_assert_true(!notification.withdraws || mentions(data, size, "STOPPING=1") ||
+                  mentions(data, size, "RELOADING=1"));
     g_assert_true(!notification.pings_watchdog || mentions(data, size, "WATCHDOG=1"));
     g_assert_true(!notification.triggers_watchdog || mentions(data, size, "WATCHDOG=trigger"));
     g_assert_true(notification.watchdog >= 0 && notification.watchdog <= LIMIT_WAIT);

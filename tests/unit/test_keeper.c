@@ -1,6 +1,7 @@
 /* The parts of a keeper that need no process. test_worker.c has its state machine. */
 #include "expect.h"
 
+#include "../../src/keeper/http_check.h"
 #include "../../src/keeper/notify.h"
 #include "topofs/keeper/failure.h"
 #include "topofs/keeper/log_reader.h"
@@ -11,6 +12,9 @@
 #include "topofs/base/files.h"
 #include "topofs/base/limits.h"
 
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 
 static void test_simple_commands_get_exec(void)
@@ -62,6 +66,8 @@ static void test_notifications(void)
     struct notification none = parse("READY=10\nxREADY=1\nWATCHDOG=\n\nBARRIER=1");
     g_assert_false(none.ready || none.pings_watchdog || none.triggers_watchdog || none.status);
     g_assert_true(parse("WATCHDOG=trigger").triggers_watchdog);
+    g_assert_true(parse("RELOADING=1").withdraws && parse("READY=1\nSTOPPING=1").withdraws);
+    g_assert_false(parse("RELOADING=1\nREADY=1").withdraws || parse("STOPPING=0").withdraws);
 
     g_autofree char *text = g_strdup_printf("STATUS=%01000d", 0);
     g_autofree char *status = parse(text).status;
@@ -243,6 +249,156 @@ static void test_a_full_disk_leaves_a_marker(void)
     g_assert_true(files_remove_tree(folder, NULL));
 }
 
+static void test_two_keepers_mix_no_lines(void)
+{
+    g_autofree char *folder = g_dir_make_tmp("topofs-XXXXXX", NULL);
+    g_autofree char *path = g_build_filename(folder, "0.log", NULL);
+    struct worker_log *old = worker_log_open(path, 0, NULL);
+    struct worker_log *new = worker_log_open(path, 0, NULL);
+    worker_log_append(old, "one\ntw", 6);
+    worker_log_append(new, "a\nb", 3);
+    worker_log_append(old, "o\nlast", 6);
+    g_assert_false(worker_log_release(new));
+    worker_log_close(old);
+    g_assert_true(worker_log_release(new));
+    worker_log_append(new, "c", 1);
+
+    g_autofree char *text = read_log(path, KIB);
+    g_assert_cmpstr(text, ==, "one\na\ntwo\nlast\nbc");
+    worker_log_close(new);
+    g_assert_true(files_remove_tree(folder, NULL));
+}
+
+static void test_a_stuck_keeper_does_not_stall_the_other(void)
+{
+    g_autofree char *folder = g_dir_make_tmp("topofs-XXXXXX", NULL);
+    g_autofree char *path = g_build_filename(folder, "0.log", NULL);
+    struct worker_log *log = worker_log_open(path, 0, NULL);
+    AUTO_CLOSE int stuck = open(path, O_RDONLY | O_CLOEXEC);
+    g_assert_no_errno(flock(stuck, LOCK_EX));
+    for (int i = 0; i < 1000; i++)
+        worker_log_append(log, "\n", 1);
+    LOG_READER kept = log_reader_open(path);
+    g_assert_cmpint(kept.newer.size, ==, 1000);
+    worker_log_close(log);
+    g_assert_true(files_remove_tree(folder, NULL));
+}
+
+enum {
+    SHARED_LINE_BYTES = 100,
+    LINES_PER_ROUND = 1000, /* both keepers' together are less than a log keeps */
+    SHARED_ROUNDS = 40,
+};
+
+struct log_sharer {
+    struct worker_log *log;
+    char name;
+    int written;
+    int seen;
+};
+
+/* In pieces that end in mid-line, as a pipe gives them. */
+static void *write_round(void *context)
+{
+    struct log_sharer *sharer = context;
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (int i = 0; i < LINES_PER_ROUND; i++)
+        g_string_append_printf(text, "%c%0*d\n", sharer->name, SHARED_LINE_BYTES - 2,
+                               sharer->written++);
+    for (size_t at = 0; at < text->len; at += 333)
+        worker_log_append(sharer->log, text->str + at, MIN(333, text->len - at));
+    return NULL;
+}
+
+static void follow_shared_log(const char *path, struct log_cursor *cursor, GString *text)
+{
+    LOG_READER log = log_reader_open(path);
+    struct fetch_request request = { .size = LOG_SIZE_ALL, .cursor = *cursor };
+    SCOPED(fetch_answer) *answer = log_reader_answer(&log, &log, &request);
+    g_assert_true(answer->start == LOG_START_CURSOR || text->len == 0);
+    g_assert_cmpint(MAX(log.older.size, log.newer.size), <, WORKER_LOG_ROTATE_BYTES + KIB);
+    g_string_append_len(text, g_bytes_get_data(answer->text, NULL),
+                        (gssize)g_bytes_get_size(answer->text));
+    *cursor = answer->cursor;
+}
+
+static void test_a_follower_gets_each_line_of_two_keepers_once(void)
+{
+    g_autofree char *folder = g_dir_make_tmp("topofs-XXXXXX", NULL);
+    g_autofree char *path = g_build_filename(folder, "0.log", NULL);
+    struct log_sharer sharers[] = { { .log = worker_log_open(path, 0, NULL), .name = 'a' },
+                                    { .log = worker_log_open(path, 0, NULL), .name = 'b' } };
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct log_cursor cursor = { 0 };
+    for (size_t round = 1; round <= SHARED_ROUNDS; round++) {
+        pthread_t threads[2];
+        for (int i = 0; i < 2; i++)
+            pthread_create(&threads[i], NULL, write_round, &sharers[i]);
+        msec deadline = clock_steady() + 30 * SECOND;
+        while (text->len < round * 2 * LINES_PER_ROUND * SHARED_LINE_BYTES) {
+            g_assert_cmpint(clock_steady(), <, deadline);
+            follow_shared_log(path, &cursor, text);
+        }
+        for (int i = 0; i < 2; i++)
+            pthread_join(threads[i], NULL);
+    }
+    for (const char *line = text->str; *line; line += SHARED_LINE_BYTES) {
+        char *end = NULL;
+        g_assert_cmpint(g_ascii_strtoll(line + 1, &end, 10), ==, sharers[*line == 'b'].seen++);
+        g_assert_true(end == line + SHARED_LINE_BYTES - 1 && *end == '\n');
+    }
+    for (int i = 0; i < 2; i++) {
+        g_assert_cmpint(sharers[i].seen, ==, sharers[i].written);
+        worker_log_close(sharers[i].log);
+    }
+    g_assert_true(files_remove_tree(folder, NULL));
+}
+
+static void test_a_keeper_follows_the_rotation_of_a_smaller_log_size(void)
+{
+    g_autofree char *folder = g_dir_make_tmp("topofs-XXXXXX", NULL);
+    g_autofree char *path = g_build_filename(folder, "0.log", NULL);
+    struct worker_log *large = worker_log_open(path, 2 * WORKER_LOG_ROTATE_BYTES, NULL);
+    struct worker_log *small = worker_log_open(path, 0, NULL);
+    g_autofree char *filler = g_strnfill(WORKER_LOG_ROTATE_BYTES, '\n');
+    worker_log_append(small, filler, WORKER_LOG_ROTATE_BYTES);
+    worker_log_append(small, "first\n", 6);
+    worker_log_append(large, "second\n", 7);
+    g_autofree char *text = read_log(path, 13);
+    g_assert_cmpstr(text, ==, "first\nsecond\n");
+    worker_log_close(large);
+    worker_log_close(small);
+    g_assert_true(files_remove_tree(folder, NULL));
+}
+
+static void test_the_status_of_an_answer(void)
+{
+    static const struct {
+        const char *answer;
+        enum http_progress progress;
+        bool passes;
+    } cases[] = {
+        { "HTTP/1.1 200 OK", HTTP_HAS_STATUS, true },
+        { "HTTP/1.0 399\n", HTTP_HAS_STATUS, true },
+        { "HTTP/1.1 400\r", HTTP_HAS_STATUS, false },
+        { "HTTP/1.1 101 \r\n\r\nHTTP/1.1 200 ", HTTP_HAS_STATUS, false },
+        { "HTTP/1.1 100\n\nHTTP/1.1 103 \r\nA: b\r\n\r\nHTTP/1.1 204 ", HTTP_HAS_STATUS, true },
+        { "HTTP/1.1 103 \r\nHTTP/1.1 200 OK\r\n", HTTP_INCOMPLETE, false },
+        { "HTTP/1.1 200", HTTP_INCOMPLETE, false },
+        { "HTTP/1.1 2000", HTTP_MALFORMED, false },
+        { "HTTP/1.1 20 OK", HTTP_MALFORMED, false },
+        { "\x15\x03\x01", HTTP_MALFORMED, false },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct http_reader reader = { 0 };
+        for (const char *byte = cases[i].answer; *byte; byte++)
+            http_check_read(&reader, byte, 1);
+        g_assert_cmpint(reader.progress, ==, cases[i].progress);
+        bool passes = reader.progress == HTTP_HAS_STATUS && http_check_passes(reader.status);
+        g_assert_cmpint(passes, ==, cases[i].passes);
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -258,5 +414,10 @@ int main(int argc, char **argv)
     g_test_add_func("/log/binary", test_the_end_of_binary_output_is_kept);
     g_test_add_func("/log/marker", test_marker_has_its_own_line);
     g_test_add_func("/log/full-disk", test_a_full_disk_leaves_a_marker);
+    g_test_add_func("/log/shared/lines", test_two_keepers_mix_no_lines);
+    g_test_add_func("/log/shared/stuck", test_a_stuck_keeper_does_not_stall_the_other);
+    g_test_add_func("/log/shared/follower", test_a_follower_gets_each_line_of_two_keepers_once);
+    g_test_add_func("/log/shared/sizes", test_a_keeper_follows_the_rotation_of_a_smaller_log_size);
+    g_test_add_func("/http/status", test_the_status_of_an_answer);
     return g_test_run();
 }

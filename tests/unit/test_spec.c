@@ -218,6 +218,13 @@ static void test_command_warnings(void)
         { "command = sleep\u00a0100", "web.ini:1: the command has a curly quote or a no-break" },
         { "command = '/opt/my app/run' 'a b'", NULL },
         { "command = \"$PROGRAM\"", NULL },
+        { "command = a\nheartbeat = exec \"test -e up\"", "web.ini:2: in these quotes" },
+        { "command = a\nheartbeat = EXEC test\u00a0up", "web.ini:2: the command has a curly" },
+        { "command = a\nheartbeat = exec ./check &", "web.ini:2: with & at its end" },
+        { "command = a\nCheck_Interval = 1", "web.ini:2: this key has no effect" },
+        { "check-timeout = 1\ncommand = a\nheartbeat = notify", "web.ini:1: this key has no" },
+        { "check-timeout = 1\ncommand = a\nheartbeat = exec test \"$A\" = 'b c'", NULL },
+        { "command = a\n[env]\nCHECK_TIMEOUT = 1", NULL },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);

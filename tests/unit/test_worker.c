@@ -5,6 +5,7 @@
 
 #include <signal.h>
 
+#define CHECKED "heartbeat = tcp\ncheck-timeout = 0.5\nwatchdog = 5\n"
 #define NOTIFY "heartbeat = notify\nwatchdog = 5\n"
 
 /* clang-format off */
@@ -13,6 +14,7 @@
 #define MESSAGE(words) { .kind = ON_MESSAGE, .text = (words) }
 #define WATCHDOG_SET(time) { .kind = ON_WATCHDOG_SET, .duration = (time) }
 #define EXTEND(time) { .kind = ON_EXTEND_TIMEOUT, .duration = (time) }
+#define PASS { .kind = ON_CHECK_PASSED }
 #define MISS(cause) { .kind = ON_CHECK_MISSED, .text = (cause) }
 #define EXIT { .kind = ON_EXIT, .text = "1" }
 #define EXIT_WITH_DESCENDANTS { .kind = ON_EXIT, .text = "1", .has_descendants = true }
@@ -456,6 +458,229 @@ static void test_a_message_lasts_until_the_next_run(void)
     g_assert_null(fixture->report->message);
 }
 
+/* A worker whose check has passed at time 10. */
+static struct fixture *fixture_passing(const char *keys)
+{
+    g_autofree char *all_keys = g_strconcat(CHECKED, keys, NULL);
+    struct fixture *fixture = fixture_new(all_keys);
+    step(fixture, 0, samples[ON_LAUNCHED]);
+    step(fixture, 10, samples[ON_TIMER]);
+    step(fixture, 10, samples[ON_CHECK_PASSED]);
+    g_assert_cmpint(fixture->report->state, ==, WORKER_RUNNING);
+    return fixture;
+}
+
+static void test_checks_come_faster_until_the_first_pass(void)
+{
+    SCOPED(fixture) *fixture = fixture_new(CHECKED "stable-after = 1");
+    PLAY(fixture,
+         {     0, LAUNCHED,        "log-started report > starting 10" },
+         {    10, EVENT(TIMER),    "check > starting 510" },
+         {    11, MISS("refused"), "report > starting 21" },
+         {  1000, EVENT(TIMER),    "check > starting 1500" },
+         {  1000, MISS("refused"), "> starting 1100" },
+         { 60000, EVENT(TIMER),    "check > starting 60500" },
+         { 60500, EVENT(TIMER),    "expire > starting" },
+         { 60500, MISS("silent"),  "report > starting 62000" });
+    g_assert_cmpstr(fixture->report->message, ==, "silent");
+    PLAY(fixture,
+         { 62000, EVENT(TIMER),    "check > starting 62500" },
+         { 62100, PASS,            "report > running 63100" },
+         { 63100, EVENT(TIMER),    "report > running 64000" },
+         { 64000, EVENT(TIMER),    "check > running 64500" },
+         { 64100, PASS,            "> running 66000" });
+    const struct worker_report *report = fixture->report;
+    g_assert_true(report->stable && !report->message && !report->unready_early);
+}
+
+static void test_two_misses_in_a_row_make_it_unready(void)
+{
+    SCOPED(fixture) *fixture = fixture_passing("stable-after = 1");
+    PLAY(fixture,
+         { 2010, EVENT(TIMER), "check report > running 2510" },
+         { 2010, MISS("500"),  "> running 4010" },
+         { 4010, EVENT(TIMER), "check > running 4510" },
+         { 4010, PASS,         "> running 6010" },
+         { 6010, EVENT(TIMER), "check > running 6510" },
+         { 6010, MISS("500"),  "> running 8010" },
+         { 8010, EVENT(TIMER), "check > running 8510" },
+         { 8010, MISS("503"),  "log-miss report > running 10010" });
+    g_assert_cmpint(fixture->report->state, ==, WORKER_UNREADY);
+    g_assert_cmpstr(fixture->report->message, ==, "503");
+    PLAY(fixture,
+         { 10010, EVENT(TIMER), "check > running 10510" },
+         { 10010, PASS,         "log-ready report > running 12010" });
+    const struct worker_report *report = fixture->report;
+    g_assert_true(report->state == WORKER_RUNNING && !report->message && !report->unready_early);
+}
+
+static void miss_at(struct fixture *fixture, msec time)
+{
+    step(fixture, time, samples[ON_TIMER]);
+    step(fixture, time, samples[ON_CHECK_MISSED]);
+}
+
+static void test_an_early_miss_starts_the_stable_clock_again(void)
+{
+    SCOPED(fixture) *fixture = fixture_passing("stable-after = 5");
+    miss_at(fixture, 2010);
+    miss_at(fixture, 4010);
+    PLAY(fixture,
+         {  6010, EVENT(TIMER), "check > running 6510" },
+         {  6010, PASS,         "log-ready report > running 8010" },
+         { 11009, EVENT(TIMER), "check > running 11010" },
+         { 11010, EVENT(TIMER), "report > running 11509" },
+         { 11020, EXIT,         "cancel save-output log-failed report > waiting now" },
+         { 11020, LAUNCHED,     "log-started report > starting 11030" });
+    g_assert_true(fixture->report->unready_early);
+}
+
+static void test_a_watchdog_of_misses_restarts_it(void)
+{
+    SCOPED(fixture) *fixture = fixture_passing("stable-after = 0");
+    miss_at(fixture, 2010);
+    miss_at(fixture, 4010);
+    PLAY(fixture,
+         {  6800, EVENT(TIMER), "check > running 7010" },
+         {  7010, EVENT(TIMER),
+            "save-output log-watchdog cancel TERM CONT report > stopping 37010" },
+         {  7100, EXIT,         "log-stopped report > waiting now" },
+         {  7100, LAUNCHED,     "log-started report > starting 7110" },
+         { 12000, EVENT(TIMER), "check > starting 12120" },
+         { 12120, EVENT(TIMER),
+            "save-output log-watchdog cancel TERM CONT report > stopping 42120" });
+    g_assert_cmpint(fixture->report->restarts, ==, 2);
+    g_assert_cmpstr(newest_exit(fixture)->how, ==, "check");
+}
+
+static void test_one_miss_restarts_nobody(void)
+{
+    SCOPED(fixture) *fixture =
+        fixture_new("heartbeat = tcp\ncheck-interval = 60\nstable-after = 0");
+    step(fixture, 0, samples[ON_LAUNCHED]);
+    step(fixture, 10, samples[ON_TIMER]);
+    step(fixture, 10, samples[ON_CHECK_PASSED]);
+    miss_at(fixture, 60010);
+    g_assert_cmpint(worker_deadline(&fixture->worker), ==, 120010);
+}
+
+static void test_a_pause_by_signal_suspends_the_checks(void)
+{
+    SCOPED(fixture) *fixture =
+        fixture_passing("stable-after = 0\npause-signal = USR1\nresume-signal = USR2");
+    miss_at(fixture, 2010);
+    PLAY(fixture,
+         { 4010, EVENT(TIMER),     "check > running 4510" },
+         { 4020, STATUS(INACTIVE), "write-status > running now" },
+         { 4020, EVENT(TIMER),     "cancel USR1 report > running" });
+    g_assert_true(fixture->report->unlisted && fixture->report->state == WORKER_RUNNING);
+    PLAY(fixture,
+         { 90000, STATUS(ACTIVE),  "write-status > running now" },
+         { 90000, EVENT(TIMER),    "USR2 report > running 90010" },
+         { 90010, EVENT(TIMER),    "check > running 90510" },
+         { 90010, MISS("refused"), "> running 92010" });
+    g_assert_true(!fixture->report->unlisted && fixture->report->state == WORKER_RUNNING);
+}
+
+static void test_a_pause_without_a_signal_does_not(void)
+{
+    SCOPED(fixture) *fixture = fixture_passing("");
+    PLAY(fixture,
+         {  100, STATUS(INACTIVE), "write-status > running now" },
+         {  100, EVENT(TIMER),     "> running 2010" },
+         { 2010, EVENT(TIMER),     "check > running 2510" });
+}
+
+/* How many of a minute's misses change the report, when the cause or the detail counts up. */
+static int count_quoted_misses(bool cause_differs)
+{
+    SCOPED(fixture) *fixture = fixture_new(CHECKED);
+    step(fixture, 0, samples[ON_LAUNCHED]);
+    int changes = 0;
+    for (msec now = 10; now < MINUTE; now = worker_deadline(&fixture->worker)) {
+        g_autofree char *number = g_strdup_printf("%" G_GINT64_FORMAT, now);
+        struct worker_event miss = MISS(cause_differs ? number : "exit=1");
+        miss.detail = number;
+        step(fixture, now, samples[ON_TIMER]);
+        changes += step(fixture, now, miss).report_changed;
+    }
+    miss_at(fixture, 2 * MINUTE);
+    g_assert_cmpstr(fixture->report->message, ==, "refused");
+    return changes;
+}
+
+static void test_misses_that_differ_are_rationed(void)
+{
+    g_assert_cmpint(count_quoted_misses(false), ==, 1);
+    g_assert_cmpint(count_quoted_misses(true), ==, 4);
+}
+
+static void test_a_planned_stop_waits_for_its_delay(void)
+{
+    SCOPED(fixture) *fixture =
+        fixture_passing("stop-delay = 20\nstop-signal = QUIT\nstop-timeout = 2");
+    PLAY(fixture,
+         {  2010, EVENT(TIMER), "check > running 2510" },
+         {  2100, EVENT(STOP),  "cancel report > delaying 22100" },
+         { 10000, EVENT(STOP),  "> delaying 22100" },
+         { 22099, EVENT(TIMER), "> delaying 22100" });
+    g_assert_cmpint(fixture->report->state, ==, WORKER_STOPPING);
+    PLAY(fixture,
+         { 22100, EVENT(TIMER), "QUIT CONT > stopping 24100" },
+         { 22200, EXIT_WITH_DESCENDANTS,
+           "log-stopped tree-QUIT tree-CONT report > cleaning 24100" });
+}
+
+static void test_only_a_planned_stop_of_a_ready_run_is_delayed(void)
+{
+    SCOPED(fixture) *starting = fixture_in(PHASE_STARTING, "stop-delay = 20");
+    PLAY(starting, { 0, EVENT(STOP), "TERM CONT report > stopping 30000" });
+    SCOPED(fixture) *hung = fixture_in(PHASE_RUNNING, "stop-delay = 20");
+    PLAY(hung,
+         { 5000, EVENT(TIMER), "save-output log-watchdog TERM CONT report > stopping 35000" });
+}
+
+static void test_an_exit_during_the_delay_is_no_failure(void)
+{
+    SCOPED(fixture) *fixture = fixture_in(PHASE_DELAYING, "");
+    PLAY(fixture,
+         { 500, EXIT_WITH_DESCENDANTS, "log-stopped tree-TERM tree-CONT report > cleaning 30500" },
+         { 600, EVENT(NO_CHILDREN),    "> stopped" });
+    g_assert_cmpint(fixture->report->restarts, ==, 0);
+}
+
+static void test_the_restart_of_a_resume_is_delayed(void)
+{
+    SCOPED(fixture) *fixture = fixture_in(PHASE_RUNNING, "pause-signal = USR1\nstop-delay = 3");
+    PLAY(fixture,
+         {  100, STATUS(INACTIVE), "write-status > running now" },
+         {  100, EVENT(TIMER),     "USR1 report > running 5100" },
+         {  200, STATUS(ACTIVE),   "write-status > running now" },
+         {  200, EVENT(TIMER),     "report > delaying 3200" });
+    g_assert_cmpint(fixture->report->state, ==, WORKER_STOPPING);
+    PLAY(fixture,
+         { 3200, EVENT(TIMER),     "TERM CONT report > stopping 33200" },
+         { 3300, EXIT,             "log-stopped report > waiting now" });
+    g_assert_true(fixture->report->state == WORKER_STARTING && fixture->report->restarts == 0);
+}
+
+static void test_a_withdrawal_lasts_until_ready_or_the_next_run(void)
+{
+    SCOPED(fixture) *fixture = fixture_in(PHASE_RUNNING, "");
+    static const struct {
+        enum worker_event_kind event;
+        bool unlisted;
+    } steps[] = {
+        { ON_WITHDRAW, true }, { ON_READY, false }, { ON_WITHDRAW, true }, { ON_EXIT, false },
+        { ON_LAUNCHED, false }, { ON_WITHDRAW, false }, { ON_READY, false },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
+        step(fixture, 0, samples[steps[i].event]);
+        g_assert_cmpint(fixture->report->unlisted, ==, steps[i].unlisted);
+        g_assert_true(!steps[i].unlisted || fixture->report->state == WORKER_RUNNING);
+    }
+}
+
 /* clang-format on */
 
 /* The caller sleeps until the deadline, so one that is late or stays due is a stall or a spin. */
@@ -472,7 +697,14 @@ static void check_deadline(struct fixture *fixture, msec now)
 /* worker_step asserts its own invariants meanwhile. */
 static void test_random_events_keep_the_deadline_true(void)
 {
-    static const char *const keys[] = { "", NOTIFY, NOTIFY "pause-signal = STOP" };
+    static const char *const keys[] = {
+        "",
+        NOTIFY,
+        NOTIFY "pause-signal = STOP",
+        CHECKED,
+        CHECKED "pause-signal = USR1\nstop-delay = 3",
+        CHECKED "pause-signal = STOP\nresume-signal = CONT\nstable-after = 0"
+    };
     for (guint32 seed = 0; seed < PROPERTY_SEEDS; seed++) {
         g_autoptr(GRand) random = seeded(seed);
         SCOPED(fixture) *fixture = fixture_new(keys[seed % G_N_ELEMENTS(keys)]);
@@ -508,6 +740,19 @@ int main(int argc, char **argv)
     g_test_add_func("/worker/stop/timeout", test_a_stop_ends_in_sigkill);
     g_test_add_func("/worker/stop/descendants", test_descendants_get_the_rest_of_a_stop);
     g_test_add_func("/worker/message", test_a_message_lasts_until_the_next_run);
+    g_test_add_func("/worker/check/start", test_checks_come_faster_until_the_first_pass);
+    g_test_add_func("/worker/check/unready", test_two_misses_in_a_row_make_it_unready);
+    g_test_add_func("/worker/check/early", test_an_early_miss_starts_the_stable_clock_again);
+    g_test_add_func("/worker/check/watchdog", test_a_watchdog_of_misses_restarts_it);
+    g_test_add_func("/worker/check/one-miss", test_one_miss_restarts_nobody);
+    g_test_add_func("/worker/check/paused", test_a_pause_by_signal_suspends_the_checks);
+    g_test_add_func("/worker/check/inactive", test_a_pause_without_a_signal_does_not);
+    g_test_add_func("/worker/check/rationed", test_misses_that_differ_are_rationed);
+    g_test_add_func("/worker/delay/planned", test_a_planned_stop_waits_for_its_delay);
+    g_test_add_func("/worker/delay/unplanned", test_only_a_planned_stop_of_a_ready_run_is_delayed);
+    g_test_add_func("/worker/delay/exit", test_an_exit_during_the_delay_is_no_failure);
+    g_test_add_func("/worker/delay/resume", test_the_restart_of_a_resume_is_delayed);
+    g_test_add_func("/worker/withdrawal", test_a_withdrawal_lasts_until_ready_or_the_next_run);
     g_test_add_func("/worker/random", test_random_events_keep_the_deadline_true);
     return g_test_run();
 }
