@@ -63,7 +63,7 @@ static void mark_affected(struct state *state, const struct supervisor_entry *su
 
 /*
  * The supervisor may have lost its orders, and then needs them again. Or it may have seen the
- * orders that stop a worker, and then that worker's topology may be able to go on.
+ * orders that stop or signal a worker, and then that worker's topology may be able to go on.
  */
 static void note_orders_seq(struct state *state, const struct supervisor_entry *supervisor)
 {
@@ -71,7 +71,7 @@ static void note_orders_seq(struct state *state, const struct supervisor_entry *
     if (report->hold == HOLD_NO_ORDERS || (report->hold == HOLD_NONE && report->orders_seq == 0))
         worklist_add(&state->stale_orders, supervisor->id);
     EACH_VALUE (const struct topology_entry, entry, supervisor->involved) {
-        if (entry->assignment->stopping->len > 0)
+        if (entry->assignment->stopping->len > 0 || entry->assignment->signals->len > 0)
             worklist_add(&state->dirty_topologies, entry->id);
     }
 }

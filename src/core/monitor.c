@@ -13,6 +13,7 @@
 #include "rollout.h"
 #include "rollout_progress.h"
 #include "schedule.h"
+#include "signals.h"
 #include "surge.h"
 #include "versions.h"
 #include "worker_events.h"
@@ -249,14 +250,16 @@ bool monitor_and_reassign(struct step *step)
 {
     /* rollout_advance comes before the next two, or they would hide a failure from it. */
     return replace_placeholder(step) || worker_events_record(step) ||
-           release_stopped_workers(step) || versions_finish_first(step) || move_from_lost(step) ||
-           rollout_advance(step) || surge_advance(step) || move_broken_worker(step) ||
-           place_missing_workers(step) || drain_advance(step) || follow_addresses(step) ||
-           record_recovery(step) || record_health(step);
+           release_stopped_workers(step) || signals_forget_sent(step) ||
+           versions_finish_first(step) || move_from_lost(step) || rollout_advance(step) ||
+           surge_advance(step) || move_broken_worker(step) || place_missing_workers(step) ||
+           drain_advance(step) || follow_addresses(step) || record_recovery(step) ||
+           record_health(step);
 }
 
 bool monitor_only(struct step *step)
 {
-    return worker_events_record(step) || release_stopped_workers(step) || surge_cancel_all(step) ||
-           remove_from_lost(step) || record_health(step);
+    return worker_events_record(step) || release_stopped_workers(step) ||
+           signals_forget_sent(step) || surge_cancel_all(step) || remove_from_lost(step) ||
+           record_health(step);
 }

@@ -254,6 +254,22 @@ static void mark_changed_orders_stale(struct state *state, const struct assignme
         mark_order_if_changed(state, before, after, replacement);
 }
 
+static int64_t newest_signal(const GPtrArray *signals)
+{
+    const struct pending_signal *last = signals->len > 0 ? signals->pdata[signals->len - 1] : NULL;
+    return last ? last->seq : 0;
+}
+
+/* A signal that was sent may stay in the orders, since a supervisor sends none twice. */
+static void mark_new_signals(struct state *state, const struct assignment *before,
+                             const struct assignment *after)
+{
+    EACH (const struct pending_signal, pending, after->signals) {
+        if (pending->seq > newest_signal(before->signals))
+            worklist_add(&state->stale_orders, pending->supervisor);
+    }
+}
+
 /* The counts of copies change only with the placements, which marks the orders too. */
 static void note_wanted_versions(struct state *state, const struct topology_entry *entry,
                                  struct wanted_numbers before)
@@ -282,6 +298,7 @@ struct assignment *state_swap_assignment(struct state *state, const char *id,
     set_all_involved(state, entry, true);
 
     mark_changed_orders_stale(state, old, entry->assignment);
+    mark_new_signals(state, old, entry->assignment);
     state_mark_topology(state, entry);
     return old;
 }
@@ -388,6 +405,17 @@ static void add_order(struct orders *orders, const struct assigned_slot *assigne
     };
 }
 
+static void add_signals(struct orders *orders, const struct assignment *assignment,
+                        const char *supervisor)
+{
+    EACH (const struct pending_signal, pending, assignment->signals) {
+        struct pending_signal ordered = *pending;
+        ordered.supervisor = NULL;
+        if (strcmp(pending->supervisor, supervisor) == 0)
+            pending_signals_add(orders->signals, &ordered);
+    }
+}
+
 struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor)
 {
     g_assert(supervisor->record);
@@ -397,5 +425,7 @@ struct orders *state_orders(const struct state *state, const struct supervisor_e
     for (guint i = 0; i < supervisor->assigned_slots->len; i++)
         add_order(orders, &g_array_index(supervisor->assigned_slots, struct assigned_slot, i));
     fetch_add_to_orders(orders, supervisor);
+    EACH_VALUE (const struct topology_entry, entry, supervisor->involved)
+        add_signals(orders, entry->assignment, supervisor->id);
     return orders;
 }

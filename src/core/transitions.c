@@ -4,6 +4,7 @@
 #include "format.h"
 #include "lifecycle.h"
 #include "monitor.h"
+#include "signals.h"
 #include "supervisors.h"
 
 #include <inttypes.h>
@@ -21,6 +22,7 @@ static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
         [VERB_SCALE]      = lifecycle_scale,
         [VERB_RESTART]    = deploy_restart,
         [VERB_PROMOTE]    = canary_promote,
+        [VERB_SIGNAL]     = signals_send,
         [ON_MONITOR]      = monitor_and_reassign,
         [ON_STARTUP]      = lifecycle_arm_waits,
     },
@@ -34,6 +36,7 @@ static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
         [VERB_SCALE]      = lifecycle_scale,
         [VERB_RESTART]    = deploy_restart,
         [VERB_PROMOTE]    = canary_promote,
+        [VERB_SIGNAL]     = signals_send,
         [ON_MONITOR]      = monitor_and_reassign,
         [ON_STARTUP]      = lifecycle_arm_waits,
     },

@@ -1,11 +1,13 @@
 /* Lists the processes in /proc, selects those of one worker, and signals them. */
 #include "topofs/keeper/process_tree.h"
 
+#include "topofs/base/files.h"
 #include "topofs/keeper/keeper.h"
 
 #include <glib.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -154,7 +156,8 @@ static bool proc_list_contains(pid_t pid, const char *list, const char *word)
     return false;
 }
 
-bool process_tree_kill_orphans(int record_fd, const char *token)
+/* Sets the pid and the start. Returns false unless there is a record from this boot. */
+static bool read_record(int record_fd, struct proc_entry *recorded)
 {
     char record[RECORD_BYTES + 1] = "";
     if (pread(record_fd, record, RECORD_BYTES, 0) <= 0)
@@ -163,10 +166,30 @@ bool process_tree_kill_orphans(int record_fd, const char *token)
     g_autofree char *boot = boot_id();
     if (g_strv_length(fields) < 3 || strcmp(fields[0], boot) != 0)
         return false;
+    *recorded = (struct proc_entry){ .pid = (pid_t)parse_number(fields[1]),
+                                     .start = parse_number(fields[2]) };
+    return true;
+}
+
+bool process_tree_signal_recorded(int record_fd, int pid, int number)
+{
+    /* The descriptor comes before the check, so the pid cannot go to another process after it. */
+    AUTO_CLOSE int process = pidfd_open(pid, 0);
+    struct proc_entry recorded;
+    struct proc_entry now;
+    return read_record(record_fd, &recorded) && recorded.pid == pid && read_entry(pid, &now) &&
+           now.start == recorded.start && pidfd_send_signal(process, number, NULL, 0) == 0;
+}
+
+bool process_tree_kill_orphans(int record_fd, const char *token)
+{
+    struct proc_entry recorded;
+    if (!read_record(record_fd, &recorded))
+        return false;
 
     g_autoptr(GArray) table = list_processes();
-    const struct proc_entry *leader = find_process(table, (pid_t)parse_number(fields[1]));
-    bool leader_lives = leader && leader->start == parse_number(fields[2]);
+    const struct proc_entry *leader = find_process(table, recorded.pid);
+    bool leader_lives = leader && leader->start == recorded.start;
     g_autofree char *variable = g_strconcat(PROCESS_TREE_VARIABLE "=", token, NULL);
     for (guint i = 0; i < table->len; i++) {
         struct proc_entry *process = &g_array_index(table, struct proc_entry, i);

@@ -65,6 +65,7 @@ struct orders *orders_new(void)
     struct orders *orders = g_new0(struct orders, 1);
     orders->workers = g_ptr_array_new_with_free_func(free_order);
     orders->versions = g_ptr_array_new_with_free_func(free_wanted_version);
+    orders->signals = pending_signals_new();
     return orders;
 }
 
@@ -76,6 +77,7 @@ void orders_free(struct orders *orders)
     g_free(orders->writer);
     g_ptr_array_unref(orders->workers);
     g_ptr_array_unref(orders->versions);
+    g_ptr_array_unref(orders->signals);
     g_free(orders);
 }
 

@@ -179,6 +179,30 @@ static void free_former_host(void *item)
     g_free(host);
 }
 
+static void *copy_pending_signal(const void *item, G_GNUC_UNUSED void *unused)
+{
+    struct pending_signal *copy = g_memdup2(item, sizeof *copy);
+    copy->supervisor = g_strdup(copy->supervisor);
+    return copy;
+}
+
+static void free_pending_signal(void *item)
+{
+    struct pending_signal *pending = item;
+    g_free(pending->supervisor);
+    g_free(pending);
+}
+
+GPtrArray *pending_signals_new(void)
+{
+    return g_ptr_array_new_with_free_func(free_pending_signal);
+}
+
+void pending_signals_add(GPtrArray *signals, const struct pending_signal *pending)
+{
+    g_ptr_array_add(signals, copy_pending_signal(pending, NULL));
+}
+
 struct assignment *assignment_new(void)
 {
     struct assignment *assignment = g_new0(struct assignment, 1);
@@ -187,6 +211,7 @@ struct assignment *assignment_new(void)
     assignment->replacements = g_ptr_array_new_with_free_func(free_placement);
     assignment->stopping = g_ptr_array_new_with_free_func(free_stopping_worker);
     assignment->former_hosts = g_ptr_array_new_with_free_func(free_former_host);
+    assignment->signals = pending_signals_new();
     return assignment;
 }
 
@@ -198,6 +223,7 @@ struct assignment *assignment_copy(const struct assignment *assignment)
     copy->replacements = g_ptr_array_copy(assignment->replacements, copy_placement, NULL);
     copy->stopping = g_ptr_array_copy(assignment->stopping, copy_stopping_worker, NULL);
     copy->former_hosts = g_ptr_array_copy(assignment->former_hosts, copy_former_host, NULL);
+    copy->signals = g_ptr_array_copy(assignment->signals, copy_pending_signal, NULL);
     copy->lost = g_strdup(assignment->lost);
     return copy;
 }
@@ -211,6 +237,7 @@ void assignment_free(struct assignment *assignment)
     g_ptr_array_unref(assignment->replacements);
     g_ptr_array_unref(assignment->stopping);
     g_ptr_array_unref(assignment->former_hosts);
+    g_ptr_array_unref(assignment->signals);
     g_free(assignment->lost);
     g_free(assignment);
 }

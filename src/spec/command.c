@@ -55,6 +55,11 @@ static bool set_worker(struct command *command, const char *text, GError **error
     return text_parse_count(text, 0, INT_MAX, &command->number, error);
 }
 
+static bool set_signal(struct command *command, const char *text, GError **error)
+{
+    return signal_parse(text, &command->signal, error);
+}
+
 static bool set_inactive(struct command *command, G_GNUC_UNUSED const char *text,
                          G_GNUC_UNUSED GError **error)
 {
@@ -99,6 +104,7 @@ enum argument_kind {
     ARG_VERSION,
     ARG_WORKER,
     ARG_FORMAT,
+    ARG_SIGNAL,
     ARG_INACTIVE,
     ARG_FORCE,
     ARG_FROM,
@@ -123,6 +129,7 @@ static const struct verb_argument {
     [ARG_VERSION]   = { NULL,            "the version",      .set = set_number },
     [ARG_WORKER]    = { NULL,            "the worker",       .set = set_worker },
     [ARG_FORMAT]    = { NULL,            "the format",       .set = set_number },
+    [ARG_SIGNAL]    = { NULL,            "the signal",       .set = set_signal },
     [ARG_INACTIVE]  = { "--inactive",    "--inactive",       set_inactive,  .is_switch = true },
     [ARG_FORCE]     = { "--force",       "--force",          set_force,     .is_switch = true },
     [ARG_FROM]      = { "--from",        "the inbox entry",  .set = set_from },
@@ -141,6 +148,7 @@ static const struct verb_form {
     enum argument_kind positional;
     unsigned options; /* these two are masks of BIT(ARG_...) */
     unsigned required;
+    enum argument_kind second_positional;
     bool is_for_cluster; /* it takes no name */
 } forms[VERB_COUNT] = {
     /* clang-format off */
@@ -175,6 +183,9 @@ static const struct verb_form {
                           ARG_FORMAT, .required = BIT(ARG_FORMAT), .is_for_cluster = true },
     [VERB_PROMOTE]    = { "promote", "", "let a paused rollout go on",
                           .control = CONTROL_TOPOLOGY },
+    [VERB_SIGNAL]     = { "signal", " SIGNAL [WORKER]", "send one worker a signal, or all",
+                          CONTROL_TOPOLOGY, ARG_SIGNAL, .required = BIT(ARG_SIGNAL),
+                          .second_positional = ARG_WORKER },
     /* clang-format on */
 };
 
@@ -318,6 +329,8 @@ static bool take_word(struct command_parser *parser, const char *word, GError **
         return true;
     }
     enum argument_kind kind = parser->form->positional;
+    if (parser->seen & BIT(kind))
+        kind = parser->form->second_positional;
     if (kind == ARG_NONE || (parser->seen & BIT(kind)))
         return fail(error, FAULT_INVALID, "\"%s\" is one word too many", word);
     return take_argument(parser, kind, word, error);

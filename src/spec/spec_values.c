@@ -185,6 +185,12 @@ int signal_by_name(const char *text)
     return 0;
 }
 
+char *signal_describe(int number)
+{
+    const char *name = sigabbrev_np(number);
+    return name ? g_strdup(name) : g_strdup_printf("%d", number);
+}
+
 bool signal_parse(const char *text, int *number, GError **error)
 {
     *number = signal_by_name(text);

@@ -62,7 +62,7 @@ static bool read_signal(G_GNUC_UNUSED const struct codec_field *field, const jso
     return true;
 }
 
-static const struct codec_type signal_type = { write_signal, read_signal };
+const struct codec_type signal_type = { write_signal, read_signal };
 
 static bool read_stop_signal(const struct codec_field *field, const json_t *json, void *member,
                              GError **error)
@@ -138,7 +138,6 @@ static bool check_downloads(const struct spec *spec, GError **error)
 
 #define VALUE TEXT(LIMIT_SPEC_BYTES)
 #define DURATION(least) INT64(least, LIMIT_WAIT), .required = true
-#define SIGNAL .type = &signal_type
 
 /* A key that is added later must not be required, since older records lack it. */
 static const struct codec_field config_fields[] = {

@@ -107,6 +107,18 @@ static const struct codec_field wanted_version_fields[] = {
 static const struct codec_schema wanted_version_schema = { SCHEMA(struct wanted_version,
                                                                   wanted_version_fields) };
 
+static const struct codec_field pending_signal_fields[] = {
+    { "seq", AT(struct pending_signal, seq), SEQ, .required = true },
+    { "signal", AT(struct pending_signal, number), SIGNAL, .required = true },
+    { "supervisor", AT(struct pending_signal, supervisor), SUPERVISOR_ID },
+    { "port", AT(struct pending_signal, port), PORT, .required = true },
+    { "pid", AT(struct pending_signal, pid), INT(1, INT_MAX), .required = true },
+    { "started", AT(struct pending_signal, started), TIME },
+};
+
+const struct codec_schema pending_signal_schema = { SCHEMA(struct pending_signal,
+                                                           pending_signal_fields) };
+
 static void *create_orders(void)
 {
     return orders_new();
@@ -120,6 +132,7 @@ static const struct codec_field orders_fields[] = {
     { "resume-seq", AT(struct orders, resume_seq), SEQ },
     { "workers", AT(struct orders, workers), POINTERS(order_schema, LIMIT_PORT) },
     { "versions", AT(struct orders, versions), POINTERS(wanted_version_schema, LIMIT_PORT) },
+    { "signals", AT(struct orders, signals), POINTERS(pending_signal_schema, LIMIT_PORT) },
 };
 
 static const struct codec_schema orders_schema = {

@@ -253,6 +253,10 @@ static bool check_assignment(const void *record, GError **error)
                         "replacements: worker %d has no older placement, or has executors",
                         replacement->worker);
     }
+    EACH (const struct pending_signal, pending, assignment->signals) {
+        if (!pending->supervisor)
+            return fail(error, FAULT_INVALID, "signals: supervisor: missing");
+    }
     return true;
 }
 
@@ -270,6 +274,8 @@ static const struct codec_field assignment_fields[] = {
     { "retirees", AT(struct assignment, stopping), POINTERS(stopping_worker_schema, INT_MAX) },
     { "former-hosts", AT(struct assignment, former_hosts),
       POINTERS(former_host_schema, LIMIT_WORKERS) },
+    { "signals", AT(struct assignment, signals),
+      POINTERS(pending_signal_schema, LIMIT_SIGNALS_FOR_TOPOLOGY) },
     { "lost", AT(struct assignment, lost), SUPERVISOR_ID },
 };
 

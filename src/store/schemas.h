@@ -6,8 +6,8 @@
 #include "topofs/base/limits.h"
 #include "topofs/base/settings.h"
 
-extern const struct codec_schema component_schema, worker_exit_schema;
-extern const struct codec_type keys_type, supported_keys_type, supported_verbs_type;
+extern const struct codec_schema component_schema, worker_exit_schema, pending_signal_schema;
+extern const struct codec_type signal_type, keys_type, supported_keys_type, supported_verbs_type;
 
 bool topology_id_is_valid(const char *id);
 bool check_components(const GPtrArray *components, GError **error);
@@ -19,6 +19,7 @@ bool check_components(const GPtrArray *components, GError **error);
 #define WORKER INT(0, LIMIT_WORKERS - 1)
 /* The limit leaves room to increment a stored version without overflow. */
 #define VERSION INT(1, INT_MAX / 2)
+#define SIGNAL .type = &signal_type
 #define COMPONENTS POINTERS(component_schema, LIMIT_COMPONENTS)
 /* The keys that a topology file sets. One that we do not know reads as KEY_UNKNOWN. */
 #define KEYS .type = &keys_type

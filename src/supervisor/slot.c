@@ -38,7 +38,7 @@ static void send_host(const struct slot *slot)
 
 static int take_lock(const struct slot *slot, GError **error)
 {
-    g_autofree char *path = g_build_filename(slot->folder, "lock", NULL);
+    g_autofree char *path = g_build_filename(slot->folder, SLOT_LOCK, NULL);
     return files_make_folder(slot->folder, 0700, error) ? files_lock(path, false, error) : -1;
 }
 

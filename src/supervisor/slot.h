@@ -6,6 +6,9 @@
 
 #include "topofs/keeper/worker_config.h"
 
+/* In a slot's folder: see KEEPER_LOCK_FD. */
+#define SLOT_LOCK "lock"
+
 enum slot_state {
     SLOT_EMPTY,
     SLOT_CONNECTED, /* a keeper runs, and the slot is connected to it */

@@ -4,7 +4,11 @@
 #include "topology_cache.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/files.h"
+#include "topofs/base/log.h"
+#include "topofs/keeper/process_tree.h"
 
+#include <fcntl.h>
 #include <poll.h>
 
 /* How long all the adopted keepers together have to report. Only a frozen one takes that long. */
@@ -138,6 +142,30 @@ void slot_table_reconcile(struct slot_table *table, struct zk *zk)
     if (table->has_orders)
         topology_cache_remove_unused(table->cache, zk, table->slots);
     version_table_remove_unused(table->versions, table->has_orders && zk);
+}
+
+/* The supervisor sends it itself, since a keeper of release 1 has no word for that. */
+static bool signal_run(const struct slot *slot, const struct pending_signal *pending)
+{
+    const struct worker_report *run = slot->report;
+    if (!run || run->pid != pending->pid || run->started != pending->started)
+        return false;
+    g_autofree char *path = g_build_filename(slot->folder, SLOT_LOCK, NULL);
+    AUTO_CLOSE int record = open(path, O_RDONLY | O_CLOEXEC);
+    return process_tree_signal_recorded(record, run->pid, pending->number);
+}
+
+void slot_table_send_signal(const struct slot_table *table, const struct pending_signal *pending)
+{
+    bool sent = false;
+    EACH (const struct slot, slot, table->slots)
+        sent |= slot->port == pending->port && signal_run(slot, pending);
+    g_autofree char *name = signal_describe(pending->number);
+    if (sent)
+        log_info("port %d: sent signal %s to pid %d", pending->port, name, pending->pid);
+    else
+        log_info("port %d: dropped signal %s, since the run of pid %d is over", pending->port, name,
+                 pending->pid);
 }
 
 static bool has_processes(const struct slot *slot)

@@ -25,6 +25,9 @@ void slot_table_clear_orders(struct slot_table *table);
  */
 void slot_table_reconcile(struct slot_table *table, struct zk *zk);
 
+/* Sends the signal if its run still lasts, and logs what became of it. */
+void slot_table_send_signal(const struct slot_table *table, const struct pending_signal *pending);
+
 /* Finds the ports that have no worker but are in use by another process. */
 void slot_table_find_blocked_ports(struct slot_table *table);
 

@@ -6,6 +6,7 @@
 #include "restore_guard.h"
 #include "slot_table.h"
 
+#include "topofs/base/each.h"
 #include "topofs/base/files.h"
 #include "topofs/base/log.h"
 #include "topofs/base/mailbox.h"
@@ -41,6 +42,7 @@ struct supervisor_loop {
     bool orders_pending; /* they are to be followed, and the slot table does not have them yet */
     struct restore_guard guard;
     enum hold hold;
+    GPtrArray *signals; /* of struct pending_signal: those to send once the guard is saved */
 
     bool needs_save; /* of the restore guard and the id */
     struct loop_timer save_retry;
@@ -71,13 +73,28 @@ static void request_save(struct supervisor_loop *loop)
     loop_timer_stop(&loop->save_retry);
 }
 
+/*
+ * A signal is in all orders from its seq on, until we confirm it. So it is new if its seq is past
+ * that of the orders that we last followed, which the restore guard keeps across restarts.
+ */
+static void queue_new_signals(struct supervisor_loop *loop, int64_t followed_seq)
+{
+    EACH (const struct pending_signal, pending, loop->orders->signals) {
+        if (pending->seq > followed_seq)
+            pending_signals_add(loop->signals, pending);
+    }
+}
+
 /* Decides whether to follow the orders or to hold. */
 static void update_hold(struct supervisor_loop *loop)
 {
     bool has_workers = slot_table_has_workers(loop->table);
     enum hold hold = has_workers || loop->orders_damaged ? HOLD_NO_ORDERS : HOLD_NONE;
+    int64_t followed_seq = loop->guard.followed ? loop->guard.followed->seq : INT64_MAX;
     if (loop->orders)
         hold = restore_guard_judge(&loop->guard, loop->orders, has_workers);
+    if (loop->orders && hold == HOLD_NONE)
+        queue_new_signals(loop, followed_seq);
 
     if (hold != loop->hold && hold != HOLD_NONE)
         log_warning("our orders %s", hold_advice[hold]);
@@ -125,6 +142,18 @@ static void save_if_needed(struct supervisor_loop *loop)
     g_free(loop->save_trouble);
     loop->save_trouble = saved ? NULL : g_strconcat("host-fault: ", error->message, NULL);
     loop->needs_report = true;
+}
+
+/* The save comes first, so that a crash in between loses a signal and does not repeat it. */
+static void send_signals(struct supervisor_loop *loop)
+{
+    if (loop->signals->len > 0)
+        save_if_needed(loop);
+    if (loop->needs_save)
+        return;
+    EACH (const struct pending_signal, pending, loop->signals)
+        slot_table_send_signal(loop->table, pending);
+    g_ptr_array_set_size(loop->signals, 0);
 }
 
 static bool send_report(struct supervisor_loop *loop, GError **error)
@@ -236,6 +265,8 @@ static void run_pass(struct supervisor_loop *loop, GError **trouble)
     struct zk_link *link = loop->link;
     msec renewal = zk_maintain(link->zk);
     read_from_cluster(loop, trouble);
+    /* A signal goes before a stop that the same orders bring. */
+    send_signals(loop);
 
     bool may_fetch = link->joined && loop->hold == HOLD_NONE;
     slot_table_reconcile(loop->table, may_fetch ? link->zk : NULL);
@@ -315,6 +346,7 @@ static void init_loop(struct supervisor_loop *loop, struct state_dir *state_dir,
         .reconcile = { on_reconcile, loop },
         .state_dir = state_dir,
         .link = link,
+        .signals = pending_signals_new(),
         .save_retry = { loop_timer_fire_soon, &loop->reconcile },
         .report_gap = { on_report_gap_end, loop },
         .message_delay = { on_message_delay_end, loop },
@@ -335,6 +367,7 @@ static void clear_loop(struct supervisor_loop *loop)
     g_main_loop_unref(loop->main_loop);
     restore_guard_clear(&loop->guard);
     g_clear_pointer(&loop->orders, orders_free);
+    g_ptr_array_unref(loop->signals);
     g_free(loop->last_trouble);
     g_free(loop->save_trouble);
 }

@@ -24,6 +24,8 @@ static char *summarize(const struct command *command)
         g_string_append_printf(out, " %s:%d", entry->component, entry->count);
     if (command->number != -1)
         g_string_append_printf(out, " number=%d", command->number);
+    if (command->signal != 0)
+        g_string_append_printf(out, " signal=%d", command->signal);
     g_string_append(out, command->inactive ? " inactive" : "");
     g_string_append(out, command->force ? " force" : "");
     if (command->from)
@@ -72,6 +74,10 @@ static void test_accepted(void)
         { CONTROL_TOPOLOGY, "rollback 3", "rollback web number=3" },
         { CONTROL_TOPOLOGY, "scale 4", "scale web workers=4" },
         { CONTROL_TOPOLOGY, "restart 0", "restart web number=0" },
+        { CONTROL_TOPOLOGY, "signal HUP", "signal web signal=1" },
+        { CONTROL_TOPOLOGY, "signal sighup 0", "signal web number=0 signal=1" },
+        { CONTROL_TOPOLOGY, "signal 1 2", "signal web number=2 signal=1" },
+        { CONTROL_ROOT, "signal db SIGKILL 3", "signal db number=3 signal=9" },
         { CONTROL_SUPERVISOR, "drain", "drain node1" },
         { CONTROL_SUPERVISOR, "resume --reason patched", "resume node1 reason=patched" },
         { CONTROL_SUPERVISOR, "forget", "forget node1" },
@@ -127,6 +133,12 @@ static void test_refused(void)
           "the worker count is missing; usage: scale WORKERS" },
         { CONTROL_TOPOLOGY, FAULT_INVALID, "rollback 0", "the least is 1" },
         { CONTROL_TOPOLOGY, FAULT_INVALID, "restart -1", "the least is 0" },
+        { CONTROL_TOPOLOGY, FAULT_INVALID, "signal",
+          "the signal is missing; usage: signal SIGNAL [WORKER]" },
+        { CONTROL_TOPOLOGY, FAULT_INVALID, "signal 0", "\"0\" is not a signal" },
+        { CONTROL_TOPOLOGY, FAULT_INVALID, "signal 65", "\"65\" is not a signal" },
+        { CONTROL_TOPOLOGY, FAULT_INVALID, "signal 1 HUP", "not a whole number" },
+        { CONTROL_TOPOLOGY, FAULT_INVALID, "signal HUP 0 1", "\"1\" is one word too many" },
         { CONTROL_SUPERVISOR, FAULT_INVALID, "drain --force=no", "--force takes no value" },
         { CONTROL_ROOT, FAULT_INVALID, "kill", "name is missing; usage: kill NAME [SECS]" },
         { CONTROL_ROOT, FAULT_INVALID, "kill \"\" 30", "name is missing" },

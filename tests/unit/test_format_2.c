@@ -51,6 +51,10 @@ static void test_records_keep_their_bytes(void)
                          "1-1','version':3,'source':1,'copies':2}]}" },
         { recode_report, REPORT ",'fetches':[{'topology':'a-1-1','version':3,'failure':'404'}]}" },
         { recode_request, "{'format':2," REQUEST },
+        { recode_orders, "{'cluster':'c','seq':7,'term':1,'writer':'w','signals':[{'seq':7,"
+                         "'signal':'HUP','port':1,'pid':2,'started':3}]}" },
+        { recode_assignment,
+          "{'seq':1,'signals':[{'seq':7,'signal':40,'supervisor':'n','port':1,'pid':2}]}" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(records); i++) {
         g_test_message("%s", records[i].stored);

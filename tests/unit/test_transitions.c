@@ -1,49 +1,12 @@
 /* Every cell of the state machine, on the pure core. */
-#include "topofs/core/core.h"
-#include "topofs/spec/bundle.h"
+#include "core_driver.h"
 
 #define BUSY "EBUSY"
 #define IGNORED "-"
 
-static struct state *state;
-static struct moment now;
-
-static void after_commit(void)
-{
-    SCOPED(update) *update = update_new(UPDATE_DELTA);
-    state_after_commit(state, now.steady, update);
-}
-
-static bool commit(struct change *taken)
-{
-    SCOPED(change) *change = taken;
-    if (change)
-        change_swap(change, state);
-    after_commit();
-    return change != NULL;
-}
-
-static enum fault run(const char *line, const char *spec)
-{
-    g_autoptr(GError) error = NULL;
-    g_autoptr(GPtrArray) none = bundle_new();
-    SCOPED(command) *command =
-        command_parse(line, strlen(line), CONTROL_ROOT, NULL, ALL_VERBS, &error);
-    g_assert_no_error(error);
-    g_autoptr(GBytes) files = bundle_pack(none, NULL);
-    if (verb_takes_files(command->verb))
-        command_attach_files(command, spec, files, NULL);
-    commit(core_command(state, command, now, &error));
-    return fault_of(error);
-}
-
 static void add_supervisor(const char *id)
 {
-    struct report *report = report_new();
-    int port = 7700;
-    report->host = g_strdup(id);
-    g_array_append_val(report->slots, port);
-    state_put_report(state, id, report, now.steady);
+    state_put_report(state, id, obedient_report(id, 1), now.steady);
     commit(core_next(state, now));
 }
 
@@ -58,8 +21,7 @@ static void start_in(enum status status)
     g_assert_cmpint(run("submit web", "command = first\nworkers = 2"), ==, FAULT_NONE);
     topology_current(state_named(state, "web")->record)->rollout = ROLLOUT_DONE;
     g_assert_cmpint(run("apply web", "command = second\nworkers = 2"), ==, FAULT_NONE);
-    while (core_has_work(state))
-        commit(core_next(state, now));
+    settle();
     g_assert_cmpint(run(commands[status], NULL), ==, FAULT_NONE);
     add_supervisor("node2");
     g_ptr_array_set_size(state->delayed_events, 0);
@@ -86,6 +48,7 @@ static const struct {
     { "rollback web",   { "active",      "inactive",    BUSY,     BUSY } },
     { "scale web 3",    { "active",      "inactive",    BUSY,     BUSY } },
     { "restart web",    { "active",      "inactive",    BUSY,     BUSY } },
+    { "signal web HUP", { "active",      "inactive",    BUSY,     BUSY } },
     { "promote web",    { BUSY,          BUSY,          BUSY,     BUSY } },
     /* clang-format on */
 };
@@ -96,6 +59,7 @@ static void test_verbs(void)
         for (enum status from = 0; from < STATUS_COUNT; from++) {
             g_test_message("%s, when %s", verbs[row].line, status_names[from]);
             start_in(from);
+            state_put_report(state, "node1", obedient_report("node1", 1), now.steady);
             int64_t seq = state->seq;
             const struct topology *before = state_named(state, "web")->record;
             enum fault fault = run(verbs[row].line, "command = third");

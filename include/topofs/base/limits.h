@@ -19,6 +19,10 @@ enum {
     LIMIT_INLINE_PACKAGE_BYTES = LIMIT_BUNDLE_BYTES + LIMIT_BUNDLE_LIST_BYTES, /* compressed */
     LIMIT_DOWNLOADS = 64,
     LIMIT_USES = 16,
+    /* Of the signals that have been accepted, and that no supervisor has confirmed yet. */
+    LIMIT_SIGNALS_FOR_WORKER = 64,
+    LIMIT_SIGNALS_FOR_HOST = 1000,
+    LIMIT_SIGNALS_FOR_TOPOLOGY = 2000,
     LIMIT_CHECK_PATH = KIB,
 
     LIMIT_SNAPSHOT_BYTES = 128 * MIB, /* for all of one user's open files */

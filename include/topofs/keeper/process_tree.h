@@ -18,5 +18,8 @@ bool process_tree_record_self(int fd);
  */
 bool process_tree_kill_orphans(int record_fd, const char *token);
 
+/* Signals the recorded process alone, if it lives and has that pid. Returns whether it did. */
+bool process_tree_signal_recorded(int record_fd, int pid, int number);
+
 /* Sends SIGCONT to the keeper of a slot. */
 void process_tree_continue_keeper(const char *slot_folder);

@@ -117,6 +117,16 @@ struct former_host {
     char *supervisor;
 };
 
+/* A signal for one run of one worker, whose supervisor has not confirmed it yet. */
+struct pending_signal {
+    int64_t seq; /* of the command's event */
+    int number;
+    char *supervisor; /* NULL in the orders */
+    int port;
+    int pid; /* these two are the run's, as it was reported */
+    msec started;
+};
+
 struct assignment {
     int64_t seq; /* of the last change of the placements */
     GPtrArray *components;
@@ -128,6 +138,7 @@ struct assignment {
     GPtrArray *replacements;
     GPtrArray *stopping;
     GPtrArray *former_hosts;
+    GPtrArray *signals;  /* of struct pending_signal, oldest first */
     char *lost;          /* a lost supervisor whose workers do not all run again yet, or NULL */
     bool is_placeholder; /* for a record that is missing or cannot be read; never stored */
 };
@@ -212,6 +223,7 @@ struct orders {
     int64_t resume_seq;
     GPtrArray *workers;  /* of struct order, by port */
     GPtrArray *versions; /* of struct wanted_version */
+    GPtrArray *signals;  /* of struct pending_signal; each worker's are oldest first */
 };
 
 struct worker_report {
@@ -325,6 +337,10 @@ int assignment_surging(const struct assignment *assignment);
 bool assignment_defers(const struct assignment *assignment, const struct placement *placement);
 /* A new array of struct model_worker, with the fields that an assignment knows. */
 GPtrArray *assignment_to_model(const struct assignment *assignment);
+
+GPtrArray *pending_signals_new(void);
+/* Appends a copy. */
+void pending_signals_add(GPtrArray *signals, const struct pending_signal *pending);
 
 struct errors *errors_new(void);
 struct errors *errors_copy(const struct errors *errors);

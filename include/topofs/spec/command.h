@@ -25,6 +25,7 @@ enum verb {
     VERB_FORGET,
     VERB_UPGRADE_FORMAT,
     VERB_PROMOTE,
+    VERB_SIGNAL,
     VERB_COUNT
 };
 
@@ -56,6 +57,7 @@ struct command {
     int workers;          /* of scale; and of rebalance, or 0 if not given */
     GPtrArray *executors; /* of struct executor_count */
     int number;           /* a version, a worker or a format; -1 if not given */
+    int signal;
     bool inactive;
     bool force;
     bool dry_run;

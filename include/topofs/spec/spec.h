@@ -136,6 +136,8 @@ bool check_path_is_valid(const char *path);
 bool signal_parse(const char *text, int *number, GError **error);
 /* Takes "USR1" or "sigusr1". Returns 0 for any other text. */
 int signal_by_name(const char *text);
+/* "USR1", or the number of a signal that has no name. The caller frees it. */
+char *signal_describe(int number);
 
 /*
  * For a file that spec_parse accepts: adds "ORIGIN:LINE: ..." to `warnings` for each line that is
