@@ -5,6 +5,7 @@
 #include "health.h"
 #include "liveness.h"
 #include "publish.h"
+#include "uses.h"
 
 #include "topofs/base/each.h"
 
@@ -55,15 +56,18 @@ static void update_deadlines(struct state *state, struct topology_entry *entry, 
     entry->drain_pause = (struct deadline){ 0 };
 }
 
-static void drop_unused_specs(struct topology_entry *entry)
+static void drop_unused_specs(struct state *state, struct topology_entry *entry)
 {
     for (guint i = entry->specs->len; i-- > 0;) {
         const struct stored_spec *stored = entry->specs->pdata[i];
         bool used = false;
         EACH (const struct version, version, entry->record->versions)
             used = used || state_spec(entry, version) == stored->spec;
-        if (!used)
-            g_ptr_array_remove_index(entry->specs, i);
+        if (used)
+            continue;
+        uses_remove_user(state, entry);
+        g_ptr_array_remove_index(entry->specs, i);
+        uses_add_user(state, entry);
     }
 }
 
@@ -81,7 +85,7 @@ static void refresh_topology(struct state *state, struct topology_entry *entry, 
 {
     update_deadlines(state, entry, now);
     liveness_observe(state, entry, now);
-    drop_unused_specs(entry);
+    drop_unused_specs(state, entry);
 
     struct assessment assessment = health_assess(state, entry);
     bool is_rolling =

@@ -22,3 +22,11 @@ bool endpoints_list(const struct state *state, const struct topology_entry *entr
     return liveness.state == WORKER_RUNNING && !liveness.report->unlisted &&
            !placement->leaving_seq && status_takes_traffic(entry, placement);
 }
+
+bool endpoints_may_list(const struct state *state, const struct topology_entry *entry,
+                        const struct placement *placement)
+{
+    struct liveness liveness = liveness_of(state, entry, placement);
+    return !liveness.supervisor->report && liveness.state != WORKER_LOST &&
+           !placement->leaving_seq && status_takes_traffic(entry, placement);
+}

@@ -4,6 +4,7 @@
  */
 #include "fetch.h"
 #include "state_edit.h"
+#include "uses.h"
 
 #include "topofs/base/each.h"
 
@@ -30,6 +31,23 @@ static void mark_changed_workers(struct state *state, const struct report *one,
     EACH (const struct worker_report, worker, one->workers) {
         if (!is_unchanged(worker, report_find(other, worker->port)))
             mark_if_known(state, worker->topology_id);
+    }
+}
+
+static const struct worker_exit *last_exit(const struct worker_report *worker)
+{
+    return worker->exits->pdata[worker->exits->len - 1];
+}
+
+static void note_troubles(struct state *state, const struct report *report,
+                          const struct report *old)
+{
+    EACH (const struct worker_report, worker, report->workers) {
+        bool fails_to_launch = worker->pid == 0 && worker->exits->len > 0 &&
+                               strcmp(last_exit(worker)->how, "launch") == 0;
+        if ((worker->trouble || fails_to_launch) &&
+            !(old && is_unchanged(worker, report_find(old, worker->port))))
+            uses_note_trouble(state, worker->topology_id);
     }
 }
 
@@ -97,6 +115,7 @@ void state_put_report(struct state *state, const char *id, struct report *report
     note_heartbeat(state, supervisor, now);
     state_recount_slots(state, supervisor);
     mark_affected(state, supervisor, old);
+    note_troubles(state, report, old);
 }
 
 void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, msec now)
@@ -146,6 +165,7 @@ void state_stand_by(struct state *state)
     worklist_clear(&state->waiting_for_slots);
     worklist_clear(&state->tick_topologies);
     worklist_clear(&state->stale_orders);
+    uses_stand_by(state);
     g_ptr_array_set_size(state->delayed_events, 0);
 }
 
@@ -161,6 +181,7 @@ void state_take_over(struct state *state, msec now)
         worklist_add(&state->dirty_supervisors, supervisor->id);
         worklist_add(&state->stale_orders, supervisor->id);
     }
+    uses_take_over(state);
     /* Queue the topologies at the tick's low priority, so that fresh changes go first. */
     worklist_clear(&state->dirty_topologies);
     EACH_VALUE (const struct topology_entry, entry, state->topologies)

@@ -5,6 +5,7 @@
 #include "fetch.h"
 #include "host_fit.h"
 #include "state_edit.h"
+#include "uses.h"
 
 #include "topofs/base/each.h"
 
@@ -50,6 +51,7 @@ static void for_each_worklist(struct state *state, void (*action)(struct worklis
     action(&state->waiting_for_slots);
     action(&state->tick_topologies);
     action(&state->stale_orders);
+    action(&state->stale_lists);
     action(&state->changed_topologies);
     action(&state->changed_supervisors);
 }
@@ -66,6 +68,7 @@ struct state *state_new(const struct policy *policy, msec now)
         .names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .supervisors = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                              (GDestroyNotify)supervisor_entry_free),
+        .used_lists = uses_new_table(),
         .due_at_next_tick = g_hash_table_new(g_str_hash, g_str_equal),
         .delayed_events = g_ptr_array_new_with_free_func((GDestroyNotify)delayed_event_free),
     };
@@ -78,6 +81,7 @@ void state_free(struct state *state)
     for_each_worklist(state, worklist_destroy);
     g_ptr_array_unref(state->delayed_events);
     g_hash_table_unref(state->due_at_next_tick);
+    g_hash_table_unref(state->used_lists);
     g_hash_table_unref(state->supervisors);
     g_hash_table_unref(state->names);
     g_hash_table_unref(state->topologies);
@@ -123,6 +127,8 @@ void state_mark_topology(struct state *state, const struct topology_entry *entry
 {
     worklist_add(&state->dirty_topologies, entry->id);
     worklist_add(&state->changed_topologies, entry->id);
+    if (entry->record)
+        uses_note_change(state, entry->record->name);
 }
 
 void state_mark_supervisor(struct state *state, const struct supervisor_entry *supervisor)
@@ -308,7 +314,13 @@ struct topology *state_swap_topology(struct state *state, const char *id, struct
     struct topology_entry *entry = ensure_topology(state, id);
     struct topology *old = entry->record;
     struct wanted_numbers wanted = fetch_wanted_numbers(entry);
+    if (!record)
+        uses_remove_user(state, entry);
     entry->record = record;
+    if (!old)
+        uses_add_user(state, entry);
+    else if (!record)
+        uses_note_change(state, old->name);
     if (record)
         g_hash_table_insert(state->names, g_strdup(record->name), entry);
     else if (old && state_named(state, old->name) == entry)
@@ -335,6 +347,7 @@ struct spec *state_swap_spec(struct state *state, const char *id, int source, st
     struct topology_entry *entry = ensure_topology(state, id);
     struct wanted_numbers wanted = fetch_wanted_numbers(entry);
     struct spec *old = NULL;
+    uses_remove_user(state, entry);
     for (guint i = 0; i < entry->specs->len && !old; i++) {
         struct stored_spec *stored = entry->specs->pdata[i];
         if (stored->source == source) {
@@ -345,6 +358,7 @@ struct spec *state_swap_spec(struct state *state, const char *id, int source, st
     if (spec)
         g_ptr_array_add(entry->specs, g_memdup2(&(struct stored_spec){ source, spec },
                                                 sizeof(struct stored_spec)));
+    uses_add_user(state, entry);
     note_wanted_versions(state, entry, wanted);
     state_mark_topology(state, entry);
     return old;

@@ -295,14 +295,12 @@ static GBytes *encode_orders(const struct batch *batch, const struct supervisor_
     return orders_encode(orders);
 }
 
-static bool add_orders_of(struct batch *batch, const struct supervisor_entry *supervisor)
+/* For writes that the journal does not repeat. */
+static bool add_if_fitting(struct batch *batch, GPtrArray *writes)
 {
-    g_autofree char *record_path = layout_path(FOLDER_SUPERVISORS, supervisor->id);
-    const struct node_write *record = g_hash_table_lookup(batch->by_path, record_path);
-    g_autoptr(GPtrArray) writes = writes_new();
-    plan_write(writes, layout_path(FOLDER_ORDERS, supervisor->id), encode_orders(batch, supervisor),
-               !record || record->existed, false);
-    size_t size = size_of(writes->pdata[0], false);
+    size_t size = 0;
+    EACH (const struct node_write, write, writes)
+        size += size_of(write, false);
     if (batch->bytes + size > BATCH_MOST_BYTES)
         return false;
     batch->bytes += size;
@@ -310,9 +308,48 @@ static bool add_orders_of(struct batch *batch, const struct supervisor_entry *su
     return true;
 }
 
+static bool add_orders_of(struct batch *batch, const struct supervisor_entry *supervisor)
+{
+    g_autofree char *record_path = layout_path(FOLDER_SUPERVISORS, supervisor->id);
+    const struct node_write *record = g_hash_table_lookup(batch->by_path, record_path);
+    g_autoptr(GPtrArray) writes = writes_new();
+    plan_write(writes, layout_path(FOLDER_ORDERS, supervisor->id), encode_orders(batch, supervisor),
+               !record || record->existed, false);
+    return add_if_fitting(batch, writes);
+}
+
+static bool add_list(struct batch *batch, const struct list_write *write)
+{
+    g_autoptr(GPtrArray) writes = writes_new();
+    /* A cluster has no such folder until its first list. `adapt` then makes it. */
+    if (write->list)
+        plan_write(writes, g_strdup(FOLDER_ENDPOINTS), g_bytes_new_static("", 0), true, false);
+    plan_write(writes, layout_path(FOLDER_ENDPOINTS, write->name),
+               write->list ? endpoint_list_encode(write->list) : NULL, write->existed, false);
+    return add_if_fitting(batch, writes);
+}
+
+/* Returns false if some list must wait for the next commit. */
+static bool add_lists(struct batch *batch)
+{
+    struct state *state = batch->replica->state;
+    for (;;) {
+        SCOPED(list_write) *write = state_take_list_write(state);
+        if (!write)
+            return true;
+        if (!add_list(batch, write)) {
+            state_doubt_list(state, write->name);
+            return false;
+        }
+    }
+}
+
 void batch_add_orders(struct batch *batch)
 {
     struct state *state = batch->replica->state;
+    /* No worker may be told to stop while a stored list still has it. */
+    if (!add_lists(batch))
+        return;
     for (;;) {
         g_autofree char *id = worklist_take(&state->stale_orders);
         if (!id)
@@ -418,6 +455,8 @@ static void undo(const struct batch *batch)
     EACH (const struct node_write, write, batch->writes) {
         if (g_str_has_prefix(write->path, FOLDER_ORDERS "/"))
             worklist_add(&state->stale_orders, write->path + strlen(FOLDER_ORDERS "/"));
+        if (g_str_has_prefix(write->path, FOLDER_ENDPOINTS "/"))
+            state_doubt_list(state, write->path + strlen(FOLDER_ENDPOINTS "/"));
     }
 }
 

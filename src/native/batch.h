@@ -36,7 +36,7 @@ void batch_add_answer(struct batch *batch, const struct answer *answer);
 /* Adds an operation that the commit depends on: if ZooKeeper refuses it, the commit fails. */
 void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, GBytes *data,
                    int version);
-/* Rewrites the supervisors' orders that are out of date, as many as fit. */
+/* Rewrites the lists of endpoints, and then the orders, that are out of date, as many as fit. */
 void batch_add_orders(struct batch *batch);
 
 /*

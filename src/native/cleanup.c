@@ -79,8 +79,9 @@ static void delete_orphans(const struct cleanup_pass *pass, struct mailbox *mess
     message->stored_ids.topologies = cleanup_list_as_set(pass->zk, FOLDER_TOPOLOGIES);
     message->stored_ids.assignments = cleanup_list_as_set(pass->zk, FOLDER_ASSIGNMENTS);
     message->stored_ids.supervisors = cleanup_list_as_set(pass->zk, FOLDER_SUPERVISORS);
+    message->stored_ids.endpoints = cleanup_list_as_set(pass->zk, FOLDER_ENDPOINTS);
     if (!message->stored_ids.topologies || !message->stored_ids.assignments ||
-        !message->stored_ids.supervisors)
+        !message->stored_ids.supervisors || !message->stored_ids.endpoints)
         return;
 
     g_autoptr(GPtrArray) orphans = g_ptr_array_new();

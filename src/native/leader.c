@@ -149,6 +149,7 @@ static bool search_for_damage(struct leader *leader)
 {
     bool searched = damage_search_run(&leader->damage_search, leader->session,
                                       leader->replica->state, &leader->stored_ids);
+    state_check_lists(leader->replica->state, leader->stored_ids.endpoints);
     stored_ids_clear(&leader->stored_ids);
     return searched && cluster_root_restore_folders(leader->session) && check_term(leader);
 }
@@ -172,7 +173,8 @@ static bool has_urgent_work(const struct leader *leader)
     const struct state *state = leader->replica->state;
     return leader->requests_changed || leader->requests.head || leader->delayed_events.head ||
            leader->damage_search.found.head || pending_commands_first_queued(leader->commands) ||
-           core_has_work(state) || !worklist_is_empty(&state->stale_orders);
+           core_has_work(state) || !worklist_is_empty(&state->stale_orders) ||
+           !worklist_is_empty(&state->stale_lists);
 }
 
 bool leader_has_work(const struct leader *leader)

@@ -5,6 +5,7 @@ void stored_ids_clear(struct stored_ids *stored_ids)
     g_clear_pointer(&stored_ids->topologies, g_hash_table_unref);
     g_clear_pointer(&stored_ids->assignments, g_hash_table_unref);
     g_clear_pointer(&stored_ids->supervisors, g_hash_table_unref);
+    g_clear_pointer(&stored_ids->endpoints, g_hash_table_unref);
 }
 
 struct engine_message *engine_message_new(enum engine_message_kind kind)

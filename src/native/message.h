@@ -21,6 +21,7 @@ struct stored_ids {
     GHashTable *topologies;
     GHashTable *assignments;
     GHashTable *supervisors;
+    GHashTable *endpoints;
 };
 
 void stored_ids_clear(struct stored_ids *stored_ids);

@@ -1,4 +1,4 @@
-/* The stored forms of a topology, its assignment and its errors. */
+/* The stored forms of a topology, its assignment, its endpoints and its errors. */
 #include "topofs/store/layout.h"
 
 #include "schemas.h"
@@ -294,6 +294,39 @@ GBytes *assignment_encode(const struct assignment *assignment)
 struct assignment *assignment_decode(GBytes *bytes, GError **error)
 {
     return codec_decode(&assignment_schema, bytes, error);
+}
+
+static const struct codec_field endpoint_fields[] = {
+    { "host", AT(struct endpoint, host), HOST, .required = true },
+    { "port", AT(struct endpoint, port), PORT, .required = true },
+    { "unheard", AT(struct endpoint, unheard), BOOL },
+};
+
+static const struct codec_schema endpoint_schema = { SCHEMA(struct endpoint, endpoint_fields) };
+
+static void *create_endpoint_list(void)
+{
+    return endpoint_list_new();
+}
+
+static const struct codec_field endpoint_list_fields[] = {
+    { "endpoints", AT(struct endpoint_list, endpoints), POINTERS(endpoint_schema, LIMIT_WORKERS) },
+};
+
+static const struct codec_schema endpoint_list_schema = {
+    SCHEMA(struct endpoint_list, endpoint_list_fields),
+    .create = create_endpoint_list,
+    .destroy = (GDestroyNotify)endpoint_list_free,
+};
+
+GBytes *endpoint_list_encode(const struct endpoint_list *list)
+{
+    return codec_encode(&endpoint_list_schema, list);
+}
+
+struct endpoint_list *endpoint_list_decode(GBytes *bytes, GError **error)
+{
+    return codec_decode(&endpoint_list_schema, bytes, error);
 }
 
 static const struct codec_field entry_fields[] = {

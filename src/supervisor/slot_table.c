@@ -116,6 +116,7 @@ void slot_table_set_orders(struct slot_table *table, const struct orders *orders
         slot_set_order(find_or_add_slot(table, order->port, &at), order);
     }
     version_table_set_wanted(table->versions, orders->versions);
+    topology_cache_expire_endpoints(table->cache);
     table->has_orders = true;
 }
 

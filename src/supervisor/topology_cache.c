@@ -1,5 +1,6 @@
 #include "topology_cache.h"
 
+#include "endpoint_files.h"
 #include "log_retention.h"
 #include "worker_setup.h"
 #include "zk_link.h"
@@ -16,7 +17,8 @@ enum {
 struct topology_cache {
     const struct state_dir *state_dir;
     struct version_table *versions;
-    GHashTable *topologies; /* by topology id */
+    GHashTable *topologies;    /* by topology id */
+    GHashTable *has_endpoints; /* the slots whose workers' lists are as new as the orders */
     struct log_retention *logs;
 };
 
@@ -29,6 +31,8 @@ struct record_batch {
     GPtrArray *paths;
     GHashTable *indexes; /* by path: its index in `paths` and in `nodes` */
     GArray *nodes;
+    struct zk *zk;
+    GHashTable *lists; /* for endpoint_files_update */
 };
 
 static struct cached_topology *find_or_add_topology(struct topology_cache *cache,
@@ -49,6 +53,7 @@ struct topology_cache *topology_cache_new(const struct state_dir *state_dir,
     struct topology_cache *cache = g_new(struct topology_cache, 1);
     cache->state_dir = state_dir;
     cache->versions = versions;
+    cache->has_endpoints = g_hash_table_new(NULL, NULL);
     cache->logs = log_retention_new(state_dir);
     cache->topologies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GPtrArray) ids = state_dir_list_topologies(state_dir);
@@ -62,7 +67,28 @@ void topology_cache_free(struct topology_cache *cache)
 {
     log_retention_free(cache->logs);
     g_hash_table_unref(cache->topologies);
+    g_hash_table_unref(cache->has_endpoints);
     g_free(cache);
+}
+
+void topology_cache_expire_endpoints(struct topology_cache *cache)
+{
+    g_hash_table_remove_all(cache->has_endpoints);
+}
+
+static bool endpoints_are_stale(const struct topology_cache *cache, const struct slot *slot)
+{
+    return slot->config && slot->config->spec->uses->len > 0 &&
+           !g_hash_table_contains(cache->has_endpoints, slot);
+}
+
+static bool update_endpoints(struct topology_cache *cache, const struct record_batch *batch,
+                             struct slot *slot, const struct worker_config *config, GError **error)
+{
+    if (!endpoint_files_update(config, batch->lists, error))
+        return false;
+    g_hash_table_add(cache->has_endpoints, slot);
+    return true;
 }
 
 static char *record_path(const char *folder, const struct order *order)
@@ -135,7 +161,7 @@ static struct worker_config *prepare_worker(struct topology_cache *cache,
     }
     GBytes *stored = batch_result(batch, FOLDER_SPECS, order, error);
     SCOPED(spec) *spec = stored ? worker_setup_decode_spec(stored, error) : NULL;
-    if (!spec)
+    if (!spec || !endpoint_files_read(batch->lists, batch->zk, spec->uses, error))
         return NULL;
 
     g_autofree char *copy = slot->has_copy ? version_table_take_copy(cache->versions, slot) : NULL;
@@ -153,6 +179,11 @@ static void start_worker(struct topology_cache *cache, const struct record_batch
 {
     g_autoptr(GError) error = NULL;
     struct worker_config *config = prepare_worker(cache, batch, slot, &error);
+    if (config && !update_endpoints(cache, batch, slot, config, &error)) {
+        /* A folder that stayed would pass for a whole one: see slot_can_start_from_disk. */
+        folder_remover_discard(cache->state_dir->remover, config->folder);
+        g_clear_pointer(&config, worker_config_free);
+    }
     if (config)
         slot_start(slot, config);
     else if (!error)
@@ -209,8 +240,13 @@ static void refresh_files(struct topology_cache *cache, const struct record_batc
                           struct slot *slot)
 {
     g_autoptr(GError) error = NULL;
-    if (!update_assignment(cache, batch, &slot->order, &error) ||
-        !restore_files(cache, batch, slot, &error))
+    /* The lists go first, since the keeper starts its worker as soon as that has a folder. */
+    if (endpoints_are_stale(cache, slot))
+        update_endpoints(cache, batch, slot, slot->config, &error);
+    GError **next_error = error ? NULL : &error;
+    if (slot->order.topology_id && update_assignment(cache, batch, &slot->order, next_error))
+        restore_files(cache, batch, slot, next_error);
+    if (error)
         slot_postpone(slot);
     /*
      * A record is missing if its topology has just been removed, or if the leader is about to write
@@ -229,13 +265,25 @@ static bool request_refresh(struct topology_cache *cache, struct record_batch *b
     if ((!is_fetched || slot->has_copy) && slot_lacks_files(slot)) {
         if (!is_fetched)
             batch_request(batch, FOLDER_FILES, order);
-        /* Whatever removed the working folder may have removed the assignment file too. */
+        /* Whatever removed the working folder may have removed the other files too. */
+        g_hash_table_remove(cache->has_endpoints, slot);
         find_or_add_topology(cache, order->topology_id)->assignment_seq = UNKNOWN;
     }
     if (!assignment_is_stale(cache, order))
-        return false;
+        return endpoints_are_stale(cache, slot);
     batch_request(batch, FOLDER_ASSIGNMENTS, order);
     return true;
+}
+
+static void read_stale_lists(const struct topology_cache *cache, const struct record_batch *batch,
+                             const GPtrArray *slots)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    EACH (const struct slot, slot, slots) {
+        if (endpoints_are_stale(cache, slot))
+            g_ptr_array_extend(names, slot->config->spec->uses, NULL, NULL);
+    }
+    endpoint_files_read(batch->lists, batch->zk, names, NULL);
 }
 
 void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
@@ -243,7 +291,8 @@ void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) indexes = g_hash_table_new(g_str_hash, g_str_equal);
-    struct record_batch batch = { .paths = paths, .indexes = indexes };
+    g_autoptr(GHashTable) lists = endpoint_files_new_lists();
+    struct record_batch batch = { .paths = paths, .indexes = indexes, .zk = zk, .lists = lists };
     g_autoptr(GPtrArray) running = g_ptr_array_new();
     g_autoptr(GPtrArray) starting = g_ptr_array_new();
 
@@ -262,9 +311,9 @@ void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
         }
     }
 
-    if (paths->len == 0)
-        return;
-    zk_get_many(zk, paths, false, &batch.nodes);
+    if (paths->len > 0)
+        zk_get_many(zk, paths, false, &batch.nodes);
+    read_stale_lists(cache, &batch, running);
     EACH (struct slot, slot, running)
         refresh_files(cache, &batch, slot);
     EACH (struct slot, slot, starting)

@@ -16,9 +16,13 @@ struct topology_cache *topology_cache_new(const struct state_dir *state_dir,
                                           struct version_table *versions);
 void topology_cache_free(struct topology_cache *cache);
 
+/* Call it for any new orders: the leader writes them again when a list in `uses` has changed. */
+void topology_cache_expire_endpoints(struct topology_cache *cache);
+
 /*
  * Updates the files of the running workers, and starts some of the workers that should start, with
- * one round trip to ZooKeeper. A slot whose files cannot be fetched or written tries again later.
+ * one round trip to ZooKeeper, and more for `uses`. A slot whose files cannot be fetched or
+ * written tries again later.
  */
 void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
                                  const GPtrArray *slots);

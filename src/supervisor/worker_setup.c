@@ -1,5 +1,6 @@
 #include "worker_setup.h"
 
+#include "endpoint_files.h"
 #include "topofs/keeper/process_tree.h"
 
 #include "topofs/base/each.h"
@@ -168,6 +169,8 @@ static char **make_environment(const struct state_dir *state_dir, const struct o
     set_variable(&environment, "TOPOFS_GENERATION=%" G_GINT64_FORMAT, order->generation);
     set_variable(&environment, "TOPOFS_STATUS_FILE=%s/%s", config->folder, WORKER_STATUS);
     set_variable(&environment, "TOPOFS_ASSIGNMENT_FILE=%s", assignment);
+    if (config->spec->uses->len > 0)
+        set_variable(&environment, "TOPOFS_ENDPOINTS=%s/%s", config->folder, WORKER_ENDPOINTS);
     set_variable(&environment, "%s=%s", PROCESS_TREE_VARIABLE, config->token);
     if (config->spec->heartbeat == HEARTBEAT_NOTIFY)
         set_variable(&environment, "WATCHDOG_USEC=%" G_GINT64_FORMAT,

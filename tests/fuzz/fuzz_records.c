@@ -16,10 +16,11 @@ static void try_format(recode_fn recode, GBytes *bytes)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const recode_fn formats[] = {
-        recode_root,       recode_spec,          recode_fetch_request, recode_topology,
-        recode_assignment, recode_errors,        recode_supervisor,    recode_orders,
-        recode_report,     recode_worker_report, recode_head,          recode_leader_node,
-        recode_event,      recode_journal_entry, recode_request,       recode_fetch_answer,
+        recode_root,          recode_spec,          recode_fetch_request, recode_topology,
+        recode_assignment,    recode_errors,        recode_supervisor,    recode_orders,
+        recode_report,        recode_worker_report, recode_head,          recode_leader_node,
+        recode_event,         recode_journal_entry, recode_request,       recode_fetch_answer,
+        recode_endpoint_list,
     };
     g_autoptr(GBytes) bytes = g_bytes_new_static(data, size);
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)

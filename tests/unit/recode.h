@@ -21,6 +21,7 @@ typedef GBytes *(*recode_fn)(GBytes *bytes, GError **error);
 
 DEFINE_RECODE(topology)
 DEFINE_RECODE(assignment)
+DEFINE_RECODE(endpoint_list)
 DEFINE_RECODE(errors)
 DEFINE_RECODE(spec)
 DEFINE_RECODE(supervisor)

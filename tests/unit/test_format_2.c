@@ -55,6 +55,9 @@ static void test_records_keep_their_bytes(void)
                          "'signal':'HUP','port':1,'pid':2,'started':3}]}" },
         { recode_assignment,
           "{'seq':1,'signals':[{'seq':7,'signal':40,'supervisor':'n','port':1,'pid':2}]}" },
+        { recode_endpoint_list, "{}" },
+        { recode_endpoint_list,
+          "{'endpoints':[{'host':'::1','port':1},{'host':'h','port':2,'unheard':true}]}" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(records); i++) {
         g_test_message("%s", records[i].stored);

@@ -108,7 +108,8 @@ struct state {
     GHashTable *topologies; /* by id */
     GHashTable *names;      /* the same entries, by name */
     GHashTable *supervisors;
-    int free_slots; /* the sum over all supervisors */
+    GHashTable *used_lists; /* by each name in any topology's `uses` */
+    int free_slots;         /* the sum over all supervisors */
 
     /* The leader's work. The lists are of ids. */
     struct worklist dirty_supervisors;
@@ -117,6 +118,7 @@ struct state {
     struct worklist tick_topologies;   /* queued by the monitor tick; reconciled after the others */
     GHashTable *due_at_next_tick;      /* topologies that time alone may change */
     struct worklist stale_orders;      /* supervisors whose orders must be written again */
+    struct worklist stale_lists;       /* names in `used_lists` whose stored lists may be wrong */
     GPtrArray *delayed_events;
 
     /* What state_after_commit has yet to publish. */
@@ -172,6 +174,26 @@ void state_take_over(struct state *state, msec now);
  * mount to show.
  */
 void state_after_commit(struct state *state, msec now, struct update *update);
+
+/* A write to the stored list of a topology that others name in `uses`. */
+struct list_write {
+    char *name;
+    struct endpoint_list *list; /* NULL deletes it, since nobody uses it any more */
+    bool existed;
+};
+
+void list_write_free(struct list_write *write);
+DEFINE_SCOPED(list_write)
+
+/*
+ * Returns the next write that is due, or NULL. It marks the orders of the list's users as stale,
+ * and those must not be stored before the list.
+ */
+struct list_write *state_take_list_write(struct state *state);
+/* Makes a write due again, after it was not stored. */
+void state_doubt_list(struct state *state, const char *name);
+/* Takes the set of names that a listing found, and makes a write due for each that is wrong. */
+void state_check_lists(struct state *state, GHashTable *stored);
 
 /* What a supervisor is to run. The caller owns it, and adds the cluster, term and writer. */
 struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor);

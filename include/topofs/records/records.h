@@ -226,6 +226,17 @@ struct orders {
     GPtrArray *signals;  /* of struct pending_signal; each worker's are oldest first */
 };
 
+struct endpoint {
+    char *host;
+    int port;
+    bool unheard; /* the leader has yet to hear from its supervisor, so cannot tell if it serves */
+};
+
+/* A topology's `endpoints`, for the workers that name it in `uses`. */
+struct endpoint_list {
+    GPtrArray *endpoints; /* by worker */
+};
+
 struct worker_report {
     int port;
     char *topology_id;
@@ -358,6 +369,16 @@ void orders_free(struct orders *orders);
 DEFINE_SCOPED(orders)
 struct order *orders_add(struct orders *orders);
 struct wanted_version *orders_add_version(struct orders *orders);
+
+struct endpoint_list *endpoint_list_new(void);
+void endpoint_list_free(struct endpoint_list *list);
+DEFINE_SCOPED(endpoint_list)
+struct endpoint *endpoint_list_add(struct endpoint_list *list);
+/*
+ * The text of a worker's file, which the caller frees. An unheard endpoint stays in or out, as it
+ * is in the file's last text. If that is NULL, it is in.
+ */
+char *endpoint_list_text(const struct endpoint_list *list, const char *last_text);
 
 /* It says what this release supports. */
 struct report *report_new(void);

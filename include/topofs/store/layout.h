@@ -22,6 +22,7 @@
 #define FOLDER_TOPOLOGIES "topologies"
 #define FOLDER_ASSIGNMENTS "assignments"
 #define FOLDER_ERRORS "errors"
+#define FOLDER_ENDPOINTS "endpoints"
 #define FOLDER_SPECS "specs"
 #define FOLDER_FILES "files"
 #define FOLDER_SUPERVISORS "supervisors"
@@ -51,6 +52,9 @@ struct topology *topology_decode(GBytes *bytes, GError **error);
 
 GBytes *assignment_encode(const struct assignment *assignment);
 struct assignment *assignment_decode(GBytes *bytes, GError **error);
+
+GBytes *endpoint_list_encode(const struct endpoint_list *list);
+struct endpoint_list *endpoint_list_decode(GBytes *bytes, GError **error);
 
 GBytes *errors_encode(const struct errors *errors);
 struct errors *errors_decode(GBytes *bytes, GError **error);
