@@ -115,8 +115,7 @@ static bool should_move_overdue(const struct step *step, const struct placement 
     if (!liveness_is_overdue(step->state, step->entry, placement, step->now.steady))
         return false;
     int rolling = fetch_wanted_numbers(step->entry).rolling;
-    return rolling == 0 || placement->version == rolling ||
-           rollout_upgrades_left(step->entry, step->topology, step->assignment) == 0;
+    return rolling == 0 || placement->version == rolling || !rollout_may_upgrade(step->entry);
 }
 
 struct move_decision {

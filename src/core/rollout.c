@@ -105,12 +105,26 @@ static const char *problem_of(const struct step *step, const struct placement *p
     return NULL;
 }
 
+/*
+ * A `restart` among canaries also replaces workers of the old version. Their failure says nothing
+ * of the new one, so it ends only that restart. The replacement is left as one from `restart N`.
+ */
+static void end_restart(struct step *step, int worker)
+{
+    rollout_set_restart_due(step, false);
+    assignment_find_replacement(step_edit_assignment(step), worker)->for_rollout = false;
+}
+
 static bool halt_if_failed(struct step *step, const struct placement *placement)
 {
     struct liveness liveness = liveness_of(step->state, step->entry, placement);
     const char *problem = problem_of(step, placement, liveness.report);
     if (!problem)
         return false;
+    if (rollout_is_outdated(step->topology, placement)) {
+        end_restart(step, placement->worker);
+        return true;
+    }
     /* The worker may be gone in a moment, and its `message` with it. */
     const char *miss = liveness_check_miss(step->entry, &liveness, placement);
     bool keeps_miss = miss && liveness.report->restarts < FAILURES_TO_HALT_ROLLOUT;

@@ -82,6 +82,7 @@ static void test_more_canaries_than_workers(const void *keys)
     promote_and_finish("222");
 }
 
+/* nomad#8439 and nomad#17842 */
 static void test_each_returns_on_its_version(const void *keys)
 {
     start_paused(keys);
@@ -91,6 +92,18 @@ static void test_each_returns_on_its_version(const void *keys)
     expect_paused("211");
     g_assert_cmpstr(hosts_of("web"), ==, "node3 node3 node3");
     expect_ok("resume node1");
+    promote_and_finish("222");
+}
+
+static void test_the_canary_returns_from_a_lost_host(const void *keys)
+{
+    start_paused(keys);
+    node_crash(node_at(0), NEVER, true);
+    expect_paused("211");
+    expect_ok("drain node2 0");
+    expect_paused("211");
+    g_assert_cmpstr(hosts_of("web"), ==, "node3 node3 node3");
+    expect_ok("resume node2");
     promote_and_finish("222");
 }
 
@@ -251,6 +264,35 @@ static void test_a_paused_canary_causes_a_rollback(const void *keys)
     expect_rolled_back();
 }
 
+static void test_the_old_version_fails_no_rollout(const void *keys)
+{
+    start_paused(keys);
+    node_at(1)->faulty = true;
+    expect_ok("restart web");
+    expect_paused("211");
+    g_assert_cmpint(((struct model_error *)shown("web")->errors->pdata[0])->version, ==, 1);
+    node_at(1)->faulty = false;
+    promote_and_finish("222");
+}
+
+/* A paused rollout upgrades nobody, so the worker has no reason to stay near the new files. */
+static void test_a_late_worker_moves_while_paused(void)
+{
+    web_start(3, 1, WEB("slow 1", "workers = 3\nlaunch-timeout = 5\n"));
+    web_apply(WEB("slow 2", "workers = 3\n" MANUAL PACKAGE));
+    world_run(10 * SECOND);
+    node_crash(node_at(0), NEVER, true);
+    process_of("web", 1)->behaviour = BEHAVIOUR_HANG;
+    node_fail_process(node_at(1), process_of("web", 1));
+    world_run(MINUTE);
+    g_assert_cmpint(shown("web")->rollout, ==, ROLLOUT_PAUSED);
+    g_assert_cmpstr(web_event_field("assign", "cause"), ==, "launch-timeout");
+    g_assert_cmpstr(versions_of("web"), ==, "11");
+    g_assert_cmpstr(web_listed(), ==, "12");
+    world_stop();
+}
+
+/* nomad#3496 */
 static void test_there_is_no_second_rollback(const void *keys)
 {
     start(keys);
@@ -296,6 +338,7 @@ int main(int argc, char **argv)
     add("failover", test_a_pause_outlasts_the_leader);
     add("all-canaries", test_more_canaries_than_workers);
     add("lost-and-drained", test_each_returns_on_its_version);
+    add("drained-and-lost", test_the_canary_returns_from_a_lost_host);
     add("all-lost", test_each_returns_after_it_had_no_slot);
     add("restart", test_restart_while_paused);
     add("scale", test_scale_while_paused);
@@ -308,7 +351,9 @@ int main(int argc, char **argv)
     add("auto-rollback/worker", test_a_worker_causes_a_rollback);
     add("auto-rollback/fetch", test_a_fetch_causes_a_rollback);
     add("auto-rollback/paused", test_a_paused_canary_causes_a_rollback);
+    add("auto-rollback/old-version", test_the_old_version_fails_no_rollout);
     add("auto-rollback/once", test_there_is_no_second_rollback);
     add("auto-rollback/nothing-done", test_no_rollback_without_a_done_version);
+    g_test_add_func("/in-place/late-while-paused", test_a_late_worker_moves_while_paused);
     return g_test_run();
 }
