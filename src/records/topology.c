@@ -2,6 +2,7 @@
 #include "topofs/records/records.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/limits.h"
 
 void parallelism_set(struct parallelism *parallelism, int workers, const GPtrArray *components)
 {
@@ -324,9 +325,12 @@ void assignment_sort(struct assignment *assignment)
 int assignment_surging(const struct assignment *assignment)
 {
     int count = (int)assignment->replacements->len;
+    bool has_another[LIMIT_WORKERS] = { false };
     EACH (const struct stopping_worker, stopping, assignment->stopping) {
         const struct placement *placement = assignment_find(assignment, stopping->worker);
-        count += placement && placement->generation < stopping->stop_seq;
+        count += has_another[stopping->worker] ||
+                 (placement && placement->generation < stopping->stop_seq);
+        has_another[stopping->worker] = true;
     }
     return count;
 }

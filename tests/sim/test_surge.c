@@ -42,6 +42,19 @@ static void test_several_at_a_time(void)
     web_finish("22222");
 }
 
+static void test_it_counts_when_both_processes_stop(void)
+{
+    web_start(3, 2, V1);
+    web_apply(V2);
+    world_run(TIME_TO_START + SECOND / 2);
+    g_assert_cmpstr(versions_of("web"), ==, "211");
+    expect_ok("scale web 0");
+    expect_ok("scale web 3");
+    g_assert_cmpint(shown("web")->workers_surging, ==, 1);
+    expect_extremes(15 * SECOND, 0, 4);
+    web_finish("222");
+}
+
 static void test_one_spare_slot_is_enough(void)
 {
     web_start(2, 2, V1);
@@ -77,6 +90,7 @@ static void test_no_spare_slot_waits(const void *by_kill)
     web_finish("222");
 }
 
+/* moby#34111 */
 static void test_a_bad_replacement_harms_nobody(const void *file)
 {
     web_start(3, 2, V1);
@@ -158,6 +172,7 @@ static void expect_no_more_skew(const int slots[3], int workers, int surge)
     world_stop();
 }
 
+/* kubernetes#98215 */
 static void test_it_ends_evenly_spread(void)
 {
     for (int i = 0; i < 3 * 3 * 3; i++) {
@@ -312,6 +327,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/rollout/switch", test_the_switch_comes_before_the_stop);
     g_test_add_func("/rollout/several", test_several_at_a_time);
+    g_test_add_func("/rollout/both-stop", test_it_counts_when_both_processes_stop);
     g_test_add_func("/rollout/one-spare-slot", test_one_spare_slot_is_enough);
     g_test_add_func("/rollout/max-unavailable", test_no_spare_slot_uses_max_unavailable);
     g_test_add_data_func("/rollout/waits-for-a-host", NULL, test_no_spare_slot_waits);

@@ -339,7 +339,7 @@ struct placement *assignment_find_generation(const struct assignment *assignment
                                              int64_t generation);
 /* Puts the placements and the replacements in order again, after one was added. */
 void assignment_sort(struct assignment *assignment);
-/* The replacements, and the processes that are still stopping beside their worker's placement. */
+/* The replacements, and the processes that are still stopping beside another of their worker. */
 int assignment_surging(const struct assignment *assignment);
 /*
  * Whether the placement must wait to start, since an earlier owner of its work may still be
