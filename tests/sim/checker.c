@@ -83,6 +83,8 @@ static void check_transition(struct tracked_topology *tracked, const struct even
     else if (is(event, "kill") || is(event, "rebalance"))
         tracked->not_before = end_of_wait(event);
     tracked->resumes = tracked->status;
+    if (to < 0 && tracked->assignment)
+        rollouts_note_dismissals(event->topology_id, tracked->assignment, NULL);
     if (to < 0)
         g_hash_table_remove(committed.topologies, event->topology_id);
     else
@@ -367,6 +369,11 @@ void checker_stop(void)
 int64_t checker_commits(void)
 {
     return committed.head.commit;
+}
+
+int64_t checker_seq(void)
+{
+    return committed.head.seq;
 }
 
 int checker_format(void)

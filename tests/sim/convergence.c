@@ -121,6 +121,10 @@ static guint check_topology(const char *id)
              "worker %d of %s does not run as it is placed", placement->worker, id);
         if (!process)
             continue;
+        MUST(topology->rollout != ROLLOUT_DONE ||
+                 (placement->version == topology_current(topology)->number &&
+                  !placement->restart_due),
+             "the rollout of %s is done without worker %d", id, placement->worker);
         SCOPED(spec) *spec = stored_version_spec(id, placement->version);
         check_runs_file(process, spec);
         check_wanted_versions(topology, node_named(placement->supervisor));

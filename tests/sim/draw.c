@@ -2,6 +2,8 @@
 
 /* The first few topologies have no [executors], and so may surge. */
 static int plain_topologies;
+/* Most commands go to t0, so that they meet its rollouts half way. */
+static bool favours_first;
 /* What workers can tell of each topology's last file, before and after the scheduler's keys. */
 static struct {
     char head[512];
@@ -11,12 +13,18 @@ static struct {
 void draw_start(void)
 {
     plain_topologies = 1 + pick(2);
+    favours_first = one_in(2);
     memset(last_files, 0, sizeof last_files);
 }
 
 void *draw_item(const GPtrArray *items)
 {
     return items->pdata[pick((int)items->len)];
+}
+
+int draw_name(void)
+{
+    return favours_first && !one_in(4) ? 0 : pick(TOPOLOGIES);
 }
 
 /* Format 1 refuses what is newer than it, so that is seldom tried there. */

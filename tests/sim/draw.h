@@ -10,6 +10,8 @@ enum {
 /* Call it once the world has started. */
 void draw_start(void);
 void *draw_item(const GPtrArray *items);
+/* The number of a topology. */
+int draw_name(void);
 /* Each is for the topology with that number. The caller frees the result. */
 char *draw_file(int name);
 char *draw_command(int name);

@@ -179,8 +179,12 @@ static void follow_version(struct process *process, const struct order *order)
         return;
     process->version = order->version;
     SCOPED(spec) *spec = stored_spec(order->topology_id, order->source);
-    if (spec)
-        check_runs_file(process, spec);
+    if (!spec)
+        return;
+    MUST(checker_format() != FORMAT_1 && !spec->directory,
+         "worker %d of %s runs on under a version that must restart it", order->worker,
+         order->topology_id);
+    check_runs_file(process, spec);
 }
 
 static void follow_orders(struct node *node)

@@ -12,14 +12,13 @@ struct tracked_rollout {
     int version; /* the current one, as the events say */
     bool paused;
     bool restarting;
-    /* The rollout has stopped it while it served, and no successor has been ready yet. */
-    bool taken_down[LIMIT_WORKERS];
 
     /* What the rollouts in this commit have done to each worker, and what their files allow. */
     struct {
         bool stopped[LIMIT_WORKERS];
         bool stopped_otherwise[LIMIT_WORKERS];
         bool started_while_paused[LIMIT_WORKERS];
+        bool pause_changed;
         int max_unavailable;
         int max_surge;
     } commit;
@@ -49,9 +48,10 @@ void rollouts_stop(void)
     g_hash_table_unref(surged);
 }
 
-void rollouts_note_ready(const struct process *process)
+void rollouts_note_ready(struct process *process)
 {
     const struct worker_report *report = process->report;
+    process->ready_pid = report->pid;
     g_hash_table_add(were_ready,
                      generation_name(report->topology_id, report->worker, report->generation, 0));
 }
@@ -112,6 +112,7 @@ static bool is_any(const struct event *event, const char *const *kinds)
 void rollouts_note_event(const struct event *event)
 {
     struct tracked_rollout *rollout = rollout_of(event->topology_id);
+    bool was_paused = rollout->paused;
     if (IS(event, "submit", "apply", "rollback", "auto-rollback"))
         rollout->version = (int)g_ascii_strtoll(event_field(event, "version"), NULL, 10);
     else if (IS(event, "rollout-paused", "promote", "rollout-done", "rollout-failed"))
@@ -125,6 +126,7 @@ void rollouts_note_event(const struct event *event)
 
     if (IS(event, "rollout-done") || (IS(event, "restart") && !event_field(event, "worker")))
         rollout->restarting = IS(event, "restart");
+    rollout->commit.pause_changed |= rollout->paused != was_paused;
 }
 
 /* The process's line in a mount's `heartbeat`, if that is about its present run; or NULL. */
@@ -165,20 +167,25 @@ static bool has_same_tasks(const struct placement *a, const struct placement *b)
             memcmp(a->executors->data, b->executors->data, count * sizeof(struct executor)) == 0);
 }
 
-static void check_unavailable(struct tracked_rollout *rollout, const char *id,
+/*
+ * A rollout that stops a serving worker must count all that the leader cannot take for serving:
+ * those that have never been ready, whatever started them, and one that a drain has paused.
+ */
+static void check_unavailable(const struct tracked_rollout *rollout, const char *id,
                               const struct assignment *before, const struct assignment *after)
 {
     int count = 0;
     bool rose = false;
     EACH (const struct placement, was, before->placements) {
         const struct placement *is = assignment_find(after, was->worker);
-        bool *down = &rollout->taken_down[was->worker];
-        *down = *down && is && !was_ready(id, was);
-        if (is && is->generation != was->generation && rollout->commit.stopped[was->worker] &&
-            !rollout->commit.stopped_otherwise[was->worker] && has_same_tasks(was, is) &&
-            !was_ready(id, is) && is_known_to_serve(process_at(id, was)))
-            *down = rose = true;
-        count += *down;
+        if (!is || rollout->commit.stopped_otherwise[was->worker] || !has_same_tasks(was, is))
+            continue;
+        bool is_taken_down = is->generation != was->generation &&
+                             rollout->commit.stopped[was->worker] && !was_ready(id, is) &&
+                             is_known_to_serve(process_at(id, was));
+        rose |= is_taken_down;
+        count += is_taken_down || (!was_ready(id, was) && !was_ready(id, is)) ||
+                 (was->leaving_seq && was->leaving_seq == is->leaving_seq);
     }
     MUST(!rose || count <= rollout->commit.max_unavailable,
          "too many workers are unavailable: %d of %s", count, id);
@@ -239,22 +246,34 @@ static void check_pause(const struct tracked_rollout *rollout, const char *id,
     }
 }
 
-/* A worker that loses its placement leaves `endpoints` now, at the earliest. */
-static void note_delisted(const char *id, const struct assignment *before,
-                          const struct assignment *after)
+/* Nor may a move or a free slot bring more than the canaries onto the new version. */
+static void check_canaries(const struct tracked_rollout *rollout, const char *id,
+                           const struct assignment *before, const struct assignment *after)
+{
+    if (!rollout->paused || rollout->commit.pause_changed)
+        return;
+    int count = 0;
+    bool rose = false;
+    EACH (const struct placement, is, after->placements) {
+        const struct placement *was = assignment_find(before, is->worker);
+        if (is->version != rollout->version)
+            continue;
+        count++;
+        rose |= !was || (was->version != is->version && was->generation != is->generation);
+    }
+    SCOPED(spec) *spec = stored_version_spec(id, rollout->version);
+    MUST(!rose || count <= spec->canary, "a paused rollout has %d canaries: %s", count, id);
+}
+
+void rollouts_note_dismissals(const char *id, const struct assignment *before,
+                              const struct assignment *after)
 {
     EACH (const struct placement, was, before->placements) {
-        if (assignment_find_generation(after, was->worker, was->generation))
+        if (after && assignment_find_generation(after, was->worker, was->generation))
             continue;
         struct process *process = process_at(id, was);
-        if (!process || process->report->state == WORKER_STOPPING)
-            continue;
-        EACH (const struct mount, mount, world.mounts) {
-            const struct model_worker *line = line_of(mount, process);
-            if (line && line->is_listed)
-                process->delisting =
-                    (struct delisting){ process->report->pid, sim.now, after->seq };
-        }
+        if (process && process->ready_pid && process->ready_pid == process->report->pid)
+            process->delisting = (struct delisting){ process->ready_pid, sim.now, checker_seq() };
     }
 }
 
@@ -265,7 +284,8 @@ void rollouts_check_assignment(const char *id, const struct assignment *before,
     check_unavailable(rollout, id, before, after);
     check_surging(rollout, id, before, after);
     check_pause(rollout, id, before, after);
-    note_delisted(id, before, after);
+    check_canaries(rollout, id, before, after);
+    rollouts_note_dismissals(id, before, after);
     memset(&rollout->commit, 0, sizeof rollout->commit);
 }
 

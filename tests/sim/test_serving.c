@@ -130,22 +130,37 @@ static void test_a_stale_mount_keeps_the_list(void)
     web_finish("111");
 }
 
-static void test_every_planned_stop_is_delayed(void)
+static bool is_listed(const struct process *process)
 {
-    static const char *const commands[] = { "restart web",   "restart web 0", "scale web 0",
-                                            "drain node1 0", "kill web 0",    "rollback web 1" };
-    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        web_start(3, 2, V1 "stop-signal = QUIT");
-        node_at(0)->stop_time = SECOND;
-        const struct process *process = process_of("web", 0);
-        expect_ok(commands[i]);
-        g_assert_true(!shown("web") || !strchr(web_listed(), '0'));
-        world_run(2 * SECOND - 1);
-        g_assert_false(process->is_terminating);
+    const struct model_worker *line =
+        shown("web") ? shown_worker("web", process->report->worker) : NULL;
+    return line && line->is_listed && line->pid == process->report->pid;
+}
+
+static void expect_delayed_stop(const char *file, const char *command)
+{
+    web_start(3, 2, file);
+    node_at(2)->stop_time = SECOND;
+    const struct process *process = process_of("web", 2);
+    expect_ok(command);
+    for (int i = 0; i < 10 * SECOND && is_listed(process); i++)
         world_run(1);
-        g_assert_true(process->is_terminating);
-        world_stop();
-    }
+    world_run(2 * SECOND - 1);
+    g_assert_false(process->is_terminating);
+    world_run(1);
+    g_assert_true(process->is_terminating);
+    world_stop();
+}
+
+/* nomad#25289 */
+static void test_every_planned_stop_is_delayed(const void *file)
+{
+    static const char *const commands[] = {
+        "restart web",   "restart web 2", "scale web 0",    "scale web 2",
+        "drain node3 0", "kill web 0",    "rollback web 1", "rebalance web 1 -n 2",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        expect_delayed_stop(file, commands[i]);
 }
 
 static void test_a_run_that_was_never_ready_stops_at_once(void)
@@ -252,7 +267,9 @@ int main(int argc, char **argv)
     g_test_add_func("/endpoints/rebalance-signals", test_a_rebalance_delists_whom_it_signals);
     g_test_add_func("/endpoints/lost-host", test_a_lost_host_is_delisted);
     g_test_add_func("/endpoints/stale", test_a_stale_mount_keeps_the_list);
-    g_test_add_func("/stop/delayed", test_every_planned_stop_is_delayed);
+    g_test_add_data_func("/stop/in-place", V1 "stop-signal = QUIT",
+                         test_every_planned_stop_is_delayed);
+    g_test_add_data_func("/stop/surging", WEB("slow 1", SURGE), test_every_planned_stop_is_delayed);
     g_test_add_func("/stop/never-ready", test_a_run_that_was_never_ready_stops_at_once);
     g_test_add_func("/scale/0", test_scale_0);
     g_test_add_data_func("/same/bundle", "", test_the_schedulers_keys_restart_nobody);

@@ -17,7 +17,7 @@ enum {
 
 static void send_command(void)
 {
-    int name = pick(TOPOLOGIES);
+    int name = draw_name();
     g_autofree char *line = draw_command(name);
     g_autofree char *spec = draw_file(name);
     const struct outcome *outcome = mount_send(draw_item(world.mounts), line, spec);

@@ -82,7 +82,7 @@ struct transfer {
     bool fails;
 };
 
-/* The commit that took away the placement of a run that a mount listed in `endpoints`. */
+/* The commit that took away the placement of a run, which was in `endpoints` until then at most. */
 struct delisting {
     int pid;
     msec time;
@@ -108,6 +108,7 @@ struct process {
     bool is_dismissed;   /* its order is gone */
     bool was_unready;    /* in any run */
     bool mute;           /* it is left out of the reports */
+    int ready_pid;       /* of the last run that was ready */
     struct delisting delisting;
 
     /* Until it has its files, it has no keeper. */
@@ -249,6 +250,8 @@ void check_shown_event(struct mount *mount, const struct event *event);
 void check_new_process(const struct node *node, const struct process *process);
 /* The number of the last commit. */
 int64_t checker_commits(void);
+/* The seq of the last event. */
+int64_t checker_seq(void);
 /* The format of the last commit. */
 int checker_format(void);
 /* How many events of that kind there have been. */
@@ -260,7 +263,10 @@ void rollouts_stop(void);
 void rollouts_note_event(const struct event *event);
 void rollouts_check_assignment(const char *id, const struct assignment *before,
                                const struct assignment *after);
-void rollouts_note_ready(const struct process *process);
+/* The runs that lose their placements. `after` is NULL if the topology is removed. */
+void rollouts_note_dismissals(const char *id, const struct assignment *before,
+                              const struct assignment *after);
+void rollouts_note_ready(struct process *process);
 /* Whether one of two processes of a worker was the other's replacement. */
 bool rollouts_had_surge(const struct worker_report *a, const struct worker_report *b);
 int rollouts_count_surges(void);
