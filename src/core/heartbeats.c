@@ -3,6 +3,7 @@
  * counts only the time in which this mount could have heard them.
  */
 #include "fetch.h"
+#include "liveness.h"
 #include "state_edit.h"
 #include "uses.h"
 
@@ -137,6 +138,34 @@ void state_end_session(struct state *state, const char *id)
     supervisor->present = false;
     state_recount_slots(state, supervisor);
     state_mark_supervisor(state, supervisor);
+}
+
+static bool takes_worker_away(const struct event *event)
+{
+    return strcmp(event->kind, "worker-pause") == 0 ||
+           (strcmp(event->kind, "assign") == 0 && event_field(event, "stopped"));
+}
+
+/* A rollout or a drain takes one worker away because another has begun to serve. */
+bool state_doubt_reports(const struct state *state, const GPtrArray *events, struct worklist *ids)
+{
+    bool has_doubt = false;
+    EACH (const struct event, event, events) {
+        const struct topology_entry *entry = event->topology_id && takes_worker_away(event)
+                                                 ? state_topology(state, event->topology_id)
+                                                 : NULL;
+        if (!entry)
+            continue;
+        EACH (const struct placement, placement, entry->assignment->placements) {
+            struct liveness liveness = liveness_of(state, entry, placement);
+            bool serves = liveness.state == WORKER_RUNNING && !liveness.report->unlisted;
+            if (serves || placement->generation >= event->seq)
+                continue;
+            worklist_add(ids, placement->supervisor);
+            has_doubt = true;
+        }
+    }
+    return has_doubt;
 }
 
 void state_tick(struct state *state, msec now)

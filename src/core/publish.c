@@ -35,6 +35,22 @@ static const char *stopping_on(const struct assignment *assignment,
     return NULL;
 }
 
+/*
+ * Whether the records alone say that the worker should be serving. A mount that loads while a
+ * supervisor has no session has nothing else to go by, and must not empty a proxy's list.
+ */
+static bool is_proven(const struct topology_entry *entry, const struct placement *placement)
+{
+    const struct topology *topology = entry->record;
+    const struct version *version = topology_version(topology, placement->version);
+    if (!version || placement->unready || placement->overdue || placement->failed_on ||
+        assignment_defers(entry->assignment, placement))
+        return false;
+    bool passed_trial = topology->canary == CANARY_PAUSED || topology->canary == CANARY_PASSED;
+    return version->rollout == ROLLOUT_DONE ||
+           (version->rollout == ROLLOUT_RUNNING && passed_trial);
+}
+
 static void add_workers(struct model_topology *model, const struct state *state,
                         const struct topology_entry *entry)
 {
@@ -46,7 +62,9 @@ static void add_workers(struct model_topology *model, const struct state *state,
         struct liveness liveness = liveness_of(state, entry, placement);
         struct model_worker *worker = model->workers->pdata[i];
         add_heartbeat(worker, &liveness);
-        worker->is_listed = endpoints_list(state, entry, placement);
+        worker->is_listed =
+            endpoints_list(state, entry, placement) ||
+            (endpoints_may_list(state, entry, placement) && is_proven(entry, placement));
         worker->stopping_on = g_strdup(stopping_on(entry->assignment, placement));
         model->workers_unready += worker->state == WORKER_UNREADY;
         model->workers_listed += worker->is_listed;

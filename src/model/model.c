@@ -270,5 +270,5 @@ const char *event_field(const struct event *event, const char *key)
 bool event_is_audited(const struct event *event)
 {
     return event_field(event, "user") || strcmp(event->kind, "remove") == 0 ||
-           strcmp(event->kind, "repair") == 0;
+           strcmp(event->kind, "repair") == 0 || strcmp(event->kind, "auto-rollback") == 0;
 }

@@ -14,6 +14,11 @@
 
 #include <inttypes.h>
 
+/* This bounds how long a stream of commits can keep a mount from showing any. */
+enum {
+    MOST_ALIGNMENTS = 8
+};
+
 struct engine {
     struct engine_config config;
 
@@ -224,7 +229,7 @@ static bool load(struct engine *engine, const char *cluster)
 }
 
 /* Brings the replica to the head: by the journal if it can, and otherwise by a load. */
-static bool follow(struct engine *engine)
+static bool follow_journal(struct engine *engine)
 {
     g_assert(!engine->leader);
     enum follow_result result = replica_follow(&engine->replica, &engine->session);
@@ -236,14 +241,45 @@ static bool follow(struct engine *engine)
     return cluster && load(engine, cluster);
 }
 
+static bool doubt_reports(struct engine *engine)
+{
+    return state_doubt_reports(engine->replica.state, engine->replica.update->events,
+                               &engine->reports.changed);
+}
+
+/*
+ * The journal and the reports arrive apart. With either ahead of the other, a mount would show that
+ * one worker has left `endpoints`, but not yet that another has taken its place.
+ */
+static bool align_with_reports(struct engine *engine)
+{
+    struct reports *reports = &engine->reports;
+    for (int round = 0; round < MOST_ALIGNMENTS; round++) {
+        if (doubt_reports(engine) &&
+            !reports_read(reports, &engine->session, engine->replica.state))
+            return false;
+        if (!reports->are_ahead)
+            return true;
+        reports->are_ahead = false;
+        if (!follow_journal(engine))
+            return false;
+    }
+    return true;
+}
+
+static bool follow(struct engine *engine)
+{
+    return follow_journal(engine) && align_with_reports(engine);
+}
+
 static bool peek_and_follow(struct engine *engine)
 {
     bool advanced = false;
     if (!replica_peek(&engine->replica, &engine->session, &advanced))
         return false;
-    if (advanced)
+    if (advanced && !doubt_reports(engine))
         publish(engine);
-    return follow(engine);
+    return follow_journal(engine);
 }
 
 static bool attach(struct engine *engine, int64_t session_id)
@@ -304,6 +340,8 @@ static bool catch_up(struct engine *engine)
     /* A tick must not find a supervisor silent while its report waits to be read. */
     bool reports_wanted = engine->tick_due || clock_steady() >= reports_due(&engine->reports);
     if (reports_wanted && !reports_read(&engine->reports, &engine->session, engine->replica.state))
+        return false;
+    if (!engine->leader && !align_with_reports(engine))
         return false;
     if (engine->tick_due)
         tick(engine);

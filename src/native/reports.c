@@ -52,11 +52,13 @@ static bool find_new(struct reports *reports, struct session *session)
     return true;
 }
 
-static void decode_and_put(struct state *state, const char *id, GBytes *data, msec now)
+static void decode_and_put(struct reports *reports, struct state *state, const char *id,
+                           GBytes *data, msec now)
 {
     g_autoptr(GError) error = NULL;
     struct report *report = report_decode(data, &error);
     if (report) {
+        reports->are_ahead |= report->orders_seq > state->seq;
         state_put_report(state, id, report, now);
         return;
     }
@@ -76,7 +78,7 @@ static void put_report(struct reports *reports, struct state *state, const char 
     const struct supervisor_entry *supervisor = state_supervisor(state, id);
     int64_t orders_seq = 0;
     if (!last || !report_is_repeat(last, data, &orders_seq)) {
-        decode_and_put(state, id, data, beats->heard);
+        decode_and_put(reports, state, id, data, beats->heard);
     } else if (supervisor && supervisor->present && !g_bytes_equal(last, data)) {
         state_put_repeat(state, id, orders_seq, beats->heard);
         g_ptr_array_add(beats->beats, g_strdup(id));

@@ -10,6 +10,7 @@ struct reports {
     struct worklist changed; /* the ids of those to read again */
     bool list_changed;       /* the folder may have new ones */
     msec next_read;          /* changed reports wait until then, to be read together */
+    bool are_ahead;          /* one has news from after a commit that the state does not have */
 };
 
 void reports_init(struct reports *reports);

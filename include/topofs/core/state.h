@@ -157,6 +157,11 @@ void state_put_report(struct state *state, const char *id, struct report *report
 /* Notes a report that repeats the last one, except perhaps for its orders_seq. */
 void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, msec now);
 void state_end_session(struct state *state, const char *id);
+/*
+ * For a mount that has replayed these events: adds to `ids` the supervisors of which the leader may
+ * have had a newer report when it decided on them. Returns whether there are any.
+ */
+bool state_doubt_reports(const struct state *state, const GPtrArray *events, struct worklist *ids);
 
 /* The monitor tick: notes who has been silent for too long, and queues what time may change. */
 void state_tick(struct state *state, msec now);
