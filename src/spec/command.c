@@ -138,8 +138,7 @@ static const struct verb_argument {
     /* clang-format on */
 };
 
-/* Each verb's syntax and help. All take --reason and --dry-run, and at the root most take a name.
- */
+/* Each verb's syntax and help. All take --reason and --dry-run. At the root, most take a name. */
 static const struct verb_form {
     const char *name;
     const char *usage; /* what follows the verb and the name, with a leading space */
@@ -168,7 +167,7 @@ static const struct verb_form {
                           CONTROL_TOPOLOGY, .options = BIT(ARG_FROM) },
     [VERB_ROLLBACK]   = { "rollback", " [VERSION]", "roll out an earlier version",
                           CONTROL_TOPOLOGY, .positional = ARG_VERSION },
-    [VERB_SCALE]      = { "scale", " WORKERS", "change the worker count, with no pause",
+    [VERB_SCALE]      = { "scale", " WORKERS", "set the count, with no pause: scale 0 stops them all",
                           CONTROL_TOPOLOGY, ARG_SCALE, .required = BIT(ARG_SCALE) },
     [VERB_RESTART]    = { "restart", " [WORKER]", "restart one worker, or all in turn",
                           CONTROL_TOPOLOGY, .positional = ARG_WORKER },
@@ -312,7 +311,8 @@ static bool take_option(struct command_parser *parser, const char *word, GError 
     if (arguments[kind].is_switch && value)
         return fail(error, FAULT_INVALID, "%s takes no value", option);
     if (!arguments[kind].is_switch && !value) {
-        if (!*parser->next)
+        /* In `--reason $WHY --dry-run`, an empty variable must not make the command real. */
+        if (!*parser->next || text_same_keyword(*parser->next, arguments[ARG_DRY_RUN].option))
             return fail(error, FAULT_INVALID, "%s needs a value", option);
         value = *parser->next++;
     }

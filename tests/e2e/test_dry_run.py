@@ -175,6 +175,13 @@ def test_it_gets_the_errno_of_the_real_command(either):
         assert refusal(either, f"{command} --dry-run")[0] == refusal(either, command)[0] == wanted
 
 
+def test_an_option_that_lacks_its_value_does_not_swallow_it(either):
+    either.submit("web", quick())
+    with fails_with(errno.EINVAL, "--reason needs a value"):
+        either.control("kill web 0 --reason --dry-run")
+    assert either.status("web") == "active"
+
+
 def test_it_leaves_no_trace_and_shows_no_secret(shared_cluster, either):
     either.submit("web", quick(env={"TOKEN": "old-secret", "SAME": "1"}))
     either.wait("web", "deployed")
@@ -200,6 +207,7 @@ def test_it_leaves_no_trace_and_shows_no_secret(shared_cluster, either):
     for command in ("submit other --from web", "kill web 0", "rebalance web 0 -n 2", "restart web",
                     "drain node1 --force", "deactivate web", "upgrade-format 2"):
         assert DRY in either.control(f"{command} --dry-run")
+    assert DRY in either.control("drain --force --dry-run", "supervisors/node1")
     refusal(either, "kill absent --dry-run")
     assert traces() == before
     assert either.list("inbox/web") == ["model", "topology.ini"]

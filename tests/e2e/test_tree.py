@@ -74,7 +74,9 @@ def test_help_is_one_screen_that_names_every_file_and_verb(web):
     text = web.read("help")
     assert text.count("\n") <= 30 and max(map(len, text.split("\n"))) <= 100
     names = set(web.list(".") + web.list("topologies/web")) - {"help", "info.json"}
-    assert not [name for name in [*names, "submit", "rebalance", "drain"] if name not in text]
+    verbs = [line.split()[0] for line in web.cluster.add_mount().read("control").splitlines()]
+    assert {"submit", "promote", "drain"} < set(verbs)
+    assert not [name for name in [*names, *verbs, "scale 0", "--dry-run"] if name not in text]
 
 
 def test_a_read_comes_from_a_snapshot_until_it_starts_again(web):
