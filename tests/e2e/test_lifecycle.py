@@ -115,7 +115,7 @@ def test_a_refused_command_names_its_cause_and_changes_nothing(mount, name):
         ("rebalance NAME -n 1001", "EFBIG", "000"),
         ("rebalance NAME -e count=0", "EINVAL", "0"),
         ("rebalance NAME -n 2 -e cuont=2", "EINVAL", "it has count"),
-        ("scale NAME 0", "EINVAL", "0"),
+        ("scale NAME -1", "EINVAL", "-1"),
         ("restart NAME 7", "EINVAL", "no worker 7"),
         ("rollback NAME", "EINVAL", "no earlier version"),
         ("rollback NAME 9", "EINVAL", "version 9"),

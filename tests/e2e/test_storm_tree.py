@@ -43,7 +43,8 @@ def test_only_what_storm_has_is_in_the_tree(storm):
         "assignment", "control", "errors", "events", "health", "heartbeat", "info", "info.json",
         "status"]
     assert mount.list(f"supervisors/{storm.supervisor}") == ["info", "status", "workers"]
-    for condition in "topologies/words/deployed", f"supervisors/{storm.supervisor}/drained":
+    for condition in ("topologies/words/deployed", "topologies/words/canary",
+                      f"supervisors/{storm.supervisor}/drained"):
         with pytest.raises(FileNotFoundError):
             mount.read(f"wait/{condition}")
     assert not re.search("submit|inbox|rollback|drain", mount.read("help"))
@@ -51,7 +52,9 @@ def test_only_what_storm_has_is_in_the_tree(storm):
     assert mount.cluster_info().items() >= {
         "role": "observer", "leader": "-", "slots": "4", "slots-free": "2"}.items()
     assert mount.info("words").items() >= {
-        "id": WORDS, "version": "-", "rollout": "-", "workers-updated": "-"}.items()
+        "id": WORDS, "version": "-", "rollout": "-", "workers-updated": "-",
+        "workers-unready": "-", "workers-surging": "-", "endpoints": "-"}.items()
+    assert not re.search(r"(endpoints|unready|surging|rollout)\{", mount.read("metrics"))
     assert {(worker["pid"], worker["message"]) for worker in mount.heartbeat("words")} == {
         ("-", "-")}
     for line in "submit x", "scale words 2", "restart words", "rollback words", "drain node":
