@@ -213,7 +213,9 @@ bool parse_stop_signal(const char *text, void *field, GError **error)
     int *number = field;
     if (!signal_parse(text, number, error))
         return false;
-    /* The keeper follows the stop signal with SIGCONT. */
-    return (*number != SIGSTOP && *number != SIGCONT) ||
+    /* The keeper follows it with SIGCONT, which discards a pending signal that would suspend. */
+    bool suspends =
+        *number == SIGSTOP || *number == SIGTSTP || *number == SIGTTIN || *number == SIGTTOU;
+    return (!suspends && *number != SIGCONT) ||
            fail(error, FAULT_INVALID, "%s cannot end a worker: use one such as TERM or QUIT", text);
 }

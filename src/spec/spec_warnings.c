@@ -65,7 +65,8 @@ static const char *lint_command(const char *value)
 
 static const char *lint_check_command(const char *value)
 {
-    if (g_str_has_suffix(value, " &"))
+    bool is_other_use = g_str_has_suffix(value, "\\&") || g_str_has_suffix(value, "&&");
+    if (g_str_has_suffix(value, "&") && !is_other_use)
         return "with & at its end the check passes at once, and what it started is killed: leave "
                "the & out";
     return lint_command(value);

@@ -221,6 +221,8 @@ static void test_command_warnings(void)
         { "command = a\nheartbeat = exec \"test -e up\"", "web.ini:2: in these quotes" },
         { "command = a\nheartbeat = EXEC test\u00a0up", "web.ini:2: the command has a curly" },
         { "command = a\nheartbeat = exec ./check &", "web.ini:2: with & at its end" },
+        { "command = a\nheartbeat = exec curl localhost/?a=1&", "web.ini:2: with & at its end" },
+        { "command = a\nheartbeat = exec grep -q \\&", NULL },
         { "command = a\nCheck_Interval = 1", "web.ini:2: this key has no effect" },
         { "check-timeout = 1\ncommand = a\nheartbeat = notify", "web.ini:1: this key has no" },
         { "check-timeout = 1\ncommand = a\nheartbeat = exec test \"$A\" = 'b c'", NULL },

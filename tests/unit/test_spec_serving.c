@@ -100,6 +100,7 @@ static void test_refusals_name_the_line_and_the_mend(void)
         { "launch-timeout = 0", "must be more than 0" },
         { "stop-signal = none", "not a signal" },
         { "stop-signal = STOP", "cannot end a worker" },
+        { "stop-signal = TSTP", "cannot end a worker" },
         { "promote = later", "neither auto nor manual" },
         { "uses = db ../x", ":2: uses: \"../x\" is not a name" },
         { "\nmax-unavailable = 0", ":3: max-unavailable: with 0, no worker could be replaced: add" },
