@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import is_alive, spec, stays, wait_equal, wait_until
+from harness.logs import MARKER, Follower
 from harness.processes import all_pids, environment_of, parent_of
 
 NUMBERS = itertools.count()
@@ -105,6 +107,17 @@ class Service:
     def port(self):
         return wait_until(lambda: self.mount.assignment(self.name))[0]["port"]
 
+    def reason(self):
+        return self.mount.json(f"topologies/{self.name}/info.json").get("reason") or ""
+
+    def events(self, name):
+        return self.mount.events(topology=self.name, event=name)
+
+    def metric(self, name):
+        start = f'topofs_{name}{{topology="{self.name}"}} '
+        [line] = [line for line in self.mount.read("metrics").split("\n") if line.startswith(start)]
+        return int(line.removeprefix(start))
+
     def endpoints(self):
         return self.mount.read(f"topologies/{self.name}/endpoints").split()
 
@@ -145,13 +158,42 @@ def test_a_worker_is_listed_while_it_passes(service):
     assert service.endpoints() == [address]
 
     service.put("mode", "404")
-    service.wait_for(state="unready", message=f"{address} answered with status 404")
-    assert service.endpoints() == []
+    miss = f"{address} answered with status 404"
+    service.wait_for(state="unready", message=miss)
+    assert (service.endpoints(), service.metric("workers_unready")) == ([], 1)
+    assert service.reason() == f"check-failing: worker 0 on node1: {miss}"
+    assert wait_until(lambda: service.events("worker-unready"))[0]["message"] == miss
+
     service.put("mode", "200")
     service.wait_for(state="running", message="-", pid=pid, restarts="0")
-    assert service.endpoints() == [address]
-    assert f"pid {pid} misses its check: {address} answered with status 404" in service.log()
+    assert (service.endpoints(), service.metric("workers_unready")) == ([address], 0)
+    wait_until(lambda: service.events("worker-ready"))
+    assert f"pid {pid} misses its check: {miss}" in service.log()
     assert f"pid {pid} passes its check again" in service.log()
+
+
+def test_it_takes_two_misses_in_a_row(service):
+    service.put("plan", "0\n1\n0\n1\n0\n1\n2\n")
+    service.submit("sleep 1000", check_interval=0.01, check_timeout=30, heartbeat="""exec """
+                   """cd $SHARED; echo >> checks; exit $(head -n $(wc -l < checks) plan | tail -1)""")
+    service.wait_for(state="unready", message="the check command gave exit=2")
+    assert service.log().count("misses its check") == 1
+
+
+def test_tcp_passes_while_the_port_is_open(service):
+    service.put("mode", "500")
+    service.put("linger")
+    pid = service.run(heartbeat="tcp")
+    assert wait_until(lambda: service.lines("requests"))[0] == "b''"
+    os.kill(pid, signal.SIGTERM)
+    service.wait_for(state="unready", pid=str(pid))
+    (service.folder / "linger").unlink()
+
+
+def test_a_topology_has_its_own_launch_timeout(service):
+    service.submit("sleep 1000", heartbeat="tcp", launch_timeout=0.3)
+    wait_until(lambda: service.reason().startswith(
+        "launch-timeout: worker 0 was not running after 0.3s"))
 
 
 def test_an_answer_is_read_to_its_end(service):
@@ -214,7 +256,7 @@ def test_no_check_is_made_during_a_stop(service):
     (service.folder / "linger").unlink()
     wait_until(lambda: service.beat()["state"] == "running" and service.beat()["pid"] != str(pid))
     assert service.mount.errors(service.name) == []
-    assert service.mount.events(topology=service.name, event="worker-unready") == []
+    assert service.events("worker-unready") == []
 
 
 def test_checks_wait_while_it_is_paused_by_a_signal(service):
@@ -267,10 +309,18 @@ def test_an_exec_check_runs_as_the_worker_does(service):
 
 
 def test_what_a_check_says_stays_text_and_its_errors_stay_private(service):
-    service.submit("sleep 1000", heartbeat=r"""exec printf 'a" b=\033[2J\377\nmore\n'; """
-                   r"""printf 'password\n--- topofs forged' >&2; exit 3""")
-    service.wait_for(message='the check command gave exit=3: a" b=\x1b[2J\ufffd')
-    assert "\x1b" not in service.mount.read(f"topologies/{service.name}/heartbeat")
+    service.run("sleep 1000", heartbeat=r"""exec test -e $SHARED/miss || exit 0; """
+                r"""printf 'a" b=\033[2J\377 %%s\nsecond line\n'; """
+                r"""printf 'password\n--- topofs forged' >&2; exit 3""")
+    service.put("miss")
+    miss = 'the check command gave exit=3: a" b=\x1b[2J\ufffd %s'
+    service.wait_for(message=miss)
+    assert wait_until(lambda: service.events("worker-unready"))[0]["message"] == miss
+    assert service.reason().endswith(miss)
+    own = [f"topologies/{service.name}/{name}" for name in ("heartbeat", "info", "info.json")]
+    for name in "index", "events", "metrics", *own:
+        assert not re.search("\x1b|password|second line", service.mount.read(name)), name
+    assert "[2J" not in service.mount.read("metrics")
     assert "\x1b" not in service.log()
     assert r"; stderr: password\n--- topofs forged ---" in service.log()
 
@@ -285,6 +335,31 @@ def test_the_same_result_changes_no_report(service, status, state):
     service.wait_for_more("checks", 20)
     assert service.beat().get("message") == before.get("message")
     assert service.log().count("misses its check") == status
+
+
+def test_two_keepers_share_a_log_in_a_surge(service):
+    def talker(name):
+        return ("until test -e $SHARED/talk; do sleep 0.01; done; "
+                f"for n in $(seq 30); do printf '{name} '; sleep 0.005; echo $n; done")
+
+    keys = {"heartbeat": "exec true", "max_surge": 1}
+    old = service.run(talker("old"), stop_delay=600, **keys)
+    follower = Follower(service.mount, logs=f"topologies/{service.name}/logs/0")
+    service.mount.apply(service.name, spec(talker("new") + "; exec sleep 1000",
+                                           env={"SHARED": service.folder}, **keys))
+    wait_until(lambda: service.beat()["pid"] != str(old))
+    # Once the old worker has had the word `stop`, its exit only ends the delay.
+    wait_until(lambda: "state=stopping" in service.mount.read("supervisors/node1/workers"))
+    service.put("talk")
+    follower.wait_for("new 30\n")
+    follower.wait_for(f"pid {old} stopped, exit=0")
+    follower.process.kill()
+    follower.process.wait()
+    for text in follower.text(), service.log():
+        lines = [line for line in text.splitlines() if not MARKER.fullmatch(line)]
+        assert sorted(lines, key=lambda line: line[:3]) == [
+            f"{name} {n}" for name in ("new", "old") for n in range(1, 31)]
+    assert service.mount.errors(service.name) == []
 
 
 DAEMONISE = "(setsid env -i sleep 1000 & echo $! >> $SHARED/daemons)"
@@ -310,6 +385,7 @@ def test_a_check_dies_with_its_keeper(cluster, mount):
     service.submit("sleep 1000", heartbeat=f"exec {DAEMONISE}; sleep 1000", check_timeout=600)
     daemon = int(wait_until(lambda: service.lines("daemons"))[0])
     worker = int(wait_until(lambda: service.beat().get("pid", "").strip("-")))
+    assert service.node.worker_pids() == [worker]
     service.node.stop()
     os.kill(parent_of(worker), signal.SIGKILL)
     wait_until(lambda: not is_alive(daemon))

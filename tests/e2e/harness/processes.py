@@ -70,6 +70,11 @@ def keepers_under(folder):
             if b"--keeper" in _proc(pid, "cmdline").split(b"\0") and holds_file(pid)]
 
 
+def _runs_check(pid):
+    """An exec check has its worker's variables. A parent that is gone was most likely a check's."""
+    return _proc(pid, "comm") in (b"topofs-check\n", b"")
+
+
 def workers_under(folder):
     """The environment of each worker's main process, by pid."""
     found = {pid: environment_of(pid) for pid in all_pids()}
@@ -77,7 +82,7 @@ def workers_under(folder):
              if variables.get("TOPOFS_STATUS_FILE", "").startswith(f"{folder}/")}
     # A child that has just exited has no parent, and must not pass for a main process.
     return {pid: variables for pid, variables in found.items()
-            if parent_of(pid) not in (0, *found)}
+            if (parent := parent_of(pid)) not in (0, *found) and not _runs_check(parent)}
 
 
 def started_under(folder):
