@@ -40,5 +40,8 @@ bool child_task_collect(struct child_task *task, void *result, size_t size)
 {
     AUTO_CLOSE int socket = task->socket;
     *task = CHILD_TASK_NONE;
-    return socket >= 0 && recv(socket, result, size, 0) == (ssize_t)size;
+    bool has_result = false;
+    while (socket >= 0 && recv(socket, result, size, 0) == (ssize_t)size)
+        has_result = true;
+    return has_result;
 }

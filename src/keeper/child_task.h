@@ -13,8 +13,9 @@ struct child_task {
 #define CHILD_TASK_NONE ((struct child_task){ .socket = -1 })
 
 /*
- * Runs in the child, and sends its result as one packet. `socket` becomes readable when the keeper
- * has hung up or died. The child has no other descriptor of the keeper's, such as the slot's lock.
+ * Runs in the child, and sends its result as one packet. If it sends several, the last counts.
+ * `socket` becomes readable when the keeper has hung up or died. The child has no other descriptor
+ * of the keeper's, such as the slot's lock.
  */
 typedef void (*child_task_fn)(const void *context, int socket);
 

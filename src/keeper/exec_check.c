@@ -5,6 +5,8 @@
 
 #include "topofs/base/text.h"
 
+#include <signal.h>
+
 struct exec_check exec_check_new(const struct worker_config *config, struct check_result *result)
 {
     return (struct exec_check){ .config = config, .result = result, .runner = CHILD_TASK_NONE };
@@ -72,8 +74,14 @@ void exec_check_collect(struct exec_check *check, pid_t child)
     if (child != check->runner.pid)
         return;
     bool is_awaited = check->runner.socket >= 0;
-    struct exec_outcome outcome;
-    if (child_task_collect(&check->runner, &outcome, sizeof outcome))
+    struct exec_outcome outcome = { 0 };
+    bool has_outcome = child_task_collect(&check->runner, &outcome, sizeof outcome);
+    /* What has left the command's process group now counts as the worker's, and ends with it. */
+    if (outcome.unfinished > 0) {
+        kill(outcome.unfinished, SIGKILL);
+        kill(-outcome.unfinished, SIGKILL);
+    }
+    if (has_outcome && !outcome.unfinished)
         judge(check, &outcome);
     else if (is_awaited)
         fail_to_run(check, "its parent, topofs-check, was killed");

@@ -112,6 +112,8 @@ void exec_runner_main(const void *config, int socket)
 {
     struct exec_runner runner = { .keeper = socket };
     if (start_command(&runner, config)) {
+        const struct exec_outcome if_killed = { .unfinished = runner.command };
+        send(socket, &if_killed, sizeof if_killed, MSG_NOSIGNAL);
         await_command(&runner);
         kill_descendants(&runner);
     } else {

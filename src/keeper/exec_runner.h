@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <sys/types.h>
 
 enum {
     EXEC_CAPTURED_BYTES = 200
@@ -14,7 +15,8 @@ struct captured_output {
 };
 
 struct exec_outcome {
-    int failure; /* the errno for which the command did not start, or 0 */
+    pid_t unfinished; /* the command, if the runner was killed before it had ended that; or 0 */
+    int failure;      /* the errno for which the command did not start, or 0 */
     int wait_status;
     struct captured_output output;
     struct captured_output errors;

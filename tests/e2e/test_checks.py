@@ -12,6 +12,7 @@ import pytest
 from harness import is_alive, spec, stays, wait_equal, wait_until
 from harness.logs import MARKER, Follower
 from harness.processes import all_pids, environment_of, parent_of
+from harness.scheduler import wait_dead
 
 NUMBERS = itertools.count()
 
@@ -378,6 +379,16 @@ def test_a_check_leaves_no_process_and_spares_the_workers(service, rest, state):
     service.control("kill 0")
     wait_equal(service.node.keeper_pids, [])
     assert not any(is_alive(int(pid)) for pid in service.lines("daemons"))
+
+
+def test_a_check_dies_with_its_parent(service):
+    service.submit("sleep 1000", check_interval=600, check_timeout=600, heartbeat=(
+        "exec test -e $SHARED/pids && exit 0; sleep 1000 & echo $PPID $$ $! > $SHARED/pids; wait"))
+    parent, *check = map(int, wait_until(lambda: service.lines("pids"))[0].split())
+    wait_until(lambda: "poll" in Path(f"/proc/{parent}/wchan").read_text())
+    os.kill(parent, signal.SIGKILL)
+    wait_dead(check)
+    service.wait_for(state="running", restarts="0")
 
 
 def test_a_check_dies_with_its_keeper(cluster, mount):
