@@ -175,8 +175,8 @@ def test_a_worker_is_listed_while_it_passes(service):
 
 def test_it_takes_two_misses_in_a_row(service):
     service.put("plan", "0\n1\n0\n1\n0\n1\n2\n")
-    service.submit("sleep 1000", check_interval=0.01, check_timeout=30, heartbeat="""exec """
-                   """cd $SHARED; echo >> checks; exit $(head -n $(wc -l < checks) plan | tail -1)""")
+    service.submit("sleep 1000", check_interval=0.01, check_timeout=30, heartbeat=(
+        "exec cd $SHARED; echo >> checks; exit $(head -n $(wc -l < checks) plan | tail -1)"))
     service.wait_for(state="unready", message="the check command gave exit=2")
     assert service.log().count("misses its check") == 1
 
@@ -240,7 +240,7 @@ def test_misses_end_in_a_restart(service):
     error = wait_until(lambda: service.mount.errors(service.name))[0]
     assert error["exit"] == "check"
     assert error["output"] == f"topofs: 127.0.0.1:{service.port()} answered with status 500"
-    wait_until(lambda: len(service.mount.errors(service.name)) > 1, "a run that never passes to end")
+    wait_until(lambda: len(service.mount.errors(service.name)) > 1, "the end of the next run too")
     service.put("mode", "200")
     assert int(service.wait_for(state="running")["pid"]) != pid
 
