@@ -4,7 +4,8 @@ import os
 import signal
 
 from harness import spec, wait_equal, wait_until
-from harness.scheduler import all_alive, pids, refusal, role, run_healthy
+from harness.scheduler import all_alive, pids, refusal, role, run_healthy, wait_dead
+from harness.service import Service
 
 # Python, unlike a shell, notes each of several real-time signals that come together.
 WORKER = """#!/usr/bin/python3
@@ -87,3 +88,13 @@ def test_a_later_process_does_not_get_it(cluster):
     wait_until(lambda: "dropped signal KILL" in web.node.log())
     wait_equal(lambda: pids(web.mount, "web"), later)
     assert all_alive(later)
+
+
+def test_a_replacement_that_has_started_gets_it_too(cluster):
+    web = Service(cluster, slots=(2,), workers=1, max_surge=1)
+    web.apply("two")
+    wait_equal(web.processes, ["0:one", "0:two"])
+    both = web.nodes[0].worker_pids()
+    wait_until(lambda: web.mount.control("signal web KILL 0 --dry-run").endswith("2 processes"))
+    web.mount.control("signal web KILL 0")
+    wait_dead(both)

@@ -3,13 +3,14 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
 from harness import spec, wait_equal, wait_until
 from harness.fetching import folders, scratch
 from harness.logs import Follower
-from harness.scheduler import pids, run_healthy, wait_dead
+from harness.scheduler import run_healthy, wait_dead
 
 either_kind = pytest.mark.parametrize("padding", [0, 1 << 20], ids=["bundled", "fetched"])
 
@@ -59,6 +60,6 @@ def test_a_worker_that_was_kept_still_finds_its_files(cluster, padding):
 
     shutil.rmtree(folders(mount, "web")[0])
     os.kill(first[0], signal.SIGKILL)
-    wait_until(lambda: mount.heartbeat("web")[0]["state"] == "running"
-               and pids(mount, "web") != first)
-    assert (folders(mount, "web")[0] / "data").read_bytes() == files["data"]
+    [later] = wait_until(lambda: [beat["pid"] for beat in mount.heartbeat("web")
+                                  if beat["state"] == "running" and int(beat["pid"]) not in first])
+    assert Path(f"/proc/{later}/cwd/data").read_bytes() == files["data"]

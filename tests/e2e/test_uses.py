@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 
 from harness import spec, stays, wait_equal, wait_until
+from harness.proxy import CALLS, Proxy
 from harness.scheduler import all_alive, read_record, run_healthy
 from harness.service import Service
 
+SYSTEM_ERROR = -1
 # It fails at once unless both files are there.
 CLIENT = 'cat "$TOPOFS_ENDPOINTS/web" "$TOPOFS_ENDPOINTS/cache" || exit; exec sleep 1000'
 
@@ -86,6 +88,31 @@ def test_no_restart_or_failover_empties_a_copy(cluster):
     home.start()
     wait_equal((copies / "cache").read_text, "")
     assert identity(copies / "web") == before
+
+
+def test_a_host_that_cannot_read_the_lists_keeps_its_copies_and_catches_up(cluster):
+    mount = cluster.add_mount()
+    with Proxy(cluster.zookeeper) as proxy:
+        node = cluster.add_supervisor(source=proxy.address + cluster.root)
+        run_healthy(mount, "web", spec())
+        _, copies = start_client(mount, node)
+        before, reads = identity(copies / "web"), []
+
+        def refuse(call):
+            """The first read is of the orders."""
+            if call != CALLS["get"]:
+                return None
+            reads.append(call)
+            return SYSTEM_ERROR if len(reads) > 1 else None
+
+        proxy.refuse = refuse
+        mount.control("deactivate web")
+        wait_until(lambda: len(reads) >= 3)
+        stays(lambda: identity(copies / "web") == before, 0.2)
+        proxy.refuse = lambda call: None
+        wait_equal((copies / "web").read_text, "")
+        assert mount.errors("client") == []
+        node.stop()
 
 
 def test_a_list_that_is_deleted_or_damaged_is_written_again(cluster):
