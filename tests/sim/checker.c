@@ -228,6 +228,25 @@ static void check_upgrades(const char *id, const struct assignment *before,
     }
 }
 
+static bool has_signal(const struct assignment *assignment, const struct pending_signal *wanted)
+{
+    EACH (const struct pending_signal, pending, assignment->signals) {
+        if (pending->seq == wanted->seq && pending->pid == wanted->pid)
+            return true;
+    }
+    return false;
+}
+
+static void check_signals(const struct assignment *before, const struct assignment *after)
+{
+    EACH (const struct pending_signal, pending, before->signals) {
+        const struct node *node = node_named(pending->supervisor);
+        MUST(has_signal(after, pending) ||
+                 MAX(node->last_signal, node->given_up_at) >= pending->seq,
+             "signal %" PRId64 " is dropped before %s has it", pending->seq, node->id);
+    }
+}
+
 static void check_assignment(const struct stored_record *record)
 {
     const char *id = strchr(record->path, '/') + 1;
@@ -244,8 +263,10 @@ static void check_assignment(const struct stored_record *record)
     if (before && tracked->rolled)
         check_upgrades(id, before, tracked->assignment);
     tracked->rolled = false;
-    if (before)
+    if (before) {
         rollouts_check_assignment(id, before, tracked->assignment);
+        check_signals(before, tracked->assignment);
+    }
     const GPtrArray *placements = tracked->assignment->placements;
     EACH (const struct placement, a, placements) {
         for (const struct placement *const *b = a_at + 1;
@@ -321,10 +342,12 @@ static void check_entry(const struct journal_entry *entry)
     EACH (const struct event, event, entry->events)
         check_event(event);
 
-    bool placed = false;
     EACH (const struct stored_record, record, entry->records) {
         if (g_str_has_prefix(record->path, FOLDER_SUPERVISORS "/"))
             note_lost_supervisor(record);
+    }
+    bool placed = false;
+    EACH (const struct stored_record, record, entry->records) {
         if (g_str_has_prefix(record->path, FOLDER_ASSIGNMENTS "/")) {
             check_assignment(record);
             placed = true;

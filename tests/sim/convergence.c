@@ -111,6 +111,7 @@ static guint check_topology(const char *id)
          status_names[topology->status]);
     MUST(rollout_is_settled(id), "a rollout never ends, and does not say why: %s", id);
     MUST(assignment->replacements->len == 0, "%s still has a replacement", id);
+    MUST(assignment->signals->len == 0, "%s still has a signal to send", id);
     MUST(assignment->stopping->len == 0, "%s still waits for a worker to stop", id);
     MUST(placed == wanted || (placed < wanted && free_slots(world.mounts->pdata[0]) == 0),
          "%s has %d of %d workers", id, placed, wanted);
@@ -127,6 +128,7 @@ static guint check_topology(const char *id)
              "the rollout of %s is done without worker %d", id, placement->worker);
         SCOPED(spec) *spec = stored_version_spec(id, placement->version);
         check_runs_file(process, spec);
+        check_copies(process, spec);
         check_wanted_versions(topology, node_named(placement->supervisor));
     }
     EACH (const struct mount, mount, world.mounts)
@@ -147,6 +149,21 @@ static void check_no_leftovers(const char *folder)
             used = used || ((struct version *)topology->versions->pdata[i])->source == number;
         MUST(used, "%s/%s is left over", folder, name);
     }
+}
+
+static void check_no_unused_lists(void)
+{
+    g_autoptr(GHashTable) used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) specs = ensemble_list(FOLDER_SPECS, LATEST);
+    EACH (const char, name, specs) {
+        g_autofree char *path = layout_path(FOLDER_SPECS, name);
+        SCOPED(spec) *spec = spec_decode(ensemble_get(path, LATEST)->data, NULL);
+        EACH (const char, topology, spec->uses)
+            g_hash_table_add(used, g_strdup(topology));
+    }
+    g_autoptr(GPtrArray) lists = ensemble_list(FOLDER_ENDPOINTS, LATEST);
+    EACH (const char, name, lists)
+        MUST(g_hash_table_contains(used, name), "%s/%s is left over", FOLDER_ENDPOINTS, name);
 }
 
 static void check_spec_formats(void)
@@ -187,4 +204,5 @@ void check_convergence(void)
                                            FOLDER_ASSIGNMENTS, FOLDER_REQUESTS };
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++)
         check_no_leftovers(folders[i]);
+    check_no_unused_lists();
 }

@@ -79,6 +79,7 @@ static void draw_head(int name, bool is_new)
     add_sometimes(head, 6, one_in(2) ? "pause-signal = USR1\n" : PAUSE_SIGNALS);
     if (is_new) {
         add_sometimes(head, 2, one_in(3) ? "stop-delay = 1.5\n" : "stop-delay = 0.4\n");
+        add_sometimes(head, 3, one_in(2) ? "uses = t0\n" : "uses = t1 t2 absent\n");
         add_sometimes(head, 4, "stop-signal = QUIT\n");
         add_sometimes(head, 4, "launch-timeout = 2\n");
     }
@@ -128,7 +129,7 @@ char *draw_file(int name)
 char *draw_command(int name)
 {
     const char *node = ((struct node *)draw_item(world.nodes))->id;
-    switch (pick(23)) {
+    switch (pick(24)) {
     case 0:
         return g_strdup_printf("submit t%d%s", name, one_in(3) ? " --inactive" : "");
     case 1:
@@ -159,6 +160,8 @@ char *draw_command(int name)
         return g_strdup_printf("forget %s", node);
     case 15:
         return g_strdup_printf("promote t%d", name);
+    case 16:
+        return g_strdup_printf("signal t%d HUP%s", name, one_in(2) ? " 0" : "");
     default:
         return g_strdup_printf("apply t%d", name);
     }

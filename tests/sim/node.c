@@ -149,6 +149,7 @@ static void start_process(struct node *node, const struct order *order,
     trace("%s starts %s/%d, generation %" PRId64, node->id, order->topology_id, order->worker,
           order->generation);
     check_new_process(node, process);
+    copies_start(node, process, spec);
     g_ptr_array_add(node->processes, process);
     process_advance(node, process);
 }
@@ -221,8 +222,13 @@ static void read_orders(struct node *node)
          "the orders of %s go back in time", node->id);
     g_clear_pointer(&node->orders, orders_free);
     node->orders = orders;
-    if (orders)
-        files_follow_orders(node);
+    if (!orders)
+        return;
+    files_follow_orders(node);
+    EACH (struct process, process, node->processes)
+        copies_update(node, process);
+    EACH (const struct pending_signal, pending, orders->signals)
+        node->last_signal = MAX(node->last_signal, pending->seq);
 }
 
 static int compare_ports(const void *a, const void *b)

@@ -37,6 +37,7 @@ struct process *process_new(const struct order *order, const struct spec *spec,
         .version = order->version,
         .paused = order->status != STATUS_ACTIVE,
         .executors = g_array_copy(placement->executors),
+        .copies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .behaviour = behaviour_of(spec),
         .acts_at = NEVER,
         .answers_at = NEVER,
@@ -64,6 +65,7 @@ void process_free(struct process *process)
 {
     worker_report_free(process->report);
     g_array_unref(process->executors);
+    g_hash_table_unref(process->copies);
     g_free(process->text);
     g_free(process);
 }
@@ -112,7 +114,7 @@ static void receive_signal(const struct node *node, struct process *process, int
     if (number == SIGKILL) {
         process->acts_at = sim.now;
     } else if (number == process->spec.stop_signal) {
-        check_stop_signal(process);
+        check_stop_signal(node, process);
         process->is_terminating = true;
         process->acts_at = sim.now + node->stop_time;
     }

@@ -289,12 +289,13 @@ void rollouts_check_assignment(const char *id, const struct assignment *before,
     memset(&rollout->commit, 0, sizeof rollout->commit);
 }
 
-void check_stop_signal(const struct process *process)
+void check_stop_signal(const struct node *node, const struct process *process)
 {
     const struct worker_report *report = process->report;
     const struct delisting *delisting = &process->delisting;
     if (!process->is_dismissed)
         return;
+    check_left_stored_list(node, process);
     EACH (const struct mount, mount, world.mounts) {
         const struct model_worker *line = line_of(mount, process);
         MUST(!line || !line->is_listed || mount->seq < delisting->seq || delisting->seq == 0,

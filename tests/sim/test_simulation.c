@@ -224,7 +224,7 @@ static struct {
     int seeds;
 } reached[] = {
     { "surge", 0 },         { "rollout-paused", 0 }, { "promote", 0 },      { "canary-passed", 0 },
-    { "auto-rollback", 0 }, { "worker-unready", 0 }, { "worker-ready", 0 },
+    { "auto-rollback", 0 }, { "worker-unready", 0 }, { "worker-ready", 0 }, { "signal", 0 },
 };
 
 static void count_reached(void)
@@ -348,6 +348,11 @@ static void test_broken_rollouts_are_caught(void)
     expect_caught(PLANTED_NO_REASON, "a rollout never ends");
 }
 
+static void test_an_old_copy_is_caught(void)
+{
+    expect_caught(PLANTED_OLD_COPY, "a worker has the wrong endpoints");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -362,5 +367,6 @@ int main(int argc, char **argv)
     g_test_add_func("/simulation/false-fetch-results-are-caught",
                     test_false_fetch_results_are_caught);
     g_test_add_func("/simulation/broken-rollouts-are-caught", test_broken_rollouts_are_caught);
+    g_test_add_func("/simulation/an-old-copy-is-caught", test_an_old_copy_is_caught);
     return g_test_run();
 }

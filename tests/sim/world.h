@@ -99,6 +99,7 @@ struct process {
     int version; /* as its order has it */
     bool paused; /* as its status file says */
     GArray *executors;
+    GHashTable *copies; /* the text of each `endpoints` that it uses, by name */
     enum program_behaviour behaviour;
     bool will_crash;     /* in this run */
     msec acts_at;        /* when the program next notifies or exits, or NEVER */
@@ -137,6 +138,7 @@ struct node {
     bool holding;        /* it follows no orders */
     bool faulty;         /* every worker crashes here */
     msec stop_time;      /* how long a program takes to exit after its stop-signal */
+    int64_t last_signal; /* the seq of the newest `signal` that its orders have brought */
     int64_t given_up_at; /* the seq at which it was last declared lost */
 
     struct zk *zk; /* NULL while it is down */
@@ -166,6 +168,7 @@ enum planted_fault {
     PLANTED_NEVER_STABLE,
     PLANTED_NO_STOP_DELAY, /* a keeper ignores it */
     PLANTED_LOST_PAUSE,    /* a mount reads a paused rollout as promoted */
+    PLANTED_OLD_COPY,      /* a supervisor writes a worker's endpoints only once */
     PLANTED_NO_REASON,     /* a mount shows none */
 };
 
@@ -242,6 +245,14 @@ bool files_are_missing(const struct spec *spec);
 bool files_has_fetched(const struct node *node, const char *topology_id, int version);
 bool files_has_failed(const struct node *node, const char *topology_id, int version);
 
+/* node_endpoints.c */
+void copies_start(const struct node *node, struct process *process, const struct spec *spec);
+void copies_update(const struct node *node, struct process *process);
+/* For a world at rest: they must be what the first mount shows. */
+void check_copies(const struct process *process, const struct spec *spec);
+/* For a process that gets its stop-signal because its order is gone. */
+void check_left_stored_list(const struct node *node, const struct process *process);
+
 /* checker.c: each check raises a violation. */
 void checker_start(void);
 void checker_stop(void);
@@ -270,7 +281,7 @@ void rollouts_note_ready(struct process *process);
 /* Whether one of two processes of a worker was the other's replacement. */
 bool rollouts_had_surge(const struct worker_report *a, const struct worker_report *b);
 int rollouts_count_surges(void);
-void check_stop_signal(const struct process *process);
+void check_stop_signal(const struct node *node, const struct process *process);
 /* The process must have started with that file, or with one that it cannot tell from it. */
 void check_runs_file(const struct process *process, const struct spec *spec);
 
