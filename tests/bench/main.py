@@ -18,6 +18,7 @@ TITLES = {
     "inbox": "The inbox",
     "shipping": "Shipping a program",
     "workers": "Workers and memory",
+    "serving": "Serving",
     "logs": "Logs",
     "scale": "Scale, with simulated supervisors",
     "soak": "Soak",

@@ -13,7 +13,7 @@
 
 static const struct probe_kind *find_kind(const char *name)
 {
-    const struct probe_kind *const tables[] = { file_probes, zookeeper_probes };
+    const struct probe_kind *const tables[] = { check_probes, file_probes, zookeeper_probes };
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
         for (const struct probe_kind *kind = tables[i]; kind->name; kind++) {
             if (g_strcmp0(kind->name, name) == 0)

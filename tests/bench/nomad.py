@@ -51,8 +51,23 @@ def _job(name, script):
     return {"Job": {"ID": name, "Datacenters": ["*"], "Type": "service", "TaskGroups": [group]}}
 
 
+def _checked_job(name, script, count, release, check_seconds):
+    """The script listens on $PORT. Every wait of an update is the least that Nomad takes."""
+    job = _job(name, script.replace("$PORT", "$NOMAD_PORT_http"))
+    group, = job["Job"]["TaskGroups"]
+    check = {"Type": "http", "Path": "/", "Interval": round(check_seconds * 1e9), "Timeout": 10**9}
+    group.update(
+        Count=count, Networks=[{"DynamicPorts": [{"Label": "http"}]}],
+        Services=[{"Name": name, "Provider": "nomad", "PortLabel": "http", "Checks": [check]}],
+        Update={"MaxParallel": 1, "HealthCheck": "checks", "MinHealthyTime": 0, "Stagger": 1})
+    group["Tasks"][0]["Env"] = {"RELEASE": str(release)}
+    return job
+
+
 class Nomad:
     """Used in a `with`, within the cluster's."""
+
+    least_check_seconds = 1
 
     def __init__(self, cluster):
         _require_loopback_alone()
@@ -105,6 +120,19 @@ class Nomad:
     def submit(self, name, script):
         self._jobs.add(name)
         self._call("PUT", "jobs", _job(name, script))
+
+    def deploy(self, name, script, count, release, check_seconds):
+        """Submits or replaces checked workers, one at a time, and waits until that is done."""
+        self._jobs.add(name)
+        job = _checked_job(name, script, count, release, check_seconds)
+        index = self._call("PUT", "jobs", job)["JobModifyIndex"]
+
+        def is_done():
+            deployment = self._call("GET", f"job/{name}/deployment")
+            return (deployment and deployment["JobSpecModifyIndex"] == index
+                    and deployment["Status"] == "successful")
+
+        wait_until(is_done, f"Nomad's deployment of {name}", rig.PATIENCE)
 
     def kill(self, name):
         self._jobs.remove(name)

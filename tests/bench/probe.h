@@ -33,4 +33,4 @@ struct probe_kind {
 };
 
 /* Each ends with a row that has no name. */
-extern const struct probe_kind file_probes[], zookeeper_probes[];
+extern const struct probe_kind check_probes[], file_probes[], zookeeper_probes[];
