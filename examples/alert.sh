@@ -18,7 +18,8 @@ tail -n 0 -F "$events" | while IFS= read -r event; do
     # Text from users and workers is quoted, and could imitate a field: match only before it.
     case "${event%%\"*} " in
     *" event=health "*" to=down "* | *" event=health "*" to=degraded "* | \
-        *" event=supervisor-lost "*" to=lost "* | *" event=rollout-failed "*)
+        *" event=supervisor-lost "*" to=lost "* | *" event=rollout-failed "* | \
+        *" event=auto-rollback "* | *" event=rollout-paused "*)
         printf '%s\n' "$event" | "$@" || echo "$0: could not send: $event" >&2
         ;;
     esac

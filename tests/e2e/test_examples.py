@@ -2,14 +2,15 @@
 
 import os
 import re
+import signal
 import subprocess
 from collections import Counter
-from contextlib import closing
-from http.client import HTTPConnection
+from pathlib import Path
 
-from harness import BUILD, REPOSITORY, spec, wait_equal, wait_until
-
-EXAMPLES = REPOSITORY / "examples"
+from harness import BUILD, spec, stays, wait_equal, wait_until
+from harness.processes import environment_of
+from harness.scheduler import wait_connection
+from harness.serving import EXAMPLES, get, start_proxy
 
 
 def submit(cluster, name):
@@ -23,13 +24,7 @@ def submit(cluster, name):
 
 def answers(mount, name, path="/"):
     """Each worker's status code and text."""
-    def get(port):
-        with closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
-            connection.request("GET", path)
-            response = connection.getresponse()
-            return response.status, response.read().decode()
-
-    return [get(int(worker["port"])) for worker in mount.assignment(name)]
+    return [get(f"127.0.0.1:{worker['port']}", path) for worker in mount.assignment(name)]
 
 
 def test_word_count_is_right_after_a_pause_and_a_rebalance(cluster):
@@ -55,6 +50,35 @@ def test_web_server(cluster):
     mount = submit(cluster, "web")
     page = (EXAMPLES / "web/index.html").read_text()
     wait_equal(lambda: answers(mount, "web"), [(200, page)] * 2)
+
+
+def test_haproxy_follows_endpoints_and_outlasts_its_watcher_and_zookeeper(lone_cluster):
+    cluster = lone_cluster
+    mount = cluster.add_mount()
+    cluster.add_supervisor(host="localhost")
+    proxy = start_proxy(mount)
+    assert get(proxy)[0] == 503
+
+    def serves():
+        return get(proxy) == (200, "version one\n")
+
+    cluster.run(f"cp -r {EXAMPLES}/nginx inbox/web && echo submit web > control", cwd=mount.path)
+    wait_until(serves)
+    mount.control("deactivate web")
+    wait_equal(lambda: get(proxy)[0], 503)
+    mount.control("activate web")
+    wait_until(serves)
+
+    watcher, = [pid for pid in cluster.pids()
+                if environment_of(pid).get("TOPOFS_TOPOLOGY") == "haproxy"
+                and Path(f"/proc/{pid}/comm").read_text() == "inotifywait\n"]
+    os.kill(watcher, signal.SIGKILL)
+    wait_equal(lambda: len(mount.errors("haproxy")), 1)
+    wait_until(serves)
+
+    cluster.zookeeper.stop()
+    wait_connection(mount, "stale")
+    stays(serves, 0.5)
 
 
 def deploy(cluster, name):
@@ -99,6 +123,12 @@ def test_alerts_are_sent_for_trouble_alone(cluster):
     mount.submit("broken", spec("exit 1", ready_after=5))
     wait_until(lambda: re.search("topology=broken event=health .*to=down", sent.read_text()))
     assert "calm" not in sent.read_text()
+
+    mount.wait("calm", "deployed")
+    mount.apply("calm", spec("sleep 2000", canary=1, promote="manual", max_surge=1))
+    wait_until(lambda: "event=rollout-paused" in sent.read_text())
+    mount.apply("calm", spec("exit 1", ready_after=5, auto_rollback="on", max_surge=1))
+    wait_until(lambda: "event=auto-rollback" in sent.read_text())
     node.kill()
     wait_until(lambda: "event=supervisor-lost" in sent.read_text())
     alerter.kill()
