@@ -13,6 +13,7 @@ import pytest
 
 from harness import REPOSITORY, in_background, parse_logfmt, spec, stays, wait_equal, wait_until
 from harness.scheduler import all_alive, catch_up, hosts, pids, read_record, run_healthy, walk
+from harness.serving import EXAMPLES, endpoints, get, with_keys
 
 BLOCKS = {section.partition("\n")[0]: re.findall(r"^```sh\n(.*?)^```", section, re.M | re.S)
           for section in (REPOSITORY / "docs/runbook.md").read_text().split("\n## ")}
@@ -56,8 +57,39 @@ def type_in(mount, script, check=True):
 
 def test_every_block_is_run_here():
     assert {title: len(blocks) for title, blocks in BLOCKS.items() if blocks} == {
-        "Deploy from CI": 1, "Roll back": 1, "Scale": 1, "Patch a host": 2,
-        "Find out why a worker fails": 1, "Find out who killed it": 1}
+        "Deploy without losing a request": 2, "Try a version on one worker first": 2,
+        "Stop a service and keep it": 2, "Deploy from CI": 1, "Roll back": 1, "Scale": 1,
+        "Patch a host": 2, "Find out why a worker fails": 1, "Find out who killed it": 1}
+
+
+def test_a_web_service_from_nothing_to_a_canary_and_to_no_workers(cluster, observer):
+    examples = shutil.copytree(EXAMPLES, Path(cluster.environment["HOME"]) / "examples")
+    ini = examples / "nginx/topology.ini"
+    ini.write_text(with_keys(ini.read_text(), {"stop-delay": 0.1, "stable-after": 0.2}))
+
+    def follow(block):
+        return type_in(observer, "set -e\n" + block).stdout
+
+    def pages():
+        return sorted(get(endpoint)[1].split()[1] for endpoint in endpoints(observer, "web"))
+
+    start, change = BLOCKS["Deploy without losing a request"]
+    assert follow(start) == "deployed\nhealthy\nversion one\n"
+    *deploy, fetch = change.splitlines()
+    shown = follow("\n".join(deploy))
+    assert shown.count("action=replace") == 2 and shown.endswith("deployed\n")
+    # This test's stop-delay is too short for the proxy to be sure to keep up.
+    wait_equal(lambda: type_in(observer, fetch, check=False).stdout, "version two\n")
+
+    canary, promote = BLOCKS["Try a version on one worker first"]
+    assert follow(canary).split() == ["canary", "rollout", "paused", "workers-updated", "1"]
+    assert pages() == ["three", "two"]
+    assert follow(promote) == "deployed\n" and pages() == ["three"] * 2
+
+    stop, bring_back = BLOCKS["Stop a service and keep it"]
+    assert follow(stop) == "" and observer.health("web") == "healthy"
+    wait_until(lambda: not any(node.workers("web") for node in cluster.supervisors))
+    assert follow(bring_back) == "healthy\n" and pages() == ["three"] * 2
 
 
 def ask(worker):
