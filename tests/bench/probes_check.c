@@ -23,7 +23,9 @@ static struct server *start_server(const char *port, const char *endpoints)
     if (server->inotify < 0 || inotify_add_watch(server->inotify, endpoints, IN_CLOSE_WRITE) < 0)
         err(EXIT_FAILURE, "cannot watch %s", endpoints);
     server->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    /* Without SO_REUSEADDR, closed connections would keep the slot's next worker from binding. */
     if (server->listener < 0 ||
+        setsockopt(server->listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) != 0 ||
         bind(server->listener, (const struct sockaddr *)&address, sizeof address) != 0 ||
         listen(server->listener, 1) != 0)
         err(EXIT_FAILURE, "cannot listen on port %s", port);

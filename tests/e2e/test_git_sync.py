@@ -73,7 +73,7 @@ def test_it_applies_what_is_there_and_kills_only_its_own(mount, checkout):
     checkout.commit({"web": None})
     checkout.sync()
     assert checkout.sync() == "" and mount.status("web") == "killed"
-    assert checkout.commands() == [("submit", "nap"), ("submit", "web"), ("apply", "web"),
+    assert checkout.commands() == [("apply", "nap"), ("apply", "web"), ("apply", "web"),
                                    ("kill", "nap"), ("apply", "web"), ("kill", "web")]
 
 
@@ -120,5 +120,5 @@ def test_one_bad_file_changes_nothing(mount, checkout):
     (checkout.folder / "empty").mkdir()
     assert "no such folder" in checkout.sync(folder=checkout.folder / "empty", status=1)
 
-    assert checkout.commands() == [("submit", "old")]
+    assert checkout.commands() == [("apply", "old")]
     assert list(checkout.folder.parent.rglob("ran")) == []

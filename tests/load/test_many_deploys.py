@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import wait_until
 from harness.serving import Service, assert_none_failed
 
 MOST_SECONDS = 600
@@ -23,3 +24,21 @@ def test_no_request_is_lost_in_20_deploys(cluster):
             service.deploy_and_kill_leader()
             service.revive_leader()
     assert_none_failed(totals)
+
+
+@pytest.mark.parametrize("keys", [
+    {"stop-delay": None},
+    {"stop-signal": None},
+    {"max-surge": None, "max-unavailable": None, "workers": 1},
+], ids=lambda keys: next(iter(keys)))
+def test_requests_are_lost_without_one_of_the_keys(cluster, keys):
+    """A loss may need bad luck, so it deploys until one comes."""
+    service = Service(cluster, {"workers": 2, **keys})
+
+    def lost_in_a_deploy():
+        with service.load(MOST_SECONDS) as totals:
+            service.deploy()
+        print(f"wrk: {dict(totals)}")
+        return totals["socket"] + totals["status"]
+
+    wait_until(lost_in_a_deploy, timeout=90)

@@ -12,7 +12,7 @@ from http.client import HTTPConnection
 import pytest
 
 from .places import REPOSITORY
-from .scheduler import hosts, pids, role, wait_dead
+from .scheduler import all_alive, hosts, pids, role, wait_dead
 from .waiting import wait_equal, wait_until
 
 EXAMPLES = REPOSITORY / "examples"
@@ -148,10 +148,10 @@ class Service:
             self.mount.control("restart web")
 
     def deploy_and_kill_leader(self):
-        """The kill comes just as the first old worker leaves `endpoints`."""
+        """The kill comes as the first old worker leaves `endpoints`. The others wait their turn."""
         old = set(endpoints(self.mount, "web"))
         with self._replacing_all():
-            self.apply()
+            self.apply(keys={"max-surge": 1})
             wait_until(lambda: old - set(endpoints(self.mount, "web")))
             assert role(self._leader) == "leader"
             self._leader.kill()
@@ -164,17 +164,19 @@ class Service:
         self._leader, self.mount = self.mount, self._leader.start()
 
     def drain(self):
+        old = pids(self.mount, "web")
         assert "node2" in hosts(self.mount, "web")
         self.mount.control("drain node2")
         self.mount.wait_supervisor("node2", "drained")
-        assert self.cluster.supervisors[1].worker_pids() == []
+        assert "node2" not in hosts(self.mount, "web") and not all_alive(old)
         self.mount.control("resume node2")
 
     def scale(self, count):
         self.mount.control(f"scale web {count}")
         self.mount.wait("web", "healthy")
+        # Keepers, since nginx overwrites the variables that mark a worker. One is the proxy's.
         nodes = self.cluster.supervisors
-        wait_equal(lambda: sum(len(node.workers("web")) for node in nodes), count)
+        wait_equal(lambda: sum(len(node.keeper_pids()) for node in nodes), count + 1)
         assert len(endpoints(self.mount, "web")) == count
 
     def deploy_bad_version(self):
