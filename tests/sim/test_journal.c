@@ -82,6 +82,7 @@ static void test_a_delete_between_the_cleanups_two_lists_is_seen_whole(void)
     ensemble_edit(assignment, NULL);
     lists->stored_ids.assignments = g_hash_table_new(g_str_hash, g_str_equal);
     lists->stored_ids.supervisors = g_hash_table_new(g_str_hash, g_str_equal);
+    lists->stored_ids.endpoints = g_hash_table_new(g_str_hash, g_str_equal);
     mailbox_post(mount_at(0)->messages, lists);
     world_run(SECOND);
     g_assert_null(shown("a"));
