@@ -37,7 +37,7 @@ static const struct node_type topology_files[] = {
     { "versions",    PUBLIC,  &state_file,          .render = view_versions,   .may_be_empty = true, .feature = FEATURE_VERSIONS },
     { "events",      PUBLIC,  .ops = &eventlog_file },
     { "control",     CONTROL, .ops = &control_file },
-    { "specs",       PRIVATE_FOLDER, &specs_folder, .feature = FEATURE_VERSIONS },
+    { "specs",       FOLDER,  &specs_folder, .feature = FEATURE_VERSIONS },
     { "logs",        PRIVATE_FOLDER, &plain_folder, .feature = FEATURE_LOGS },
     { 0 },
 };

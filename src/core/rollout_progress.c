@@ -73,7 +73,7 @@ static char *explain_replacement(const struct state *state, const struct topolog
             return g_strdup_printf("check-failing: the replacement of worker %d on %s has yet to "
                                    "pass: %s",
                                    replacement->worker, replacement->supervisor, miss);
-        if (liveness.state == WORKER_RUNNING && liveness.report->unlisted &&
+        if (liveness.report && liveness.state == WORKER_RUNNING && liveness.report->unlisted &&
             entry->record->status == STATUS_ACTIVE)
             return g_strdup_printf("unlisted: the replacement of worker %d on %s says that it "
                                    "reloads or stops",

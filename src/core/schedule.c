@@ -98,7 +98,7 @@ static GArray *plan_workers(const struct step *step, const struct plan *plan)
             for_new = versions_known_good(step->topology);
         all[i].needs = step_worker_needs(step, version_to_run(step, &all[i], for_new));
         all[i].is_unsupported =
-            all[i].action == PLACE_UPGRADE &&
+            all[i].old && all[i].action == PLACE_UPGRADE &&
             host_fit_missing_keys(state_supervisor(step->state, all[i].old->supervisor),
                                   &all[i].needs);
     }

@@ -49,11 +49,11 @@ static int compare_names(const void *a, const void *b)
 
 GPtrArray *spec_difference(const char *text, const char *other)
 {
-    g_autoptr(GHashTable) values = values_by_name(text);
-    g_autoptr(GHashTable) others = values_by_name(other);
+    g_autoptr(GHashTable) first = values_by_name(text);
+    g_autoptr(GHashTable) second = values_by_name(other);
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
-    take_differing(names, values, others);
-    take_differing(names, others, values);
+    take_differing(names, first, second);
+    take_differing(names, second, first);
     g_ptr_array_sort(names, compare_names);
     if (names->len == 0 && strcmp(text, other) != 0)
         g_ptr_array_add(names, g_strdup("comments or layout"));

@@ -112,7 +112,7 @@ static GBytes *batch_result(const struct record_batch *batch, const char *folder
                             const struct order *order, GError **error)
 {
     g_autofree char *path = record_path(folder, order);
-    g_assert(g_hash_table_contains(batch->indexes, path));
+    g_assert(batch->nodes && g_hash_table_contains(batch->indexes, path));
     guint index = GPOINTER_TO_UINT(g_hash_table_lookup(batch->indexes, path));
     return zk_link_record_data(&g_array_index(batch->nodes, struct zk_node, index), path, error);
 }

@@ -141,8 +141,7 @@ def poker_frozen(mount):
 # Prints each of the poker's calls that it is allowed, or that is refused for another cause.
 CALLS_OF_A_POKER = """
     refused() { if said=$("$@" 2>&1) || [[ $said != *"$REFUSAL"* ]]; then echo "$@: $said"; fi; }
-    for file in $(find . \\( -name inbox -o -name logs -o -name specs ! -readable \\) -prune \\
-                  -o -type f -print); do
+    for file in $(find . \\( -name inbox -o -name logs \\) -prune -o -type f -print); do
         refused tee -a $file
         refused touch -cm $file
     done

@@ -221,6 +221,7 @@ def test_specs_is_private_and_endpoints_is_not(cluster):
     mount = cluster.add_mount(allow_other=True)
     mount.submit("web", quick())
     cluster.run(f"cat {ENDPOINTS}", cwd=mount.path, user="nobody")
-    for script in (f"cat {SPECS}/1", f"ls {SPECS}"):
-        denied = cluster.run(script, cwd=mount.path, user="nobody", check=False)
-        assert "Permission denied" in denied.stderr
+    # `versions` is public too, and a `find` by any user must not stumble here.
+    assert cluster.run(f"ls {SPECS}", cwd=mount.path, user="nobody").stdout == "1\n"
+    denied = cluster.run(f"cat {SPECS}/1", cwd=mount.path, user="nobody", check=False)
+    assert "Permission denied" in denied.stderr

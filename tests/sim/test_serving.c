@@ -206,7 +206,7 @@ static void test_launch_timeout_of_its_own(void)
 static void test_the_schedulers_keys_restart_nobody(const void *files)
 {
     static const char *const keys[] = { "workers = 2\n", "workers = 4\n", SURGE,
-                                        SURGE "canary = 1\npromote = manual\n",
+                                        (SURGE "canary = 1\npromote = manual\n"),
                                         "workers = 3\nauto-rollback = on\n" };
     web_start_cluster(3, 2);
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
