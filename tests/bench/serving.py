@@ -136,8 +136,9 @@ def run(result):
         # It starts in a few milliseconds, so that a rollout's time is the scheduler's.
         script = f"exec busybox httpd -f -p 127.0.0.1:$PORT -h {site}"
         ours = Topofs(cluster)
-        result.add(*check_to_endpoints(ours))
+        # First, since the end of each of the meter's sessions is a write too.
         result.add(writes(ours, script))
+        result.add(*check_to_endpoints(ours))
 
         peer = nomad.PROGRAM and stack.enter_context(nomad.Nomad(cluster))
         schedulers = [ours, peer] if peer else [ours]
