@@ -233,6 +233,15 @@ static void check_surging(const struct tracked_rollout *rollout, const char *id,
     MUST(count <= allowed, "too many workers are surging: %d of %s", count, id);
 }
 
+/* The same commit may have given the worker the number of a version that restarts nobody. */
+static bool is_same_version(const char *id, int number, int other)
+{
+    SCOPED(topology) *topology = stored_topology(id);
+    const struct version *a = topology_version(topology, number);
+    const struct version *b = topology_version(topology, other);
+    return a && b && version_first_same(a) == version_first_same(b);
+}
+
 /* Only `restart` makes a paused rollout start anything, and then on the version that it had. */
 static void check_pause(const struct tracked_rollout *rollout, const char *id,
                         const struct assignment *before, const struct assignment *after)
@@ -241,7 +250,8 @@ static void check_pause(const struct tracked_rollout *rollout, const char *id,
         const struct placement *is = assignment_find_replacement(after, was->worker);
         is = is ? is : assignment_find(after, was->worker);
         if (is && rollout->commit.started_while_paused[was->worker])
-            MUST(rollout->restarting && (is->version == was->version || !rollout->paused),
+            MUST(rollout->restarting &&
+                     (!rollout->paused || is_same_version(id, is->version, was->version)),
                  "a paused rollout replaces worker %d of %s", was->worker, id);
     }
 }
