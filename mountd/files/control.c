@@ -128,8 +128,9 @@ static void accept_command(struct control_writer *writer, const struct update *d
 {
     writer->ran_command = true;
     end_command(writer, FAULT_NONE);
-    if (done->warning)
-        g_ptr_array_add(writer->warnings, g_strdup(done->warning));
+    g_auto(GStrv) warnings = g_strsplit(done->warning ? done->warning : "", "\n", 0);
+    for (char **warning = warnings; *warning; warning++)
+        g_ptr_array_add(writer->warnings, g_strdup(*warning));
     writer->accepted_warnings = writer->warnings->len;
     g_autofree char *command =
         g_strchomp(g_strjoin(" ", verb_name(writer->verb), writer->name, NULL));

@@ -16,14 +16,13 @@ static const struct help_part {
     { 0, " or removed. wait/supervisors/ID/ has up" },
     { FEATURE_DRAIN, ", draining, drained" },
     { 0, " and lost.\n"
-         "\n"
          "Write one of these commands to `control`, and read `control` for the outcome. In a "
          "folder's, leave\nout its name. Each takes --reason TEXT, and --dry-run, which only "
          "shows what it would do.\n" },
 };
 
 static const char first_topology[] =
-    "\nSubmit takes inbox/NAME.ini, or NAME/ or NAME.tar.gz with topology.ini in it. "
+    "Submit takes inbox/NAME.ini, or NAME/ or NAME.tar.gz with topology.ini in it. "
     "A first topology:\n"
     "  echo 'command = python3 -m http.server -b 127.0.0.1 $TOPOFS_PORT' > inbox/web.ini\n"
     "  echo 'submit web' > control\n"

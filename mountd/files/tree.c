@@ -7,6 +7,7 @@
 #include "inbox.h"
 #include "specs.h"
 #include "state_file.h"
+#include "usage.h"
 #include "wait.h"
 
 #define FOLDER (S_IFDIR | 0755)
@@ -35,6 +36,7 @@ static const struct node_type topology_files[] = {
     { "errors",      PRIVATE, &state_file,          .render = view_errors,     .may_be_empty = true },
     { "spec",        PRIVATE, &mappable_state_file, .render = view_spec,       .may_be_empty = true, .feature = FEATURE_SUBMIT },
     { "versions",    PUBLIC,  &state_file,          .render = view_versions,   .may_be_empty = true, .feature = FEATURE_VERSIONS },
+    { "usage",       PUBLIC,  &usage_file,          .may_be_empty = true, .feature = FEATURE_LOGS },
     { "events",      PUBLIC,  .ops = &eventlog_file },
     { "control",     CONTROL, .ops = &control_file },
     { "specs",       FOLDER,  &specs_folder, .feature = FEATURE_VERSIONS },
@@ -46,6 +48,8 @@ static const struct node_type supervisor_files[] = {
     { "status",      PUBLIC,  &state_file,   .render = view_supervisor_status },
     { "info",        PUBLIC,  &state_file,   .render = view_supervisor_info,    .uses_clock = true },
     { "workers",     PUBLIC,  &state_file,   .render = view_supervisor_workers, .may_be_empty = true },
+    { "usage",       PUBLIC,  &usage_file,   .may_be_empty = true, .feature = FEATURE_LOGS },
+    { "data",        PUBLIC,  &state_file,   .render = view_supervisor_data,    .may_be_empty = true, .feature = FEATURE_DATA },
     { "control",     CONTROL, &control_file, .feature = FEATURE_DRAIN },
     { 0 },
 };

@@ -1,6 +1,7 @@
 #include "topofs/base/settings.h"
 
 #include "topofs/base/inifile.h"
+#include "topofs/base/labels.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 
@@ -127,6 +128,16 @@ static bool parse_slots(const char *text, void *field, GError **error)
     return true;
 }
 
+static bool parse_labels(const char *text, void *field, GError **error)
+{
+    char *labels = labels_parse(text, error);
+    if (!labels)
+        return false;
+    g_free(*(char **)field);
+    *(char **)field = labels;
+    return true;
+}
+
 #define FIELD(name) offsetof(struct settings, name)
 
 static const struct setting {
@@ -192,6 +203,16 @@ static const struct setting {
       "longest that a fetch or a download may stall" },
     { "run-as",             SCOPE_SUPERVISOR, parse_text,   FIELD(run_as),             NULL,
       "the workers' user: our own, or nobody for root" },
+    { "labels",             SCOPE_SUPERVISOR, parse_labels, FIELD(labels),             NULL,
+      "words and pairs for `where` and `spread`, as in 'ssd zone=a'" },
+    { "memory",             SCOPE_SUPERVISOR, resources_parse_memory, FIELD(capacity.memory), NULL,
+      "what workers may reserve: by default, all of the host's" },
+    { "cpu",                SCOPE_SUPERVISOR, resources_parse_cpu, FIELD(capacity.cpu), NULL,
+      "the cores that workers may reserve: by default, all" },
+    { "data-dir",           SCOPE_SUPERVISOR, parse_path,   FIELD(data_dir),           NULL,
+      "workers' lasting folders: by default, data/ in state-dir" },
+    { "cgroup",             SCOPE_SUPERVISOR, parse_path,   FIELD(cgroup),             NULL,
+      "a delegated cgroup v2 folder, in which workers get their limits" },
     /* clang-format on */
 };
 
@@ -226,6 +247,9 @@ void settings_clear(struct settings *settings)
     g_free(settings->id);
     g_free(settings->host);
     g_free(settings->run_as);
+    g_free(settings->labels);
+    g_free(settings->data_dir);
+    g_free(settings->cgroup);
     g_array_unref(settings->slots);
     g_hash_table_unref(settings->given);
 }

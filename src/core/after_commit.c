@@ -2,7 +2,9 @@
  * Follows each commit: starts the clocks of new waits and placements, drops the entries of what was
  * removed, and publishes what changed.
  */
+#include "extra_tick.h"
 #include "health.h"
+#include "leases.h"
 #include "liveness.h"
 #include "publish.h"
 #include "uses.h"
@@ -86,12 +88,13 @@ static void refresh_topology(struct state *state, struct topology_entry *entry, 
     update_deadlines(state, entry, now);
     liveness_observe(state, entry, now);
     drop_unused_specs(state, entry);
+    extra_tick_for_topology(state, entry, now);
 
     struct assessment assessment = health_assess(state, entry);
     bool is_rolling =
         entry->record->rollout == ROLLOUT_RUNNING && entry->record->canary != CANARY_PAUSED;
     if (assessment.health != HEALTH_HEALTHY || assessment.draining || is_rolling ||
-        entry->assignment->replacements->len > 0)
+        entry->assignment->replacements->len > 0 || leases_awaited(state, entry->assignment))
         g_hash_table_insert(state->due_at_next_tick, entry->id, entry);
     else
         g_hash_table_remove(state->due_at_next_tick, entry->id);
@@ -122,6 +125,7 @@ static void refresh_supervisor(struct state *state, struct supervisor_entry *sup
                                struct update *update)
 {
     update_avoid_deadlines(state, supervisor, now);
+    extra_tick_for_supervisor(state, supervisor, now);
     bool shown = supervisor->record && !supervisor->record->forgotten;
     if (shown)
         g_ptr_array_add(update->supervisors, publish_supervisor(state, supervisor));

@@ -6,6 +6,7 @@
 struct chosen_slot {
     const struct supervisor_entry *supervisor; /* NULL if there was no slot to take */
     int port;
+    struct port_numbers further;
 };
 
 struct spare_slot {
@@ -21,12 +22,21 @@ struct candidate_slots *candidate_slots_new(const struct state *state,
 void candidate_slots_free(struct candidate_slots *candidates);
 DEFINE_SCOPED(candidate_slots)
 
-/* Takes the slot that a worker already has. */
-void candidate_slots_keep(struct candidate_slots *candidates, const struct placement *placement);
+/* Takes the slots and the reservation that a worker already has. */
+struct chosen_slot candidate_slots_keep(struct candidate_slots *candidates,
+                                        const struct placement *placement);
 /*
- * Takes a slot on a host that fits: the one with the fewest of this topology's workers, and then
- * with the most free slots. An avoided slot is a last resort. The very last is the supervisor
- * `failed_on`, which may be NULL.
+ * Gives a worker that was kept what its next version needs: in its own slot if that fits, and
+ * otherwise on another host. With `spreads`, it also goes to a host that `spread` prefers. If there
+ * is no slot, it stays kept as it was.
+ */
+struct chosen_slot candidate_slots_upgrade(struct candidate_slots *candidates,
+                                           const struct placement *old,
+                                           const struct worker_needs *needs, bool spreads);
+/*
+ * Takes a slot on a host that fits: under the value of `spread` that has the fewest of this
+ * topology's workers, on the host with the fewest, and then with the most free slots. An avoided
+ * slot is a last resort. The very last is the supervisor `failed_on`, which may be NULL.
  */
 struct chosen_slot candidate_slots_take(struct candidate_slots *candidates,
                                         const struct worker_needs *needs, const char *failed_on);

@@ -4,6 +4,7 @@
  */
 #include "deploy.h"
 
+#include "admission.h"
 #include "canary.h"
 #include "format.h"
 #include "liveness.h"
@@ -76,7 +77,8 @@ bool deploy_apply(struct step *step)
     const struct command *command = step->command;
     const struct version *current = topology_current(step->topology);
     SCOPED(spec) *spec = command_parse_spec(command, step->error);
-    if (!spec || !format_admit_spec(step, spec) || !check_same_tasks(step, spec->components))
+    if (!spec || !format_admit_spec(step, spec) || !check_same_tasks(step, spec->components) ||
+        !admission_check_change(step, spec))
         return false;
     if (g_strcmp0(command->digest, current->digest) == 0) {
         /* Store the files again: their copy may be damaged, which only a supervisor would see. */
@@ -92,6 +94,7 @@ bool deploy_apply(struct step *step)
     struct version *version = versions_add_submitted(step, g_steal_pointer(&spec));
     version->same_as = same_as;
     canary_begin(step, step->change->spec);
+    admission_warn(step);
     return step_answer(step, "rolling out version %d", version->number);
 }
 
@@ -130,10 +133,10 @@ static void warn_of_return(struct step *step, const struct version *target)
 {
     const struct version *undone = rollback_away_from(step->entry->record, target);
     if (undone && step->command->number < 0)
-        step->change->warning = g_strdup_printf(
-            "version %d is the one that an earlier rollback replaced: if it is bad, "
-            "\"rollback %d\" undoes this",
-            target->number, undone->number);
+        step_warn(step,
+                  "version %d is the one that an earlier rollback replaced: if it is bad, "
+                  "\"rollback %d\" undoes this",
+                  target->number, undone->number);
 }
 
 bool deploy_rollback(struct step *step)
@@ -165,7 +168,8 @@ static bool restart_one(struct step *step, int worker)
     const struct spec *spec = entry_placement_spec(step->entry, old);
     if (spec->max_surge > 0 && !old->leaving_seq &&
         liveness_of(step->state, step->entry, old).state == WORKER_RUNNING) {
-        if (surge_begin(step, old, old->version, SURGE_RESTART))
+        struct worker_needs needs = step_worker_needs(step, worker, old->version);
+        if (surge_begin(step, old, &needs, SURGE_RESTART))
             return step_answer(step, "restarting worker %d, once its replacement runs", worker);
         if (spec->max_unavailable == 0)
             return fail(step->error, FAULT_NO_ROOM,

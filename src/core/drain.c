@@ -1,7 +1,7 @@
 /*
  * Drains one topology's workers, one at a time: it pauses the worker, lets the drain's wait pass,
  * moves the worker, and waits until the replacement runs. With max-surge, it starts the replacement
- * first, and pauses nobody.
+ * first, and pauses nobody. Workers leave a host that no longer matches `where` in the same way.
  */
 #include "drain.h"
 
@@ -18,13 +18,26 @@ static const struct supervisor_entry *host_of(const struct step *step,
     return state_supervisor(step->state, placement->supervisor);
 }
 
+static bool awaits_other_topologies(const struct supervisor_entry *host)
+{
+    EACH_VALUE (const struct topology_entry, entry, host->involved) {
+        if (entry->record && !entry->record->each)
+            return true;
+    }
+    return false;
+}
+
 static bool may_leave(const struct step *step, const struct placement *placement)
 {
     const struct supervisor_entry *host = host_of(step, placement);
-    if (!supervisor_is_draining(host))
+    enum eviction eviction = host_fit_eviction(host, entry_placement_spec(step->entry, placement));
+    if (eviction == EVICT_NEVER)
         return false;
-    struct worker_needs needs = step_worker_needs(step, placement->version);
-    return host->record->drain_forced || host_fit_has_free_slot(step->state, &needs, host);
+    /* Such a worker may serve the host's others, as a log shipper does. It only stops. */
+    if (step->topology->each && (!placement->has_data || eviction == EVICT_ALWAYS))
+        return !supervisor_is_draining(host) || !awaits_other_topologies(host);
+    struct worker_needs needs = step_worker_needs(step, placement->worker, placement->version);
+    return eviction == EVICT_ALWAYS || host_fit_any(step->state, &needs);
 }
 
 /*
@@ -34,9 +47,11 @@ static bool may_leave(const struct step *step, const struct placement *placement
 static bool await_replacement(struct step *step, const struct placement *replacement)
 {
     const struct supervisor_entry *host = state_supervisor(step->state, replacement->drained_from);
-    if (supervisor_is_draining(host) &&
+    enum eviction eviction =
+        host_fit_eviction(host, entry_placement_spec(step->entry, replacement));
+    if (eviction != EVICT_NEVER &&
         liveness_of(step->state, step->entry, replacement).state != WORKER_RUNNING &&
-        !(host->record->drain_forced && liveness_is_failing(step->state, step->entry, replacement)))
+        !(eviction == EVICT_ALWAYS && liveness_is_failing(step->state, step->entry, replacement)))
         return false;
     g_clear_pointer(&step_edit_placement(step, replacement->worker)->drained_from, g_free);
     return true;
@@ -44,7 +59,8 @@ static bool await_replacement(struct step *step, const struct placement *replace
 
 static bool move(struct step *step, const struct placement *placement)
 {
-    struct plan plan = { .cause = "drain" };
+    struct plan plan = { .cause =
+                             supervisor_is_draining(host_of(step, placement)) ? "drain" : "where" };
     plan.actions[placement->worker] = PLACE_MOVE;
     return schedule_workers(step, &plan);
 }
@@ -62,12 +78,15 @@ static bool move_when_due(struct step *step, const struct placement *leaving)
     return move(step, leaving);
 }
 
+/* Only a drain has a wait, so a worker whose host no longer matches moves at once. */
 static bool pause_for_drain(struct step *step, const struct placement *placement)
 {
     /* Wait while a rollout already has a worker down. */
     if (step->topology->rollout == ROLLOUT_RUNNING &&
         health_assess(step->state, step->entry).starting > 0)
         return false;
+    if (!supervisor_is_draining(host_of(step, placement)))
+        return move(step, placement);
     struct event *event = step_event(step, "worker-pause");
     event_add_number(event, "worker", placement->worker);
     event_add(event, "supervisor", placement->supervisor);
@@ -87,7 +106,8 @@ static bool begin_move(struct step *step, const struct placement *placement)
     int surging = assignment_surging(step->assignment);
     if (surging >= max_surge)
         return false;
-    return surge_begin(step, placement, placement->version, SURGE_DRAIN) ||
+    struct worker_needs needs = step_worker_needs(step, placement->worker, placement->version);
+    return surge_begin(step, placement, &needs, SURGE_DRAIN) ||
            (surging == 0 && pause_for_drain(step, placement));
 }
 

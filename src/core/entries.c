@@ -72,6 +72,30 @@ msec entry_launch_timeout(const struct state *state, const struct topology_entry
     return own ? own : state->policy.launch_timeout;
 }
 
+const struct data_folder *entry_bound_folder(const struct state *state,
+                                             const struct topology_entry *entry,
+                                             const struct placement *placement)
+{
+    const struct supervisor *record =
+        placement->has_data ? state_supervisor(state, placement->supervisor)->record : NULL;
+    const struct data_folder *folder =
+        record ? data_folders_find(record->folders, entry->record->name, placement->worker) : NULL;
+    return folder && folder->state == DATA_BOUND ? folder : NULL;
+}
+
+bool entry_defers(const struct state *state, const struct topology_entry *entry,
+                  const struct placement *placement)
+{
+    return assignment_defers(entry->assignment, placement) ||
+           (placement->has_data && !entry_bound_folder(state, entry, placement));
+}
+
+bool entry_lacks_workers(const struct topology_entry *entry)
+{
+    return (int)entry->assignment->placements->len <
+           parallelism_workers(&entry->record->parallelism);
+}
+
 bool entry_has_unknown_key(const struct topology_entry *entry)
 {
     return entry_current_spec(entry)->keys & KEY_UNKNOWN;
@@ -143,13 +167,24 @@ guint supervisor_slot_position(const GArray *assigned_slots, int port)
     return low;
 }
 
+static const struct assigned_slot *find_slot(const GArray *slots, int port)
+{
+    guint at = supervisor_slot_position(slots, port);
+    if (at == slots->len)
+        return NULL;
+    const struct assigned_slot *assigned = &g_array_index(slots, struct assigned_slot, at);
+    return assigned->port == port ? assigned : NULL;
+}
+
 const struct assigned_slot *supervisor_assigned_slot(const struct supervisor_entry *supervisor,
                                                      int port)
 {
-    guint at = supervisor_slot_position(supervisor->assigned_slots, port);
-    if (at == supervisor->assigned_slots->len)
-        return NULL;
-    const struct assigned_slot *assigned =
-        &g_array_index(supervisor->assigned_slots, struct assigned_slot, at);
-    return assigned->port == port ? assigned : NULL;
+    return find_slot(supervisor->assigned_slots, port);
+}
+
+const struct assigned_slot *supervisor_port_owner(const struct supervisor_entry *supervisor,
+                                                  int port)
+{
+    const struct assigned_slot *assigned = find_slot(supervisor->assigned_slots, port);
+    return assigned ? assigned : find_slot(supervisor->further_slots, port);
 }

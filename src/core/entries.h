@@ -25,6 +25,14 @@ const struct spec *entry_placement_spec(const struct topology_entry *entry,
 /* How long that worker has to become running. */
 msec entry_launch_timeout(const struct state *state, const struct topology_entry *entry,
                           const struct placement *placement);
+/* The folder that its supervisor has made for a worker with `data`, or NULL. */
+const struct data_folder *entry_bound_folder(const struct state *state,
+                                             const struct topology_entry *entry,
+                                             const struct placement *placement);
+/* Whether the worker must not start yet: for an earlier owner of its work, or for its folder. */
+bool entry_defers(const struct state *state, const struct topology_entry *entry,
+                  const struct placement *placement);
+bool entry_lacks_workers(const struct topology_entry *entry);
 /* Whether the current version's file sets a key which only a later release knows. */
 bool entry_has_unknown_key(const struct topology_entry *entry);
 /* How long a drain lets a paused worker finish its work. */
@@ -43,6 +51,9 @@ int supervisor_format(const struct supervisor_entry *supervisor);
 
 /* Whether its report lists the port as a slot that no other program blocks. */
 bool supervisor_offers_port(const struct supervisor_entry *supervisor, int port);
+/* The worker that has the port, as its own or as a named one; or NULL. */
+const struct assigned_slot *supervisor_port_owner(const struct supervisor_entry *supervisor,
+                                                  int port);
 /* NULL if no worker is placed on that port. */
 const struct assigned_slot *supervisor_assigned_slot(const struct supervisor_entry *supervisor,
                                                      int port);

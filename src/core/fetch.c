@@ -96,7 +96,7 @@ struct fetch_progress fetch_progress_of(const struct state *state,
     int rolling = fetch_wanted_numbers(entry).rolling;
     if (rolling == 0)
         return progress;
-    struct worker_needs needs = host_fit_needs(entry, rolling);
+    struct worker_needs needs = needs_of(state, entry, 0, rolling);
     /* Backwards, so that the first worker of each kind is noted last. */
     for (guint i = entry->assignment->placements->len; i-- > 0;) {
         const struct placement *placement = entry->assignment->placements->pdata[i];

@@ -1,5 +1,6 @@
 #include "forecast.h"
 
+#include "each.h"
 #include "rollout.h"
 #include "rollout_progress.h"
 #include "schedule.h"
@@ -19,13 +20,17 @@ struct forecast {
 static void copy_supervisor(struct state *copy, const struct supervisor_entry *original)
 {
     struct supervisor_entry *supervisor = state_ensure_supervisor(copy, original->id);
-    supervisor->record = original->record ? supervisor_copy(original->record) : NULL;
+    if (original->record)
+        state_swap_supervisor(copy, original->id, supervisor_copy(original->record));
     supervisor->report = original->report;
     supervisor->present = original->present;
     supervisor->silent = original->silent;
     g_array_append_vals(supervisor->assigned_slots, original->assigned_slots->data,
                         original->assigned_slots->len);
-    state_recount_slots(copy, supervisor);
+    g_array_append_vals(supervisor->further_slots, original->further_slots->data,
+                        original->further_slots->len);
+    supervisor->reserved = original->reserved;
+    occupancy_recount(copy, supervisor);
 }
 
 static struct state *copy_supervisors(const struct forecast *forecast)
@@ -33,6 +38,7 @@ static struct state *copy_supervisors(const struct forecast *forecast)
     const struct change *change = forecast->change;
     struct state *copy = state_new(&forecast->state->policy, forecast->now.steady);
     copy->seq = change->seq;
+    copy->loaded = copy->trusted_since = forecast->state->trusted_since;
     state_set_format(copy, change->format);
     EACH_VALUE (const struct supervisor_entry, supervisor, forecast->state->supervisors)
         copy_supervisor(copy, supervisor);
@@ -85,6 +91,7 @@ static void place(const struct forecast *forecast, const struct topology_entry *
                   const struct plan *plan)
 {
     struct step step = step_begin(forecast->copy, entry, forecast->now);
+    each_update_members(&step);
     swap_in(forecast, step_end(&step, schedule_workers(&step, plan)));
 }
 
@@ -129,6 +136,21 @@ static void finish_rollout(const struct forecast *forecast, struct topology_entr
     swap_in(forecast, step_end(&step, spec && rollout_apply_file_counts(&step, spec)));
 }
 
+/* A surge has not moved the worker yet. */
+static void finish_move(const struct forecast *forecast, struct topology_entry *entry)
+{
+    int worker = forecast->command->number;
+    struct assignment *next = assignment_copy(entry->assignment);
+    struct placement *replacement = assignment_find_replacement(next, worker);
+    guint index = 0;
+    if (g_ptr_array_find(next->replacements, replacement, &index)) {
+        g_ptr_array_remove(next->placements, assignment_find(next, worker));
+        g_ptr_array_add(next->placements, g_ptr_array_steal_index(next->replacements, index));
+        assignment_sort(next);
+    }
+    assignment_free(state_swap_assignment(forecast->copy, entry->id, next));
+}
+
 /* A drain that is not forced leaves a worker where it is, if no other host can take it. */
 static void vacate_supervisor(const struct forecast *forecast, struct topology_entry *entry)
 {
@@ -136,13 +158,15 @@ static void vacate_supervisor(const struct forecast *forecast, struct topology_e
     const struct supervisor_entry *host = state_supervisor(forecast->copy, command->name);
     if (entry->record->status == STATUS_KILLED || entry->record->damage)
         return;
-    bool is_forced = command->force || command->verb == VERB_FORGET;
+    bool is_forced = command->force || command->verb == VERB_FORGET || entry->record->each;
     struct plan plan = { 0 };
     EACH (const struct placement, placement, entry->assignment->placements) {
-        struct worker_needs needs = host_fit_needs(entry, placement->version);
+        struct worker_needs needs =
+            needs_of(forecast->copy, entry, placement->worker, placement->version);
         if (strcmp(placement->supervisor, host->id) == 0 &&
+            (!placement->has_data || command->force) &&
             (is_forced || assignment_find_replacement(entry->assignment, placement->worker) ||
-             host_fit_has_free_slot(forecast->copy, &needs, host)))
+             host_fit_any(forecast->copy, &needs)))
             plan.actions[placement->worker] = PLACE_MOVE;
     }
     place(forecast, entry, &plan);
@@ -162,6 +186,7 @@ static void (*const sequels[VERB_COUNT])(const struct forecast *, struct topolog
     [VERB_ROLLBACK] = finish_rollout,
     [VERB_PROMOTE] = finish_rollout,
     [VERB_RESTART] = finish_restart,
+    [VERB_MOVE] = finish_move,
     [VERB_DRAIN] = vacate_supervisor,
     [VERB_FORGET] = vacate_supervisor,
     [VERB_RESUME] = place_missing_workers,
@@ -173,23 +198,16 @@ static int compare_names(const void *a, const void *b)
                   (*(struct topology_entry *const *)b)->record->name);
 }
 
-static bool lacks_workers(const struct topology_entry *entry)
-{
-    return (int)entry->assignment->placements->len <
-           parallelism_workers(&entry->record->parallelism);
-}
-
 /* The ids of the topologies that a supervisor's verb may affect, by name. */
 static GPtrArray *affected_by_supervisor(const struct forecast *forecast)
 {
     const struct state *state = forecast->state;
     bool adds_slots = forecast->command->verb == VERB_RESUME;
-    GHashTable *candidates = adds_slots
-                                 ? state->due_at_next_tick
-                                 : state_supervisor(state, forecast->command->name)->involved;
+    GHashTable *candidates =
+        adds_slots ? state->topologies : state_supervisor(state, forecast->command->name)->involved;
     g_autoptr(GPtrArray) entries = g_ptr_array_new();
     EACH_VALUE (struct topology_entry, entry, candidates) {
-        if (entry->record && (!adds_slots || lacks_workers(entry)))
+        if (entry->record && (!adds_slots || entry_lacks_workers(entry) || entry->record->each))
             g_ptr_array_add(entries, entry);
     }
     g_ptr_array_sort(entries, compare_names);
@@ -205,8 +223,9 @@ void forecast_command(const struct state *state, const struct command *command,
 {
     struct forecast forecast = { state, command, change, now, NULL };
     forecast.copy = copy_supervisors(&forecast);
-    g_autoptr(GPtrArray) ids =
-        change->supervisor ? affected_by_supervisor(&forecast) : g_ptr_array_new();
+    g_autoptr(GPtrArray) ids = verb_is_for_supervisor(command->verb)
+                                   ? affected_by_supervisor(&forecast)
+                                   : g_ptr_array_new();
     if (change->topology_id)
         g_ptr_array_add(ids, change->topology_id);
 

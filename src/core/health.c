@@ -4,9 +4,11 @@
  */
 #include "health.h"
 
+#include "data.h"
 #include "fetch.h"
-#include "host_fit.h"
+#include "leases.h"
 #include "liveness.h"
+#include "no_host.h"
 #include "rollout_progress.h"
 #include "versions.h"
 
@@ -35,14 +37,24 @@ static void note_problems(struct assessment *sum, const struct placement *placem
         sum->lost = placement;
     else if (!liveness->supervisor->report)
         sum->unreported = placement;
-    if (supervisor_is_draining(liveness->supervisor))
+}
+
+static void note_host(struct assessment *sum, const struct state *state,
+                      const struct topology_entry *entry, const struct placement *placement)
+{
+    const struct supervisor_entry *host = state_supervisor(state, placement->supervisor);
+    if (host_fit_eviction(host, entry_placement_spec(entry, placement)) != EVICT_NEVER)
         sum->draining = placement;
+    if (placement->has_data && !entry_bound_folder(state, entry, placement))
+        sum->unbound = placement;
+    else if (data_is_missing(state, entry, placement))
+        sum->data_missing = placement;
 }
 
 static enum health health_of(const struct assessment *sum)
 {
     bool complete = sum->placed > 0 && sum->placed >= sum->wanted && !sum->failing &&
-                    !sum->overdue && !sum->host_fault;
+                    !sum->overdue && !sum->host_fault && !sum->data_missing;
     if (complete && sum->running == sum->placed)
         return HEALTH_HEALTHY;
     if (complete && sum->running + sum->starting == sum->placed)
@@ -64,6 +76,7 @@ struct assessment health_assess(const struct state *state, const struct topology
         sum.stable += liveness.stable;
         sum.updated += current && placement->version == current->number && !placement->restart_due;
         note_problems(&sum, placement, &liveness);
+        note_host(&sum, state, entry, placement);
     }
     EACH (const struct placement, replacement, entry->assignment->replacements)
         sum.being_replaced += !replacement->drained_from;
@@ -79,6 +92,10 @@ static const char *explain_exit(const char *exit)
         return ", its files cannot be fetched";
     if (strcmp(exit, "check") == 0)
         return ", it kept missing its check";
+    if (strcmp(exit, "oom") == 0)
+        return ", it ran out of memory";
+    if (strcmp(exit, "lease") == 0)
+        return ", its lease was not renewed";
     if (strcmp(exit, "127") == 0)
         return ", command not found";
     return strcmp(exit, "126") == 0 ? ", command cannot be run" : "";
@@ -113,6 +130,10 @@ static char *explain_failures(const struct placement *placement, const struct li
 static char *explain_loss(const struct topology_entry *entry, const struct assessment *sum)
 {
     const char *lost = entry->assignment->lost;
+    if (sum->lost && sum->lost->has_data)
+        return g_strdup_printf("supervisor-lost: %s has the data of worker %d: bring it back, or "
+                               "use \"move %d --without-data\"",
+                               sum->lost->supervisor, sum->lost->worker, sum->lost->worker);
     if (sum->lost)
         return g_strdup_printf("supervisor-lost: %s has stopped reporting worker %d",
                                sum->lost->supervisor, sum->lost->worker);
@@ -131,37 +152,51 @@ static char *explain_loss(const struct topology_entry *entry, const struct asses
     "unknown-key: this mount does not know a key of its topology file, and cannot place its " \
     "workers: upgrade this mount"
 
-/* NULL if some supervisor could take the missing workers, once it had free slots. */
+/* NULL if some supervisor could take the first missing worker, once it had free slots. */
 static char *explain_no_host(const struct state *state, const struct topology_entry *entry)
 {
-    struct worker_needs needs = host_fit_needs(
-        entry, versions_pick_for_new_worker(entry, entry->record, entry->assignment));
-    if (host_fit_is_unknown(&needs))
-        return g_strdup(UNKNOWN_KEY);
-    key_set missing = 0;
-    EACH_VALUE (const struct supervisor_entry, host, state->supervisors) {
-        enum host_fit fit = host_fit_check(host, &needs);
-        if (fit == FIT_OK)
-            return NULL;
-        if (fit == FIT_LACKS_KEY)
-            missing |= host_fit_missing_keys(host, &needs);
+    g_autoptr(GArray) wanted = assignment_wanted_workers(entry->assignment, entry->record);
+    /* Under `each`, no host may match. No worker has this number. */
+    int missing = LIMIT_WORKERS;
+    for (guint i = wanted->len; i-- > 0;) {
+        if (!assignment_find(entry->assignment, g_array_index(wanted, int, i)))
+            missing = g_array_index(wanted, int, i);
     }
-    if (!missing)
-        return NULL;
-    g_autofree char *what = spec_describe_first_key(missing);
-    return g_strdup_printf("no-host: no supervisor that takes workers supports all that it uses, "
-                           "such as %s: upgrade one",
-                           what);
+    struct worker_needs needs =
+        needs_of(state, entry, missing,
+                 versions_pick_for_new_worker(entry, entry->record, entry->assignment));
+    return needs_are_unknown(&needs) ? g_strdup(UNKNOWN_KEY) : no_host_reason(state, &needs);
 }
 
-static char *explain_missing_workers(const struct state *state, const struct topology_entry *entry,
-                                     const struct assessment *sum)
+static char *explain_placement(const struct state *state, const struct topology_entry *entry,
+                               const struct assessment *sum)
 {
-    char *reason = explain_no_host(state, entry);
-    return reason ? reason
-                  : g_strdup_printf(
-                        "no-slots: %d of %d workers have a slot: add a supervisor or free one",
-                        sum->placed, sum->wanted);
+    bool is_removing = entry->record->status == STATUS_KILLED && sum->placed == 0;
+    g_autofree char *loss = explain_loss(entry, sum);
+    if (sum->placed >= sum->wanted || (is_removing && leases_awaited(state, entry->assignment)))
+        return g_steal_pointer(&loss);
+    g_autofree char *no_host = explain_no_host(state, entry);
+    if (loss || no_host)
+        return loss && no_host ? g_strconcat(loss, "; ", no_host, NULL)
+                               : g_strdup(loss ? loss : no_host);
+    return g_strdup_printf("no-slots: %d of %d workers have a slot: add a supervisor or free one",
+                           sum->placed, sum->wanted);
+}
+
+/* What a worker that has done nothing wrong waits for, or NULL. */
+static char *explain_wait(const struct state *state, const struct topology_entry *entry,
+                          const struct assessment *sum)
+{
+    const struct stopping_worker *stopping = leases_awaited(state, entry->assignment);
+    if (stopping)
+        return g_strdup_printf("exclusive: worker %d may still run on %s, until it has stopped or "
+                               "its lease has ended",
+                               stopping->worker, stopping->supervisor);
+    if (sum->unbound)
+        return g_strdup_printf("data-pending: worker %d gets a folder on %s, once every supervisor "
+                               "has had heartbeat-timeout to report its own",
+                               sum->unbound->worker, sum->unbound->supervisor);
+    return NULL;
 }
 
 char *health_cause(const struct state *state, const struct topology_entry *entry,
@@ -178,6 +213,11 @@ char *health_cause(const struct state *state, const struct topology_entry *entry
     if (sum->health == HEALTH_HEALTHY)
         return NULL;
 
+    if (sum->data_missing)
+        return g_strdup_printf(
+            "data-missing: the folder of worker %d on %s is gone, or has another "
+            "id: put it back, or use \"move %d --without-data\"",
+            sum->data_missing->worker, sum->data_missing->supervisor, sum->data_missing->worker);
     if (sum->host_fault)
         return g_strdup_printf("host-fault: worker %d on %s: %s", sum->host_fault->worker,
                                sum->host_fault->supervisor,
@@ -201,10 +241,8 @@ char *health_cause(const struct state *state, const struct topology_entry *entry
         return g_strdup_printf("unknown-state: %s reports worker %d in a state that this release "
                                "does not know: upgrade this mount",
                                sum->unknown->supervisor, sum->unknown->worker);
-    char *loss = explain_loss(entry, sum);
-    if (loss || sum->placed >= sum->wanted)
-        return loss;
-    return explain_missing_workers(state, entry, sum);
+    char *reason = explain_placement(state, entry, sum);
+    return reason ? reason : explain_wait(state, entry, sum);
 }
 
 char *health_explain(const struct state *state, const struct topology_entry *entry,

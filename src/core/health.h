@@ -24,7 +24,9 @@ struct assessment {
     const struct placement *unknown;    /* its state is one that only a later release has */
     const struct placement *lost;
     const struct placement *unreported; /* this mount has had no report from its supervisor */
-    const struct placement *draining;
+    const struct placement *draining;   /* or its host no longer matches */
+    const struct placement *unbound;    /* its folder has not been made yet */
+    const struct placement *data_missing;
 };
 
 /* The result points into the entry's assignment. */

@@ -2,6 +2,7 @@
  * Takes in the supervisors' reports, and times their silence. It uses only this mount's clock, and
  * counts only the time in which this mount could have heard them.
  */
+#include "extra_tick.h"
 #include "fetch.h"
 #include "liveness.h"
 #include "state_edit.h"
@@ -64,12 +65,14 @@ static void mark_changed_fetches(struct state *state, const struct report *one,
 }
 
 /* A supervisor runs many topologies, and a report usually changes one: mark only what changed. */
-static void mark_affected(struct state *state, const struct supervisor_entry *supervisor,
+static void mark_affected(struct state *state, struct supervisor_entry *supervisor,
                           const struct report *old)
 {
     const struct report *report = supervisor->report;
     if (!old || old->hold != report->hold || old->keys != report->keys ||
-        !slots_equal(old->slots, report->slots) || !slots_equal(old->blocked, report->blocked)) {
+        !slots_equal(old->slots, report->slots) || !slots_equal(old->blocked, report->blocked) ||
+        !data_folders_equal(old->folders, report->folders)) {
+        supervisor->offered = (struct room){ 0 };
         state_mark_involved(state, supervisor);
         return;
     }
@@ -89,6 +92,8 @@ static void note_orders_seq(struct state *state, const struct supervisor_entry *
     const struct report *report = supervisor->report;
     if (report->hold == HOLD_NO_ORDERS || (report->hold == HOLD_NONE && report->orders_seq == 0))
         worklist_add(&state->stale_orders, supervisor->id);
+    if (supervisor->record && supervisor->record->folders->len > 0)
+        worklist_add(&state->dirty_supervisors, supervisor->id);
     EACH_VALUE (const struct topology_entry, entry, supervisor->involved) {
         if (entry->assignment->stopping->len > 0 || entry->assignment->signals->len > 0)
             worklist_add(&state->dirty_topologies, entry->id);
@@ -102,7 +107,7 @@ static void note_heartbeat(struct state *state, struct supervisor_entry *supervi
         return;
     supervisor->present = true;
     supervisor->silent = false;
-    state_recount_slots(state, supervisor);
+    occupancy_recount(state, supervisor);
     state_mark_involved(state, supervisor);
 }
 
@@ -112,21 +117,38 @@ void state_put_report(struct state *state, const char *id, struct report *report
     SCOPED(report) *old = supervisor->report;
     supervisor->report = report;
     supervisor->clock_offset = now - report->clock;
+    supervisor->heard_clock = report->clock;
     note_orders_seq(state, supervisor);
     note_heartbeat(state, supervisor, now);
-    state_recount_slots(state, supervisor);
+    occupancy_recount(state, supervisor);
     mark_affected(state, supervisor, old);
     note_troubles(state, report, old);
 }
 
-void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, msec now)
+void state_put_repeat(struct state *state, const char *id, struct beat beat, msec now)
 {
     struct supervisor_entry *supervisor = state_supervisor(state, id);
-    if (supervisor->report->orders_seq != orders_seq) {
-        supervisor->report->orders_seq = orders_seq;
+    supervisor->heard_clock = beat.clock;
+    if (supervisor->report->orders_seq != beat.orders_seq) {
+        supervisor->report->orders_seq = beat.orders_seq;
         note_orders_seq(state, supervisor);
     }
     note_heartbeat(state, supervisor, now);
+}
+
+void state_put_fence(struct state *state, const char *id, int64_t orders_seq, msec renewal,
+                     msec now)
+{
+    struct supervisor_entry *supervisor = state_supervisor(state, id);
+    /* Someone has put older orders back. The next tick asks again. */
+    if (orders_seq <= supervisor->fence.seq) {
+        worklist_add(&state->stale_orders, id);
+        return;
+    }
+    bool was_heard = supervisor->report && renewal == supervisor->heard_clock;
+    /* The clock's reading is rounded down. */
+    supervisor->fence = (struct fence){ orders_seq, (was_heard ? supervisor->heard : now) + 1 };
+    state_mark_involved(state, supervisor);
 }
 
 /* The last report stays valid: a supervisor that is being upgraded leaves its workers running. */
@@ -136,7 +158,7 @@ void state_end_session(struct state *state, const char *id)
     if (!supervisor || !supervisor->present)
         return;
     supervisor->present = false;
-    state_recount_slots(state, supervisor);
+    occupancy_recount(state, supervisor);
     state_mark_supervisor(state, supervisor);
 }
 
@@ -168,23 +190,37 @@ bool state_doubt_reports(const struct state *state, const GPtrArray *events, str
     return has_doubt;
 }
 
+static void tick_topologies(struct state *state, msec now)
+{
+    EACH_VALUE (const struct topology_entry, entry, state->due_at_next_tick) {
+        worklist_add(&state->tick_topologies, entry->id);
+        extra_tick_for_topology(state, entry, now);
+        /* Its `reason` may count the hosts that do not fit. */
+        if (state->hosts_changed && entry->record &&
+            (entry_lacks_workers(entry) || entry->record->rollout == ROLLOUT_RUNNING))
+            worklist_add(&state->changed_topologies, entry->id);
+    }
+    state->hosts_changed = false;
+}
+
 void state_tick(struct state *state, msec now)
 {
+    state->tick_at = NEVER;
     EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
         if (!supervisor->silent &&
             state_has_waited(state, supervisor->heard, state->policy.heartbeat_timeout, now)) {
             supervisor->silent = true;
-            state_recount_slots(state, supervisor);
+            occupancy_recount(state, supervisor);
             state_mark_involved(state, supervisor);
         }
+        extra_tick_for_supervisor(state, supervisor, now);
         if (supervisor->avoid_until->len > 0)
             worklist_add(&state->dirty_supervisors, supervisor->id);
         /* A drain's `reason` also depends on the other supervisors, so publish it again. */
         if (supervisor->record && supervisor->record->drain == SUPERVISOR_DRAINING)
             state_mark_supervisor(state, supervisor);
     }
-    EACH_VALUE (const struct topology_entry, entry, state->due_at_next_tick)
-        worklist_add(&state->tick_topologies, entry->id);
+    tick_topologies(state, now);
 }
 
 void state_stand_by(struct state *state)
@@ -192,6 +228,8 @@ void state_stand_by(struct state *state)
     worklist_clear(&state->dirty_supervisors);
     worklist_clear(&state->dirty_topologies);
     worklist_clear(&state->waiting_for_slots);
+    worklist_clear(&state->waiting_for_room);
+    worklist_clear(&state->unfenced);
     worklist_clear(&state->tick_topologies);
     worklist_clear(&state->stale_orders);
     uses_stand_by(state);
@@ -204,7 +242,7 @@ void state_take_over(struct state *state, msec now)
     EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
         if (supervisor->silent && supervisor->record && !supervisor->record->lost) {
             supervisor->silent = false;
-            state_recount_slots(state, supervisor);
+            occupancy_recount(state, supervisor);
             state_mark_involved(state, supervisor);
         }
         worklist_add(&state->dirty_supervisors, supervisor->id);

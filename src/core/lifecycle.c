@@ -4,7 +4,10 @@
  */
 #include "lifecycle.h"
 
+#include "admission.h"
+#include "each.h"
 #include "format.h"
+#include "leases.h"
 #include "rollout.h"
 #include "schedule.h"
 #include "versions.h"
@@ -40,9 +43,12 @@ bool lifecycle_submit(struct step *step)
     topology->rollout = ROLLOUT_NONE;
     parallelism_set(&topology->parallelism, spec->workers, spec->components);
     parallelism_set(&topology->file_parallelism, spec->workers, spec->components);
+    topology->each = spec->each;
     versions_add_submitted(step, spec)->rollout = ROLLOUT_NONE;
 
+    each_update_members(step);
     schedule_workers(step, &(struct plan){ .cause = "submit" });
+    admission_warn(step);
     return answer_with_placement(step, status_names[topology->status]);
 }
 
@@ -132,7 +138,9 @@ bool lifecycle_begin_kill(struct step *step)
     bool was_rebalancing = step->topology->status == STATUS_REBALANCING;
     struct topology *topology = begin_wait(step, STATUS_KILLED, requested_wait(step));
     rollout_fail(step, "the topology was killed");
-    return step_answer(step, "removal in %s%s", text_duration(topology->wait).text,
+    return step_answer(step, "removal in %s%s%s", text_duration(topology->wait).text,
+                       entry_current_spec(step->entry)->exclusive ? ", once its workers are gone"
+                                                                  : "",
                        was_rebalancing ? ", and the rebalance is dropped" : "");
 }
 
@@ -146,10 +154,27 @@ bool lifecycle_shorten_kill(struct step *step)
     return step_answer(step, "removal in %s", text_duration(wait).text);
 }
 
+/* A topology keeps its name until they are gone, so that no new submit can run beside them. */
+static bool stop_exclusive_workers(struct step *step)
+{
+    struct plan plan = { .cause = "kill" };
+    bool has_lease = false;
+    EACH (const struct placement, placement, step->assignment->placements) {
+        plan.actions[placement->worker] = PLACE_MOVE;
+        has_lease |= placement->lease > 0;
+    }
+    return has_lease && schedule_remove_workers(step, &plan);
+}
+
 bool lifecycle_remove(struct step *step)
 {
     g_assert(step->topology->status == STATUS_KILLED);
     if (!wait_is_over(step))
+        return false;
+    if (stop_exclusive_workers(step))
+        return true;
+    if (leases_awaited(step->state, step->assignment) ||
+        leases_are_unknown(step->state, step->entry, step->now.steady))
         return false;
     step_event(step, "remove");
     step_add_statuses(step, STATUSES_FIRST, status_names[STATUS_KILLED], NULL);
@@ -211,8 +236,18 @@ static bool set_executors(struct step *step, struct parallelism *parallelism)
     return true;
 }
 
+static bool refuse_count(const struct step *step)
+{
+    return fail(step->error, FAULT_INVALID,
+                "%s has \"workers = each\", so its hosts decide the count: apply a file with a "
+                "number, or another where",
+                step->topology->name);
+}
+
 bool lifecycle_begin_rebalance(struct step *step)
 {
+    if (step->topology->each && step->command->workers)
+        return refuse_count(step);
     enum status before = step->topology->status;
     struct topology *topology = begin_wait(step, STATUS_REBALANCING, requested_wait(step));
     topology->resume_status = before;
@@ -240,12 +275,15 @@ bool lifecycle_do_rebalance(struct step *step)
     step_event(step, "do-rebalance");
     step_add_statuses(step, STATUSES_FIRST, status_names[STATUS_REBALANCING],
                       status_names[topology->status]);
+    each_update_members(step);
     schedule_workers(step, &(struct plan){ .cause = "rebalance", .from_scratch = true });
     return true;
 }
 
 bool lifecycle_scale(struct step *step)
 {
+    if (step->topology->each)
+        return refuse_count(step);
     /* Release 1 would take such a record for damaged. */
     if (step->command->workers == 0 && !format_require_2(step, "\"scale 0\" needs"))
         return false;

@@ -82,8 +82,8 @@ static void observe(const struct state *state, const struct topology_entry *entr
     if (observation->deferred || observation->fetching ||
         (observation->ran && observation->reported))
         observation->since = now;
-    observation->deferred = assignment_defers(entry->assignment, placement) ||
-                            waits_for_port(state, entry, &liveness, placement);
+    observation->deferred =
+        entry_defers(state, entry, placement) || waits_for_port(state, entry, &liveness, placement);
     observation->fetching = report && report->fetching;
     observation->reported = report != NULL;
     observation->ran = observation->ran || (report && report->state != WORKER_STARTING);
@@ -157,8 +157,17 @@ bool liveness_slot_is_unusable(const struct liveness *liveness, const struct pla
     const struct assigned_slot *assigned = supervisor_assigned_slot(supervisor, placement->port);
     if (!assigned || assigned->placement != placement)
         return true;
-    return !liveness->report && supervisor->present && !supervisor_is_holding(supervisor) &&
-           !supervisor_offers_port(supervisor, placement->port);
+    if (!supervisor->present || supervisor_is_holding(supervisor))
+        return false;
+    if (!liveness->report && !supervisor_offers_port(supervisor, placement->port))
+        return true;
+    /* A worker that waits for a named port is reported, but has no process. */
+    struct port_numbers further = named_ports_numbers(placement->ports);
+    for (int i = 0; i < further.count && (!liveness->report || liveness->report->pid == 0); i++) {
+        if (!supervisor_offers_port(supervisor, further.at[i]))
+            return true;
+    }
+    return false;
 }
 
 bool liveness_is_known_down(const struct liveness *liveness)

@@ -6,10 +6,15 @@
  */
 #include "monitor.h"
 
+#include "data.h"
 #include "drain.h"
+#include "each.h"
 #include "fetch.h"
 #include "health.h"
+#include "leases.h"
+#include "lifecycle.h"
 #include "liveness.h"
+#include "misplaced.h"
 #include "rollout.h"
 #include "rollout_progress.h"
 #include "schedule.h"
@@ -38,7 +43,8 @@ static bool replace_placeholder(struct step *step)
 static bool has_ended(const struct step *step, const struct stopping_worker *stopping)
 {
     const struct supervisor_entry *supervisor = state_supervisor(step->state, stopping->supervisor);
-    if (supervisor_is_lost(supervisor))
+    if (stopping->lease ? step->now.steady >= leases_safe_at(step->state, stopping)
+                        : supervisor_is_lost(supervisor))
         return true;
     const struct report *report = supervisor->report;
     if (!report || report->orders_seq < stopping->stop_seq)
@@ -58,38 +64,15 @@ static bool release_stopped_workers(struct step *step)
     return step->change->assignment != NULL;
 }
 
-static const char *plan_moves_from_lost(const struct step *step, struct plan *plan)
+/* The placement must have the longest lease that its orders may grant, so it is never lowered. */
+static bool extend_leases(struct step *step)
 {
-    const char *lost = NULL;
+    msec timeout = step->state->policy.heartbeat_timeout;
     EACH (const struct placement, placement, step->entry->assignment->placements) {
-        if (supervisor_is_lost(state_supervisor(step->state, placement->supervisor))) {
-            plan->actions[placement->worker] = PLACE_MOVE;
-            lost = lost ? lost : placement->supervisor;
-        }
+        if (placement->lease > 0 && placement->lease < timeout)
+            step_edit_placement(step, placement->worker)->lease = timeout;
     }
-    return lost;
-}
-
-static bool vacate_lost(struct step *step, bool (*place)(struct step *, const struct plan *))
-{
-    struct plan plan = { .cause = "supervisor-lost" };
-    const char *lost = plan_moves_from_lost(step, &plan);
-    if (!lost || !place(step, &plan))
-        return false;
-    struct assignment *assignment = step_edit_assignment(step);
-    g_free(assignment->lost);
-    assignment->lost = g_strdup(lost);
-    return true;
-}
-
-static bool move_from_lost(struct step *step)
-{
-    return vacate_lost(step, schedule_workers);
-}
-
-static bool remove_from_lost(struct step *step)
-{
-    return vacate_lost(step, schedule_remove_workers);
+    return step->change->assignment != NULL;
 }
 
 /* A failing worker moves only once: if it fails there too, its code is the likely cause. */
@@ -100,10 +83,11 @@ static bool should_move_failing(const struct step *step, const struct liveness *
         placement->failed_on || liveness->state == WORKER_LOST ||
         supervisor_is_holding(liveness->supervisor))
         return false;
-    struct worker_needs needs = step_worker_needs(step, placement->version);
+    struct worker_needs needs = step_worker_needs(step, placement->worker, placement->version);
+    needs.not_on = placement->supervisor;
     return (step->topology->rollout != ROLLOUT_RUNNING ||
             step->topology->canary == CANARY_PAUSED) &&
-           host_fit_has_free_slot(step->state, &needs, liveness->supervisor);
+           host_fit_any(step->state, &needs);
 }
 
 /*
@@ -152,12 +136,21 @@ static bool move_broken_worker(struct step *step)
 
 static bool place_missing_workers(struct step *step)
 {
-    if ((int)step->assignment->placements->len >= parallelism_workers(&step->topology->parallelism))
+    if (!entry_lacks_workers(step->entry))
         return false;
-    struct worker_needs needs = step_worker_needs(
-        step, versions_pick_for_new_worker(step->entry, step->topology, step->assignment));
-    return host_fit_has_free_slot(step->state, &needs, NULL) &&
-           schedule_workers(step, &(struct plan){ .cause = "free-slots" });
+    int version = versions_pick_for_new_worker(step->entry, step->topology, step->assignment);
+    g_autoptr(GArray) wanted = assignment_wanted_workers(step->assignment, step->topology);
+    for (guint i = 0; i < wanted->len; i++) {
+        int worker = g_array_index(wanted, int, i);
+        if (assignment_find(step->assignment, worker))
+            continue;
+        struct worker_needs needs = step_worker_needs(step, worker, version);
+        if (host_fit_any(step->state, &needs))
+            return schedule_workers(step, &(struct plan){ .cause = "free-slots" });
+        if (!needs_differ_by_worker(&needs))
+            break;
+    }
+    return false;
 }
 
 /* Updates the placements on a supervisor whose address has changed. Their workers run on. */
@@ -245,20 +238,37 @@ static bool record_health(struct step *step)
     return true;
 }
 
+static bool leave_wrong_hosts(struct step *step, place_fn place)
+{
+    return misplaced_leave_lost(step, place) || misplaced_leave_overcommitted(step, place) ||
+           misplaced_follow_data(step, place);
+}
+
 bool monitor_and_reassign(struct step *step)
 {
+    if (leases_are_unknown(step->state, step->entry, step->now.steady))
+        return false;
     /* rollout_advance comes before the next two, or they would hide a failure from it. */
     return replace_placeholder(step) || worker_events_record(step) ||
-           release_stopped_workers(step) || signals_forget_sent(step) ||
-           versions_finish_first(step) || move_from_lost(step) || rollout_advance(step) ||
+           release_stopped_workers(step) || signals_forget_sent(step) || extend_leases(step) ||
+           versions_finish_first(step) || leave_wrong_hosts(step, schedule_workers) ||
+           each_follow_hosts(step) || data_plan_folder(step) || rollout_advance(step) ||
            surge_advance(step) || move_broken_worker(step) || place_missing_workers(step) ||
            drain_advance(step) || follow_addresses(step) || record_recovery(step) ||
            record_health(step);
 }
 
+/* Its delayed event may have found that exclusive workers were still there. */
+static bool finish_removal(struct step *step)
+{
+    return step->topology->status == STATUS_KILLED && step->assignment->placements->len == 0 &&
+           lifecycle_remove(step);
+}
+
 bool monitor_only(struct step *step)
 {
     return worker_events_record(step) || release_stopped_workers(step) ||
-           signals_forget_sent(step) || surge_cancel_all(step) || remove_from_lost(step) ||
+           signals_forget_sent(step) || surge_cancel_all(step) ||
+           leave_wrong_hosts(step, schedule_remove_workers) || finish_removal(step) ||
            record_health(step);
 }

@@ -1,5 +1,10 @@
 /* Picks the supervisor or topology that the leader reconciles next. */
+#include "leases.h"
+#include "rollout_progress.h"
 #include "supervisors.h"
+#include "versions.h"
+
+#include "topofs/base/each.h"
 
 bool core_has_work(const struct state *state)
 {
@@ -9,22 +14,80 @@ bool core_has_work(const struct state *state)
            !worklist_is_empty(&state->tick_topologies);
 }
 
+static bool is_pinned(const struct topology_entry *entry)
+{
+    return entry->record->each || entry_current_spec(entry)->data;
+}
+
+/* A worker that only this host can take gets its room before any that could go elsewhere. */
+static struct worklist *queue_after_offer(struct state *state, const struct topology_entry *entry,
+                                          const struct supervisor_entry *host)
+{
+    if (is_pinned(entry) || entry->record->rollout == ROLLOUT_RUNNING)
+        return &state->dirty_topologies;
+    if (!entry_lacks_workers(entry))
+        return NULL;
+    struct worker_needs needs = needs_of(
+        state, entry, 0, versions_pick_for_new_worker(entry, entry->record, entry->assignment));
+    return host_fit_check(host, &needs, host_fit_room(host)) == FIT_OK ? &state->waiting_for_slots
+                                                                       : &state->waiting_for_room;
+}
+
+static void offer_room(struct state *state, struct supervisor_entry *host)
+{
+    struct room before = host->offered;
+    struct room room = host->offered = host_fit_room(host);
+    bool has_gained = room.slots > before.slots ||
+                      room.resources.memory > before.resources.memory ||
+                      room.resources.cpu > before.resources.cpu;
+    if (!has_gained || host_fit_status(host) != FIT_OK)
+        return;
+    for (guint left = state->waiting_for_room.order.length; left > 0; left--) {
+        g_autofree char *id = worklist_take(&state->waiting_for_room);
+        const struct topology_entry *entry = state_topology(state, id);
+        struct worklist *queue =
+            entry && entry->record ? queue_after_offer(state, entry, host) : NULL;
+        if (queue)
+            worklist_add(queue, id);
+    }
+}
+
+/* Once one topology's worker has left such a host, it may be another's turn. */
+static void queue_next_to_leave(struct state *state, const struct supervisor_entry *host)
+{
+    bool is_overcommitted = host_fit_surplus(host);
+    if (!is_overcommitted && !supervisor_is_draining(host))
+        return;
+    EACH_VALUE (const struct topology_entry, entry, host->involved) {
+        if (is_overcommitted || (entry->record && entry->record->each))
+            worklist_add(&state->dirty_topologies, entry->id);
+    }
+}
+
 static struct change *next_supervisor(struct state *state, struct moment now)
 {
     g_autofree char *id = worklist_take(&state->dirty_supervisors);
-    const struct supervisor_entry *supervisor = state_supervisor(state, id);
+    struct supervisor_entry *supervisor = state_supervisor(state, id);
+    if (!supervisor)
+        return NULL;
     struct step step = step_begin(state, NULL, now);
-    return step_end(&step, supervisor && supervisors_reconcile(&step, supervisor));
+    if (supervisors_reconcile(&step, supervisor))
+        return step_end(&step, true);
+    offer_room(state, supervisor);
+    queue_next_to_leave(state, supervisor);
+    return step_end(&step, false);
 }
 
-static bool lacks_slots(const struct topology_entry *entry)
+/* For a topology that can take no step now. The monitor tick also tries it again. */
+static void queue_for_room(struct state *state, const struct topology_entry *entry)
 {
-    if (!entry || !entry->record)
-        return false;
-    bool may_surge =
-        entry->record->rollout == ROLLOUT_RUNNING && entry_current_spec(entry)->max_surge > 0;
-    return may_surge || (int)entry->assignment->placements->len <
-                            parallelism_workers(&entry->record->parallelism);
+    bool is_rolling = entry->record->rollout == ROLLOUT_RUNNING;
+    bool may_surge = is_rolling && entry_current_spec(entry)->max_surge > 0;
+    bool lacks_workers = entry_lacks_workers(entry);
+    if (state->free_slots == 0 && (lacks_workers || may_surge) && !is_pinned(entry))
+        worklist_add(&state->waiting_for_slots, entry->id);
+    else if (lacks_workers || (is_rolling && rollout_lacks_room(state, entry)))
+        worklist_add(&state->waiting_for_room, entry->id);
 }
 
 struct change *core_next(struct state *state, struct moment now)
@@ -37,10 +100,13 @@ struct change *core_next(struct state *state, struct moment now)
         id = worklist_take(&state->waiting_for_slots);
     if (!id)
         id = worklist_take(&state->tick_topologies);
-    if (!id)
+    const struct topology_entry *entry = id ? state_topology(state, id) : NULL;
+    if (!entry || !entry->record)
         return NULL;
-    /* If the free slots are all on hosts that do not fit, the monitor tick tries it again. */
-    if (state->free_slots == 0 && lacks_slots(state_topology(state, id)))
-        worklist_add(&state->waiting_for_slots, id);
-    return core_fire(state, id, ON_MONITOR, now);
+    struct change *change = core_fire(state, id, ON_MONITOR, now);
+    if (change)
+        return change;
+    queue_for_room(state, entry);
+    leases_request_fences(state, entry);
+    return NULL;
 }

@@ -47,7 +47,9 @@ struct change *core_repair(const struct state *state, const char *id, struct rec
         return NULL;
     struct step step = step_begin(state, entry, now);
     step.change->audited = true;
-    if (damage.deleted == (PART_TOPOLOGY | PART_ASSIGNMENT))
+    /* Only a kill waits for exclusive workers to end. */
+    if (damage.deleted == (PART_TOPOLOGY | PART_ASSIGNMENT) &&
+        !entry_current_spec(entry)->exclusive)
         remove_deleted_topology(&step);
     else
         repair_topology(&step, damage, reason);

@@ -5,6 +5,7 @@
 #include "rollout.h"
 
 #include "canary.h"
+#include "each.h"
 #include "health.h"
 #include "liveness.h"
 #include "rollout_progress.h"
@@ -154,15 +155,15 @@ static bool halt_on_failure(struct step *step)
 /* A worker whose host cannot run the new version must move. With nowhere to go, it stays. */
 static bool halt_if_unsupported(struct step *step)
 {
-    struct worker_needs needs = step_worker_needs(step, topology_current(step->topology)->number);
+    int version = topology_current(step->topology)->number;
     EACH (const struct placement, placement, step->assignment->placements) {
+        struct worker_needs needs = step_worker_needs(step, placement->worker, version);
         key_set missing =
             host_fit_missing_keys(state_supervisor(step->state, placement->supervisor), &needs);
         if (!missing || !rollout_is_outdated(step->topology, placement) ||
             assignment_find_replacement(step->assignment, placement->worker))
             continue;
-        if (host_fit_has_free_slot(step->state, &needs, NULL) ||
-            assignment_surging(step->assignment) > 0)
+        if (host_fit_any(step->state, &needs) || assignment_surging(step->assignment) > 0)
             return false;
         g_autofree char *what = spec_describe_first_key(missing);
         g_autofree char *reason = g_strdup_printf(
@@ -204,8 +205,12 @@ static bool keep_unchanged_workers(struct step *step, const struct fetch_progres
 bool rollout_apply_file_counts(struct step *step, const struct spec *spec)
 {
     const struct parallelism *applied = &step->entry->record->file_parallelism;
-    if (spec->workers != applied->workers)
+    if (spec->each != step->topology->each)
+        g_ptr_array_set_size(step_edit_assignment(step)->members, 0);
+    if (spec->each != step->topology->each || (!spec->each && spec->workers != applied->workers)) {
         step_edit_topology(step)->parallelism.workers = spec->workers;
+        step_edit_topology(step)->each = spec->each;
+    }
     EACH (const struct component, in_file, spec->components) {
         const struct component *old = components_find(applied->components, in_file->name);
         /* Only a record that was edited by hand can lack the component in either place. */
@@ -217,6 +222,7 @@ bool rollout_apply_file_counts(struct step *step, const struct spec *spec)
     if (!step->change->topology)
         return false;
     parallelism_set(&step_edit_topology(step)->file_parallelism, spec->workers, spec->components);
+    each_update_members(step);
     schedule_workers(step, &(struct plan){ .cause = "rollout" });
     return true;
 }

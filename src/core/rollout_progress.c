@@ -1,7 +1,7 @@
 #include "rollout_progress.h"
 
-#include "host_fit.h"
 #include "liveness.h"
+#include "no_host.h"
 
 #include "topofs/base/each.h"
 
@@ -29,7 +29,7 @@ bool rollout_keeps_process(const struct state *state, const struct topology_entr
     const struct version *current = topology_current(topology);
     if (!rollout_is_same_as_current(topology, placement->version))
         return false;
-    struct worker_needs needs = { topology, current->number, state_spec(entry, current) };
+    struct worker_needs needs = { .spec = state_spec(entry, current) };
     struct liveness liveness = liveness_of(state, entry, placement);
     return !placement->overdue && (!liveness.report || liveness.report->failures == 0) &&
            !host_fit_missing_keys(liveness.supervisor, &needs);
@@ -108,24 +108,57 @@ static char *explain_paused_checks(const struct state *state, const struct topol
     return NULL;
 }
 
-static char *explain_no_spare_slot(const struct state *state, const struct topology_entry *entry)
+/* Whether the worker's turn could come now, as far as room goes. */
+static bool has_room(const struct state *state, const struct topology_entry *entry,
+                     const struct placement *placement, const struct worker_needs *needs)
+{
+    if (entry_current_spec(entry)->max_unavailable == 0)
+        return host_fit_any(state, needs);
+    return needs->version == placement->version || host_fit_can_replace(state, placement, needs);
+}
+
+/* Sets the needs of the first worker that is due, if no such worker has room. */
+static bool find_stuck_worker(const struct state *state, const struct topology_entry *entry,
+                              struct worker_needs *stuck)
 {
     const struct topology *topology = entry->record;
-    if (entry_current_spec(entry)->max_unavailable > 0 || assignment_surging(entry->assignment) > 0)
-        return NULL;
+    if (assignment_surging(entry->assignment) > 0)
+        return false;
     bool may_upgrade = rollout_may_upgrade(entry);
+    bool found = false;
     EACH (const struct placement, placement, entry->assignment->placements) {
         bool upgrades = may_upgrade && rollout_is_outdated(topology, placement);
-        struct worker_needs needs = host_fit_needs(
-            entry, upgrades ? topology_current(topology)->number : placement->version);
         if (!upgrades && !placement->restart_due)
             continue;
-        if (host_fit_has_free_slot(state, &needs, NULL))
-            return NULL;
-        return g_strdup("no-slots: the rollout waits for a spare slot: add a supervisor, free a "
-                        "slot, or raise max-unavailable");
+        struct worker_needs needs =
+            needs_of(state, entry, placement->worker,
+                     upgrades ? topology_current(topology)->number : placement->version);
+        if (has_room(state, entry, placement, &needs))
+            return false;
+        *stuck = found ? *stuck : needs;
+        found = true;
     }
-    return NULL;
+    return found;
+}
+
+bool rollout_lacks_room(const struct state *state, const struct topology_entry *entry)
+{
+    return find_stuck_worker(state, entry, &(struct worker_needs){ 0 });
+}
+
+static char *explain_no_room(const struct state *state, const struct topology_entry *entry)
+{
+    struct worker_needs needs;
+    if (!find_stuck_worker(state, entry, &needs))
+        return NULL;
+    g_autofree char *cause = no_host_explain(state, &needs);
+    if (cause)
+        return g_strconcat("no-host: the rollout waits for room: ", cause, NULL);
+    return g_strconcat("no-slots: the rollout waits for a spare slot: add a supervisor",
+                       entry_current_spec(entry)->max_unavailable == 0
+                           ? ", free a slot, or raise max-unavailable"
+                           : ", or free a slot",
+                       NULL);
 }
 
 char *rollout_explain_wait(const struct state *state, const struct topology_entry *entry)
@@ -136,5 +169,5 @@ char *rollout_explain_wait(const struct state *state, const struct topology_entr
         return reason;
     reason = explain_holding(state, entry);
     reason = reason ? reason : explain_paused_checks(state, entry, entry->assignment->placements);
-    return reason ? reason : explain_no_spare_slot(state, entry);
+    return reason ? reason : explain_no_room(state, entry);
 }

@@ -31,7 +31,7 @@ struct survey {
     /* The first workers of each kind that may be replaced now. */
     struct candidate known_down; /* replacing it costs nothing, and may fix it */
     struct candidate serving;
-    /* Of the serving ones on hosts with no free slot, the one whose host has the fewest. */
+    /* Of the serving ones on hosts with no room for another, the one whose host has the fewest. */
     struct candidate on_full_host;
     int on_that_host;
 };
@@ -41,14 +41,28 @@ static enum placement_action action_now(const struct step *step, const struct pl
 {
     if (assignment_find_replacement(step->assignment, placement->worker))
         return PLACE_KEEP;
-    if (may_upgrade && rollout_is_outdated(step->topology, placement))
-        return PLACE_UPGRADE;
+    if (may_upgrade && rollout_is_outdated(step->topology, placement)) {
+        struct worker_needs needs =
+            step_worker_needs(step, placement->worker, topology_current(step->topology)->number);
+        if (host_fit_can_replace(step->state, placement, &needs))
+            return PLACE_UPGRADE;
+    }
     return placement->restart_due ? PLACE_RESTART : PLACE_KEEP;
+}
+
+static struct worker_needs next_needs(const struct step *step, struct candidate candidate)
+{
+    int version = candidate.action == PLACE_UPGRADE ? topology_current(step->topology)->number
+                                                    : candidate.placement->version;
+    return step_worker_needs(step, candidate.placement->worker, version);
 }
 
 static void note_full_host(const struct step *step, struct survey *survey,
                            struct candidate candidate, const struct supervisor_entry *host)
 {
+    struct worker_needs needs = next_needs(step, candidate);
+    if (host_fit_check(host, &needs, host_fit_room(host)) == FIT_OK)
+        return;
     int count = 0;
     for (guint i = 0; i < host->assigned_slots->len; i++)
         count +=
@@ -57,6 +71,17 @@ static void note_full_host(const struct step *step, struct survey *survey,
         return;
     survey->on_full_host = candidate;
     survey->on_that_host = count;
+}
+
+/* Under `each`, a host that has no room for a surge must not hold up the others. */
+static bool can_go_before(const struct step *step, struct candidate later, struct candidate first)
+{
+    if (!step->topology->each || entry_current_spec(step->entry)->max_surge == 0)
+        return false;
+    struct worker_needs needs_of_first = next_needs(step, first);
+    struct worker_needs needs_of_later = next_needs(step, later);
+    return !host_fit_any(step->state, &needs_of_first) &&
+           host_fit_any(step->state, &needs_of_later);
 }
 
 static struct survey take_survey(const struct step *step)
@@ -76,9 +101,10 @@ static struct survey take_survey(const struct step *step)
         struct liveness liveness = liveness_of(step->state, step->entry, placement);
         if (!survey.known_down.placement && liveness_is_known_down(&liveness))
             survey.known_down = candidate;
-        if (!survey.serving.placement && is_serving)
+        if (is_serving &&
+            (!survey.serving.placement || can_go_before(step, candidate, survey.serving)))
             survey.serving = candidate;
-        if (is_serving && may_surge && liveness.supervisor->free_slots == 0)
+        if (is_serving && may_surge && !step->topology->each)
             note_full_host(step, &survey, candidate, liveness.supervisor);
     }
     return survey;
@@ -91,24 +117,17 @@ static bool replace_in_place(struct step *step, struct candidate candidate)
     return schedule_workers(step, &plan);
 }
 
-static int next_version(const struct step *step, struct candidate candidate)
-{
-    return candidate.action == PLACE_UPGRADE ? topology_current(step->topology)->number
-                                             : candidate.placement->version;
-}
-
 static bool replace_serving(struct step *step, const struct survey *survey)
 {
     const struct spec *spec = entry_current_spec(step->entry);
     /* A worker that must leave its host goes first, so that a later one can fill the gap. */
     struct candidate next = survey->on_full_host.placement ? survey->on_full_host : survey->serving;
-    int version = next_version(step, next);
-    struct worker_needs needs = step_worker_needs(step, version);
+    struct worker_needs needs = next_needs(step, next);
     int surging = assignment_surging(step->assignment);
     /* A surge that is under way gives its slot back, which is worth waiting for. */
-    if (spec->max_surge > 0 && (surging > 0 || host_fit_has_free_slot(step->state, &needs, NULL)))
+    if (spec->max_surge > 0 && (surging > 0 || host_fit_any(step->state, &needs)))
         return surging + survey->new_and_down < spec->max_surge &&
-               surge_begin(step, next.placement, version, SURGE_ROLLOUT);
+               surge_begin(step, next.placement, &needs, SURGE_ROLLOUT);
     return survey->down < spec->max_unavailable && replace_in_place(step, survey->serving);
 }
 

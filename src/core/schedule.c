@@ -1,118 +1,17 @@
 /*
- * Places a topology's workers, for every verb and for the monitor. It finds a slot for each worker,
- * splits the executors among them, and replaces the placements that differ.
+ * Places a topology's workers, for every verb and for the monitor. It takes a slot for each worker
+ * from plan.c, splits the executors among them, and replaces the placements that differ.
  */
 #include "schedule.h"
 
-#include "candidate_slots.h"
 #include "liveness.h"
-#include "rollout_progress.h"
 #include "split_executors.h"
-#include "versions.h"
 
 #include "topofs/base/each.h"
 
 enum {
     WORKERS_NAMED_IN_EVENT = 8
 };
-
-struct planned_worker {
-    int worker;
-    const struct placement *old; /* this worker's present placement, or NULL */
-    enum placement_action action;
-    struct worker_needs needs;
-    bool is_unsupported; /* its host cannot run the version to which it is upgraded */
-    struct chosen_slot slot;
-};
-
-static bool keeps_slot(const struct planned_worker *planned)
-{
-    return planned->old && !planned->is_unsupported &&
-           (planned->action == PLACE_KEEP || planned->action == PLACE_RESTART ||
-            planned->action == PLACE_UPGRADE);
-}
-
-/* The supervisor that the worker is leaving because it failed there, or NULL. */
-static const char *failed_on(const struct planned_worker *planned)
-{
-    bool failed = planned->action == PLACE_MOVE_FAILING || planned->action == PLACE_MOVE_OVERDUE;
-    return failed ? planned->old->supervisor : NULL;
-}
-
-/* For a rebalance: moves each worker that is on a host where a fresh placement would not put it. */
-static void move_surplus(const struct step *step, struct planned_worker *workers, int count)
-{
-    SCOPED(candidate_slots) *ideal = candidate_slots_new(step->state, step->entry);
-    for (int i = 0; i < count; i++)
-        candidate_slots_take(ideal, &workers[i].needs, NULL);
-    for (int i = 0; i < count; i++) {
-        /* We would find no host for a worker whose keys we do not know, so it stays. */
-        if (workers[i].old && !host_fit_is_unknown(&workers[i].needs) &&
-            !candidate_slots_match(ideal, workers[i].old))
-            workers[i].action = PLACE_MOVE;
-    }
-}
-
-/* Workers that had a placement get slots before new ones, so their numbers and executors last. */
-static void find_slots(const struct step *step, struct planned_worker *workers, int count)
-{
-    SCOPED(candidate_slots) *candidates = candidate_slots_new(step->state, step->entry);
-    for (struct planned_worker *planned = workers; planned < workers + count; planned++) {
-        if (!keeps_slot(planned))
-            continue;
-        candidate_slots_keep(candidates, planned->old);
-        planned->slot.supervisor = state_supervisor(step->state, planned->old->supervisor);
-        planned->slot.port = planned->old->port;
-    }
-    for (struct planned_worker *planned = workers; planned < workers + count; planned++) {
-        if (planned->old && !keeps_slot(planned))
-            planned->slot = candidate_slots_take(candidates, &planned->needs, failed_on(planned));
-    }
-    for (struct planned_worker *planned = workers; planned < workers + count; planned++) {
-        if (!planned->old)
-            planned->slot = candidate_slots_take(candidates, &planned->needs, NULL);
-    }
-}
-
-static int version_to_run(const struct step *step, const struct planned_worker *planned,
-                          int for_new)
-{
-    if (!planned->old)
-        return for_new;
-    return planned->action == PLACE_UPGRADE ? topology_current(step->topology)->number
-                                            : planned->old->version;
-}
-
-/* Returns the wanted workers for which there is a slot, as an array of struct planned_worker. */
-static GArray *plan_workers(const struct step *step, const struct plan *plan)
-{
-    int wanted = parallelism_workers(&step->topology->parallelism);
-    int for_new = versions_pick_for_new_worker(step->entry, step->topology, step->assignment);
-    int canaries_left = rollout_upgrades_left(step->entry, step->topology, step->assignment);
-    g_autofree struct planned_worker *all = g_new0(struct planned_worker, (gsize)wanted);
-    for (int i = 0; i < wanted; i++) {
-        all[i].worker = i;
-        all[i].old = assignment_find(step->assignment, i);
-        all[i].action = plan->actions[i];
-        if (!all[i].old && canaries_left-- == 0)
-            for_new = versions_known_good(step->topology);
-        all[i].needs = step_worker_needs(step, version_to_run(step, &all[i], for_new));
-        all[i].is_unsupported =
-            all[i].old && all[i].action == PLACE_UPGRADE &&
-            host_fit_missing_keys(state_supervisor(step->state, all[i].old->supervisor),
-                                  &all[i].needs);
-    }
-    if (plan->from_scratch)
-        move_surplus(step, all, wanted);
-    find_slots(step, all, wanted);
-
-    GArray *workers = g_array_new(false, false, sizeof(struct planned_worker));
-    for (int i = 0; i < wanted; i++) {
-        if (all[i].slot.supervisor)
-            g_array_append_val(workers, all[i]);
-    }
-    return workers;
-}
 
 static struct executor_share *share_executors(const struct step *step, const GArray *workers,
                                               bool from_scratch)
@@ -135,10 +34,12 @@ static struct executor_share *share_executors(const struct step *step, const GAr
  */
 static const char *waiting_drain(const struct step *step, const struct planned_worker *planned)
 {
-    if (planned->old->drained_from || keeps_slot(planned))
+    if (planned->old->drained_from || planned->keeps_slot)
         return planned->old->drained_from;
     struct liveness liveness = liveness_of(step->state, step->entry, planned->old);
-    bool awaited = supervisor_is_draining(liveness.supervisor) && liveness.state == WORKER_RUNNING;
+    const struct spec *spec = entry_placement_spec(step->entry, planned->old);
+    bool awaited = host_fit_eviction(liveness.supervisor, spec) != EVICT_NEVER &&
+                   liveness.state == WORKER_RUNNING;
     return awaited ? planned->old->supervisor : NULL;
 }
 
@@ -171,26 +72,42 @@ static void copy_from_old(const struct step *step, const struct planned_worker *
     const struct placement *old = planned->old;
     placement->overdue = planned->action == PLACE_MOVE_OVERDUE;
     placement->drained_from = g_strdup(waiting_drain(step, planned));
-    if (failed_on(planned) && strcmp(placement->supervisor, old->supervisor) != 0) {
+    if (plan_failed_on(planned) && strcmp(placement->supervisor, old->supervisor) != 0) {
         placement->failed_on = g_strdup(old->supervisor);
         placement->failed_port = old->port;
     }
 }
 
+struct placement *schedule_new_placement(const struct step *step, const struct worker_needs *needs,
+                                         const struct chosen_slot *slot)
+{
+    const struct spec *spec = needs->spec;
+    struct placement *placement = placement_new();
+    placement->worker = needs->worker;
+    placement->supervisor = g_strdup(slot->supervisor->id);
+    placement->host = slot->supervisor->record ? g_strdup(slot->supervisor->record->host) : NULL;
+    placement->port = slot->port;
+    placement->generation = step->change->seq + 1;
+    placement->version = needs->version;
+    placement->reserved = needs->room.resources;
+    placement->has_data = needs->has_data;
+    if (spec && spec->exclusive)
+        placement->lease = step->state->policy.heartbeat_timeout;
+    if (slot->further.count == needs->room.slots - 1)
+        placement->ports = named_ports_format(spec ? spec->ports : NULL, &slot->further);
+    return placement;
+}
+
 static void add_placement(const struct step *step, struct assignment *next,
                           const struct planned_worker *planned, const GArray *executors)
 {
-    const struct supervisor_entry *supervisor = planned->slot.supervisor;
-    g_assert(keeps_slot(planned) || host_fit_check(supervisor, &planned->needs) == FIT_OK);
-    struct placement *placement = assignment_add_placement(next);
-    placement->worker = planned->worker;
-    placement->supervisor = g_strdup(supervisor->id);
-    placement->host = g_strdup(keeps_slot(planned) ? planned->old->host : supervisor->record->host);
-    placement->port = planned->slot.port;
-    placement->generation = step->change->seq + 1; /* of the `assign` event that follows */
-    placement->version = planned->needs.version;
-    g_clear_pointer(&placement->executors, g_array_unref);
-    placement->executors = g_array_copy((GArray *)executors);
+    struct placement *placement = schedule_new_placement(step, &planned->needs, &planned->slot);
+    g_ptr_array_add(next->placements, placement);
+    if (planned->keeps_slot) {
+        g_free(placement->host);
+        placement->host = g_strdup(planned->old->host);
+    }
+    g_array_append_vals(placement->executors, executors->data, executors->len);
     placement->moved_from = g_strdup(moved_from(step, planned));
     if (planned->old)
         copy_from_old(step, planned, placement);
@@ -200,7 +117,9 @@ void schedule_stop(const struct step *step, struct assignment *next,
                    const struct placement *placement)
 {
     /* A deferred worker never started, and whatever defers it also defers its successor. */
-    if (assignment_defers(step->assignment, placement) ||
+    if (assignment_defers(step->assignment, placement))
+        return;
+    if (!placement->lease &&
         supervisor_is_lost(state_supervisor(step->state, placement->supervisor)))
         return;
     *assignment_add_stopping_worker(next) = (struct stopping_worker){
@@ -209,6 +128,7 @@ void schedule_stop(const struct step *step, struct assignment *next,
         .port = placement->port,
         .generation = placement->generation,
         .stop_seq = step->change->seq + 1,
+        .lease = placement->lease,
     };
 }
 
@@ -265,11 +185,13 @@ struct event *schedule_add_event(struct step *step, const char *cause)
 static void list_former_hosts(const struct step *step, struct assignment *next)
 {
     g_ptr_array_set_size(next->former_hosts, 0);
-    int wanted = parallelism_workers(&step->topology->parallelism);
-    for (int i = 0; i < wanted; i++) {
-        const char *last = assignment_find(next, i) ? NULL : last_host(step->assignment, i);
+    g_autoptr(GArray) wanted = assignment_wanted_workers(next, step->topology);
+    for (guint i = 0; i < wanted->len; i++) {
+        int worker = g_array_index(wanted, int, i);
+        const char *last =
+            assignment_find(next, worker) ? NULL : last_host(step->assignment, worker);
         if (last)
-            assignment_add_former_host(next, i, last);
+            assignment_add_former_host(next, worker, last);
     }
 }
 

@@ -1,9 +1,9 @@
 /*
  * Owns the state's entries. When a record is swapped, it updates what is derived from that record:
- * the indexes, the counts of free slots, the work lists and the supervisors' orders.
+ * the indexes, the counts of free slots, and the work lists.
  */
+#include "claims.h"
 #include "fetch.h"
-#include "host_fit.h"
 #include "state_edit.h"
 #include "uses.h"
 
@@ -38,6 +38,7 @@ static void supervisor_entry_free(struct supervisor_entry *supervisor)
     g_clear_pointer(&supervisor->record, supervisor_free);
     g_clear_pointer(&supervisor->report, report_free);
     g_array_unref(supervisor->assigned_slots);
+    g_array_unref(supervisor->further_slots);
     g_hash_table_unref(supervisor->involved);
     g_array_unref(supervisor->avoid_until);
     g_free(supervisor->id);
@@ -49,6 +50,8 @@ static void for_each_worklist(struct state *state, void (*action)(struct worklis
     action(&state->dirty_supervisors);
     action(&state->dirty_topologies);
     action(&state->waiting_for_slots);
+    action(&state->waiting_for_room);
+    action(&state->unfenced);
     action(&state->tick_topologies);
     action(&state->stale_orders);
     action(&state->stale_lists);
@@ -63,12 +66,16 @@ struct state *state_new(const struct policy *policy, msec now)
         .policy = *policy,
         .format = FORMAT_NEWEST,
         .trusted_since = now,
+        .loaded = now,
+        .tick_at = NEVER,
         .topologies = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                             (GDestroyNotify)topology_entry_free),
         .names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .supervisors = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                              (GDestroyNotify)supervisor_entry_free),
         .used_lists = uses_new_table(),
+        .claims = claims_new_table(),
+        .each_topologies = g_hash_table_new(g_str_hash, g_str_equal),
         .due_at_next_tick = g_hash_table_new(g_str_hash, g_str_equal),
         .delayed_events = g_ptr_array_new_with_free_func((GDestroyNotify)delayed_event_free),
     };
@@ -82,6 +89,8 @@ void state_free(struct state *state)
     g_ptr_array_unref(state->delayed_events);
     g_hash_table_unref(state->due_at_next_tick);
     g_hash_table_unref(state->used_lists);
+    g_hash_table_unref(state->claims);
+    g_hash_table_unref(state->each_topologies);
     g_hash_table_unref(state->supervisors);
     g_hash_table_unref(state->names);
     g_hash_table_unref(state->topologies);
@@ -116,6 +125,7 @@ struct supervisor_entry *state_ensure_supervisor(struct state *state, const char
         .id = g_strdup(id),
         .heard = UNKNOWN,
         .assigned_slots = g_array_new(false, false, sizeof(struct assigned_slot)),
+        .further_slots = g_array_new(false, false, sizeof(struct assigned_slot)),
         .involved = g_hash_table_new(g_str_hash, g_str_equal),
         .avoid_until = g_array_new(false, false, sizeof(struct deadline)),
     };
@@ -135,6 +145,7 @@ void state_mark_supervisor(struct state *state, const struct supervisor_entry *s
 {
     worklist_add(&state->dirty_supervisors, supervisor->id);
     worklist_add(&state->changed_supervisors, supervisor->id);
+    state->hosts_changed = true;
 }
 
 void state_mark_involved(struct state *state, const struct supervisor_entry *supervisor)
@@ -142,67 +153,6 @@ void state_mark_involved(struct state *state, const struct supervisor_entry *sup
     state_mark_supervisor(state, supervisor);
     EACH_VALUE (const struct topology_entry, entry, supervisor->involved)
         state_mark_topology(state, entry);
-}
-
-static bool takes_workers(const struct supervisor_entry *supervisor)
-{
-    return host_fit_check(supervisor, NULL) == FIT_OK;
-}
-
-static void add_free_slots(struct state *state, struct supervisor_entry *supervisor, int count)
-{
-    supervisor->free_slots += count;
-    state->free_slots += count;
-    g_assert(supervisor->free_slots >= 0 && supervisor->free_slots <= state->free_slots);
-}
-
-void state_recount_slots(struct state *state, struct supervisor_entry *supervisor)
-{
-    add_free_slots(state, supervisor, -supervisor->free_slots);
-    if (!supervisor->report)
-        return;
-    supervisor->too_old = supervisor->report->format < state->format;
-    if (!takes_workers(supervisor))
-        return;
-    for (guint i = 0; i < supervisor->report->slots->len; i++) {
-        int port = g_array_index(supervisor->report->slots, int, i);
-        if (supervisor_offers_port(supervisor, port) && !supervisor_assigned_slot(supervisor, port))
-            add_free_slots(state, supervisor, 1);
-    }
-}
-
-static void remove_assigned_slot(struct state *state, struct supervisor_entry *supervisor, int port)
-{
-    g_array_remove_index(supervisor->assigned_slots,
-                         supervisor_slot_position(supervisor->assigned_slots, port));
-    if (takes_workers(supervisor) && supervisor_offers_port(supervisor, port))
-        add_free_slots(state, supervisor, 1);
-}
-
-/*
- * A standby may read the record that puts a worker in a slot before the record that takes the
- * previous worker out. So the slot may be in use, and the newer placement wins.
- */
-static void occupy_slot(struct state *state, const struct topology_entry *entry,
-                        const struct placement *placement)
-{
-    struct supervisor_entry *supervisor = state_ensure_supervisor(state, placement->supervisor);
-    struct assigned_slot assigned = { placement->port, entry, placement };
-    if (supervisor_assigned_slot(supervisor, assigned.port))
-        remove_assigned_slot(state, supervisor, assigned.port);
-    g_array_insert_val(supervisor->assigned_slots,
-                       supervisor_slot_position(supervisor->assigned_slots, assigned.port),
-                       assigned);
-    if (takes_workers(supervisor) && supervisor_offers_port(supervisor, assigned.port))
-        add_free_slots(state, supervisor, -1);
-}
-
-static void release_slot(struct state *state, const struct placement *placement)
-{
-    struct supervisor_entry *supervisor = state_supervisor(state, placement->supervisor);
-    const struct assigned_slot *assigned = supervisor_assigned_slot(supervisor, placement->port);
-    if (assigned && assigned->placement == placement)
-        remove_assigned_slot(state, supervisor, placement->port);
 }
 
 static void set_involved(struct state *state, struct topology_entry *entry, const char *id,
@@ -242,7 +192,7 @@ static void mark_order_if_changed(struct state *state, const struct assignment *
 {
     const struct placement *was = assignment_find_generation(before, is->worker, is->generation);
     if (!was || was->leaving_seq != is->leaving_seq || was->version != is->version ||
-        assignment_defers(before, was) != assignment_defers(after, is))
+        was->lease != is->lease || assignment_defers(before, was) != assignment_defers(after, is))
         worklist_add(&state->stale_orders, is->supervisor);
 }
 
@@ -291,16 +241,18 @@ struct assignment *state_swap_assignment(struct state *state, const char *id,
     struct topology_entry *entry = ensure_topology(state, id);
     struct assignment *old = entry->assignment;
     EACH (const struct placement, placement, old->placements)
-        release_slot(state, placement);
+        occupancy_release(state, placement);
     EACH (const struct placement, replacement, old->replacements)
-        release_slot(state, replacement);
+        occupancy_release(state, replacement);
     set_all_involved(state, entry, false);
 
     entry->assignment = assignment ? assignment : assignment_new();
     EACH (const struct placement, placement, entry->assignment->placements)
-        occupy_slot(state, entry, placement);
+        occupancy_take(state, state_ensure_supervisor(state, placement->supervisor), entry,
+                       placement);
     EACH (const struct placement, replacement, entry->assignment->replacements)
-        occupy_slot(state, entry, replacement);
+        occupancy_take(state, state_ensure_supervisor(state, replacement->supervisor), entry,
+                       replacement);
     set_all_involved(state, entry, true);
 
     mark_changed_orders_stale(state, old, entry->assignment);
@@ -325,6 +277,11 @@ struct topology *state_swap_topology(struct state *state, const char *id, struct
         g_hash_table_insert(state->names, g_strdup(record->name), entry);
     else if (old && state_named(state, old->name) == entry)
         g_hash_table_remove(state->names, old->name);
+
+    if (record && record->each)
+        g_hash_table_insert(state->each_topologies, entry->id, entry);
+    else
+        g_hash_table_remove(state->each_topologies, entry->id);
 
     if (!old || !record || old->status != record->status)
         mark_orders_stale(state, entry->assignment);
@@ -371,9 +328,27 @@ void state_set_format(struct state *state, int format)
         return;
     state->format = format;
     EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
-        state_recount_slots(state, supervisor);
+        occupancy_recount(state, supervisor);
         state_mark_supervisor(state, supervisor);
     }
+}
+
+/* A topology may wait for a folder on a host where it has no worker. */
+static void mark_owners(struct state *state, const struct supervisor *record)
+{
+    if (!record)
+        return;
+    EACH (const struct data_folder, folder, record->folders) {
+        const struct topology_entry *entry = state_named(state, folder->topology);
+        if (entry)
+            state_mark_topology(state, entry);
+    }
+}
+
+static bool changes_orders(const struct supervisor *old, const struct supervisor *record)
+{
+    return !old || old->lost != record->lost || old->resume_seq != record->resume_seq ||
+           !data_folders_equal(old->folders, record->folders);
 }
 
 struct supervisor *state_swap_supervisor(struct state *state, const char *id,
@@ -381,65 +356,21 @@ struct supervisor *state_swap_supervisor(struct state *state, const char *id,
 {
     struct supervisor_entry *supervisor = state_ensure_supervisor(state, id);
     struct supervisor *old = supervisor->record;
+    claims_remove(state, supervisor);
     supervisor->record = record;
+    claims_add(state, supervisor);
+    supervisor->offered = (struct room){ 0 };
     /* The leader's decision that it is lost or back overrides what this mount has heard. */
     if (old && record && old->lost != record->lost)
         supervisor->silent = record->lost;
 
-    if (record && (!old || old->lost != record->lost || old->resume_seq != record->resume_seq))
+    if (record && changes_orders(old, record))
         worklist_add(&state->stale_orders, id);
-    state_recount_slots(state, supervisor);
+    occupancy_recount(state, supervisor);
     state_mark_involved(state, supervisor);
+    mark_owners(state, old);
+    mark_owners(state, record);
+    EACH_VALUE (const struct topology_entry, entry, state->each_topologies)
+        state_mark_topology(state, entry);
     return old;
-}
-
-static void add_order(struct orders *orders, const struct assigned_slot *assigned)
-{
-    const struct topology *topology = assigned->topology->record;
-    const struct placement *placement = assigned->placement;
-    const struct version *version = topology_version(topology, placement->version);
-
-    /* Damage to a record is no reason to pause workers that run well. */
-    enum status status = topology->status;
-    if (topology->damage && status == STATUS_INACTIVE)
-        status = STATUS_ACTIVE;
-    if (placement->leaving_seq && status == STATUS_ACTIVE)
-        status = STATUS_INACTIVE;
-
-    *orders_add(orders) = (struct order){
-        .port = placement->port,
-        .topology_id = g_strdup(topology->id),
-        .worker = placement->worker,
-        .generation = placement->generation,
-        .version = placement->version,
-        .source = version ? version->source : placement->version,
-        .status = status,
-        .deferred = assignment_defers(assigned->topology->assignment, placement),
-        .assignment_seq = assigned->topology->assignment->seq,
-    };
-}
-
-static void add_signals(struct orders *orders, const struct assignment *assignment,
-                        const char *supervisor)
-{
-    EACH (const struct pending_signal, pending, assignment->signals) {
-        struct pending_signal ordered = *pending;
-        ordered.supervisor = NULL;
-        if (strcmp(pending->supervisor, supervisor) == 0)
-            pending_signals_add(orders->signals, &ordered);
-    }
-}
-
-struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor)
-{
-    g_assert(supervisor->record);
-    struct orders *orders = orders_new();
-    orders->seq = state->seq;
-    orders->resume_seq = supervisor->record->resume_seq;
-    for (guint i = 0; i < supervisor->assigned_slots->len; i++)
-        add_order(orders, &g_array_index(supervisor->assigned_slots, struct assigned_slot, i));
-    fetch_add_to_orders(orders, supervisor);
-    EACH_VALUE (const struct topology_entry, entry, supervisor->involved)
-        add_signals(orders, entry->assignment, supervisor->id);
-    return orders;
 }

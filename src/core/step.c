@@ -156,17 +156,19 @@ struct supervisor *step_edit_supervisor(struct step *step,
     return change->supervisor;
 }
 
-struct worker_needs step_worker_needs(const struct step *step, int version)
+const struct spec *step_spec(const struct step *step, int version)
 {
     const struct change *change = step->change;
     const struct version *record = topology_version(step->topology, version);
     bool is_new = change->spec && record && record->source == change->source;
     g_assert(is_new || step->entry);
-    return (struct worker_needs){
-        .topology = step->topology,
-        .version = version,
-        .spec = is_new ? change->spec : state_spec(step->entry, record),
-    };
+    return is_new ? change->spec : state_spec(step->entry, record);
+}
+
+struct worker_needs step_worker_needs(const struct step *step, int worker, int version)
+{
+    return needs_new(step->state, step->topology, step->assignment, step_spec(step, version),
+                     worker, version);
 }
 
 struct event *step_event(struct step *step, const char *kind)
@@ -197,4 +199,14 @@ bool step_answer(struct step *step, const char *format, ...)
     step->change->outcome = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     return true;
+}
+
+void step_warn(struct step *step, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *line = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *earlier = step->change->warning;
+    step->change->warning = g_strconcat(earlier ? earlier : "", earlier ? "\n" : "", line, NULL);
 }

@@ -56,8 +56,9 @@ void step_store_spec(struct step *step, int source, struct spec *spec);
 void step_add_error(struct step *step, const struct placement *placement, int version,
                     const struct worker_exit *exit);
 
-/* Like host_fit_needs, but it also knows the version that this very step adds. */
-struct worker_needs step_worker_needs(const struct step *step, int version);
+/* Like state_spec, but it also knows the version that this very step adds. */
+const struct spec *step_spec(const struct step *step, int version);
+struct worker_needs step_worker_needs(const struct step *step, int worker, int version);
 
 /* Adds an event with the next seq. It belongs to the step's topology, if the step has one. */
 struct event *step_event(struct step *step, const char *kind);
@@ -76,6 +77,8 @@ void step_add_statuses(struct step *step, enum statuses_position position, const
                        const char *to);
 /* Sets the outcome that the command's sender reads, and returns true. */
 bool step_answer(struct step *step, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Adds a line that the sender reads after the outcome. */
+void step_warn(struct step *step, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 static inline const char *plural(int count)
 {

@@ -4,7 +4,9 @@
  */
 #include "supervisors.h"
 
-#include "topofs/base/each.h"
+#include "data.h"
+#include "drain_check.h"
+
 #include "topofs/base/text.h"
 
 static struct event *supervisor_event(struct step *step, const char *kind, const char *id)
@@ -21,73 +23,15 @@ static const char *status_name(const struct supervisor *record)
     return supervisor_status_names[supervisor_status_of(record, record->lost)];
 }
 
-/* Also true of a replacement itself, since a drain only gives that up. */
-static bool has_replacement_elsewhere(const struct assigned_slot *assigned)
-{
-    const struct placement *placement = assigned->placement;
-    const struct placement *replacement =
-        assignment_find_replacement(assigned->topology->assignment, placement->worker);
-    return replacement && (replacement == placement ||
-                           strcmp(replacement->supervisor, placement->supervisor) != 0);
-}
-
-/* The needs of each worker that a drain must move. It leaves out killed topologies. */
-static GArray *workers_to_move(const struct supervisor_entry *supervisor)
-{
-    GArray *workers = g_array_new(false, false, sizeof(struct worker_needs));
-    for (guint i = 0; i < supervisor->assigned_slots->len; i++) {
-        const struct assigned_slot *assigned =
-            &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
-        if (assigned->topology->record->status == STATUS_KILLED ||
-            has_replacement_elsewhere(assigned))
-            continue;
-        struct worker_needs needs =
-            host_fit_needs(assigned->topology, assigned->placement->version);
-        g_array_append_val(workers, needs);
-    }
-    return workers;
-}
-
-static bool fits_any(const struct supervisor_entry *host, const GArray *workers)
-{
-    for (guint i = 0; i < workers->len; i++) {
-        if (host_fit_check(host, &g_array_index(workers, struct worker_needs, i)) == FIT_OK)
-            return true;
-    }
-    return false;
-}
-
-/* The free slots elsewhere that one of the workers could take, less those that other drains need.
- */
-static int spare_slots(const struct state *state, const struct supervisor_entry *leaving,
-                       const GArray *workers)
-{
-    int spare = 0;
-    EACH_VALUE (const struct supervisor_entry, other, state->supervisors) {
-        if (other == leaving)
-            continue;
-        if (supervisor_is_draining(other))
-            spare -= (int)other->assigned_slots->len;
-        else if (other->free_slots > 0 && fits_any(other, workers))
-            spare += other->free_slots;
-    }
-    return MAX(spare, 0);
-}
-
 static bool drain(struct step *step, const struct supervisor_entry *supervisor)
 {
     const struct command *command = step->command;
     if (supervisor->record->drain == SUPERVISOR_DRAINED)
         return step_answer(step, "already drained");
-    g_autoptr(GArray) workers = workers_to_move(supervisor);
-    int needed = (int)workers->len;
-    int spare = spare_slots(step->state, supervisor, workers);
-    if (needed > spare && !command->force)
-        return fail(step->error, FAULT_NO_ROOM,
-                    "%s has %d worker%s, and the others have %d spare slot%s: add slots, or use "
-                    "--force to squeeze",
-                    supervisor->id, needed, plural(needed), spare, plural(spare));
+    if (!command->force && !drain_check(step->state, supervisor, step->error))
+        return false;
 
+    int needed = drain_check_count(step->state, supervisor);
     struct supervisor *record = step_edit_supervisor(step, supervisor);
     record->drain = SUPERVISOR_DRAINING;
     record->drain_wait = command->wait;
@@ -127,10 +71,13 @@ bool supervisors_command(struct step *step)
         [VERB_DRAIN] = drain,
         [VERB_RESUME] = resume,
         [VERB_FORGET] = forget,
+        [VERB_DISCARD] = data_discard,
     };
     const struct command *command = step->command;
     const struct supervisor_entry *supervisor = state_supervisor(step->state, command->name);
-    if (!supervisor || !supervisor->record || supervisor->record->forgotten)
+    /* A forgotten supervisor still claims its folders. */
+    if (!supervisor || !supervisor->record ||
+        (supervisor->record->forgotten && command->verb != VERB_DISCARD))
         return fail(step->error, FAULT_NOT_FOUND, "no supervisor is named %s: see supervisors/",
                     command->name);
     step->event = supervisor_event(step, verb_name(command->verb), supervisor->id);
@@ -141,6 +88,13 @@ bool supervisors_command(struct step *step)
     step_add_statuses(step, STATUSES_LAST, status_name(supervisor->record),
                       status_name(edited ? edited : supervisor->record));
     return true;
+}
+
+static void copy_offer(struct supervisor *record, const struct report *report)
+{
+    g_free(record->labels);
+    record->labels = g_strdup(report->labels);
+    record->capacity = report->capacity;
 }
 
 /* Records a new supervisor, a lost one that is back, or a changed address or set of slots. */
@@ -161,6 +115,7 @@ static bool record_arrival(struct step *step, const struct supervisor_entry *sup
     record->host = g_strdup(report->host);
     g_array_unref(record->slots);
     record->slots = g_array_copy(report->slots);
+    copy_offer(record, report);
 
     struct event *event = supervisor_event(step, "supervisor-up", supervisor->id);
     event_add(event, "host", record->host);
@@ -174,6 +129,24 @@ static bool record_format(struct step *step, const struct supervisor_entry *supe
     if (supervisor_format(supervisor) == supervisor->record->format)
         return false;
     step_edit_supervisor(step, supervisor)->format = supervisor_format(supervisor);
+    return true;
+}
+
+static bool record_offer(struct step *step, const struct supervisor_entry *supervisor)
+{
+    const struct supervisor *known = supervisor->record;
+    const struct report *report = supervisor->report;
+    if (!supervisor->present || (g_strcmp0(known->labels, report->labels) == 0 &&
+                                 resources_equal(known->capacity, report->capacity)))
+        return false;
+    copy_offer(step_edit_supervisor(step, supervisor), report);
+    /* An upgrade or a downgrade of the supervisor changes only what it can tell. */
+    if (!known->labels || !report->labels)
+        return true;
+    struct event *event = supervisor_event(step, "supervisor-changed", supervisor->id);
+    event_add(event, "labels", report->labels);
+    event_add_number(event, "memory", report->capacity.memory);
+    event_add(event, "cpu", resources_cores(report->capacity.cpu).text);
     return true;
 }
 
@@ -226,10 +199,11 @@ static bool expire_avoidances(struct step *step, const struct supervisor_entry *
     return step->change->supervisor != NULL;
 }
 
-/* The record of a forgotten supervisor stays until no assignment names it. */
+/* The record of a forgotten supervisor stays while an assignment names it, or it has folders. */
 static bool delete_forgotten(struct step *step, const struct supervisor_entry *supervisor)
 {
-    if (!supervisor->record->forgotten || g_hash_table_size(supervisor->involved) > 0)
+    if (!supervisor->record->forgotten || g_hash_table_size(supervisor->involved) > 0 ||
+        supervisor->record->folders->len > 0)
         return false;
     step_edit_supervisor(step, supervisor);
     g_clear_pointer(&step->change->supervisor, supervisor_free);
@@ -245,6 +219,7 @@ bool supervisors_reconcile(struct step *step, const struct supervisor_entry *sup
                           status_name(step->change->supervisor));
         return true;
     }
-    return record && (record_format(step, supervisor) || expire_avoidances(step, supervisor) ||
+    return record && (record_format(step, supervisor) || record_offer(step, supervisor) ||
+                      data_follow_report(step, supervisor) || expire_avoidances(step, supervisor) ||
                       delete_forgotten(step, supervisor));
 }

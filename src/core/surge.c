@@ -8,51 +8,53 @@
 
 #include "topofs/base/each.h"
 
-static const char *cause_of(const struct placement *replacement)
+static const char *cause_of(const struct step *step, const struct placement *replacement)
 {
     if (replacement->for_rollout)
         return "rollout";
-    return replacement->drained_from ? "drain" : "restart";
+    if (replacement->for_move)
+        return "move";
+    if (!replacement->drained_from)
+        return "restart";
+    return supervisor_is_draining(state_supervisor(step->state, replacement->drained_from))
+               ? "drain"
+               : "where";
 }
 
 static struct spare_slot find_spare(const struct step *step, const struct placement *old,
-                                    int version)
+                                    const struct worker_needs *needs)
 {
     g_assert(step->assignment == step->entry->assignment);
-    struct worker_needs needs = step_worker_needs(step, version);
-    return candidate_slots_find_spare(step->state, step->entry, old, &needs);
+    return candidate_slots_find_spare(step->state, step->entry, old, needs);
 }
 
 static struct placement *add_replacement(const struct step *step, struct assignment *next,
-                                         const struct placement *old, struct chosen_slot slot)
+                                         const struct worker_needs *needs,
+                                         const struct chosen_slot *slot)
 {
-    bool stays_on_host = strcmp(slot.supervisor->id, old->supervisor) == 0;
-    struct placement *replacement = placement_new();
-    replacement->worker = old->worker;
-    replacement->supervisor = g_strdup(slot.supervisor->id);
-    replacement->host = g_strdup(slot.supervisor->record->host);
-    replacement->port = slot.port;
-    replacement->generation = step->change->seq + 1; /* of the `assign` event that follows */
+    const struct placement *old = assignment_find(step->assignment, needs->worker);
+    bool stays_on_host = strcmp(slot->supervisor->id, old->supervisor) == 0;
+    struct placement *replacement = schedule_new_placement(step, needs, slot);
     replacement->moved_from = g_strdup(stays_on_host ? old->moved_from : old->supervisor);
     g_ptr_array_add(next->replacements, replacement);
     assignment_sort(next);
     return replacement;
 }
 
-bool surge_begin(struct step *step, const struct placement *old, int version,
+bool surge_begin(struct step *step, const struct placement *old, const struct worker_needs *needs,
                  enum surge_cause cause)
 {
     g_assert(!assignment_find_replacement(step->assignment, old->worker));
-    struct spare_slot spare = find_spare(step, old, version);
+    struct spare_slot spare = find_spare(step, old, needs);
     if (!spare.slot.supervisor || (cause == SURGE_ROLLOUT && spare.better_one_follows))
         return false;
 
     struct assignment *next = assignment_copy(step->assignment);
-    struct placement *replacement = add_replacement(step, next, old, spare.slot);
-    replacement->version = version;
+    struct placement *replacement = add_replacement(step, next, needs, &spare.slot);
+    replacement->for_move = cause == SURGE_MOVE;
     replacement->for_rollout = cause == SURGE_ROLLOUT;
     replacement->drained_from = cause == SURGE_DRAIN ? g_strdup(old->supervisor) : NULL;
-    return schedule_replace_assignment(step, next, cause_of(replacement));
+    return schedule_replace_assignment(step, next, cause_of(step, replacement));
 }
 
 static bool switch_to(struct step *step, const struct placement *replacement)
@@ -65,11 +67,11 @@ static bool switch_to(struct step *step, const struct placement *replacement)
     guint index = 0;
     g_ptr_array_find(step->assignment->replacements, replacement, &index);
     struct placement *placement = g_ptr_array_steal_index(next->replacements, index);
-    placement->for_rollout = false;
+    placement->for_rollout = placement->for_move = false;
     g_clear_pointer(&placement->failed_on, g_free);
     g_ptr_array_add(next->placements, placement);
     assignment_sort(next);
-    return schedule_replace_assignment(step, next, cause_of(replacement));
+    return schedule_replace_assignment(step, next, cause_of(step, replacement));
 }
 
 static void remove_replacement(const struct step *step, struct assignment *next, int worker)
@@ -91,6 +93,13 @@ static bool cancel(struct step *step, bool rollout_only)
     return schedule_replace_assignment(step, next, "surge-canceled");
 }
 
+bool surge_give_up(struct step *step, int worker, const char *cause)
+{
+    struct assignment *next = assignment_copy(step->assignment);
+    remove_replacement(step, next, worker);
+    return schedule_replace_assignment(step, next, cause);
+}
+
 bool surge_cancel_rollout(struct step *step)
 {
     return cancel(step, true);
@@ -101,13 +110,14 @@ bool surge_cancel_all(struct step *step)
     return cancel(step, false);
 }
 
-/* The supervisor whose drain made the replacement, if that drain is still on; or NULL. */
-static const struct supervisor_entry *draining_host(const struct step *step,
-                                                    const struct placement *replacement)
+/* How the old worker is being evicted, if that made the replacement. */
+static enum eviction eviction_of(const struct step *step, const struct placement *replacement)
 {
     const struct placement *old = assignment_find(step->assignment, replacement->worker);
     const struct supervisor_entry *host = state_supervisor(step->state, old->supervisor);
-    return replacement->drained_from && supervisor_is_draining(host) ? host : NULL;
+    return replacement->drained_from
+               ? host_fit_eviction(host, entry_placement_spec(step->entry, old))
+               : EVICT_NEVER;
 }
 
 static bool has_failed(const struct liveness *liveness)
@@ -124,8 +134,7 @@ static bool is_ready(const struct step *step, const struct placement *replacemen
         !has_failed(liveness) &&
         (!liveness->report->unlisted || !endpoints_list(step->state, step->entry, old)))
         return true;
-    const struct supervisor_entry *draining = draining_host(step, replacement);
-    return draining && draining->record->drain_forced &&
+    return eviction_of(step, replacement) == EVICT_ALWAYS &&
            (has_failed(liveness) || liveness->state == WORKER_UNREADY ||
             liveness_is_overdue(step->state, step->entry, replacement, step->now.steady));
 }
@@ -138,8 +147,9 @@ static bool is_unwanted(const struct step *step, const struct placement *replace
                           rollout_is_outdated(step->topology, replacement) &&
                           rollout_may_upgrade(step->entry);
     return blocks_rollout || supervisor_is_holding(liveness->supervisor) ||
-           supervisor_is_draining(liveness->supervisor) ||
-           (replacement->drained_from && !draining_host(step, replacement));
+           host_fit_eviction(liveness->supervisor,
+                             entry_placement_spec(step->entry, replacement)) != EVICT_NEVER ||
+           (replacement->drained_from && eviction_of(step, replacement) == EVICT_NEVER);
 }
 
 /*
@@ -159,8 +169,8 @@ static const char *cause_to_give_up(const struct step *step, const struct placem
         return "heartbeat-timeout";
     if (is_unwanted(step, replacement, liveness))
         return "surge-canceled";
-    bool is_single_restart = !replacement->for_rollout && !replacement->drained_from;
-    if (is_single_restart && liveness->report &&
+    bool is_for_one_worker = !replacement->for_rollout && !replacement->drained_from;
+    if (is_for_one_worker && liveness->report &&
         liveness->report->restarts >= FAILURES_TO_HALT_ROLLOUT)
         return "crash-loop";
     return NULL;
@@ -175,18 +185,18 @@ static bool try_other_host(struct step *step, const struct placement *replacemen
 {
     bool is_late = liveness_is_overdue(step->state, step->entry, replacement, step->now.steady);
     bool keeps_failing = liveness->report && liveness->report->failures >= FAILURES_TO_MOVE;
-    if (!draining_host(step, replacement) ||
+    if (eviction_of(step, replacement) == EVICT_NEVER ||
         !(is_late || (keeps_failing && !replacement->failed_on)))
         return false;
     const struct placement *old = assignment_find(step->assignment, replacement->worker);
-    struct chosen_slot slot = find_spare(step, old, replacement->version).slot;
+    struct worker_needs needs = step_worker_needs(step, old->worker, replacement->version);
+    struct chosen_slot slot = find_spare(step, old, &needs).slot;
     if (!slot.supervisor || slot.supervisor == liveness->supervisor)
         return false;
 
     struct assignment *next = assignment_copy(step->assignment);
     remove_replacement(step, next, replacement->worker);
-    struct placement *moved = add_replacement(step, next, old, slot);
-    moved->version = replacement->version;
+    struct placement *moved = add_replacement(step, next, &needs, &slot);
     moved->drained_from = g_strdup(replacement->drained_from);
     moved->failed_on = g_strdup(replacement->supervisor);
     moved->failed_port = replacement->port;
@@ -202,11 +212,8 @@ bool surge_advance(struct step *step)
         if (try_other_host(step, replacement, &liveness))
             return true;
         const char *cause = cause_to_give_up(step, replacement, &liveness);
-        if (!cause)
-            continue;
-        struct assignment *next = assignment_copy(step->assignment);
-        remove_replacement(step, next, replacement->worker);
-        return schedule_replace_assignment(step, next, cause);
+        if (cause)
+            return surge_give_up(step, replacement->worker, cause);
     }
     return false;
 }

@@ -4,6 +4,7 @@
 #include "format.h"
 #include "lifecycle.h"
 #include "monitor.h"
+#include "move.h"
 #include "signals.h"
 #include "supervisors.h"
 
@@ -23,6 +24,7 @@ static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
         [VERB_RESTART]    = deploy_restart,
         [VERB_PROMOTE]    = canary_promote,
         [VERB_SIGNAL]     = signals_send,
+        [VERB_MOVE]       = move_worker,
         [ON_MONITOR]      = monitor_and_reassign,
         [ON_STARTUP]      = lifecycle_arm_waits,
     },
@@ -37,6 +39,7 @@ static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
         [VERB_RESTART]    = deploy_restart,
         [VERB_PROMOTE]    = canary_promote,
         [VERB_SIGNAL]     = signals_send,
+        [VERB_MOVE]       = move_worker,
         [ON_MONITOR]      = monitor_and_reassign,
         [ON_STARTUP]      = lifecycle_arm_waits,
     },

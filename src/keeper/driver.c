@@ -5,6 +5,8 @@
 #include "checker.h"
 #include "journald.h"
 #include "launch.h"
+#include "topofs/keeper/cgroup.h"
+#include "topofs/keeper/data_id.h"
 #include "topofs/keeper/failure.h"
 #include "topofs/keeper/process_tree.h"
 #include "topofs/keeper/worker_log.h"
@@ -36,11 +38,12 @@ struct driver {
     struct journald *journald; /* or NULL */
     int output;                /* the read end of this run's pipe or the last run's, or -1 */
     msec status_retry_at;      /* NEVER while the status file is up to date */
+    int64_t oom_kills;         /* before this run */
     bool report_changed;
 };
 
 struct driver *driver_new(const struct worker_config *config, int record_fd,
-                          const char *notify_socket)
+                          const char *notify_socket, struct lease *lease)
 {
     struct journald *journald = config->spec->journald ? journald_new(config) : NULL;
     struct driver *driver = g_new(struct driver, 1);
@@ -49,7 +52,8 @@ struct driver *driver_new(const struct worker_config *config, int record_fd,
         .launch = { .config = config,
                     .output = -1,
                     .record = record_fd,
-                    .notify_socket = notify_socket },
+                    .notify_socket = notify_socket,
+                    .lease = lease },
         .checker = checker_new(config),
         .log = worker_log_open(config->log, config->spec->log_size, journald),
         .journald = journald,
@@ -156,6 +160,14 @@ static bool write_status(struct driver *driver)
     return written || access(path, F_OK) == 0;
 }
 
+static bool check_data(const struct worker_config *config, GError **error)
+{
+    g_autofree char *id = config->data ? data_id_read(config->data) : NULL;
+    return g_strcmp0(id, config->data_id) == 0 ||
+           fail(error, FAULT_NOT_FOUND, "its data folder %s is gone, or has another id",
+                config->data);
+}
+
 /* Returns the answer to ACTION_LAUNCH. Its text is borrowed from `error` or from the report. */
 static struct worker_event try_launch(struct driver *driver, bool needs_files, GError **error)
 {
@@ -164,7 +176,10 @@ static struct worker_event try_launch(struct driver *driver, bool needs_files, G
     if (!write_status(driver))
         return (struct worker_event){ .kind = ON_LAUNCH_FAILED,
                                       .text = driver->config->report->trouble };
-    pid_t pid = open_pipe(driver, error) ? launch_worker(&driver->launch, error) : -1;
+    bool is_prepared = check_data(driver->config, error) && cgroup_prepare(driver->config, error) &&
+                       open_pipe(driver, error);
+    driver->oom_kills = cgroup_oom_kills(driver->config);
+    pid_t pid = is_prepared ? launch_worker(&driver->launch, error) : -1;
     if (pid < 0)
         return (struct worker_event){ .kind = ON_LAUNCH_FAILED, .text = (*error)->message };
     return (struct worker_event){ .kind = ON_LAUNCHED, .pid = pid };
@@ -210,6 +225,9 @@ static void perform(struct driver *driver, const struct worker_action *action)
         break;
     case ACTION_LOG_WATCHDOG:
         worker_log_mark(driver->log, "the watchdog stops pid %d", action->pid);
+        break;
+    case ACTION_LOG_LEASE:
+        worker_log_mark(driver->log, "its lease has ended, so pid %d is killed", action->pid);
         break;
     case ACTION_LOG_FAILED:
         worker_log_mark(driver->log, "pid %d failed, exit=%s", action->pid, action->how);
@@ -259,6 +277,15 @@ void driver_set_host(struct driver *driver, const char *host)
     answer_check(driver);
 }
 
+/* With `memory`, the kernel kills all of a worker's processes if it has to kill one. */
+static char *describe_exit(const struct driver *driver, int wait_status)
+{
+    bool was_killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
+    bool ran_out = (was_killed || driver->config->spec->reserves.memory) &&
+                   cgroup_oom_kills(driver->config) > driver->oom_kills;
+    return ran_out ? g_strdup("oom") : failure_describe(wait_status);
+}
+
 void driver_reap(struct driver *driver)
 {
     g_autofree char *how = NULL;
@@ -266,7 +293,7 @@ void driver_reap(struct driver *driver)
     pid_t child = 0;
     while ((child = waitpid(-1, &wait_status, WNOHANG)) > 0) {
         if (!how && child == driver->config->report->pid)
-            how = failure_describe(wait_status);
+            how = describe_exit(driver, wait_status);
         checker_collect(driver->checker, child);
     }
     /* A look-up of the host's name may go on between checks, and would pass for the run's. */
@@ -282,8 +309,22 @@ void driver_reap(struct driver *driver)
     answer_check(driver);
 }
 
+static void follow_lease(struct driver *driver)
+{
+    struct lease *lease = driver->launch.lease;
+    if (!lease)
+        return;
+    bool is_held = lease_is_held(lease);
+    if (is_held != driver->worker.may_run)
+        driver_handle(driver,
+                      (struct worker_event){ .kind = is_held ? ON_LEASE_BEGIN : ON_LEASE_END });
+    if (!is_held)
+        lease_confirm_end(lease);
+}
+
 msec driver_run_timers(struct driver *driver)
 {
+    follow_lease(driver);
     if (clock_steady() >= driver->status_retry_at)
         write_status(driver);
     driver_handle(driver, (struct worker_event){ .kind = ON_TIMER });

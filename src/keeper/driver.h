@@ -1,6 +1,7 @@
 /* Runs a worker's state machine on real processes: gives it events, and performs its actions. */
 #pragma once
 
+#include "lease.h"
 #include "worker.h"
 
 #include "topofs/keeper/worker_config.h"
@@ -9,9 +10,9 @@
 
 struct driver;
 
-/* Borrows its arguments, and keeps config->report up to date. `notify_socket` may be NULL. */
+/* Borrows its arguments, and keeps config->report up to date. The last two may be NULL. */
 struct driver *driver_new(const struct worker_config *config, int record_fd,
-                          const char *notify_socket);
+                          const char *notify_socket, struct lease *lease);
 void driver_free(struct driver *driver);
 
 /* Steps the state machine, and performs the actions before it returns. */

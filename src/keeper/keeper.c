@@ -3,6 +3,7 @@
 
 #include "driver.h"
 #include "notify.h"
+#include "topofs/keeper/cgroup.h"
 #include "topofs/keeper/worker_log.h"
 
 #include "topofs/base/files.h"
@@ -27,6 +28,7 @@ enum {
 struct keeper {
     struct worker_config *config;
     struct driver *driver;
+    struct lease *lease; /* or NULL */
     int signals;
     int notify;         /* or -1 */
     int supervisor;     /* or -1 */
@@ -128,6 +130,13 @@ static void read_signals(struct keeper *keeper)
     }
 }
 
+static void renew_lease(const struct keeper *keeper, const char *command)
+{
+    if (keeper->lease)
+        lease_renew(keeper->lease, g_ascii_strtoll(strchr(command, ' '), NULL, 10),
+                    g_str_has_prefix(command, KEEPER_GRANT));
+}
+
 static void read_commands(struct keeper *keeper)
 {
     char word[sizeof KEEPER_HOST + LIMIT_HOST];
@@ -142,6 +151,8 @@ static void read_commands(struct keeper *keeper)
             driver_handle(keeper->driver, (struct worker_event){ .kind = ON_STOP });
         else if (g_str_has_prefix(word, KEEPER_HOST))
             driver_set_host(keeper->driver, word + strlen(KEEPER_HOST));
+        else if (g_str_has_prefix(word, KEEPER_GRANT) || g_str_has_prefix(word, KEEPER_EXTEND))
+            renew_lease(keeper, word);
     }
     if (length == 0 || errno != EAGAIN)
         files_close(&keeper->supervisor);
@@ -186,6 +197,7 @@ static void poll_once(struct keeper *keeper, msec deadline)
         { keeper->notify, POLLIN, read_notifications },
         { driver_output_fd(keeper->driver), POLLIN, read_output },
         { driver_journald_fd(keeper->driver), POLLOUT, NULL },
+        { keeper->lease ? lease_fd(keeper->lease) : -1, POLLIN, NULL },
         { keeper->supervisor, keeper->report_unsent ? POLLIN | POLLOUT : POLLIN, read_commands },
         { KEEPER_LISTENER_FD, POLLIN, accept_supervisor },
         { keeper->signals, POLLIN, read_signals },
@@ -216,7 +228,10 @@ static bool run_worker(struct worker_config *config, GError **error)
     if (config->spec->heartbeat == HEARTBEAT_NOTIFY &&
         !open_notify_socket(&keeper, &notify_socket, error))
         return false;
-    keeper.driver = driver_new(config, KEEPER_LOCK_FD, notify_socket);
+    if (!cgroup_enter_keepers(config, error) ||
+        (config->spec->exclusive && !(keeper.lease = lease_new(error))))
+        return false;
+    keeper.driver = driver_new(config, KEEPER_LOCK_FD, notify_socket, keeper.lease);
 
     while (!driver_is_done(keeper.driver)) {
         msec deadline = driver_run_timers(keeper.driver);
@@ -224,6 +239,8 @@ static bool run_worker(struct worker_config *config, GError **error)
         poll_once(&keeper, deadline);
     }
     driver_free(keeper.driver);
+    g_clear_pointer(&keeper.lease, lease_free);
+    cgroup_remove(config);
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* Forks a worker, and sets up its session, user, folder and environment before the exec. */
 #include "launch.h"
 
+#include "topofs/keeper/cgroup.h"
 #include "topofs/keeper/process_tree.h"
 #include "topofs/spec/envfile.h"
 #include "topofs/spec/shell.h"
@@ -89,7 +90,8 @@ G_GNUC_NORETURN static void exec_as_worker(const struct worker_config *config, c
     const struct spec *spec = config->spec;
     char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
     GError *error = NULL;
-    if (enter_directory(files, &error) && account_become(config->account, &error) &&
+    if (cgroup_enter(config, &error) && enter_directory(files, &error) &&
+        account_become(config->account, &error) &&
         (!spec->directory || enter_directory(spec->directory, &error)) &&
         (!spec->env_file || add_env_file(&environment, spec->env_file, &error))) {
         char *argv[] = { "sh", "-c", shell_script_for(command), NULL };
@@ -102,12 +104,14 @@ G_GNUC_NORETURN static void exec_as_worker(const struct worker_config *config, c
 G_GNUC_NORETURN static void exec_worker(const struct launch *launch)
 {
     detach_child(launch->output, launch->output);
+    GError *error = NULL;
+    if (launch->lease && !lease_bind_process_group(launch->lease, &error))
+        exit_unprepared(error);
     /*
      * Record this process before it closes the slot's lock. If the keeper died in between, a
      * supervisor would find the lock free and no record of us.
      */
     if (!process_tree_record_self(launch->record)) {
-        GError *error = NULL;
         fail_errno(&error, "cannot record the worker's process in state-dir");
         exit_unprepared(error);
     }

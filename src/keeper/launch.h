@@ -1,6 +1,7 @@
 /* Starts one run of a worker, or its check command: all the steps between fork and exec. */
 #pragma once
 
+#include "lease.h"
 #include "topofs/keeper/worker_config.h"
 
 struct launch {
@@ -8,6 +9,7 @@ struct launch {
     int output;                /* becomes stdout and stderr */
     int record;                /* the file for process_tree_record_self */
     const char *notify_socket; /* or NULL */
+    struct lease *lease;       /* or NULL */
 };
 
 /*

@@ -134,7 +134,7 @@ static struct fetch_answer *answer_from(const struct log_reader *log, int64_t po
 
     int64_t end = position + (int64_t)text->len;
     struct fetch_answer answer = { start, cursor_at(log, end), size_of(log) - end,
-                                   g_string_free_to_bytes(text) };
+                                   .text = g_string_free_to_bytes(text) };
     return g_memdup2(&answer, sizeof answer);
 }
 

@@ -17,8 +17,11 @@ enum {
     FIELD_STATE = 0,
     FIELD_PARENT = 1,
     FIELD_SESSION = 3,
+    FIELD_FIRST_TIME = 11, /* in user and system mode: its own, and its reaped children's */
+    FIELD_LAST_TIME = 14,
     FIELD_THREADS = 17,
     FIELD_START = 19,
+    FIELD_RESIDENT = 21,
 };
 
 struct proc_entry {
@@ -26,6 +29,8 @@ struct proc_entry {
     pid_t parent;
     pid_t session;
     int64_t start;
+    int64_t ticks;
+    int64_t pages;
     bool selected;
 };
 
@@ -49,15 +54,18 @@ static bool read_entry(pid_t pid, struct proc_entry *process)
     const char *name_end = stat ? strrchr(stat, ')') : NULL;
     if (!name_end || !name_end[1])
         return false;
-    g_auto(GStrv) fields = g_strsplit(name_end + 2, " ", FIELD_START + 2);
-    if (g_strv_length(fields) <= FIELD_START)
+    g_auto(GStrv) fields = g_strsplit(name_end + 2, " ", FIELD_RESIDENT + 2);
+    if (g_strv_length(fields) <= FIELD_RESIDENT)
         return false;
     *process = (struct proc_entry){
         .pid = pid,
         .parent = (pid_t)parse_number(fields[FIELD_PARENT]),
         .session = (pid_t)parse_number(fields[FIELD_SESSION]),
         .start = parse_number(fields[FIELD_START]),
+        .pages = parse_number(fields[FIELD_RESIDENT]),
     };
+    for (int i = FIELD_FIRST_TIME; i <= FIELD_LAST_TIME; i++)
+        process->ticks += parse_number(fields[i]);
     /* A process whose main thread has ended shows as a zombie while its other threads run. */
     return fields[FIELD_STATE][0] != 'Z' || parse_number(fields[FIELD_THREADS]) > 1;
 }
@@ -68,7 +76,7 @@ static int compare_pids(const void *a, const void *b)
 }
 
 /* Returns an array of struct proc_entry, sorted by pid. */
-static GArray *list_processes(void)
+GArray *process_tree_list(void)
 {
     GArray *table = g_array_new(false, false, sizeof(struct proc_entry));
     g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
@@ -118,7 +126,7 @@ static bool signal_selected(GArray *table, int number)
 
 void process_tree_signal(int number)
 {
-    g_autoptr(GArray) table = list_processes();
+    g_autoptr(GArray) table = process_tree_list();
     struct proc_entry *self = find_process(table, getpid());
     if (self)
         self->selected = true;
@@ -187,7 +195,7 @@ bool process_tree_kill_orphans(int record_fd, const char *token)
     if (!read_record(record_fd, &recorded))
         return false;
 
-    g_autoptr(GArray) table = list_processes();
+    g_autoptr(GArray) table = process_tree_list();
     const struct proc_entry *leader = find_process(table, recorded.pid);
     bool leader_lives = leader && leader->start == recorded.start;
     g_autofree char *variable = g_strconcat(PROCESS_TREE_VARIABLE "=", token, NULL);
@@ -199,6 +207,28 @@ bool process_tree_kill_orphans(int record_fd, const char *token)
     return signal_selected(table, SIGKILL);
 }
 
+void process_tree_measure(GArray *listing, int record_fd, struct worker_usage *usage)
+{
+    struct proc_entry recorded;
+    const struct proc_entry *first =
+        read_record(record_fd, &recorded) ? find_process(listing, recorded.pid) : NULL;
+    if (!first || first->start != recorded.start)
+        return;
+    for (guint i = 0; i < listing->len; i++) {
+        struct proc_entry *process = &g_array_index(listing, struct proc_entry, i);
+        process->selected = process->parent == first->parent;
+    }
+    select_descendants(listing);
+    for (guint i = 0; i < listing->len; i++) {
+        const struct proc_entry *process = &g_array_index(listing, struct proc_entry, i);
+        if (!process->selected)
+            continue;
+        usage->cpu_time += process->ticks * SECOND / sysconf(_SC_CLK_TCK);
+        usage->memory += process->pages * sysconf(_SC_PAGESIZE);
+        usage->processes++;
+    }
+}
+
 static bool is_of_our_user(pid_t pid)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d", pid);
@@ -208,7 +238,7 @@ static bool is_of_our_user(pid_t pid)
 
 void process_tree_continue_keeper(const char *slot_folder)
 {
-    g_autoptr(GArray) table = list_processes();
+    g_autoptr(GArray) table = process_tree_list();
     for (guint i = 0; i < table->len; i++) {
         pid_t pid = g_array_index(table, struct proc_entry, i).pid;
         if (is_of_our_user(pid) && proc_list_contains(pid, "cmdline", KEEPER_OPTION) &&

@@ -79,7 +79,7 @@ static void launch_if_due(struct worker_transition *step)
 {
     const struct worker *worker = step->worker;
     msec now = step->now.steady;
-    if (now < worker->launch_at)
+    if (now < worker->launch_at || !worker->may_run)
         return;
     bool needs_files = now < MIN(worker->files_missing_since, now) + FILES_TIMEOUT;
     emit(step, (struct worker_action){ .kind = ACTION_LAUNCH, .needs_files = needs_files });
@@ -422,6 +422,39 @@ static void stop_at_once(struct worker_transition *step)
     step->worker->phase = PHASE_STOPPED;
 }
 
+/* The lease. */
+
+static void gain_lease(struct worker_transition *step)
+{
+    step->worker->may_run = true;
+}
+
+static void lose_lease(struct worker_transition *step)
+{
+    step->worker->may_run = false;
+}
+
+/* Another host may be about to start the worker, so there is no time for a stop-signal. */
+static void kill_for_lease(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    lose_lease(step);
+    worker->kill_at = step->now.steady;
+    kill_if_due(step);
+    if (worker->phase == PHASE_CLEANING)
+        return;
+    emit_log(step, ACTION_LOG_LEASE);
+    expect_next_run(step);
+    worker->phase = PHASE_STOPPING;
+}
+
+static void fail_for_lease(struct worker_transition *step)
+{
+    back_off(step, "lease", "its supervisor could not renew its lease in ZooKeeper");
+    kill_for_lease(step);
+    cancel_check(step);
+}
+
 static void ignore(G_GNUC_UNUSED struct worker_transition *step)
 {
 }
@@ -454,6 +487,8 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_NO_CHILDREN]      = ignore,
         [ON_STATUS]           = set_status,
         [ON_STOP]             = stop_at_once,
+        [ON_LEASE_BEGIN]      = gain_lease,
+        [ON_LEASE_END]        = lose_lease,
     },
     [PHASE_STARTING] = {
         [ON_TIMER]            = run_timers,
@@ -473,6 +508,8 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_NO_CHILDREN]      = impossible,
         [ON_STATUS]           = set_status,
         [ON_STOP]             = stop_run,
+        [ON_LEASE_BEGIN]      = gain_lease,
+        [ON_LEASE_END]        = fail_for_lease,
     },
     [PHASE_RUNNING] = {
         [ON_TIMER]            = run_timers,
@@ -492,6 +529,8 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_NO_CHILDREN]      = impossible,
         [ON_STATUS]           = set_status,
         [ON_STOP]             = stop_after_delay,
+        [ON_LEASE_BEGIN]      = gain_lease,
+        [ON_LEASE_END]        = fail_for_lease,
     },
     [PHASE_DELAYING] = {
         [ON_TIMER]            = terminate_if_due,
@@ -511,6 +550,8 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_NO_CHILDREN]      = impossible,
         [ON_STATUS]           = set_status,
         [ON_STOP]             = stop_after_delay,
+        [ON_LEASE_BEGIN]      = gain_lease,
+        [ON_LEASE_END]        = kill_for_lease,
     },
     [PHASE_STOPPING] = {
         [ON_TIMER]            = kill_if_due,
@@ -530,6 +571,8 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_NO_CHILDREN]      = impossible,
         [ON_STATUS]           = set_status,
         [ON_STOP]             = request_stop,
+        [ON_LEASE_BEGIN]      = gain_lease,
+        [ON_LEASE_END]        = kill_for_lease,
     },
     [PHASE_CLEANING] = {
         [ON_TIMER]            = kill_if_due,
@@ -549,6 +592,8 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_NO_CHILDREN]      = end_run,
         [ON_STATUS]           = set_status,
         [ON_STOP]             = request_stop,
+        [ON_LEASE_BEGIN]      = gain_lease,
+        [ON_LEASE_END]        = kill_for_lease,
     },
     [PHASE_STOPPED] = {
         [ON_TIMER]            = ignore,
@@ -568,6 +613,8 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_NO_CHILDREN]      = ignore,
         [ON_STATUS]           = ignore,
         [ON_STOP]             = ignore,
+        [ON_LEASE_BEGIN]      = gain_lease,
+        [ON_LEASE_END]        = lose_lease,
     },
 };
 /* clang-format on */
@@ -593,6 +640,7 @@ static void assert_invariants(const struct worker *worker)
     enum worker_phase phase = worker->phase;
     bool is_live = phase == PHASE_STARTING || phase == PHASE_RUNNING;
     bool is_ending = phase == PHASE_DELAYING || phase == PHASE_STOPPING;
+    g_assert(worker->may_run || !is_live);
     g_assert((worker->report->pid > 0) == (is_live || is_ending));
     g_assert(!worker->checks.under_way || (is_live && !run_is_paused_by_signal(worker)));
     if (worker->stop_requested)
@@ -609,6 +657,7 @@ void worker_init(struct worker *worker, const struct spec *spec, struct worker_r
         .report = report,
         .phase = PHASE_WAITING,
         .status = status,
+        .may_run = !spec->exclusive,
         .slowest_start = UNKNOWN,
         .files_missing_since = NEVER,
     };
@@ -632,7 +681,7 @@ msec worker_deadline(const struct worker *worker)
 {
     switch (worker->phase) {
     case PHASE_WAITING:
-        return worker->launch_at;
+        return worker->may_run ? worker->launch_at : NEVER;
     case PHASE_STARTING:
     case PHASE_RUNNING:
         return run_deadline(worker);

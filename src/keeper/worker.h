@@ -55,6 +55,10 @@ enum worker_event_kind {
     ON_STATUS, /* .status */
     ON_STOP,
 
+    /* Of an exclusive worker, which starts with no lease. */
+    ON_LEASE_BEGIN,
+    ON_LEASE_END,
+
     WORKER_EVENT_COUNT
 };
 
@@ -85,6 +89,7 @@ enum worker_action_kind {
     /* Add a marker line about .pid to the worker's log. */
     ACTION_LOG_STARTED,
     ACTION_LOG_WATCHDOG,
+    ACTION_LOG_LEASE,
     ACTION_LOG_MISS, /* with the report's message */
     ACTION_LOG_READY,
     ACTION_LOG_FAILED,  /* with .how */
@@ -116,6 +121,7 @@ struct worker {
     enum worker_phase phase;
     enum status status; /* the worker is to be paused unless this is active */
     bool stop_requested;
+    bool may_run;       /* it has a lease, or needs none */
     msec slowest_start; /* of the runs that became ready, or UNKNOWN */
 
     /* While it is waiting. */

@@ -23,6 +23,10 @@ void worker_config_free(struct worker_config *config)
     g_free(config->host);
     g_free(config->folder);
     g_free(config->log);
+    g_free(config->ports);
+    g_free(config->data);
+    g_free(config->data_id);
+    g_free(config->cgroup);
     g_free(config->token);
     g_strfreev(config->environment);
     g_free(config);
@@ -30,6 +34,8 @@ void worker_config_free(struct worker_config *config)
 
 static void put_text(GKeyFile *file, const char *key, const char *text)
 {
+    if (!text)
+        return;
     g_autofree char *escaped = g_strescape(text, "\"");
     g_key_file_set_string(file, GROUP, key, escaped);
 }
@@ -105,11 +111,14 @@ bool worker_config_write(const struct worker_config *config, const char *slot_fo
     g_key_file_set_integer(file, GROUP, "version", config->version);
     put_text(file, "status", status_names[config->status]);
     put_account(file, config->account);
-    if (config->host)
-        put_text(file, "host", config->host);
+    put_text(file, "host", config->host);
     put_text(file, "folder", config->folder);
     g_key_file_set_boolean(file, GROUP, "has-files", config->has_files);
     put_text(file, "log", config->log);
+    put_text(file, "ports", config->ports);
+    put_text(file, "data", config->data);
+    put_text(file, "data-id", config->data_id);
+    put_text(file, "cgroup", config->cgroup);
     put_text(file, "token", config->token);
     put_environment(file, config->environment);
 
@@ -136,11 +145,16 @@ static struct worker_config *decode(GKeyFile *file)
         .folder = get_text(file, "folder"),
         .has_files = g_key_file_get_boolean(file, GROUP, "has-files", NULL),
         .log = get_text(file, "log"),
+        .ports = get_text(file, "ports"),
+        .data = get_text(file, "data"),
+        .data_id = get_text(file, "data-id"),
+        .cgroup = get_text(file, "cgroup"),
         .token = get_text(file, "token"),
         .environment = get_environment(file),
     };
     bool whole = config->report && config->spec && status >= 0 && config->account &&
-                 config->folder && config->log && config->token;
+                 config->folder && config->log && config->token &&
+                 (!config->ports || named_ports_are_valid(config->ports));
     return whole ? g_steal_pointer(&config) : NULL;
 }
 

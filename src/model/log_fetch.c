@@ -20,5 +20,6 @@ void fetch_answer_free(struct fetch_answer *answer)
     if (!answer)
         return;
     g_bytes_unref(answer->text);
+    g_clear_pointer(&answer->usage, g_array_unref);
     g_free(answer);
 }

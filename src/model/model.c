@@ -56,6 +56,7 @@ static void free_worker(void *item)
     struct model_worker *worker = item;
     g_free(worker->supervisor);
     g_free(worker->host);
+    g_free(worker->ports);
     g_free(worker->executors);
     g_free(worker->message);
     g_free(worker->previous_supervisor);
@@ -176,6 +177,22 @@ struct model_slot *model_add_slot(struct model_supervisor *supervisor)
     return slot;
 }
 
+static void free_folder(void *item)
+{
+    struct model_folder *folder = item;
+    g_free(folder->topology);
+    g_free(folder->id);
+    g_free(folder->path);
+    g_free(folder);
+}
+
+struct model_folder *model_add_folder(struct model_supervisor *supervisor)
+{
+    struct model_folder *folder = g_new0(struct model_folder, 1);
+    g_ptr_array_add(supervisor->folders, folder);
+    return folder;
+}
+
 struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_status status)
 {
     struct model_supervisor *supervisor = g_new(struct model_supervisor, 1);
@@ -186,7 +203,12 @@ struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_st
         .slots_free = UNKNOWN,
         .format = UNKNOWN,
         .heard = UNKNOWN,
+        .memory = UNKNOWN,
+        .memory_free = UNKNOWN,
+        .cpu = UNKNOWN,
+        .cpu_free = UNKNOWN,
         .used_slots = g_ptr_array_new_with_free_func(free_slot),
+        .folders = g_ptr_array_new_with_free_func(free_folder),
     };
     return supervisor;
 }
@@ -202,7 +224,9 @@ void model_supervisor_free(struct model_supervisor *supervisor)
     g_free(supervisor->avoided);
     g_free(supervisor->reason);
     g_free(supervisor->release);
+    g_free(supervisor->labels);
     g_ptr_array_unref(supervisor->used_slots);
+    g_ptr_array_unref(supervisor->folders);
     g_free(supervisor);
 }
 

@@ -153,6 +153,7 @@ static void plan_supervisor(GPtrArray *writes, const struct state *state,
         return;
     plan_write(writes, layout_path(FOLDER_ORDERS, id), NULL, true, false);
     plan_write(writes, layout_path(FOLDER_FETCHES, id), NULL, true, false);
+    plan_write(writes, layout_path(FOLDER_LEASES, id), NULL, true, false);
 }
 
 static size_t size_of(const struct node_write *write, bool with_journal)

@@ -337,6 +337,7 @@ static bool catch_up(struct engine *engine)
 {
     if (engine->replica.may_be_behind && !engine->leader && !peek_and_follow(engine))
         return false;
+    engine->tick_due |= clock_steady() >= engine->replica.state->tick_at;
     /* A tick must not find a supervisor silent while its report waits to be read. */
     bool reports_wanted = engine->tick_due || clock_steady() >= reports_due(&engine->reports);
     if (reports_wanted && !reports_read(&engine->reports, &engine->session, engine->replica.state))
@@ -432,6 +433,7 @@ static msec next_round(const struct engine *engine)
     if (election_is_due(engine))
         return 0;
     next = MIN(next, reports_due(&engine->reports));
+    next = MIN(next, engine->replica.state->tick_at);
     if (!engine->leader)
         return engine->replica.may_be_behind ? 0 : next;
     return leader_has_work(engine->leader) ? 0 : MIN(next, leader_next_cleanup(engine->leader));

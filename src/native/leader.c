@@ -5,6 +5,7 @@
 #include "cluster_root.h"
 #include "damage_search.h"
 #include "dry_runs.h"
+#include "fences.h"
 #include "migration.h"
 #include "object_claim.h"
 #include "requests.h"
@@ -158,6 +159,8 @@ bool leader_gather(struct leader *leader)
 {
     if (clock_steady() >= leader->next_cleanup)
         request_cleanup(leader);
+    if (!fences_read(leader->session, leader->replica->state))
+        return false;
     if (leader->requests_changed && !leader->requests.head) {
         if (!requests_read(leader->session, &leader->requests))
             return false;
@@ -174,7 +177,7 @@ static bool has_urgent_work(const struct leader *leader)
     return leader->requests_changed || leader->requests.head || leader->delayed_events.head ||
            leader->damage_search.found.head || pending_commands_first_queued(leader->commands) ||
            core_has_work(state) || !worklist_is_empty(&state->stale_orders) ||
-           !worklist_is_empty(&state->stale_lists);
+           !worklist_is_empty(&state->stale_lists) || !worklist_is_empty(&state->unfenced);
 }
 
 bool leader_has_work(const struct leader *leader)

@@ -116,9 +116,11 @@ static void read_node(struct log_fetches *fetches, struct log_fetch *fetch)
     if (fetch->request->waits)
         fetch_budget_charge(&fetches->budget, g_bytes_get_size(node.data), clock_steady());
     g_autoptr(GError) error = NULL;
-    struct fetch_answer *log = fetch_answer_decode(node.data, fetch->path, &error);
+    struct fetch_answer *log = fetch->request->is_usage
+                                   ? fetch_usage_decode(node.data, &error)
+                                   : fetch_answer_decode(node.data, fetch->path, &error);
     if (!log)
-        log_warning("the log that %s sent is damaged: %s", fetch->supervisor, error->message);
+        log_warning("the answer that %s sent is damaged: %s", fetch->supervisor, error->message);
     answer(fetches, fetch, log ? FAULT_NONE : FAULT_UNREACHABLE, log);
 }
 

@@ -76,11 +76,11 @@ static void put_report(struct reports *reports, struct state *state, const char 
     }
     GBytes *last = g_hash_table_lookup(reports->last, id);
     const struct supervisor_entry *supervisor = state_supervisor(state, id);
-    int64_t orders_seq = 0;
-    if (!last || !report_is_repeat(last, data, &orders_seq)) {
+    struct beat beat = { 0 };
+    if (!last || !report_is_repeat(last, data, &beat)) {
         decode_and_put(reports, state, id, data, beats->heard);
     } else if (supervisor && supervisor->present && !g_bytes_equal(last, data)) {
-        state_put_repeat(state, id, orders_seq, beats->heard);
+        state_put_repeat(state, id, beat, beats->heard);
         g_ptr_array_add(beats->beats, g_strdup(id));
     }
     g_hash_table_insert(reports->last, g_strdup(id), g_bytes_ref(data));

@@ -20,6 +20,7 @@ struct supervisor *supervisor_new(const char *id)
     supervisor->id = g_strdup(id);
     supervisor->slots = g_array_new(false, false, sizeof(int));
     supervisor->format = FORMAT_1;
+    supervisor->folders = data_folders_new();
     supervisor->drain_wait = UNKNOWN;
     supervisor->avoided = g_array_new(false, false, sizeof(struct avoidance));
     return supervisor;
@@ -31,6 +32,8 @@ struct supervisor *supervisor_copy(const struct supervisor *supervisor)
     copy->id = g_strdup(supervisor->id);
     copy->host = g_strdup(supervisor->host);
     copy->slots = g_array_copy(supervisor->slots);
+    copy->labels = g_strdup(supervisor->labels);
+    copy->folders = data_folders_copy(supervisor->folders);
     copy->avoided = g_array_copy(supervisor->avoided);
     return copy;
 }
@@ -42,14 +45,26 @@ void supervisor_free(struct supervisor *supervisor)
     g_free(supervisor->id);
     g_free(supervisor->host);
     g_array_unref(supervisor->slots);
+    g_free(supervisor->labels);
+    g_ptr_array_unref(supervisor->folders);
     g_array_unref(supervisor->avoided);
     g_free(supervisor);
 }
 
-static void free_order(void *item)
+void order_set(struct order *order, const struct order *to)
 {
-    struct order *order = item;
     g_free(order->topology_id);
+    g_free(order->ports);
+    g_free(order->data_id);
+    *order = to ? *to : (struct order){ 0 };
+    order->topology_id = g_strdup(order->topology_id);
+    order->ports = g_strdup(order->ports);
+    order->data_id = g_strdup(order->data_id);
+}
+
+static void free_order(void *order)
+{
+    order_set(order, NULL);
     g_free(order);
 }
 
@@ -66,6 +81,7 @@ struct orders *orders_new(void)
     orders->workers = g_ptr_array_new_with_free_func(free_order);
     orders->versions = g_ptr_array_new_with_free_func(free_wanted_version);
     orders->signals = pending_signals_new();
+    orders->folders = data_folders_new();
     return orders;
 }
 
@@ -78,6 +94,7 @@ void orders_free(struct orders *orders)
     g_ptr_array_unref(orders->workers);
     g_ptr_array_unref(orders->versions);
     g_ptr_array_unref(orders->signals);
+    g_ptr_array_unref(orders->folders);
     g_free(orders);
 }
 
@@ -171,6 +188,7 @@ struct report *report_new(void)
     report->blocked = g_array_new(false, false, sizeof(int));
     report->workers = g_ptr_array_new_with_free_func((GDestroyNotify)worker_report_free);
     report->fetches = g_ptr_array_new_with_free_func(free_fetch_result);
+    report->folders = data_folders_new();
     return report;
 }
 
@@ -186,6 +204,9 @@ void report_free(struct report *report)
     g_free(report->warning);
     g_ptr_array_unref(report->workers);
     g_ptr_array_unref(report->fetches);
+    g_free(report->labels);
+    g_free(report->data_dir);
+    g_ptr_array_unref(report->folders);
     g_free(report);
 }
 

@@ -81,6 +81,27 @@ static bool set_dry_run(struct command *command, G_GNUC_UNUSED const char *text,
     return true;
 }
 
+static bool set_without_data(struct command *command, G_GNUC_UNUSED const char *text,
+                             G_GNUC_UNUSED GError **error)
+{
+    command->without_data = true;
+    return true;
+}
+
+static bool set_to(struct command *command, const char *text, GError **error)
+{
+    if (!text[0])
+        return fail(error, FAULT_INVALID, "its id is empty");
+    command->to = g_strdup(text);
+    return true;
+}
+
+static bool set_topology(struct command *command, const char *text, GError **error)
+{
+    command->topology = g_strdup(text);
+    return topology_name_check(text, error);
+}
+
 static bool set_from(struct command *command, const char *text, GError **error)
 {
     if (!text[0])
@@ -105,6 +126,9 @@ enum argument_kind {
     ARG_WORKER,
     ARG_FORMAT,
     ARG_SIGNAL,
+    ARG_TOPOLOGY,
+    ARG_TO,
+    ARG_WITHOUT_DATA,
     ARG_INACTIVE,
     ARG_FORCE,
     ARG_FROM,
@@ -130,6 +154,9 @@ static const struct verb_argument {
     [ARG_WORKER]    = { NULL,            "the worker",       .set = set_worker },
     [ARG_FORMAT]    = { NULL,            "the format",       .set = set_number },
     [ARG_SIGNAL]    = { NULL,            "the signal",       .set = set_signal },
+    [ARG_TOPOLOGY]  = { NULL,            "the topology",     .set = set_topology },
+    [ARG_TO]        = { "--to",          "the supervisor",   .set = set_to },
+    [ARG_WITHOUT_DATA] = { "--without-data", "--without-data", set_without_data, .is_switch = true },
     [ARG_INACTIVE]  = { "--inactive",    "--inactive",       set_inactive,  .is_switch = true },
     [ARG_FORCE]     = { "--force",       "--force",          set_force,     .is_switch = true },
     [ARG_FROM]      = { "--from",        "the inbox entry",  .set = set_from },
@@ -185,6 +212,12 @@ static const struct verb_form {
     [VERB_SIGNAL]     = { "signal", " SIGNAL [WORKER]", "send one worker a signal, or all",
                           CONTROL_TOPOLOGY, ARG_SIGNAL, .required = BIT(ARG_SIGNAL),
                           .second_positional = ARG_WORKER },
+    [VERB_MOVE]       = { "move", " WORKER [--to ID] [--without-data]", "move one worker to another host",
+                          CONTROL_TOPOLOGY, ARG_WORKER, BIT(ARG_TO) | BIT(ARG_WITHOUT_DATA),
+                          .required = BIT(ARG_WORKER) },
+    [VERB_DISCARD]    = { "discard", " NAME WORKER", "delete a data folder that is not in use",
+                          CONTROL_SUPERVISOR, ARG_TOPOLOGY, .second_positional = ARG_WORKER,
+                          .required = BIT(ARG_TOPOLOGY) | BIT(ARG_WORKER) },
     /* clang-format on */
 };
 
@@ -348,9 +381,11 @@ static bool take_arguments(struct command *command, char **words, GError **error
     if (!command->name || (!command->name[0] && !parser.form->is_for_cluster))
         return fail(error, FAULT_INVALID, "the %s is missing",
                     verb_is_for_supervisor(command->verb) ? "supervisor's id" : "topology's name");
-    if (parser.form->required & ~parser.seen)
-        return fail(error, FAULT_INVALID, "%s is missing", arguments[parser.form->positional].noun);
-    return true;
+    unsigned missing = parser.form->required & ~parser.seen;
+    const struct verb_form *form = parser.form;
+    enum argument_kind first =
+        missing & BIT(form->positional) ? form->positional : form->second_positional;
+    return !missing || fail(error, FAULT_INVALID, "%s is missing", arguments[first].noun);
 }
 
 static bool take_words(struct command *command, unsigned verbs, GError **error)
@@ -488,6 +523,8 @@ void command_free(struct command *command)
     g_free(command->line);
     g_free(command->name);
     g_ptr_array_unref(command->executors);
+    g_free(command->to);
+    g_free(command->topology);
     g_free(command->from);
     g_free(command->reason);
     g_free(command->id);

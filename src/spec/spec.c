@@ -1,6 +1,7 @@
 /* Parses a topology file, from a table of keys. */
 #include "topofs/spec/spec.h"
 
+#include "spec_clashes.h"
 #include "spec_values.h"
 
 #include "topofs/base/each.h"
@@ -8,6 +9,7 @@
 #include "topofs/base/limits.h"
 #include "topofs/base/shared_text.h"
 #include "topofs/base/text.h"
+#include "topofs/spec/named_ports.h"
 
 #include <stddef.h>
 
@@ -27,7 +29,7 @@ static const struct spec_key {
 } keys[] = {
     /* clang-format off */
     { "command",         parse_text,         NULL,      FIELD(command), .is_verbatim = true },
-    { "workers",         parse_workers,      "1",       FIELD(workers) },
+    { "workers",         parse_workers,      "1",       .offset = 0 },
     { "message-timeout", parse_duration,     "30",      FIELD(message_timeout) },
     { "directory",       parse_path,         NULL,      FIELD(directory) },
     { "env-file",        parse_path,         NULL,      FIELD(env_file) },
@@ -55,6 +57,14 @@ static const struct spec_key {
     { "promote",         parse_promotion,    "auto",    FIELD(promote) },
     { "auto-rollback",   parse_switch,       "off",     FIELD(auto_rollback) },
     { "uses",            parse_names,        NULL,      .offset = offsetof(struct spec, uses) },
+    { .stored_name = "[each]" },
+    { "where",           parse_selector,     NULL,      FIELD(where) },
+    { "spread",          parse_label_key,    NULL,      FIELD(spread) },
+    { "memory",          resources_parse_memory, NULL,  FIELD(reserves.memory) },
+    { "cpu",             resources_parse_cpu, NULL,     FIELD(reserves.cpu) },
+    { "ports",           port_names_parse,   NULL,      FIELD(ports) },
+    { "data",            parse_switch,       "off",     FIELD(data) },
+    { "exclusive",       parse_switch,       "off",     FIELD(exclusive) },
     /* clang-format on */
 };
 
@@ -86,6 +96,8 @@ char *spec_describe_first_key(key_set set)
         return g_strdup("links, archives and large files");
     if (strcmp(name, spec_first_key(KEY_CHECK)) == 0)
         return g_strdup("a tcp, http or exec heartbeat");
+    if (strcmp(name, spec_first_key(KEY_EACH)) == 0)
+        return g_strdup("\"workers = each\"");
     return g_strconcat(name[0] == '[' ? "" : "the key ", name, NULL);
 }
 
@@ -292,35 +304,11 @@ static bool check_spec(const struct spec *spec, const char *origin, GError **err
     return true;
 }
 
-struct clash {
-    const char *key; /* the one whose line is named */
-    const char *problem;
-};
-
-static struct clash find_clash(const struct spec_parser *parser)
-{
-    const struct spec *spec = parser->spec;
-    if (spec->max_unavailable == 0 && spec->max_surge == 0)
-        return (
-            struct clash){ "max-unavailable",
-                           "with 0, no worker could be replaced: add \"max-surge = 1\", or use 1" };
-    if (spec->max_surge > 0 && spec->components->len > 0)
-        return (struct clash){ "max-surge", "a worker and its replacement would own the same "
-                                            "tasks: remove this key, or [executors]" };
-    if (spec->promote == PROMOTE_MANUAL && spec->canary == 0)
-        return (struct clash){ "promote", "a rollout pauses only after its canaries: add "
-                                          "\"canary = 1\", or remove this key" };
-    if (line_of(parser, "topology", "stop-signal") &&
-        (spec->stop_signal == spec->pause_signal || spec->stop_signal == spec->resume_signal))
-        return (struct clash){ "stop-signal", "pause-signal or resume-signal is the same signal, "
-                                              "and would end the worker: use another" };
-    return (struct clash){ 0 };
-}
-
 static bool check_no_key_clashes(const struct spec_parser *parser, const char *origin,
                                  GError **error)
 {
-    struct clash clash = find_clash(parser);
+    struct clash clash =
+        spec_find_clash(parser->spec, line_of(parser, "topology", "stop-signal") != 0);
     return !clash.key || fail(error, FAULT_INVALID, "%s:%d: %s: %s", origin,
                               line_of(parser, "topology", clash.key), clash.key, clash.problem);
 }

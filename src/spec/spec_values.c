@@ -1,6 +1,7 @@
 #include "spec_values.h"
 
 #include "topofs/base/inifile.h"
+#include "topofs/base/labels.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 
@@ -22,9 +23,29 @@ bool parse_path(const char *text, void *field, GError **error)
     return parse_text(text, field, error);
 }
 
+bool parse_selector(const char *text, void *field, GError **error)
+{
+    if (text_same_keyword(text, "none"))
+        return true;
+    g_autofree char *selector = selector_parse(text, error);
+    return selector && parse_text(selector, field, error);
+}
+
+bool parse_label_key(const char *text, void *field, GError **error)
+{
+    if (text_same_keyword(text, "none"))
+        return true;
+    g_autofree char *key = labels_parse_key(text, error);
+    return key && parse_text(key, field, error);
+}
+
 bool parse_workers(const char *text, void *field, GError **error)
 {
-    return text_parse_count(text, 1, LIMIT_WORKERS, field, error);
+    struct spec *spec = field;
+    spec->each = text_same_keyword(text, "each");
+    if (spec->each)
+        spec->keys |= KEY_EACH;
+    return spec->each || text_parse_count(text, 1, LIMIT_WORKERS, &spec->workers, error);
 }
 
 bool parse_workers_or_0(const char *text, void *field, GError **error)

@@ -21,14 +21,26 @@ static const struct codec_field request_fields[] = {
 static const struct codec_schema request_schema = { SCHEMA(struct fetch_request, request_fields),
                                                     .destroy = (GDestroyNotify)fetch_request_free };
 
+/* A supervisor that does not know this one cannot read it, and so gives no answer. */
+static const struct codec_field usage_request_fields[] = {
+    { "usage", AT(struct fetch_request, is_usage), BOOL, .required = true },
+};
+
+static const struct codec_schema usage_request_schema = {
+    SCHEMA(struct fetch_request, usage_request_fields),
+    .destroy = (GDestroyNotify)fetch_request_free,
+};
+
 GBytes *fetch_request_encode(const struct fetch_request *request)
 {
-    return codec_encode(&request_schema, request);
+    return codec_encode(request->is_usage ? &usage_request_schema : &request_schema, request);
 }
 
 struct fetch_request *fetch_request_decode(GBytes *bytes, GError **error)
 {
-    return codec_decode(&request_schema, bytes, error);
+    SCOPED(fetch_request) *request = codec_decode(&usage_request_schema, bytes, NULL);
+    return request && request->is_usage ? g_steal_pointer(&request)
+                                        : codec_decode(&request_schema, bytes, error);
 }
 
 static const char *const start_names[] = {
@@ -85,6 +97,45 @@ struct fetch_answer *fetch_answer_decode(GBytes *bytes, const char *path, GError
     if (answer)
         answer->text = g_bytes_new(end + 1, length - (size_t)(end + 1 - data));
     return answer;
+}
+
+static const struct codec_field worker_usage_fields[] = {
+    { "port", AT(struct worker_usage, port), PORT, .required = true },
+    { "generation", AT(struct worker_usage, generation), SEQ },
+    { "cpu", AT(struct worker_usage, cpu), AMOUNT, .absent = UNKNOWN },
+    { "cpu-time", AT(struct worker_usage, cpu_time), AMOUNT },
+    { "memory", AT(struct worker_usage, memory), AMOUNT },
+    { "processes", AT(struct worker_usage, processes), AMOUNT },
+};
+
+static const struct codec_schema worker_usage_schema = { SCHEMA(struct worker_usage,
+                                                                worker_usage_fields) };
+
+static const struct codec_field usage_fields[] = {
+    { "workers", AT(struct fetch_answer, usage), VALUES(worker_usage_schema, LIMIT_PORT) },
+};
+
+static void *create_usage_answer(void)
+{
+    struct fetch_answer *answer = g_new0(struct fetch_answer, 1);
+    answer->usage = g_array_new(false, false, sizeof(struct worker_usage));
+    return answer;
+}
+
+static const struct codec_schema usage_schema = {
+    SCHEMA(struct fetch_answer, usage_fields),
+    .create = create_usage_answer,
+    .destroy = (GDestroyNotify)fetch_answer_free,
+};
+
+GBytes *fetch_usage_encode(const GArray *usage)
+{
+    return codec_encode(&usage_schema, &(struct fetch_answer){ .usage = (GArray *)usage });
+}
+
+struct fetch_answer *fetch_usage_decode(GBytes *bytes, GError **error)
+{
+    return codec_decode(&usage_schema, bytes, error);
 }
 
 void fetch_budget_charge(struct fetch_budget *budget, size_t bytes, msec now)

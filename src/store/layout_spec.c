@@ -170,6 +170,14 @@ static const struct codec_field config_fields[] = {
     { "promote", AT(struct spec, promote), ENUM(promotion_names, PROMOTION_COUNT) },
     { "auto-rollback", AT(struct spec, auto_rollback), BOOL },
     { "uses", AT(struct spec, uses), .type = &uses_type },
+    { "each", AT(struct spec, each), BOOL },
+    { "where", AT(struct spec, where), VALUE },
+    { "spread", AT(struct spec, spread), VALUE },
+    { "memory", AT(struct spec, reserves.memory), MEMORY },
+    { "cpu", AT(struct spec, reserves.cpu), CPU },
+    { "ports", AT(struct spec, ports), WORD(port_names_are_valid) },
+    { "data", AT(struct spec, data), BOOL },
+    { "exclusive", AT(struct spec, exclusive), BOOL },
     { "components", AT(struct spec, components), COMPONENTS },
     { "env", AT(struct spec, env), .type = &variables_type },
     { "downloads", AT(struct spec, downloads), POINTERS(download_schema, LIMIT_DOWNLOADS) },
@@ -183,6 +191,10 @@ static bool check_config(const void *record, GError **error)
         return fail(error, FAULT_INVALID, "max-unavailable: 0 with no max-surge");
     if (spec->max_surge > 0 && spec->components->len > 0)
         return fail(error, FAULT_INVALID, "max-surge: not with components");
+    if (spec->max_surge > 0 && (spec->data || spec->exclusive))
+        return fail(error, FAULT_INVALID, "max-surge: not with data or exclusive");
+    if ((spec->each || spec->data) && spec->components->len > 0)
+        return fail(error, FAULT_INVALID, "components: not with each or data");
     if (spec->heartbeat >= HEARTBEAT_HTTP && !spec->check_target)
         return fail(error, FAULT_INVALID, "check: missing");
     if (spec->heartbeat == HEARTBEAT_HTTP && !check_path_is_valid(spec->check_target))

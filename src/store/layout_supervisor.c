@@ -3,6 +3,8 @@
 
 #include "schemas.h"
 
+#include "topofs/base/text.h"
+
 enum {
     REPORT_BYTES = 768 * KIB
 };
@@ -42,6 +44,36 @@ static const struct codec_field avoidance_fields[] = {
 static const struct codec_schema avoidance_schema = { SCHEMA(struct avoidance, avoidance_fields),
                                                       .rank = rank_avoidance };
 
+static bool is_topology_name(const char *name)
+{
+    return topology_name_check(name, NULL);
+}
+
+bool data_id_is_valid(const char *id)
+{
+    return text_is_word(id, "-", LIMIT_NAME);
+}
+
+static const char *const data_state_names[DATA_STATE_COUNT] = {
+    [DATA_BOUND] = "bound",
+    [DATA_PLANNED] = "planned",
+    [DATA_ABANDONED] = "abandoned",
+    [DATA_DISCARDED] = "discarded",
+};
+
+static const struct codec_field folder_fields[] = {
+    { "topology", AT(struct data_folder, topology), WORD(is_topology_name), .required = true },
+    { "worker", AT(struct data_folder, worker), WORKER, .required = true },
+    { "id", AT(struct data_folder, id), WORD(data_id_is_valid), .required = true },
+    { "state", AT(struct data_folder, state), ENUM(data_state_names, DATA_STATE_COUNT) },
+    { "seq", AT(struct data_folder, seq), SEQ },
+};
+
+static const struct codec_schema folder_schema = { SCHEMA(struct data_folder, folder_fields) };
+
+#define FOLDERS POINTERS(folder_schema, LIMIT_PORT)
+#define LABELS TEXT(8 * KIB)
+
 static void *create_supervisor(void)
 {
     return supervisor_new(NULL);
@@ -52,6 +84,10 @@ static const struct codec_field supervisor_fields[] = {
     { "host", AT(struct supervisor, host), HOST, .required = true },
     { "slots", AT(struct supervisor, slots), .type = &slots_type },
     { "format", AT(struct supervisor, format), FORMAT },
+    { "labels", AT(struct supervisor, labels), LABELS },
+    { "memory", AT(struct supervisor, capacity.memory), MEMORY },
+    { "cpu", AT(struct supervisor, capacity.cpu), CPU },
+    { "folders", AT(struct supervisor, folders), FOLDERS },
     { "lost", AT(struct supervisor, lost), BOOL },
     { "forgotten", AT(struct supervisor, forgotten), BOOL },
     { "drain", AT(struct supervisor, drain), ENUM(supervisor_status_names, SUPERVISOR_LOST) },
@@ -92,6 +128,11 @@ static const struct codec_field order_fields[] = {
     { "status", AT(struct order, status), ENUM(status_names, STATUS_COUNT) },
     { "held", AT(struct order, deferred), BOOL },
     { "assignment-seq", AT(struct order, assignment_seq), SEQ },
+    { "ports", AT(struct order, ports), NAMED_PORTS },
+    { "memory", AT(struct order, reserved.memory), MEMORY },
+    { "cpu", AT(struct order, reserved.cpu), CPU },
+    { "lease", AT(struct order, lease), LEASE },
+    { "data", AT(struct order, data_id), WORD(data_id_is_valid) },
 };
 
 static const struct codec_schema order_schema = { SCHEMA(struct order, order_fields),
@@ -133,6 +174,8 @@ static const struct codec_field orders_fields[] = {
     { "workers", AT(struct orders, workers), POINTERS(order_schema, LIMIT_PORT) },
     { "versions", AT(struct orders, versions), POINTERS(wanted_version_schema, LIMIT_PORT) },
     { "signals", AT(struct orders, signals), POINTERS(pending_signal_schema, LIMIT_PORT) },
+    { "folders", AT(struct orders, folders), FOLDERS },
+    { "only-host", AT(struct orders, is_only_host), BOOL },
 };
 
 static const struct codec_schema orders_schema = {
@@ -242,6 +285,12 @@ static const struct codec_field report_fields[] = {
     { "warning", AT(struct report, warning), SENTENCE },
     { "workers", AT(struct report, workers), POINTERS(worker_report_schema, LIMIT_PORT) },
     { "fetches", AT(struct report, fetches), POINTERS(fetch_result_schema, LIMIT_PORT) },
+    { "labels", AT(struct report, labels), LABELS },
+    { "memory", AT(struct report, capacity.memory), MEMORY },
+    { "cpu", AT(struct report, capacity.cpu), CPU },
+    { "limits", AT(struct report, has_limits), BOOL },
+    { "data-dir", AT(struct report, data_dir), SENTENCE },
+    { "folders", AT(struct report, folders), FOLDERS },
 };
 
 static const struct codec_schema report_schema = {
@@ -309,20 +358,37 @@ static bool take_number(GBytes **rest, const char *opening, int64_t *number)
 }
 
 /* Returns what follows the clock and orders-seq, or NULL if the clock does not come first. */
-static GBytes *report_body(GBytes *report, int64_t *orders_seq)
+static GBytes *report_body(GBytes *report, struct beat *beat)
 {
     g_autoptr(GBytes) rest = g_bytes_ref(report);
-    int64_t clock = 0;
-    if (!take_number(&rest, "{\"clock\":", &clock))
+    if (!take_number(&rest, "{\"clock\":", &beat->clock))
         return NULL;
-    if (!take_number(&rest, ",\"orders-seq\":", orders_seq))
-        *orders_seq = 0;
+    if (!take_number(&rest, ",\"orders-seq\":", &beat->orders_seq))
+        beat->orders_seq = 0;
     return g_steal_pointer(&rest);
 }
 
-bool report_is_repeat(GBytes *earlier, GBytes *later, int64_t *orders_seq)
+bool report_is_repeat(GBytes *earlier, GBytes *later, struct beat *beat)
 {
-    g_autoptr(GBytes) old_body = report_body(earlier, orders_seq);
-    g_autoptr(GBytes) new_body = report_body(later, orders_seq);
+    g_autoptr(GBytes) old_body = report_body(earlier, beat);
+    g_autoptr(GBytes) new_body = report_body(later, beat);
     return old_body && new_body && g_bytes_equal(old_body, new_body);
+}
+
+static const struct codec_field renewal_fields[] = {
+    { "clock", AT(struct beat, clock), TIME, .required = true },
+};
+
+static const struct codec_schema renewal_schema = { SCHEMA(struct beat, renewal_fields),
+                                                    .destroy = g_free };
+
+GBytes *renewal_encode(msec clock)
+{
+    return codec_encode(&renewal_schema, &(struct beat){ .clock = clock });
+}
+
+msec renewal_decode(GBytes *bytes)
+{
+    g_autofree struct beat *beat = codec_decode(&renewal_schema, bytes, NULL);
+    return beat ? beat->clock : UNKNOWN;
 }

@@ -88,6 +88,7 @@ static const struct codec_field topology_fields[] = {
     { "owner", AT(struct topology, owner), LABEL },
     { "submitted", AT(struct topology, submitted), TIME },
     { "shape", AT(struct topology, parallelism), STRUCT(parallelism_schema) },
+    { "each", AT(struct topology, each), BOOL },
     { "file-shape", AT(struct topology, file_parallelism), STRUCT(parallelism_schema) },
     { "wait", AT(struct topology, wait), INT64(0, LIMIT_WAIT) },
     { "wait-seq", AT(struct topology, wait_seq), SEQ },
@@ -180,10 +181,16 @@ static const struct codec_field placement_fields[] = {
     { "generation", AT(struct placement, generation), SEQ, .required = true },
     { "version", AT(struct placement, version), VERSION, .absent = 1 },
     { "executors", AT(struct placement, executors), .type = &executors_type },
+    { "ports", AT(struct placement, ports), NAMED_PORTS },
+    { "memory", AT(struct placement, reserved.memory), MEMORY },
+    { "cpu", AT(struct placement, reserved.cpu), CPU },
+    { "lease", AT(struct placement, lease), LEASE },
+    { "data", AT(struct placement, has_data), BOOL },
     { "restart-due", AT(struct placement, restart_due), BOOL },
     { "overdue", AT(struct placement, overdue), BOOL },
     { "unready", AT(struct placement, unready), BOOL },
     { "for-rollout", AT(struct placement, for_rollout), BOOL },
+    { "for-move", AT(struct placement, for_move), BOOL },
     { "leaving-seq", AT(struct placement, leaving_seq), SEQ },
     { "drained-from", AT(struct placement, drained_from), SUPERVISOR_ID },
     { "failed-on", AT(struct placement, failed_on), SUPERVISOR_ID },
@@ -203,6 +210,7 @@ static const struct codec_field stopping_worker_fields[] = {
     { "port", AT(struct stopping_worker, port), PORT, .required = true },
     { "generation", AT(struct stopping_worker, generation), SEQ, .required = true },
     { "retired-seq", AT(struct stopping_worker, stop_seq), SEQ, .required = true },
+    { "lease", AT(struct stopping_worker, lease), LEASE },
 };
 
 static const struct codec_schema stopping_worker_schema = { SCHEMA(struct stopping_worker,
@@ -215,6 +223,20 @@ static const struct codec_field former_host_fields[] = {
 
 static const struct codec_schema former_host_schema = { SCHEMA(struct former_host,
                                                                former_host_fields) };
+
+static int64_t rank_member(const void *record)
+{
+    return ((const struct member *)record)->worker;
+}
+
+static const struct codec_field member_fields[] = {
+    { "worker", AT(struct member, worker), WORKER, .required = true },
+    { "supervisor", AT(struct member, supervisor), SUPERVISOR_ID, .required = true },
+    { "wanted", AT(struct member, wanted), BOOL },
+};
+
+static const struct codec_schema member_schema = { SCHEMA(struct member, member_fields),
+                                                   .rank = rank_member };
 
 static bool executors_fit(const GArray *executors, const GPtrArray *components)
 {
@@ -274,6 +296,7 @@ static const struct codec_field assignment_fields[] = {
     { "retirees", AT(struct assignment, stopping), POINTERS(stopping_worker_schema, INT_MAX) },
     { "former-hosts", AT(struct assignment, former_hosts),
       POINTERS(former_host_schema, LIMIT_WORKERS) },
+    { "members", AT(struct assignment, members), POINTERS(member_schema, LIMIT_WORKERS) },
     { "signals", AT(struct assignment, signals),
       POINTERS(pending_signal_schema, LIMIT_SIGNALS_FOR_TOPOLOGY) },
     { "lost", AT(struct assignment, lost), SUPERVISOR_ID },

@@ -5,6 +5,7 @@
 
 #include "topofs/base/limits.h"
 #include "topofs/base/settings.h"
+#include "topofs/spec/named_ports.h"
 
 extern const struct codec_schema component_schema, worker_exit_schema, pending_signal_schema;
 extern const struct codec_type signal_type, keys_type, supported_keys_type, supported_verbs_type;
@@ -27,5 +28,9 @@ bool check_components(const GPtrArray *components, GError **error);
 #define FORMAT INT(FORMAT_1, INT_MAX), .absent = FORMAT_1
 #define SUPPORTED_KEYS .type = &supported_keys_type, .absent = KEYS_OF_FORMAT_1
 #define SUPPORTED_VERBS .type = &supported_verbs_type, .absent = VERBS_OF_FORMAT_1
+#define MEMORY INT64(0, LIMIT_MEMORY)
+#define CPU INT64(0, (int64_t)LIMIT_CORES *CORE)
+#define LEASE INT64(0, 10000 * DAY)
+#define NAMED_PORTS WORD(named_ports_are_valid)
 #define LABEL TEXT(256)
 #define SENTENCE TEXT(4 * KIB)

@@ -1,6 +1,7 @@
 #include "log_server.h"
 
 #include "log_retention.h"
+#include "usage_meter.h"
 
 #include "topofs/base/each.h"
 #include "topofs/base/files.h"
@@ -39,6 +40,7 @@ struct log_server {
     msec list_due;
     int inotify; /* -1 until a request first waits */
     struct fetch_budget budget;
+    struct usage_meter meter;
 };
 
 static void fetch_node_free(void *item)
@@ -134,7 +136,14 @@ static struct fetch_answer *read_log(const struct log_server *server,
     return answer;
 }
 
-static enum zk_result serve_node(struct log_server *server, struct fetch_node *node)
+/* These two return NULL if the answer must wait, and then set when the node is due. */
+static GBytes *answer_with_usage(struct log_server *server, struct fetch_node *node)
+{
+    const GArray *usage = usage_meter_read(&server->meter, &node->due);
+    return usage ? fetch_usage_encode(usage) : NULL;
+}
+
+static GBytes *answer_with_log(struct log_server *server, struct fetch_node *node)
 {
     /* The watch comes first, so that no output can slip in between the read and the watch. */
     if (node->request->waits)
@@ -142,11 +151,18 @@ static enum zk_result serve_node(struct log_server *server, struct fetch_node *n
     SCOPED(fetch_answer) *answer = read_log(server, node->request);
     size_t length = g_bytes_get_size(answer->text);
     if (node->request->waits && length == 0)
-        return ZK_OK;
+        return NULL;
     if (node->request->waits)
         fetch_budget_charge(&server->budget, length, clock_steady());
+    return fetch_answer_encode(answer, node->path);
+}
 
-    g_autoptr(GBytes) data = fetch_answer_encode(answer, node->path);
+static enum zk_result serve_node(struct log_server *server, struct fetch_node *node)
+{
+    g_autoptr(GBytes) data =
+        node->request->is_usage ? answer_with_usage(server, node) : answer_with_log(server, node);
+    if (!data)
+        return ZK_OK;
     const struct zk_op op = { .kind = ZK_SET, .path = node->path, .data = data };
     enum zk_result result = quota_commit(server->link->zk, QUOTA_LOG, &op, 1, NULL);
     if (result == ZK_OVER_QUOTA)
@@ -209,6 +225,7 @@ struct log_server *log_server_start(const struct zk_link *link)
         .nodes = g_ptr_array_new_with_free_func(fetch_node_free),
         .list_due = NEVER,
         .inotify = -1,
+        .meter.state_dir = link->state_dir,
         .budget.bytes_per_second = FOLLOWED_BYTES_PER_SECOND,
     };
     thread_start(&server->thread, "log-server", run, server);
@@ -221,6 +238,7 @@ void log_server_stop(struct log_server *server)
     mailbox_post(server->link->fetch_notices, server);
     pthread_join(server->thread, NULL);
     g_ptr_array_unref(server->nodes);
+    usage_meter_clear(&server->meter);
     files_close(&server->inotify);
     g_free(server);
 }

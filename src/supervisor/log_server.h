@@ -1,6 +1,6 @@
 /*
- * A thread that answers the mounts' requests for workers' logs. Because it is a thread of its own,
- * a log delays no order and no heartbeat.
+ * A thread that answers the mounts' requests for workers' logs and usage. Because it is a thread of
+ * its own, a log delays no order and no heartbeat.
  */
 #pragma once
 

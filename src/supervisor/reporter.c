@@ -67,10 +67,12 @@ void reporter_stop(struct reporter *reporter)
     g_free(reporter);
 }
 
-bool reporter_send(struct reporter *reporter, struct report *report, GError **error)
+bool reporter_send(struct reporter *reporter, struct report *report, struct renewal renewal,
+                   GError **error)
 {
     pthread_mutex_lock(&reporter->lock);
     report->clock = clock_steady();
+    reporter->link->to_renew = renewal;
     bool sent = zk_link_report(reporter->link, report, error);
     report_free(sent ? reporter->last : report);
     if (sent)

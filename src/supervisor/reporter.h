@@ -13,8 +13,10 @@ struct reporter;
 struct reporter *reporter_start(struct zk_link *link);
 void reporter_stop(struct reporter *reporter);
 
-/* Calls zk_link_report. It takes ownership of the report, and sets its clock. */
-bool reporter_send(struct reporter *reporter, struct report *report, GError **error);
+/* Calls zk_link_report. It takes ownership of the report, and sets its clock. Each
+ * heartbeat from now on makes the same renewal. */
+bool reporter_send(struct reporter *reporter, struct report *report, struct renewal renewal,
+                   GError **error);
 /*
  * The main loop calls this to say that the last report is still true. If the calls stop for long,
  * the reporter assumes that the loop has hung, and stops the heartbeats.

@@ -4,11 +4,13 @@
 
 #include "topofs/base/files.h"
 #include "topofs/base/log.h"
+#include "topofs/keeper/cgroup.h"
 #include "topofs/keeper/failure.h"
 #include "topofs/keeper/keeper.h"
 #include "topofs/keeper/process_tree.h"
 #include "topofs/store/layout.h"
 
+#include <inttypes.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -110,6 +112,8 @@ static void inspect_folder(struct slot *slot)
     bool died = worker_config_exists(slot->folder);
     if (died && process_tree_kill_orphans(lock, slot->config ? slot->config->token : ""))
         return;
+    if (died && slot->config)
+        cgroup_remove(slot->config);
     worker_config_remove(slot->folder);
     if (worker_matches_order(slot))
         become_failed(slot, "keeper",
@@ -144,7 +148,8 @@ void slot_free(struct slot *slot)
     g_clear_pointer(&slot->config, worker_config_free);
     g_free(slot->file_trouble);
     g_free(slot->progress);
-    g_free(slot->order.topology_id);
+    g_free(slot->wait);
+    order_set(&slot->order, NULL);
     g_free(slot->folder);
     g_free(slot);
 }
@@ -152,9 +157,7 @@ void slot_free(struct slot *slot)
 void slot_set_order(struct slot *slot, const struct order *order)
 {
     g_assert(!order || order->port == slot->port);
-    g_free(slot->order.topology_id);
-    slot->order = order ? *order : (struct order){ 0 };
-    slot->order.topology_id = g_strdup(slot->order.topology_id);
+    order_set(&slot->order, order);
     slot->order_known = true;
     if (slot->state == SLOT_EMPTY || slot->state == SLOT_FETCHING)
         loop_timer_stop(&slot->retry);
@@ -315,12 +318,50 @@ void slot_set_progress(struct slot *slot, const char *progress)
     slot->change = MAX(slot->change, SLOT_CHANGE_MESSAGE);
 }
 
+void slot_set_wait(struct slot *slot, char *wait)
+{
+    if (g_strcmp0(wait, slot->wait) != 0)
+        slot->change = SLOT_CHANGE_STATE;
+    g_free(slot->wait);
+    slot->wait = wait;
+}
+
+bool slot_is_about_to_run(const struct slot *slot)
+{
+    return has_usable_order(slot) && !slot->order.deferred &&
+           (is_idle(slot) || (worker_matches_order(slot) && slot->report->pid == 0));
+}
+
+void slot_send_lease(const struct slot *slot, msec end, bool may_begin)
+{
+    if (!slot->keeper || !worker_matches_order(slot))
+        return;
+    g_autofree char *command =
+        g_strdup_printf("%s%" PRId64, may_begin ? KEEPER_GRANT : KEEPER_EXTEND, end);
+    send(slot->keeper->socket, command, strlen(command), MSG_NOSIGNAL);
+}
+
+static struct worker_report *first_report(const struct slot *slot)
+{
+    struct worker_report *report = worker_report_new();
+    report->port = slot->port;
+    report->topology_id = g_strdup(slot->order.topology_id);
+    report->worker = slot->order.worker;
+    report->generation = slot->order.generation;
+    report->state = WORKER_STARTING;
+    return report;
+}
+
 struct worker_report *slot_describe(const struct slot *slot)
 {
-    struct worker_report *report = worker_report_copy(slot->report);
-    if (slot->progress) {
+    if (!slot->report && !(slot->wait && slot->order.topology_id))
+        return NULL;
+    struct worker_report *report =
+        slot->report ? worker_report_copy(slot->report) : first_report(slot);
+    report->fetching |= slot->wait != NULL;
+    if (slot->progress || slot->wait) {
         g_free(report->message);
-        report->message = g_strdup(slot->progress);
+        report->message = g_strdup(slot->progress ? slot->progress : slot->wait);
     }
     if (slot->keeper && slot->keeper->stalled)
         worker_report_set_trouble(report, "its keeper is stopped or stuck, so nothing reads its "
@@ -333,27 +374,36 @@ struct worker_report *slot_describe(const struct slot *slot)
 bool slot_should_start(const struct slot *slot)
 {
     bool is_free = is_idle(slot) && (slot->state != SLOT_FETCHING || slot->has_copy);
-    return is_free && has_usable_order(slot) && !slot->order.deferred &&
+    return is_free && has_usable_order(slot) && !slot->order.deferred && !slot->wait &&
            !loop_timer_is_running(&slot->retry);
 }
 
 static void ensure_report(struct slot *slot)
 {
-    if (slot->report)
-        return;
-    slot->report = worker_report_new();
-    slot->report->port = slot->port;
-    slot->report->topology_id = g_strdup(slot->order.topology_id);
-    slot->report->worker = slot->order.worker;
-    slot->report->generation = slot->order.generation;
-    slot->report->state = WORKER_STARTING;
+    if (!slot->report)
+        slot->report = first_report(slot);
+}
+
+static bool check_port(int port, GError **error)
+{
+    return !port_is_in_use(port) || fail(error, FAULT_BUSY, "another process holds port %d", port);
+}
+
+static bool check_ports(const struct slot *slot, GError **error)
+{
+    struct port_numbers further = named_ports_numbers(slot->config->ports);
+    for (int i = 0; i < further.count; i++) {
+        if (!check_port(further.at[i], error))
+            return false;
+    }
+    return check_port(slot->port, error);
 }
 
 /* The slot listens and connects before the keeper exists, so it need not wait for the keeper. */
 static bool spawn_keeper(struct slot *slot, GError **error)
 {
-    if (port_is_in_use(slot->port))
-        return fail(error, FAULT_BUSY, "another process holds port %d", slot->port);
+    if (!check_ports(slot, error))
+        return false;
     AUTO_CLOSE int lock = take_lock(slot, error);
     if (lock < 0)
         return false;
@@ -388,7 +438,10 @@ void slot_start(struct slot *slot, struct worker_config *config)
     slot->config->report = worker_report_copy(slot->report);
     slot->config->status = slot->order.status;
     g_free(slot->config->host);
-    slot->config->host = g_strdup(slot->context->state_dir->settings->host);
+    const struct settings *settings = slot->context->state_dir->settings;
+    slot->config->host = g_strdup(settings->host);
+    g_free(slot->config->cgroup);
+    slot->config->cgroup = slot->context->has_limits ? g_strdup(settings->cgroup) : NULL;
 
     g_autoptr(GError) error = NULL;
     if (!spawn_keeper(slot, &error)) {

@@ -38,6 +38,7 @@ struct slot_context {
     const struct state_dir *state_dir;
     int keeper_program;           /* the open executable, or -1 if no worker will be started */
     struct loop_timer *reconcile; /* a slot fires it when there is something to do */
+    bool has_limits;              /* workers that start now get a cgroup; the slot table sets it */
 };
 
 struct slot {
@@ -61,6 +62,7 @@ struct slot {
     bool stopping;                /* the order no longer names that worker */
     char *file_trouble;           /* why its files are out of date, or NULL */
 
+    char *wait;      /* why its order's worker may not run yet, or NULL */
     bool has_copy;   /* one of its order's version is ready for it, in this pass */
     bool lost_files; /* its worker has lost a fetched working folder, and has no new one yet */
     char *progress;  /* of a fetch, which is shown as the worker's message; or NULL */
@@ -90,7 +92,13 @@ bool slot_can_start_from_disk(const struct slot *slot);
 bool slot_runs_fetched_version(const struct slot *slot);
 enum slot_need slot_need(const struct slot *slot);
 void slot_set_progress(struct slot *slot, const char *progress);
-/* The worker's report, with the troubles that only the supervisor knows. The caller frees it. */
+/* Takes ownership of the text, which may be NULL. */
+void slot_set_wait(struct slot *slot, char *wait);
+/* Whether the ordered worker has no process, and only a `wait` could keep it from getting one. */
+bool slot_is_about_to_run(const struct slot *slot);
+/* Tells the keeper of the ordered worker when its lease ends, on clock_boot. */
+void slot_send_lease(const struct slot *slot, msec end, bool may_begin);
+/* The worker's report with what only the supervisor knows, which the caller frees; or NULL. */
 struct worker_report *slot_describe(const struct slot *slot);
 
 /* Whether the ordered worker should start now. If so, call one of the functions below. */

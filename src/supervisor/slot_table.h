@@ -11,7 +11,7 @@ struct slot_table;
  * Adopts the keepers of an earlier supervisor, and waits up to a second for their reports. Borrows
  * the context. Freeing the table leaves the keepers running.
  */
-struct slot_table *slot_table_new(const struct slot_context *context);
+struct slot_table *slot_table_new(struct slot_context *context);
 void slot_table_free(struct slot_table *table);
 
 /* These two only set the slots' orders. The next slot_table_reconcile acts on them. */
@@ -25,6 +25,11 @@ void slot_table_clear_orders(struct slot_table *table);
  */
 void slot_table_reconcile(struct slot_table *table, struct zk *zk);
 
+/* Call it at each join, and with NEVER when the link is lost. */
+void slot_table_set_joined(struct slot_table *table, msec joined);
+/* For a report that was sent at that clock_boot time, and committed on the table's orders. */
+void slot_table_renew_leases(const struct slot_table *table, msec sent);
+
 /* Sends the signal if its run still lasts, and logs what became of it. */
 void slot_table_send_signal(const struct slot_table *table, const struct pending_signal *pending);
 
@@ -35,7 +40,7 @@ bool slot_table_has_workers(const struct slot_table *table);
 /* The most urgent change since the last call. */
 enum slot_change slot_table_take_change(struct slot_table *table);
 /*
- * Adds the workers, the fetch results and the blocked ports. A worker's trouble becomes the
- * warning, if none is set.
+ * Adds the workers, the fetch results, the blocked ports and the data folders. A trouble becomes
+ * the warning, if none is set.
  */
 void slot_table_describe(const struct slot_table *table, struct report *report);

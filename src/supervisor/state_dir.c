@@ -1,9 +1,13 @@
 #include "state_dir.h"
 
 #include "topofs/base/files.h"
+#include "topofs/base/labels.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 #include "topofs/records/records.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
 
 #define MACHINE_ID_FILE "/etc/machine-id"
 #define PRIVATE_FOLDER "supervisor"
@@ -164,6 +168,12 @@ static char *find_warning(const struct state_dir *state_dir)
                                    account->name, secrets[i]);
     }
     g_autofree char *obstacle = account_obstacle(account, state_dir->settings->state_dir);
+    g_autofree char *before_data =
+        state_dir->settings->data_dir ? account_obstacle(account, state_dir->data_dir) : NULL;
+    if (!obstacle && before_data && g_file_test(before_data, G_FILE_TEST_EXISTS))
+        return g_strdup_printf("workers run as %s, who cannot pass through %s to their data: "
+                               "chmod o+x it, or choose another data-dir",
+                               account->name, before_data);
     if (obstacle)
         return g_strdup_printf("workers run as %s, who cannot pass through %s to their files: "
                                "chmod o+x it, or choose another state-dir",
@@ -192,6 +202,22 @@ static char *make_workers_path(const struct account *account)
     return g_string_free(path, false);
 }
 
+static void describe_host(struct state_dir *state_dir)
+{
+    const struct settings *settings = state_dir->settings;
+    struct utsname system;
+    uname(&system);
+    state_dir->labels = labels_add_builtin(settings->labels, state_dir->id, system.machine);
+    state_dir->capacity = settings->capacity;
+    if (!state_dir->capacity.memory)
+        state_dir->capacity.memory =
+            sysconf(_SC_PHYS_PAGES) * (int64_t)sysconf(_SC_PAGESIZE) / MIB * MIB;
+    if (!state_dir->capacity.cpu)
+        state_dir->capacity.cpu = (int64_t)g_get_num_processors() * CORE;
+    state_dir->data_dir = settings->data_dir ? g_strdup(settings->data_dir)
+                                             : g_build_filename(settings->state_dir, "data", NULL);
+}
+
 struct state_dir *state_dir_open(const struct settings *settings, GError **error)
 {
     SCOPED(state_dir) *state_dir = g_new(struct state_dir, 1);
@@ -206,6 +232,7 @@ struct state_dir *state_dir_open(const struct settings *settings, GError **error
         !files_make_folder(trash, 0700, error))
         return NULL;
 
+    describe_host(state_dir);
     g_autofree char *warning = find_warning(state_dir);
     state_dir->warning = warning ? g_utf8_make_valid(warning, -1) : NULL;
     state_dir->workers_path = make_workers_path(state_dir->account);
@@ -222,5 +249,7 @@ void state_dir_free(struct state_dir *state_dir)
     g_free(state_dir->instance);
     g_free(state_dir->warning);
     g_free(state_dir->workers_path);
+    g_free(state_dir->labels);
+    g_free(state_dir->data_dir);
     g_free(state_dir);
 }

@@ -21,6 +21,9 @@ struct state_dir {
     char *instance;     /* random; tells apart two state-dirs that use the same id */
     char *warning;      /* about a mistake in the host's set-up, or NULL */
     char *workers_path; /* their PATH variable */
+    char *labels;       /* with those that every host has */
+    struct resources capacity;
+    char *data_dir;
     int lock;
 };
 

@@ -156,6 +156,27 @@ static void send_signals(struct supervisor_loop *loop)
     g_ptr_array_set_size(loop->signals, 0);
 }
 
+static bool has_leases(const struct supervisor_loop *loop)
+{
+    if (!loop->orders || loop->hold != HOLD_NONE)
+        return false;
+    EACH (const struct order, order, loop->orders->workers) {
+        if (order->lease)
+            return true;
+    }
+    return false;
+}
+
+/* A renewal on earlier orders is dropped. The report that confirms the new ones makes another. */
+static void pass_on_renewals(struct supervisor_loop *loop)
+{
+    const struct zk_link *link = loop->link;
+    for (struct renewal *renewal; (renewal = mailbox_take(link->renewals)); g_free(renewal)) {
+        if (link->joined && has_leases(loop) && renewal->reading == link->last_reading.reading)
+            slot_table_renew_leases(loop->table, renewal->sent);
+    }
+}
+
 static bool send_report(struct supervisor_loop *loop, GError **error)
 {
     const struct settings *settings = loop->state_dir->settings;
@@ -166,6 +187,9 @@ static bool send_report(struct supervisor_loop *loop, GError **error)
     report->release = g_strdup(TOPOFS_VERSION);
     report->host = g_strdup(settings->host);
     g_array_append_vals(report->slots, settings->slots->data, settings->slots->len);
+    report->labels = g_strdup(loop->state_dir->labels);
+    report->capacity = loop->state_dir->capacity;
+    report->data_dir = g_strdup(loop->state_dir->data_dir);
     report->orders_seq = loop->orders && loop->hold == HOLD_NONE ? loop->orders->seq : 0;
     report->hold = loop->hold;
     report->warning = g_strdup(loop->save_trouble);
@@ -176,7 +200,8 @@ static bool send_report(struct supervisor_loop *loop, GError **error)
     loop->needs_report = false;
     loop_timer_stop(&loop->message_delay);
     loop_timer_start(&loop->report_gap, REPORT_GAP);
-    return reporter_send(loop->reporter, report, error);
+    struct renewal renewal = has_leases(loop) ? loop->link->last_reading : (struct renewal){ 0 };
+    return reporter_send(loop->reporter, report, renewal, error);
 }
 
 static void notify_ready_once(struct supervisor_loop *loop)
@@ -200,6 +225,9 @@ static bool join(struct supervisor_loop *loop, GError **error)
         log_info("joined %s as %s", zk_source(loop->link->zk), loop->state_dir->id);
     notify_ready_once(loop);
     loop->has_joined = true;
+    slot_table_set_joined(loop->table, clock_steady());
+    /* The report that claims the id may have renewed nothing. */
+    loop->needs_report = has_leases(loop);
     request_save(loop);
     g_clear_pointer(&loop->last_trouble, g_free);
     return true;
@@ -265,11 +293,14 @@ static void run_pass(struct supervisor_loop *loop, GError **trouble)
     struct zk_link *link = loop->link;
     msec renewal = zk_maintain(link->zk);
     read_from_cluster(loop, trouble);
+    if (!link->joined)
+        slot_table_set_joined(loop->table, NEVER);
     /* A signal goes before a stop that the same orders bring. */
     send_signals(loop);
 
     bool may_fetch = link->joined && loop->hold == HOLD_NONE;
     slot_table_reconcile(loop->table, may_fetch ? link->zk : NULL);
+    pass_on_renewals(loop);
 
     save_if_needed(loop);
     if (link->joined)
@@ -381,7 +412,7 @@ static bool serve(struct state_dir *state_dir, struct zk_link *link, int keeper_
     guint signal_watch = main_loop_watch(signals, G_PRIORITY_HIGH, on_signal, &loop);
     guint notice_watch =
         main_loop_watch(mailbox_fd(link->notices), G_PRIORITY_DEFAULT, on_zk_notice, &loop);
-    const struct slot_context slots = { state_dir, keeper_program, &loop.reconcile };
+    struct slot_context slots = { state_dir, keeper_program, .reconcile = &loop.reconcile };
     loop.table = slot_table_new(&slots);
     loop.reporter = reporter_start(link);
     struct log_server *log_server = log_server_start(link);
@@ -465,7 +496,7 @@ bool supervisor_stop_workers(const struct settings *settings, GError **error)
     if (!state_dir)
         return false;
     struct loop_timer wake_up = { 0 };
-    const struct slot_context slots = { state_dir, -1, &wake_up };
+    struct slot_context slots = { state_dir, -1, .reconcile = &wake_up };
     struct slot_table *table = slot_table_new(&slots);
     slot_table_clear_orders(table);
     slot_table_reconcile(table, NULL);

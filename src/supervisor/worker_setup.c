@@ -142,6 +142,13 @@ static void set_tasks(char ***environment, const struct worker_records *records)
     }
 }
 
+static void set_ports(char ***environment, const char *ports)
+{
+    g_auto(GStrv) pairs = g_strsplit(ports ? ports : "", ",", 0);
+    for (char **pair = pairs; *pair; pair++)
+        set_variable(environment, "TOPOFS_PORT_%s", g_strdelimit(*pair, ":", '='));
+}
+
 static char **make_environment(const struct state_dir *state_dir, const struct order *order,
                                const struct worker_config *config, const char *files)
 {
@@ -166,6 +173,9 @@ static char **make_environment(const struct state_dir *state_dir, const struct o
     set_variable(&environment, "TOPOFS_ID=%s", order->topology_id);
     set_variable(&environment, "TOPOFS_WORKER=%d", order->worker);
     set_variable(&environment, "TOPOFS_PORT=%d", order->port);
+    set_ports(&environment, order->ports);
+    if (config->data)
+        set_variable(&environment, "TOPOFS_DATA=%s", config->data);
     set_variable(&environment, "TOPOFS_GENERATION=%" G_GINT64_FORMAT, order->generation);
     set_variable(&environment, "TOPOFS_STATUS_FILE=%s/%s", config->folder, WORKER_STATUS);
     set_variable(&environment, "TOPOFS_ASSIGNMENT_FILE=%s", assignment);
@@ -194,10 +204,20 @@ struct spec *worker_setup_decode_spec(GBytes *bytes, GError **error)
     return g_steal_pointer(&spec);
 }
 
+/* The leader may have placed the worker while its topology file could not be read. */
+static bool check_order(const struct order *order, const struct spec *spec, GError **error)
+{
+    return (spec->data == (order->data_id != NULL) && spec->exclusive == (order->lease > 0) &&
+            port_names_count(spec->ports) == named_ports_numbers(order->ports).count) ||
+           fail(error, FAULT_INVALID,
+                "its placement lacks what its topology file needs: restart it");
+}
+
 struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
                                            const struct order *order,
                                            const struct worker_records *records, GError **error)
 {
+    g_autofree char *name = topology_name_of(order->topology_id);
     SCOPED(worker_config) *config = g_new(struct worker_config, 1);
     *config = (struct worker_config){
         .spec = records->spec,
@@ -206,6 +226,9 @@ struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
         .host = g_strdup(records->placement->host),
         .folder = state_dir_worker_folder(state_dir, order->topology_id, order->port),
         .log = state_dir_log_path(state_dir, order->topology_id, order->worker),
+        .ports = g_strdup(order->ports),
+        .data = order->data_id ? data_folder_path(state_dir->data_dir, name, order->worker) : NULL,
+        .data_id = g_strdup(order->data_id),
         .token = g_uuid_string_random(),
     };
 
@@ -213,6 +236,8 @@ struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
     folder_remover_discard(state_dir->remover, config->folder);
     if (records->copy ? !worker_setup_move_files(state_dir, config, records->copy, error)
                       : !worker_setup_unpack_files(state_dir, config, records->files, error))
+        return NULL;
+    if (!check_order(order, config->spec, error))
         return NULL;
     config->environment = make_environment(state_dir, order, config, files);
     set_tasks(&config->environment, records);

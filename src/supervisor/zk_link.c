@@ -11,6 +11,7 @@ enum link_notice {
     NOTICE_CONNECTION = 1,
     NOTICE_ORDERS,
     NOTICE_FETCHES,
+    NOTICE_RENEWAL,
 };
 
 static void on_notice(void *context, enum zk_notice kind, const char *path)
@@ -31,6 +32,8 @@ struct zk_link *zk_link_open(const char *source, const struct state_dir *state_d
         .state_dir = state_dir,
         .notices = mailbox_new(NULL),
         .fetch_notices = mailbox_new(NULL),
+        .renewals = mailbox_new(g_free),
+        .leases_path = layout_path(FOLDER_LEASES, id),
         .orders_path = layout_path(FOLDER_ORDERS, id),
         .report_path = layout_path(FOLDER_REPORTS, id),
         .fetches_path = layout_path(FOLDER_FETCHES, id),
@@ -46,6 +49,8 @@ void zk_link_close(struct zk_link *link)
     g_clear_pointer(&link->zk, zk_close);
     mailbox_free(link->notices);
     mailbox_free(link->fetch_notices);
+    mailbox_free(link->renewals);
+    g_free(link->leases_path);
     g_free(link->orders_path);
     g_free(link->report_path);
     g_free(link->fetches_path);
@@ -111,6 +116,8 @@ struct orders *zk_link_read_orders(struct zk_link *link, GError **error)
     link->orders_changed = false;
     ZK_NODE node = { 0 };
     enum zk_result result = zk_get(link->zk, link->orders_path, true, &node);
+    link->last_reading.reading++;
+    link->last_reading.orders_version = node.version;
     if (!zk_result_is_answer(result))
         fail_and_rejoin(link, result, error);
     if (result != ZK_OK)
@@ -134,10 +141,45 @@ static bool is_ours_to_replace(const struct zk_link *link, const struct zk_node 
                 report->host, link->state_dir->id);
 }
 
-static enum zk_result set_report(struct zk_link *link, GBytes *report)
+enum report_op {
+    OP_REPORT,
+    OP_ORDERS,
+    OP_LEASES,
+    OP_COUNT
+};
+
+static enum zk_result commit_with_renewal(struct zk_link *link, struct zk_op ops[OP_COUNT],
+                                          size_t *culprit)
 {
-    const struct zk_op op = { ZK_SET, link->report_path, report, link->report_version };
-    enum zk_result result = quota_commit(link->zk, QUOTA_UPKEEP, &op, 1, NULL);
+    struct renewal renewal = link->to_renew;
+    renewal.sent = clock_boot();
+    enum zk_result result = quota_commit(link->zk, QUOTA_UPKEEP, ops, OP_COUNT, culprit);
+    if (result == ZK_NO_NODE && *culprit == OP_LEASES) {
+        quota_commit(link->zk, QUOTA_UPKEEP, &(struct zk_op){ ZK_CREATE, .path = FOLDER_LEASES }, 1,
+                     NULL);
+        ops[OP_LEASES].kind = ZK_CREATE;
+        result = quota_commit(link->zk, QUOTA_UPKEEP, ops, OP_COUNT, culprit);
+    }
+    if (result == ZK_OK) {
+        mailbox_post(link->renewals, g_memdup2(&renewal, sizeof renewal));
+        mailbox_post(link->notices, GINT_TO_POINTER(NOTICE_RENEWAL));
+    }
+    return result;
+}
+
+/* If only the renewal is refused, as it is after new orders, the report goes by itself. */
+static enum zk_result set_report(struct zk_link *link, GBytes *report, msec clock)
+{
+    g_autoptr(GBytes) renewal = link->to_renew.reading ? renewal_encode(clock) : NULL;
+    struct zk_op ops[OP_COUNT] = {
+        [OP_REPORT] = { ZK_SET, link->report_path, report, link->report_version },
+        [OP_ORDERS] = { ZK_CHECK, link->orders_path, NULL, link->to_renew.orders_version },
+        [OP_LEASES] = { ZK_SET, link->leases_path, renewal, ZK_ANY_VERSION },
+    };
+    size_t culprit = OP_REPORT;
+    enum zk_result result = renewal ? commit_with_renewal(link, ops, &culprit) : ZK_OK;
+    if (!renewal || (result != ZK_OK && culprit != OP_REPORT))
+        result = quota_commit(link->zk, QUOTA_UPKEEP, ops, 1, NULL);
     if (result == ZK_OK)
         link->report_version = zk_next_version(link->report_version);
     return result;
@@ -145,11 +187,11 @@ static enum zk_result set_report(struct zk_link *link, GBytes *report)
 
 /* A node of an earlier session will vanish with that session, so it is deleted and made again. */
 static enum zk_result replace_report(struct zk_link *link, const struct zk_node *node,
-                                     GBytes *report)
+                                     GBytes *report, msec clock)
 {
     link->report_version = node->version;
     if (node->data && node->session != 0 && node->session == zk_session(link->zk))
-        return set_report(link, report);
+        return set_report(link, report, clock);
 
     const struct zk_op ops[] = {
         { .kind = ZK_DELETE, .path = link->report_path, .version = node->version },
@@ -160,14 +202,14 @@ static enum zk_result replace_report(struct zk_link *link, const struct zk_node 
     return quota_commit(link->zk, QUOTA_UPKEEP, ops + first, G_N_ELEMENTS(ops) - first, NULL);
 }
 
-static bool claim_id(struct zk_link *link, GBytes *report, GError **error)
+static bool claim_id(struct zk_link *link, GBytes *report, msec clock, GError **error)
 {
     ZK_NODE node = { 0 };
     enum zk_result result = zk_get(link->zk, link->report_path, false, &node);
     if (result == ZK_OK && !is_ours_to_replace(link, &node, error))
         return false;
     if (zk_result_is_answer(result))
-        result = replace_report(link, &node, report);
+        result = replace_report(link, &node, report, clock);
     if (result != ZK_OK)
         return fail_and_rejoin(link, result, error);
 
@@ -181,15 +223,15 @@ bool zk_link_report(struct zk_link *link, const struct report *report, GError **
 {
     g_autoptr(GBytes) bytes = report_encode(report);
     if (!link->joined)
-        return claim_id(link, bytes, error);
-    enum zk_result result = set_report(link, bytes);
+        return claim_id(link, bytes, report->clock, error);
+    enum zk_result result = set_report(link, bytes, report->clock);
     return result == ZK_OK || fail_and_rejoin(link, result, error);
 }
 
 bool zk_link_repeat(struct zk_link *link, const struct report *report)
 {
     g_autoptr(GBytes) bytes = report_encode(report);
-    if (set_report(link, bytes) == ZK_OK)
+    if (set_report(link, bytes, report->clock) == ZK_OK)
         return true;
     mailbox_post(link->notices, GINT_TO_POINTER(NOTICE_CONNECTION));
     return false;

@@ -10,11 +10,20 @@
 #include "topofs/records/records.h"
 #include "topofs/zk/zk.h"
 
+/* A report may also renew the leases that some orders grant, if ZooKeeper still has those. */
+struct renewal {
+    int64_t reading;    /* which reading of the orders, counted from 1; or 0 to renew nothing */
+    int orders_version; /* of their node */
+    msec sent;          /* on clock_boot */
+};
+
 struct zk_link {
     const struct state_dir *state_dir;
     struct zk *zk;
     struct mailbox *notices;
     struct mailbox *fetch_notices; /* for the log server */
+    struct mailbox *renewals;      /* a struct renewal for each that has been committed */
+    char *leases_path;
     char *orders_path;
     char *report_path;
     char *fetches_path;
@@ -23,6 +32,8 @@ struct zk_link {
     bool over_quota; /* ZooKeeper refused a new report, but may still accept the old one */
     int report_version;
     bool orders_changed;
+    struct renewal last_reading;
+    struct renewal to_renew; /* with each report; it is set under the same rule as they are sent */
 };
 
 /* Borrows the state-dir. */

@@ -154,6 +154,12 @@ void view_supervisor_info(GString *out, const struct view *view)
         WORD("release", supervisor->release),
         TENTHS("age", elapsed(supervisor->heard, view->now.steady)),
         NUMBER("format", supervisor->format),
+        WORD("labels", supervisor->labels),
+        NUMBER("memory", supervisor->memory),
+        NUMBER("memory-free", supervisor->memory_free),
+        THOUSANDTHS("cpu", supervisor->cpu),
+        THOUSANDTHS("cpu-free", supervisor->cpu_free),
+        WORD("limits", supervisor->limits),
     };
     fields_lines(out, fields, G_N_ELEMENTS(fields));
 }
@@ -167,5 +173,15 @@ void view_supervisor_workers(GString *out, const struct view *view)
             NUMBER("pid", slot->pid),
         };
         fields_logfmt(out, fields, G_N_ELEMENTS(fields));
+    }
+}
+
+void view_supervisor_data(GString *out, const struct view *view)
+{
+    EACH (const struct model_folder, folder, view->supervisor->folders) {
+        field_list_logfmt(out,
+                          FIELD_LIST(WORD("topology", folder->topology),
+                                     NUMBER("worker", folder->worker), WORD("state", folder->state),
+                                     WORD("id", folder->id), WORD("path", folder->path)));
     }
 }

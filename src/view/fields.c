@@ -61,6 +61,8 @@ static void append_value(GString *out, const struct view_field *field)
         append_number(out, field->number / SECOND);
         g_string_append_c(out, '.');
         append_number(out, field->number % SECOND / (SECOND / 10));
+    } else if (field->kind == FIELD_THOUSANDTHS) {
+        g_string_append(out, text_seconds(field->number).text);
     } else if (field->kind == FIELD_TIME) {
         g_string_append(out, text_time(field->number).text);
     } else if (field->kind == FIELD_WORD && needs_no_quotes(field->text)) {

@@ -9,7 +9,8 @@ enum view_field_kind {
     FIELD_WORD,  /* quoted only if it must be */
     FIELD_PROSE, /* always quoted in logfmt */
     FIELD_NUMBER,
-    FIELD_TENTHS, /* milliseconds, shown as seconds with one decimal */
+    FIELD_TENTHS,      /* milliseconds, shown as seconds with one decimal */
+    FIELD_THOUSANDTHS, /* shown with as many decimals as it needs */
     FIELD_TIME,
 };
 
@@ -25,6 +26,7 @@ struct view_field {
 #define PROSE(key, value) ((struct view_field){ key, FIELD_PROSE, value, 0 })
 #define NUMBER(key, value) ((struct view_field){ key, FIELD_NUMBER, NULL, value })
 #define TENTHS(key, value) ((struct view_field){ key, FIELD_TENTHS, NULL, value })
+#define THOUSANDTHS(key, value) ((struct view_field){ key, FIELD_THOUSANDTHS, NULL, value })
 #define TIME(key, value) ((struct view_field){ key, FIELD_TIME, NULL, value })
 
 /* Fields that a function returns. With more than `at` holds, FIELD_LIST does not compile. */

@@ -29,9 +29,13 @@ void view_spec(GString *out, const struct view *view)
 
 static struct field_list placement_fields(const struct model_worker *worker)
 {
-    return FIELD_LIST(NUMBER("worker", worker->number), WORD("supervisor", worker->supervisor),
-                      WORD("host", worker->host), NUMBER("port", worker->port),
-                      WORD("executors", worker->executors));
+    struct field_list list =
+        FIELD_LIST(NUMBER("worker", worker->number), WORD("supervisor", worker->supervisor),
+                   WORD("host", worker->host), NUMBER("port", worker->port),
+                   WORD("executors", worker->executors));
+    if (worker->ports)
+        list.at[list.count++] = WORD("ports", worker->ports);
+    return list;
 }
 
 void view_placements(GString *out, const GPtrArray *workers)

@@ -20,9 +20,10 @@ def test_the_tree_has_these_names(web):
                              "index.json", "metrics", "supervisors", "topologies", "wait"]
     assert web.list("topologies/web") == [
         "assignment", "control", "endpoints", "errors", "events", "health", "heartbeat", "info",
-        "info.json", "logs", "spec", "specs", "status", "versions"]
+        "info.json", "logs", "spec", "specs", "status", "usage", "versions"]
     assert web.list("topologies/web/logs") == ["0", "1"]
-    assert web.list("supervisors/node1") == ["control", "info", "status", "workers"]
+    assert web.list("supervisors/node1") == ["control", "data", "info", "status", "usage",
+                                             "workers"]
     assert web.list("wait") == ["supervisors", "topologies"]
 
 

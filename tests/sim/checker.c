@@ -14,7 +14,8 @@ struct tracked_topology {
     enum status resumes;
     msec not_before; /* for the end of its wait */
     struct assignment *assignment;
-    bool rolled; /* a rollout has replaced a worker since that assignment */
+    bool rolled;  /* a rollout has replaced a worker since that assignment */
+    bool emptied; /* but it has had no worker in between, so none was replaced */
 };
 
 static struct {
@@ -105,8 +106,9 @@ static void track_event(const struct event *event)
         g_hash_table_insert(committed.topologies, g_strdup(event->topology_id), tracked);
     } else if (event_field(event, "user") || is(event, "remove") || is(event, "do-rebalance")) {
         check_transition(tracked, event);
-    } else if (is(event, "assign") && g_strcmp0(event_field(event, "cause"), "rollout") == 0) {
-        tracked->rolled = true;
+    } else if (is(event, "assign")) {
+        tracked->rolled |= strcmp(event_field(event, "cause"), "rollout") == 0;
+        tracked->emptied |= strcmp(event_field(event, "workers"), "0") == 0;
     }
 }
 
@@ -260,9 +262,9 @@ static void check_assignment(const struct stored_record *record)
         violation("the assignment of %s cannot be read back", id);
         return;
     }
-    if (before && tracked->rolled)
+    if (before && tracked->rolled && !tracked->emptied)
         check_upgrades(id, before, tracked->assignment);
-    tracked->rolled = false;
+    tracked->rolled = tracked->emptied = false;
     if (before) {
         rollouts_check_assignment(id, before, tracked->assignment);
         check_signals(before, tracked->assignment);

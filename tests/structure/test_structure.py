@@ -29,9 +29,10 @@ MAY_USE = {
     "mountd": "spec model view local native storm transfer",
 }
 PURE = ("src/spec/", "src/model/", "src/view/", "src/records/", "src/core/",
-        "src/keeper/worker.c", "src/keeper/run_deadlines.c", "src/keeper/check_series.c")
+        "src/keeper/worker.c", "src/keeper/run_deadlines.c", "src/keeper/check_series.c",
+        "src/supervisor/start_wait.c")
 IMPURE_CALL = re.compile(
-    r"(clock_(steady|wall|gettime)|(log|files|process|mailbox|zk|pthread|g_file|g_random)_.*"
+    r"(clock_(steady|wall|boot|gettime)|(log|files|process|mailbox|zk|pthread|g_file|g_random)_.*"
     r"|g_get_(real|monotonic)_time|(__)?(open|read|write|fopen|poll|kill|fork|time|getenv).{0,4})")
 
 

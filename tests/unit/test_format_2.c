@@ -20,6 +20,7 @@ static const char stored_spec[] =
     "'log-size':1024,'journald':true,'check':'/up','check-interval':100,'check-timeout':200,"
     "'launch-timeout':300,'stop-signal':'QUIT','stop-delay':400,'max-surge':2,'canary':1,"
     "'promote':'manual','auto-rollback':true,'uses':['db'],"
+    "'each':true,'where':'ssd !gpu','spread':'zone','memory':1048576,'cpu':500,'ports':'a b',"
     "'env':['A=b=c'],"
     "'downloads':[" DOWNLOAD("bin/x") "],'keys':['command','watchdog','[package]','[download]']}}";
 #define HEAD "{'commit':5,'seq':42,'term':2,'writer':'0123456789abcdef','format':2}"
@@ -55,6 +56,23 @@ static void test_records_keep_their_bytes(void)
                          "'signal':'HUP','port':1,'pid':2,'started':3}]}" },
         { recode_assignment,
           "{'seq':1,'signals':[{'seq':7,'signal':40,'supervisor':'n','port':1,'pid':2}]}" },
+        { recode_supervisor,
+          "{'id':'n','host':'h','labels':'ssd id=n','memory':1048576,'cpu':500,'folders':[{"
+          "'topology':'db','worker':0,'id':'a1'},{'topology':'db','worker':1,'id':'b2','state':"
+          "'discarded','seq':9}]}" },
+        { recode_orders,
+          "{'cluster':'c','seq':7,'term':1,'writer':'w','workers':[{'port':1,'topology':'a-1-1',"
+          "'worker':0,'generation':2,'ports':'admin:2','memory':1048576,'cpu':10,'lease':30000,"
+          "'data':'a1'}],'folders':[{'topology':'a','worker':1,'id':'b2','state':'planned'}],"
+          "'only-host':true}" },
+        { recode_report, REPORT ",'labels':'id=n','memory':1,'cpu':1,'limits':true,'data-dir':'/d',"
+                                "'folders':[{'topology':'db','worker':0,'id':'a1'}]}" },
+        { recode_assignment,
+          "{'seq':1,'placements':[{'worker':3,'supervisor':'n','host':'h','port':1,'generation':1,"
+          "'ports':'a:2,b:3','memory':1048576,'cpu':10,'lease':30000,'data':true}],'retirees':[{"
+          "'worker':0,'supervisor':'n','port':4,'generation':1,'retired-seq':1,'lease':30000}],"
+          "'members':[{'worker':0,'supervisor':'m'},{'worker':3,'supervisor':'n','wanted':true}]"
+          "}" },
         { recode_endpoint_list, "{}" },
         { recode_endpoint_list,
           "{'endpoints':[{'host':'::1','port':1},{'host':'h','port':2,'unheard':true}]}" },
@@ -81,15 +99,22 @@ static void test_config_has_the_values(void)
     g_assert_cmpstr(((struct download *)spec->downloads->pdata[0])->path, ==, "bin/x");
 }
 
+static json_t *recoded_config(GBytes *taken)
+{
+    g_autoptr(GBytes) stored = taken;
+    g_autoptr(GBytes) again = recode_spec(stored, NULL);
+    json_auto_t *json = json_loadb(g_bytes_get_data(again, NULL), g_bytes_get_size(again), 0, NULL);
+    return json_incref(json_object_get(json, "config"));
+}
+
 /* A new key fails here until it has a row in config_fields, and a value in stored_spec. */
 static void test_config_has_every_key(void)
 {
-    g_autoptr(GBytes) stored = bytes_of(stored_spec);
-    g_autoptr(GBytes) again = recode_spec(stored, NULL);
-    json_auto_t *json = json_loadb(g_bytes_get_data(again, NULL), g_bytes_get_size(again), 0, NULL);
+    json_auto_t *config = recoded_config(bytes_of(stored_spec));
+    json_object_update_new(
+        config, recoded_config(spec_with("'max-surge':2", "'data':true,'exclusive':true")));
     for (int bit = 0; spec_key_name(bit); bit++) {
-        if (spec_key_name(bit)[0] != '[' &&
-            !json_object_get(json_object_get(json, "config"), spec_key_name(bit)))
+        if (spec_key_name(bit)[0] != '[' && !json_object_get(config, spec_key_name(bit)))
             g_error("the stored config lacks the key %s", spec_key_name(bit));
     }
 }

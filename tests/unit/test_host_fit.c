@@ -21,6 +21,7 @@ enum {
 };
 
 static const struct policy policy = { .heartbeat_timeout = MINUTE };
+static const struct room one_slot = { .slots = 1 };
 
 static struct supervisor *make_record(const char *id, unsigned flags)
 {
@@ -100,10 +101,10 @@ static void test_causes(void)
         g_test_message("row %zu", row);
         SCOPED(state) *state = state_new(&policy, 0);
         const struct supervisor_entry *host = add_host(state, "node1", cases[row].host);
-        struct worker_needs needs = host_fit_needs(add_topology(state, "command = run"), 1);
-        g_assert_cmpint(host_fit_check(host, &needs), ==, cases[row].fit);
-        g_assert_cmpint(host_fit_check(host, NULL), ==, cases[row].fit);
-        g_assert_cmpint(host_fit_has_free_slot(state, &needs, NULL), ==, cases[row].has_free_slot);
+        struct worker_needs needs = needs_of(state, add_topology(state, "command = run"), 0, 1);
+        g_assert_cmpint(host_fit_check(host, &needs, one_slot), ==, cases[row].fit);
+        g_assert_cmpint(host_fit_status(host), ==, cases[row].fit);
+        g_assert_cmpint(host_fit_any(state, &needs), ==, cases[row].has_free_slot);
     }
 }
 
@@ -111,11 +112,12 @@ static void test_a_host_must_support_each_key_that_is_set(void)
 {
     SCOPED(state) *state = state_new(&policy, 0);
     const struct supervisor_entry *host = add_host(state, "node1", NO_WATCHDOG);
-    struct worker_needs needs = host_fit_needs(add_topology(state, "command=a\nwatchdog=30"), 1);
-    g_assert_cmpint(host_fit_check(host, &needs), ==, FIT_LACKS_KEY);
+    struct worker_needs needs =
+        needs_of(state, add_topology(state, "command=a\nwatchdog=30"), 0, 1);
+    g_assert_cmpint(host_fit_check(host, &needs, one_slot), ==, FIT_LACKS_KEY);
     g_assert_cmpstr(spec_first_key(host_fit_missing_keys(host, &needs)), ==, "watchdog");
-    g_assert_cmpint(host_fit_check(host, NULL), ==, FIT_OK);
-    g_assert_false(host_fit_has_free_slot(state, &needs, NULL));
+    g_assert_cmpint(host_fit_status(host), ==, FIT_OK);
+    g_assert_false(host_fit_any(state, &needs));
 }
 
 static void test_an_old_host_fits_until_the_upgrade(void)
@@ -131,12 +133,12 @@ static void test_an_old_host_fits_until_the_upgrade(void)
 static void test_the_excepted_host_does_not_count(void)
 {
     SCOPED(state) *state = state_new(&policy, 0);
-    struct worker_needs needs = host_fit_needs(add_topology(state, "command = run"), 1);
-    const struct supervisor_entry *host = add_host(state, "node1", 0);
+    struct worker_needs needs = needs_of(state, add_topology(state, "command = run"), 0, 1);
+    needs.not_on = add_host(state, "node1", 0)->id;
     add_host(state, "node2", DRAINING);
-    g_assert_false(host_fit_has_free_slot(state, &needs, host));
+    g_assert_false(host_fit_any(state, &needs));
     add_host(state, "node3", 0);
-    g_assert_true(host_fit_has_free_slot(state, &needs, host));
+    g_assert_true(host_fit_any(state, &needs));
 }
 
 static void test_a_damaged_version_still_fits(void)
@@ -144,12 +146,12 @@ static void test_a_damaged_version_still_fits(void)
     SCOPED(state) *state = state_new(&policy, 0);
     const struct supervisor_entry *host = add_host(state, "node1", 0);
     const struct topology_entry *entry = add_topology(state, "command = run");
-    g_assert_cmpstr(host_fit_needs(entry, 1).spec->command, ==, "run");
+    g_assert_cmpstr(needs_of(state, entry, 0, 1).spec->command, ==, "run");
     /* Version 2 has no topology file, and version 3 is not in the record at all. */
     for (int version = 2; version <= 3; version++) {
-        struct worker_needs needs = host_fit_needs(entry, version);
+        struct worker_needs needs = needs_of(state, entry, 0, version);
         g_assert_null(needs.spec);
-        g_assert_cmpint(host_fit_check(host, &needs), ==, FIT_OK);
+        g_assert_cmpint(host_fit_check(host, &needs, one_slot), ==, FIT_OK);
     }
 }
 

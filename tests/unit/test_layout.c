@@ -448,13 +448,13 @@ static void test_repeat_differs_in_its_clock_and_orders_alone(void)
     g_autoptr(GBytes) change = report_encode(report);
     g_autoptr(GBytes) nothing = g_bytes_new(NULL, 0);
 
-    int64_t orders_seq = 0;
-    g_assert_true(report_is_repeat(first, beat, &orders_seq));
-    g_assert_cmpint(orders_seq, ==, 9);
-    g_assert_true(report_is_repeat(beat, confirmation, &orders_seq));
-    g_assert_cmpint(orders_seq, ==, 1234);
-    g_assert_false(report_is_repeat(confirmation, change, &orders_seq));
-    g_assert_false(report_is_repeat(nothing, nothing, &orders_seq));
+    struct beat later = { 0 };
+    g_assert_true(report_is_repeat(first, beat, &later));
+    g_assert_cmpint(later.orders_seq, ==, 9);
+    g_assert_true(report_is_repeat(beat, confirmation, &later));
+    g_assert_cmpint(later.orders_seq, ==, 1234);
+    g_assert_false(report_is_repeat(confirmation, change, &later));
+    g_assert_false(report_is_repeat(nothing, nothing, &later));
 }
 
 static void test_full_report_fits_a_node(void)

@@ -45,7 +45,7 @@ static void test_it_is_ordered_until_confirmed(void)
 
     g_assert_cmpint(run("signal web USR1", NULL), ==, FAULT_NONE);
     g_assert_cmpuint(count_ordered(), ==, 3);
-    state_put_repeat(state, "node1", orders->seq, now.steady);
+    state_put_repeat(state, "node1", (struct beat){ .orders_seq = orders->seq }, now.steady);
     settle();
     g_assert_cmpuint(count_ordered(), ==, 2);
     put_report(obedient_report("node1", 2));

@@ -49,6 +49,7 @@ static const struct {
     { "scale web 3",    { "active",      "inactive",    BUSY,     BUSY } },
     { "restart web",    { "active",      "inactive",    BUSY,     BUSY } },
     { "signal web HUP", { "active",      "inactive",    BUSY,     BUSY } },
+    { "move web 0",     { "active",      "inactive",    BUSY,     BUSY } },
     { "promote web",    { BUSY,          BUSY,          BUSY,     BUSY } },
     /* clang-format on */
 };

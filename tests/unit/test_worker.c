@@ -48,6 +48,8 @@ static const struct worker_event samples[WORKER_EVENT_COUNT] = {
     EVENT(NO_CHILDREN),
     STATUS(INACTIVE),
     EVENT(STOP),
+    EVENT(LEASE_BEGIN),
+    EVENT(LEASE_END),
 };
 
 struct fixture {
@@ -97,6 +99,7 @@ static void describe_action(GString *out, const struct worker_action *action)
         [ACTION_LOG_STOPPED] = "log-stopped", [ACTION_CHECK] = "check",
         [ACTION_EXPIRE_CHECK] = "expire",     [ACTION_CANCEL_CHECK] = "cancel",
         [ACTION_LOG_MISS] = "log-miss",       [ACTION_LOG_READY] = "log-ready",
+        [ACTION_LOG_LEASE] = "log-lease",
     };
     const char *name = names[action->kind];
     if (action->kind == ACTION_SIGNAL || g_str_has_prefix(name, "log-"))
@@ -184,6 +187,8 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_NO_CHILDREN]      = "> waiting now",
         [ON_STATUS]           = "write-status > waiting now",
         [ON_STOP]             = "report > stopped",
+        [ON_LEASE_BEGIN]      = "> waiting now",
+        [ON_LEASE_END]        = "> waiting",
     },
     [PHASE_STARTING] = {
         [ON_TIMER]            = "> starting",
@@ -197,6 +202,8 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_EXIT]             = "save-output log-failed report > waiting now",
         [ON_STATUS]           = "write-status > starting",
         [ON_STOP]             = "TERM CONT report > stopping 31000",
+        [ON_LEASE_BEGIN]      = "> starting",
+        [ON_LEASE_END]        = "tree-KILL log-lease report > stopping 1100",
     },
     [PHASE_RUNNING] = {
         [ON_TIMER]            = "> running 5000",
@@ -210,6 +217,8 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_EXIT]             = "save-output log-failed report > waiting now",
         [ON_STATUS]           = "write-status > running now",
         [ON_STOP]             = "TERM CONT report > stopping 31000",
+        [ON_LEASE_BEGIN]      = "> running 5000",
+        [ON_LEASE_END]        = "tree-KILL log-lease report > stopping 1100",
     },
     [PHASE_DELAYING] = {
         [ON_TIMER]            = "> delaying 3000",
@@ -223,6 +232,8 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_EXIT]             = "log-stopped report > stopped",
         [ON_STATUS]           = "write-status > delaying 3000",
         [ON_STOP]             = "> delaying 3000",
+        [ON_LEASE_BEGIN]      = "> delaying 3000",
+        [ON_LEASE_END]        = "tree-KILL log-lease > stopping 1100",
     },
     [PHASE_STOPPING] = {
         [ON_TIMER]            = "> stopping 30000",
@@ -236,6 +247,8 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_EXIT]             = "log-stopped report > waiting now",
         [ON_STATUS]           = "write-status > stopping 30000",
         [ON_STOP]             = "report > stopping 30000",
+        [ON_LEASE_BEGIN]      = "> stopping 30000",
+        [ON_LEASE_END]        = "tree-KILL log-lease report > stopping 1100",
     },
     [PHASE_CLEANING] = {
         [ON_TIMER]            = "> cleaning 30000",
@@ -249,6 +262,8 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_NO_CHILDREN]      = "> waiting now",
         [ON_STATUS]           = "write-status > cleaning 30000",
         [ON_STOP]             = "report > cleaning 30000",
+        [ON_LEASE_BEGIN]      = "> cleaning 30000",
+        [ON_LEASE_END]        = "tree-KILL > cleaning 1100",
     },
     [PHASE_STOPPED] = {
         [ON_TIMER]            = "> stopped",
@@ -262,6 +277,8 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_NO_CHILDREN]      = "> stopped",
         [ON_STATUS]           = "> stopped",
         [ON_STOP]             = "> stopped",
+        [ON_LEASE_BEGIN]      = "> stopped",
+        [ON_LEASE_END]        = "> stopped",
     },
 };
 
@@ -289,6 +306,21 @@ static void test_a_plain_process_is_ready_and_stable_by_lasting(void)
          {  1000, EVENT(TIMER), "report > running 10000" },
          { 10000, EVENT(TIMER), "report > running" });
     g_assert_true(fixture->report->state == WORKER_RUNNING && fixture->report->stable);
+}
+
+static void test_an_exclusive_worker_runs_only_with_a_lease(void)
+{
+    SCOPED(fixture) *fixture = fixture_new("exclusive = on");
+    PLAY(fixture,
+         {   0, EVENT(TIMER),       "> waiting" },
+         {  10, EVENT(LEASE_BEGIN), "> waiting now" },
+         {  10, EVENT(TIMER),       "launch > waiting now" },
+         {  10, LAUNCHED,           "log-started report > starting 1010" },
+         { 500, EVENT(LEASE_END),   "tree-KILL log-lease report > stopping 600" },
+         { 501, EXIT,               "log-stopped report > waiting" },
+         { 900, EVENT(TIMER),       "> waiting" },
+         { 950, EVENT(LEASE_BEGIN), "> waiting now" });
+    g_assert_cmpstr(newest_exit(fixture)->how, ==, "lease");
 }
 
 static void test_a_slow_start_does_not_count_towards_stable(void)
@@ -754,5 +786,6 @@ int main(int argc, char **argv)
     g_test_add_func("/worker/delay/resume", test_the_restart_of_a_resume_is_delayed);
     g_test_add_func("/worker/withdrawal", test_a_withdrawal_lasts_until_ready_or_the_next_run);
     g_test_add_func("/worker/random", test_random_events_keep_the_deadline_true);
+    g_test_add_func("/worker/lease", test_an_exclusive_worker_runs_only_with_a_lease);
     return g_test_run();
 }

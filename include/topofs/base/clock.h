@@ -20,6 +20,8 @@ struct moment {
 
 msec clock_steady(void);
 msec clock_wall(void);
+/* Like the steady clock, but it also counts the time in which the host is suspended. */
+msec clock_boot(void);
 
 static inline struct moment clock_moment(void)
 {

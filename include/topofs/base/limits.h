@@ -19,6 +19,10 @@ enum {
     LIMIT_INLINE_PACKAGE_BYTES = LIMIT_BUNDLE_BYTES + LIMIT_BUNDLE_LIST_BYTES, /* compressed */
     LIMIT_DOWNLOADS = 64,
     LIMIT_USES = 16,
+    LIMIT_LABELS = 32,
+    LIMIT_NAMED_PORTS = 8,
+    LIMIT_CORES = 10000,
+    LIMIT_DATA_FOLDERS = 1000, /* on one host */
     /* Of the signals that have been accepted, and that no supervisor has confirmed yet. */
     LIMIT_SIGNALS_FOR_WORKER = 64,
     LIMIT_SIGNALS_FOR_HOST = 1000,
@@ -47,4 +51,5 @@ enum {
 
 #define GIB ((int64_t)1024 * MIB)
 #define LIMIT_PACKAGE_BYTES (2 * GIB) /* unpacked */
+#define LIMIT_MEMORY (100 * (1024 * GIB))
 #define LIMIT_WAIT (30 * DAY)

@@ -6,6 +6,7 @@
 
 #include "topofs/base/clock.h"
 #include "topofs/base/error.h"
+#include "topofs/base/resources.h"
 
 enum {
     EXIT_USAGE = 2 /* the exit status for a bad command line or setting */
@@ -49,6 +50,10 @@ struct settings {
     msec heartbeat_interval;
     msec fetch_timeout;
     char *run_as;
+    char *labels;
+    struct resources capacity; /* 0 stands for all that the host has */
+    char *data_dir;
+    char *cgroup;
 
     GHashTable *given; /* the text of each setting that the user gave, by name */
 };

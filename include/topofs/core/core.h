@@ -39,7 +39,7 @@ struct change {
     bool audited;  /* its first event also goes into the audit, which outlasts the journal */
     bool rearms;   /* the topology's waits need their delayed events again */
     char *outcome; /* what a command's sender reads */
-    char *warning; /* shown after the outcome, or NULL */
+    char *warning; /* lines that are shown after the outcome, or NULL */
 };
 
 void change_free(struct change *change);

@@ -80,6 +80,18 @@ struct assigned_slot {
     const struct placement *placement;
 };
 
+/* What is left of a host for new workers. */
+struct room {
+    int slots;
+    struct resources resources; /* less than nothing, if the host has just shrunk */
+};
+
+/* What the leader has read of a lost supervisor's nodes: see leases.c. */
+struct fence {
+    int64_t seq; /* it can renew no lease on orders older than this */
+    msec since;  /* and it sent each renewal on such orders before then */
+};
+
 /* There is one for every supervisor that has a record or a session, or that an assignment names. */
 struct supervisor_entry {
     char *id;
@@ -87,14 +99,20 @@ struct supervisor_entry {
     struct report *report;     /* the last one, or NULL */
     msec clock_offset;         /* add it to a time in that report to get our time */
     msec heard;                /* when its last report came, or UNKNOWN */
+    msec heard_clock;          /* that report's own clock, even if it was a repeat */
     bool present;              /* it has a ZooKeeper session */
     bool silent;               /* it has sent no report for heartbeat-timeout */
     bool too_old;              /* its report says that it cannot read the cluster's format */
 
-    GArray *assigned_slots; /* of struct assigned_slot, by port */
-    GHashTable *involved;   /* the topologies whose assignments name it in any way */
-    int free_slots;         /* slots that can take a new worker now */
-    GArray *avoid_until;    /* of struct deadline */
+    GArray *assigned_slots; /* of struct assigned_slot, by port: one for each worker */
+    GArray *further_slots;  /* the same, for the workers' named ports */
+    struct resources reserved;
+    int leases; /* its exclusive workers */
+    struct fence fence;
+    struct room offered;  /* its room, when the topologies that wait were last told of it */
+    GHashTable *involved; /* the topologies whose assignments name it in any way */
+    int free_slots;       /* slots that can take a new worker now */
+    GArray *avoid_until;  /* of struct deadline */
     bool published;
 };
 
@@ -104,17 +122,24 @@ struct state {
     int format; /* changed only by state_set_format */
     /* Silence before this time counts against nobody: this mount may not have been listening. */
     msec trusted_since;
+    msec loaded; /* when this mount read the records afresh, as it does after a wipe or a restore */
+    msec tick_at; /* when something is due that should not wait for the monitor tick, or NEVER */
+    bool hosts_changed; /* since the last tick */
 
     GHashTable *topologies; /* by id */
     GHashTable *names;      /* the same entries, by name */
     GHashTable *supervisors;
     GHashTable *used_lists; /* by each name in any topology's `uses` */
-    int free_slots;         /* the sum over all supervisors */
+    GHashTable *claims;     /* see claims.h */
+    GHashTable *each_topologies;
+    int free_slots; /* the sum over all supervisors */
 
     /* The leader's work. The lists are of ids. */
     struct worklist dirty_supervisors;
     struct worklist dirty_topologies;
     struct worklist waiting_for_slots; /* topologies that have too few workers */
+    struct worklist waiting_for_room;  /* the same, though some host has a free slot */
+    struct worklist unfenced;          /* supervisors that need a state_put_fence */
     struct worklist tick_topologies;   /* queued by the monitor tick; reconciled after the others */
     GHashTable *due_at_next_tick;      /* topologies that time alone may change */
     struct worklist stale_orders;      /* supervisors whose orders must be written again */
@@ -155,7 +180,13 @@ void state_set_format(struct state *state, int format);
 /* Takes ownership of a report that differs from the last one. */
 void state_put_report(struct state *state, const char *id, struct report *report, msec now);
 /* Notes a report that repeats the last one, except perhaps for its orders_seq. */
-void state_put_repeat(struct state *state, const char *id, int64_t orders_seq, msec now);
+void state_put_repeat(struct state *state, const char *id, struct beat beat, msec now);
+/*
+ * Takes the seq of a supervisor's stored orders, and then the clock of its last renewal of leases,
+ * which is UNKNOWN if there is none. They must have been read in that order, and before `now`.
+ */
+void state_put_fence(struct state *state, const char *id, int64_t orders_seq, msec renewal,
+                     msec now);
 void state_end_session(struct state *state, const char *id);
 /*
  * For a mount that has replayed these events: adds to `ids` the supervisors of which the leader may
@@ -163,7 +194,10 @@ void state_end_session(struct state *state, const char *id);
  */
 bool state_doubt_reports(const struct state *state, const GPtrArray *events, struct worklist *ids);
 
-/* The monitor tick: notes who has been silent for too long, and queues what time may change. */
+/*
+ * The monitor tick: notes who has been silent for too long, and queues what time may change. Also
+ * call it at `tick_at`.
+ */
 void state_tick(struct state *state, msec now);
 /* For a standby: drops the leader's work, which state_take_over can derive again. */
 void state_stand_by(struct state *state);

@@ -16,6 +16,12 @@
 #define KEEPER_STOP "stop"
 /* The address of this host follows. It may have changed since the keeper started. */
 #define KEEPER_HOST "host "
+/*
+ * Each is followed by the clock_boot time at which an exclusive worker's lease ends. The first may
+ * begin a lease, and the second only extends one that is still held.
+ */
+#define KEEPER_GRANT "grant "
+#define KEEPER_EXTEND "extend "
 /* A keeper reads this word and ignores it. If it stays unread, the keeper is stalled. */
 #define KEEPER_PING "ping"
 

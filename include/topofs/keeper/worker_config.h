@@ -24,6 +24,11 @@ struct worker_config {
     char *folder;
     bool has_files; /* whether its version ships any files */
     char *log;
+    /* Each of these four may be NULL. */
+    char *ports;        /* its further ones, as in its order */
+    char *data;         /* the path of its data folder */
+    char *data_id;      /* which that must have at each start */
+    char *cgroup;       /* the folder in which it gets a cgroup */
     char *token;        /* the value of PROCESS_TREE_VARIABLE */
     char **environment; /* the keeper adds the env-file's variables and NOTIFY_SOCKET */
 };

@@ -17,10 +17,11 @@
 enum feature {
     FEATURE_SUBMIT = 1,     /* inbox/ and spec */
     FEATURE_VERSIONS = 2,   /* versions, specs/, and the conditions canary and deployed */
-    FEATURE_LOGS = 4,       /* logs/ */
+    FEATURE_LOGS = 4,       /* logs/ and usage */
     FEATURE_DRAIN = 8,      /* a supervisor's control, and the conditions draining and drained */
     FEATURE_AUDIT = 16,     /* audit */
     FEATURE_ENDPOINTS = 32, /* endpoints */
+    FEATURE_DATA = 64,      /* a supervisor's data */
 };
 
 enum update_kind {
@@ -101,7 +102,7 @@ struct backend_kind {
     /* Follows all but a dry run's begin_upload. If no command has taken the object by now, none
      * ever will. */
     void (*end_upload)(struct backend *backend, const char *object);
-    /* NULL without FEATURE_LOGS. It has no deadline: the mount cancels it. */
+    /* Also reads usage. NULL without FEATURE_LOGS. It has no deadline: the mount cancels it. */
     void (*read_log)(struct backend *backend, uint64_t call_id, const char *supervisor,
                      const struct fetch_request *request);
     /*

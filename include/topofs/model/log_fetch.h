@@ -1,4 +1,5 @@
-/* A request for a piece of a worker's log on one host, and its answer. */
+/* A request to one host, for a piece of a worker's log or for its workers' usage; and its answer.
+ */
 #pragma once
 
 #include "topofs/base/limits.h"
@@ -28,6 +29,7 @@ struct fetch_request {
     int64_t size;
     bool waits;    /* answer only when there is some text */
     bool has_left; /* the worker has left this host */
+    bool is_usage; /* if so, nothing else is set */
 };
 
 enum log_start {
@@ -38,11 +40,21 @@ enum log_start {
     LOG_START_UNKNOWN,
 };
 
+struct worker_usage {
+    int port;
+    int64_t generation;
+    int64_t cpu; /* thousandths of a core, lately; or UNKNOWN */
+    msec cpu_time;
+    int64_t memory;
+    int64_t processes;
+};
+
 struct fetch_answer {
     enum log_start start;
     struct log_cursor cursor; /* after the text, if there is any */
     int64_t remaining;        /* the bytes that the host has after the text */
     GBytes *text;
+    GArray *usage; /* of struct worker_usage. An answer that has this has nothing else */
 };
 
 struct fetch_request *fetch_request_copy(const struct fetch_request *request);

@@ -89,6 +89,7 @@ struct model_worker {
     char *supervisor;
     char *host;
     int64_t port;
+    char *ports;     /* its further ones, as "admin:7701,metrics:7702" */
     char *executors; /* "count:0-3,split:2-2" */
     int64_t version;
     int64_t generation;
@@ -162,6 +163,15 @@ struct model_slot {
     int64_t pid;
 };
 
+/* A line of a supervisor's `data`. */
+struct model_folder {
+    char *topology; /* its name */
+    int64_t worker;
+    const char *state;
+    char *id;
+    char *path;
+};
+
 struct model_supervisor {
     char *id;
     enum supervisor_status status;
@@ -175,7 +185,14 @@ struct model_supervisor {
     char *release;      /* the version of its program */
     int64_t format;     /* the newest that it reads */
     msec heard;
+    char *labels;
+    int64_t memory; /* bytes that workers may reserve */
+    int64_t memory_free;
+    int64_t cpu; /* the same, in thousandths of a core */
+    int64_t cpu_free;
+    const char *limits;    /* "on" or "off" */
     GPtrArray *used_slots; /* by port */
+    GPtrArray *folders;    /* by topology and worker */
 };
 
 struct event {
@@ -205,6 +222,7 @@ struct model_version *model_add_version(struct model_topology *topology);
 struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_status status);
 void model_supervisor_free(struct model_supervisor *supervisor);
 struct model_slot *model_add_slot(struct model_supervisor *supervisor);
+struct model_folder *model_add_folder(struct model_supervisor *supervisor);
 
 /* `topology` and `topology_id` are NULL for an event of a supervisor or of the cluster. */
 struct event *event_new(int64_t seq, msec time, const char *kind, const char *topology,

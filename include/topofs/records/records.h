@@ -7,6 +7,7 @@
 #include "topofs/base/format.h"
 #include "topofs/base/scoped.h"
 #include "topofs/model/model.h"
+#include "topofs/spec/named_ports.h"
 #include "topofs/spec/spec.h"
 
 struct version {
@@ -53,6 +54,8 @@ struct topology {
     msec submitted; /* wall */
 
     struct parallelism parallelism; /* in force now */
+    bool each; /* the wanted members decide the workers. Their count, or else 1, is in `parallelism`
+                */
     /*
      * The counts of the last topology file that was applied to `parallelism`. A new file changes
      * only the counts that differ from these, so an operator's scale or rebalance outlasts it.
@@ -90,11 +93,16 @@ struct placement {
     int64_t generation; /* the seq of the event that placed it */
     int version;
     GArray *executors; /* of struct executor, sorted */
+    char *ports;       /* its further ones, or NULL: see named_ports.h */
+    struct resources reserved;
+    msec lease;    /* the longest that it may have had, or 0 unless it is exclusive */
+    bool has_data; /* it starts only once its supervisor's record has a folder for it */
 
     bool restart_due;    /* a rolling restart has yet to reach it */
     bool overdue;        /* it replaces one that missed launch-timeout, and has not run yet */
     bool unready;        /* as the last `worker-unready` or `worker-ready` event said */
     bool for_rollout;    /* it is a replacement that the running rollout has made */
+    bool for_move;       /* it is a replacement that the verb move has made */
     int64_t leaving_seq; /* the seq of the event in which a drain paused it, or 0 */
     char *drained_from;  /* the supervisor whose drain waits for it to run, or NULL */
     char *failed_on;     /* the supervisor that it left after failing there, or NULL */
@@ -109,6 +117,14 @@ struct stopping_worker {
     int port;
     int64_t generation;
     int64_t stop_seq; /* of the event that took its placement away */
+    msec lease;       /* as its placement had it */
+};
+
+/* With `workers = each`: a host, and the number that it keeps until it is forgotten. */
+struct member {
+    int worker;
+    char *supervisor;
+    bool wanted; /* it should have that worker now */
 };
 
 /* The supervisor that has the log of a worker that waits for a slot. */
@@ -138,6 +154,7 @@ struct assignment {
     GPtrArray *replacements;
     GPtrArray *stopping;
     GPtrArray *former_hosts;
+    GPtrArray *members;  /* by worker */
     GPtrArray *signals;  /* of struct pending_signal, oldest first */
     char *lost;          /* a lost supervisor whose workers do not all run again yet, or NULL */
     bool is_placeholder; /* for a record that is missing or cannot be read; never stored */
@@ -175,11 +192,31 @@ struct avoidance {
     int64_t seq;
 };
 
+enum data_state {
+    DATA_BOUND,     /* it is its worker's, and is never made again */
+    DATA_PLANNED,   /* its supervisor is to make it. No worker has run in it */
+    DATA_ABANDONED, /* `move --without-data` has left it behind */
+    DATA_DISCARDED, /* its supervisor is to delete it */
+    DATA_STATE_COUNT
+};
+
+/* The lasting folder of a worker on one host. A list has each topology and worker once. */
+struct data_folder {
+    char *topology; /* its name */
+    int worker;
+    char *id;              /* random, and kept with the folder */
+    enum data_state state; /* a report has only bound ones */
+    int64_t seq;           /* of the `discard` */
+};
+
 struct supervisor {
     char *id;
     char *host;
     GArray *slots; /* of int, rising */
     int format;    /* the newest that it reads, as it last reported */
+    char *labels;  /* likewise, or NULL from a release that has none */
+    struct resources capacity;
+    GPtrArray *folders; /* of struct data_folder. These bind workers to it */
     bool lost;
     bool forgotten;
     enum supervisor_status drain; /* up, draining or drained */
@@ -200,6 +237,10 @@ struct order {
     enum status status;     /* for the worker's status file; it is paused unless this is active */
     bool deferred;          /* it must not start yet: an earlier owner of its tasks may still run */
     int64_t assignment_seq; /* the assignment record is at least this new */
+    char *ports;            /* these three are as in its placement */
+    struct resources reserved;
+    msec lease;
+    char *data_id; /* of its folder, or NULL */
 };
 
 /* A version whose files a supervisor is to have, because they must be fetched: see KEYS_FETCHED. */
@@ -224,6 +265,8 @@ struct orders {
     GPtrArray *workers;  /* of struct order, by port */
     GPtrArray *versions; /* of struct wanted_version */
     GPtrArray *signals;  /* of struct pending_signal; each worker's are oldest first */
+    GPtrArray *folders;  /* of struct data_folder: those to make, and those to delete */
+    bool is_only_host;   /* the cluster is private, so no other host can hold a lease */
 };
 
 struct endpoint {
@@ -251,7 +294,7 @@ struct worker_report {
     bool unready_early;      /* some run has turned unready before it was stable */
     bool unlisted;           /* it is running, but should get no traffic: it is paused or reloads */
     msec extended_until;     /* this run has asked for until then to become ready, or 0 */
-    bool fetching;           /* it waits for its files, so launch-timeout does not run */
+    bool fetching;           /* it waits for its files or its turn: launch-timeout does not run */
     char *message;           /* or NULL */
     char *trouble;           /* a fault of its host that the supervisor keeps retrying, or NULL */
     GPtrArray *exits;        /* the newest few, oldest first */
@@ -295,6 +338,17 @@ struct report {
     char *warning;      /* for its `info`, or NULL */
     GPtrArray *workers; /* of struct worker_report, by port: one to a port */
     GPtrArray *fetches; /* of struct fetch_result */
+    char *labels;       /* or NULL */
+    struct resources capacity;
+    bool has_limits;    /* it enforces memory and cpu */
+    char *data_dir;     /* or NULL */
+    GPtrArray *folders; /* of struct data_folder: those that are on its disk */
+};
+
+/* All that may differ between a report and one that repeats it. */
+struct beat {
+    msec clock;
+    int64_t orders_seq;
 };
 
 /*
@@ -329,6 +383,12 @@ struct placement *placement_new(void);
 struct placement *assignment_add_placement(struct assignment *assignment);
 struct stopping_worker *assignment_add_stopping_worker(struct assignment *assignment);
 void assignment_add_former_host(struct assignment *assignment, int worker, const char *supervisor);
+void assignment_add_member(struct assignment *assignment, int worker, const char *supervisor);
+/* NULL if no host has that number. */
+struct member *assignment_find_member(const struct assignment *assignment, int worker);
+/* The numbers of the workers that the topology is to have, as a rising array of int. */
+GArray *assignment_wanted_workers(const struct assignment *assignment,
+                                  const struct topology *topology);
 /* Forgets where the workers ran before, which only their logs need. */
 void assignment_forget_moves(struct assignment *assignment);
 /* NULL if that worker has none. */
@@ -368,7 +428,30 @@ struct orders *orders_new(void);
 void orders_free(struct orders *orders);
 DEFINE_SCOPED(orders)
 struct order *orders_add(struct orders *orders);
+/* For an order that is in no list. Setting it to NULL frees its texts, and leaves it zeroed. */
+void order_set(struct order *order, const struct order *to);
 struct wanted_version *orders_add_version(struct orders *orders);
+
+GPtrArray *data_folders_new(void);
+GPtrArray *data_folders_copy(const GPtrArray *folders);
+/* Appends a copy. */
+struct data_folder *data_folders_add(GPtrArray *folders, const struct data_folder *folder);
+/* NULL if there is none. */
+struct data_folder *data_folders_find(const GPtrArray *folders, const char *topology, int worker);
+/* Whether the list has a folder for the same worker, with the same id. */
+bool data_folders_contain(const GPtrArray *folders, const struct data_folder *folder);
+bool data_folders_equal(const GPtrArray *a, const GPtrArray *b);
+/* Where a worker finds its data. The caller frees it. */
+char *data_folder_path(const char *data_dir, const char *topology, int worker);
+
+/*
+ * How long to wait until a lease of that length has ended, and its worker with it, on any host. See
+ * docs/failures.md.
+ */
+static inline msec lease_safe_wait(msec lease)
+{
+    return lease + lease / 200 + SECOND / 2;
+}
 
 struct endpoint_list *endpoint_list_new(void);
 void endpoint_list_free(struct endpoint_list *list);

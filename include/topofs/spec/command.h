@@ -26,6 +26,8 @@ enum verb {
     VERB_UPGRADE_FORMAT,
     VERB_PROMOTE,
     VERB_SIGNAL,
+    VERB_MOVE,
+    VERB_DISCARD,
     VERB_COUNT
 };
 
@@ -61,6 +63,9 @@ struct command {
     bool inactive;
     bool force;
     bool dry_run;
+    bool without_data;
+    char *to;       /* the supervisor that a move names, or NULL */
+    char *topology; /* whose data a discard deletes */
     char *from;
     char *reason;
     int sender_format; /* the newest that the mount which took the command reads */

@@ -3,6 +3,7 @@
 
 #include "topofs/base/clock.h"
 #include "topofs/base/error.h"
+#include "topofs/base/resources.h"
 #include "topofs/base/scoped.h"
 #include "topofs/spec/download.h"
 
@@ -54,6 +55,8 @@ typedef uint64_t key_set;
 #define KEY_CHECK ((key_set)1 << 17)
 /* No version has this one. A supervisor that reports it carries out the verb `signal`. */
 #define KEY_SIGNAL ((key_set)1 << 18)
+/* For `workers = each`. */
+#define KEY_EACH ((key_set)1 << 29)
 /* A host must fetch and unpack a version with one of these before its workers can start. */
 #define KEYS_FETCHED (KEY_PACKAGE | KEY_DOWNLOAD)
 /* Stands for any key that only a later release knows. */
@@ -66,7 +69,8 @@ typedef uint64_t key_set;
 struct spec {
     char *text; /* as it was submitted; a shared_text */
     char *command;
-    int workers;
+    int workers; /* 1 with `each` */
+    bool each;
     msec message_timeout;
     char *directory; /* or NULL */
     char *env_file;  /* or NULL */
@@ -90,6 +94,12 @@ struct spec {
     bool auto_rollback;
     int64_t log_size;
     bool journald;
+    char *where;               /* a selector of base/labels.h, or NULL */
+    char *spread;              /* a label's key, or NULL */
+    struct resources reserves; /* 0 for none */
+    char *ports;               /* the names of its further ports, or NULL: see named_ports.h */
+    bool data;
+    bool exclusive;
     GPtrArray *uses;       /* names of topologies, each once */
     GPtrArray *components; /* none if the workers are plain copies */
     GPtrArray *env;        /* "KEY=value", in the file's order */

@@ -1,5 +1,5 @@
 /*
- * How logs pass through ZooKeeper. A mount makes an ephemeral node with a request under
+ * How logs and usage pass through ZooKeeper. A mount makes an ephemeral node with a request under
  * fetches/SUPERVISOR, a folder that the supervisor makes and watches. The supervisor writes the
  * answer into each node that is still at version 0, and the mount then deletes the node. Pure.
  */
@@ -19,6 +19,10 @@ struct fetch_request *fetch_request_decode(GBytes *bytes, GError **error);
 GBytes *fetch_answer_encode(const struct fetch_answer *answer, const char *path);
 /* The answer has its own copy of the text. */
 struct fetch_answer *fetch_answer_decode(GBytes *bytes, const char *path, GError **error);
+
+/* The answer to a request for usage. It takes and gives an array of struct worker_usage. */
+GBytes *fetch_usage_encode(const GArray *usage);
+struct fetch_answer *fetch_usage_decode(GBytes *bytes, GError **error);
 
 /* Limits what followers of logs cost ZooKeeper. It allows a burst of one second's worth. */
 struct fetch_budget {

@@ -28,6 +28,7 @@
 #define FOLDER_SUPERVISORS "supervisors"
 #define FOLDER_ORDERS "orders"
 #define FOLDER_REPORTS "reports"
+#define FOLDER_LEASES "leases"
 #define FOLDER_FETCHES "fetches"
 #define FOLDER_REQUESTS "requests"
 #define FOLDER_JOURNAL "journal"
@@ -74,9 +75,16 @@ GBytes *report_encode(const struct report *report);
 struct report *report_decode(GBytes *bytes, GError **error);
 /*
  * Whether two encoded reports differ at most in their clocks and in the orders that they confirm,
- * without decoding them. If so, `*orders_seq` becomes the later one's.
+ * without decoding them. If so, `*beat` becomes the later one's.
  */
-bool report_is_repeat(GBytes *earlier, GBytes *later, int64_t *orders_seq);
+bool report_is_repeat(GBytes *earlier, GBytes *later, struct beat *beat);
+
+/* A node in FOLDER_LEASES has the clock of the report that last renewed them. UNKNOWN if damaged.
+ */
+GBytes *renewal_encode(msec clock);
+msec renewal_decode(GBytes *bytes);
+
+bool data_id_is_valid(const char *id);
 
 /* One worker's part of a report, as its keeper sends it. */
 GBytes *worker_report_encode(const struct worker_report *worker);

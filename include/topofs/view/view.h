@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "topofs/model/log_fetch.h"
 #include "topofs/model/model.h"
 #include "topofs/spec/command.h"
 
@@ -81,6 +82,13 @@ void view_versions(GString *out, const struct view *view);
 void view_supervisor_status(GString *out, const struct view *view);
 void view_supervisor_info(GString *out, const struct view *view);
 void view_supervisor_workers(GString *out, const struct view *view);
+void view_supervisor_data(GString *out, const struct view *view);
+
+/*
+ * Renders `usage`, of the view's topology or else of its supervisor. `answers` has an array of
+ * struct worker_usage for the id of each supervisor that has answered.
+ */
+void view_usage(GString *out, const struct view *view, GHashTable *answers);
 
 /* Renders the `assignment` file from an array of struct model_worker. */
 void view_placements(GString *out, const GPtrArray *workers);

@@ -1,0 +1,59 @@
+#include "admission.h"
+
+#include "no_host.h"
+
+#include "topofs/base/each.h"
+
+/* The versions that ran without a lease could not be told from those that have one. */
+bool admission_check_change(const struct step *step, const struct spec *spec)
+{
+    const struct spec *current = state_spec(step->entry, topology_current(step->topology));
+    bool was_exclusive = current ? current->exclusive : spec->exclusive;
+    EACH (const struct placement, placement, step->assignment->placements)
+        was_exclusive = current ? was_exclusive : placement->lease > 0;
+    return spec->exclusive == was_exclusive ||
+           fail(
+               step->error, FAULT_INVALID,
+               "exclusive is fixed at submit, and is %s: keep that, or kill %s and submit it again",
+               was_exclusive ? "on" : "off", step->topology->name);
+}
+
+static void warn_of_no_host(struct step *step, int version)
+{
+    const GPtrArray *placements = step->assignment->placements;
+    const struct placement *first = placements->len > 0 ? placements->pdata[0] : NULL;
+    g_autoptr(GArray) wanted = assignment_wanted_workers(step->assignment, step->topology);
+    int worker = wanted->len > 0 ? g_array_index(wanted, int, 0) : 0;
+    struct worker_needs needs = step_worker_needs(step, first ? first->worker : worker, version);
+    bool fits = first && (!step->entry || step->topology->each ||
+                          host_fit_can_replace(step->state, first, &needs));
+    g_autofree char *reason = fits ? NULL : no_host_reason(step->state, &needs);
+    if (reason)
+        step_warn(step, "%s", reason);
+}
+
+static void warn_of_no_limits(struct step *step)
+{
+    EACH (const struct placement, placement, step->assignment->placements) {
+        const struct report *report = state_supervisor(step->state, placement->supervisor)->report;
+        if (!report || report->has_limits)
+            continue;
+        step_warn(step, "%s has limits off, so memory and cpu are reserved there, but not enforced",
+                  placement->supervisor);
+        return;
+    }
+}
+
+void admission_warn(struct step *step)
+{
+    const struct spec *spec = step->change->spec;
+    warn_of_no_host(step, topology_current(step->topology)->number);
+    if (spec->reserves.memory || spec->reserves.cpu)
+        warn_of_no_limits(step);
+    msec lease = step->state->policy.heartbeat_timeout;
+    if (spec->exclusive && spec->stop_delay + spec->stop_timeout > MAX(lease, 30 * SECOND))
+        step_warn(step,
+                  "an exclusive worker is killed within heartbeat-timeout (%s) of a stop, before "
+                  "its stop-delay and stop-timeout have passed",
+                  text_duration(lease).text);
+}

@@ -1,0 +1,85 @@
+#include "occupancy.h"
+
+#include "host_fit.h"
+
+static bool is_offered(const struct supervisor_entry *supervisor, int port)
+{
+    return host_fit_status(supervisor) == FIT_OK && supervisor_offers_port(supervisor, port);
+}
+
+static void add_free_slots(struct state *state, struct supervisor_entry *supervisor, int count)
+{
+    supervisor->free_slots += count;
+    state->free_slots += count;
+    g_assert(supervisor->free_slots >= 0 && supervisor->free_slots <= state->free_slots);
+}
+
+void occupancy_recount(struct state *state, struct supervisor_entry *supervisor)
+{
+    add_free_slots(state, supervisor, -supervisor->free_slots);
+    if (!supervisor->report)
+        return;
+    supervisor->too_old = supervisor->report->format < state->format;
+    if (host_fit_status(supervisor) != FIT_OK)
+        return;
+    for (guint i = 0; i < supervisor->report->slots->len; i++) {
+        int port = g_array_index(supervisor->report->slots, int, i);
+        if (supervisor_offers_port(supervisor, port) && !supervisor_port_owner(supervisor, port))
+            add_free_slots(state, supervisor, 1);
+    }
+}
+
+static void free_port(struct state *state, struct supervisor_entry *supervisor, int port)
+{
+    const struct assigned_slot *assigned = supervisor_assigned_slot(supervisor, port);
+    GArray *slots = assigned ? supervisor->assigned_slots : supervisor->further_slots;
+    if (assigned) {
+        supervisor->reserved =
+            resources_subtract(supervisor->reserved, assigned->placement->reserved);
+        supervisor->leases -= assigned->placement->lease > 0;
+    }
+    g_array_remove_index(slots, supervisor_slot_position(slots, port));
+    add_free_slots(state, supervisor, is_offered(supervisor, port));
+}
+
+/*
+ * A standby may read the record that puts a worker in a slot before the record that takes the
+ * previous worker out. So the slot may be in use, and the newer placement wins.
+ */
+static void take_port(struct state *state, struct supervisor_entry *supervisor, GArray *slots,
+                      struct assigned_slot assigned)
+{
+    if (supervisor_port_owner(supervisor, assigned.port))
+        free_port(state, supervisor, assigned.port);
+    g_array_insert_val(slots, supervisor_slot_position(slots, assigned.port), assigned);
+    add_free_slots(state, supervisor, -is_offered(supervisor, assigned.port));
+}
+
+void occupancy_take(struct state *state, struct supervisor_entry *supervisor,
+                    const struct topology_entry *entry, const struct placement *placement)
+{
+    struct port_numbers further = named_ports_numbers(placement->ports);
+    for (int i = 0; i < further.count; i++)
+        take_port(state, supervisor, supervisor->further_slots,
+                  (struct assigned_slot){ further.at[i], entry, placement });
+    take_port(state, supervisor, supervisor->assigned_slots,
+              (struct assigned_slot){ placement->port, entry, placement });
+    supervisor->reserved = resources_add(supervisor->reserved, placement->reserved);
+    supervisor->leases += placement->lease > 0;
+}
+
+static void release_port(struct state *state, const struct placement *placement, int port)
+{
+    struct supervisor_entry *supervisor = state_supervisor(state, placement->supervisor);
+    const struct assigned_slot *owner = supervisor_port_owner(supervisor, port);
+    if (owner && owner->placement == placement)
+        free_port(state, supervisor, port);
+}
+
+void occupancy_release(struct state *state, const struct placement *placement)
+{
+    struct port_numbers further = named_ports_numbers(placement->ports);
+    for (int i = 0; i < further.count; i++)
+        release_port(state, placement, further.at[i]);
+    release_port(state, placement, placement->port);
+}

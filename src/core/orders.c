@@ -1,0 +1,67 @@
+/* Works out what one supervisor is to run. */
+#include "fetch.h"
+
+#include "topofs/base/each.h"
+
+static void add_order(struct orders *orders, const struct state *state,
+                      const struct assigned_slot *assigned)
+{
+    const struct topology *topology = assigned->topology->record;
+    const struct placement *placement = assigned->placement;
+    const struct version *version = topology_version(topology, placement->version);
+
+    /* Damage to a record is no reason to pause workers that run well. */
+    enum status status = topology->status;
+    if (topology->damage && status == STATUS_INACTIVE)
+        status = STATUS_ACTIVE;
+    if (placement->leaving_seq && status == STATUS_ACTIVE)
+        status = STATUS_INACTIVE;
+
+    const struct data_folder *folder = entry_bound_folder(state, assigned->topology, placement);
+    *orders_add(orders) = (struct order){
+        .port = placement->port,
+        .topology_id = g_strdup(topology->id),
+        .worker = placement->worker,
+        .generation = placement->generation,
+        .version = placement->version,
+        .source = version ? version->source : placement->version,
+        .status = status,
+        .deferred = entry_defers(state, assigned->topology, placement),
+        .assignment_seq = assigned->topology->assignment->seq,
+        .ports = g_strdup(placement->ports),
+        .reserved = placement->reserved,
+        .lease = placement->lease,
+        .data_id = folder ? g_strdup(folder->id) : NULL,
+    };
+}
+
+static void add_signals(struct orders *orders, const struct assignment *assignment,
+                        const char *supervisor)
+{
+    EACH (const struct pending_signal, pending, assignment->signals) {
+        struct pending_signal ordered = *pending;
+        ordered.supervisor = NULL;
+        if (strcmp(pending->supervisor, supervisor) == 0)
+            pending_signals_add(orders->signals, &ordered);
+    }
+}
+
+struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor)
+{
+    g_assert(supervisor->record);
+    struct orders *orders = orders_new();
+    orders->seq = state->seq;
+    orders->resume_seq = supervisor->record->resume_seq;
+    orders->is_only_host = state->policy.is_private;
+    for (guint i = 0; i < supervisor->assigned_slots->len; i++)
+        add_order(orders, state,
+                  &g_array_index(supervisor->assigned_slots, struct assigned_slot, i));
+    fetch_add_to_orders(orders, supervisor);
+    EACH_VALUE (const struct topology_entry, entry, supervisor->involved)
+        add_signals(orders, entry->assignment, supervisor->id);
+    EACH (const struct data_folder, folder, supervisor->record->folders) {
+        if (folder->state == DATA_PLANNED || folder->state == DATA_DISCARDED)
+            data_folders_add(orders->folders, folder);
+    }
+    return orders;
+}
