@@ -5,7 +5,7 @@ PACKAGING := mountd/packaging
 VERSION := $(shell sed -n 's/.*TOPOFS_VERSION "\(.*\)"/\1/p' include/topofs/base/settings.h)
 
 MANUALS := $(addprefix $(BUILD)/man/,topofs.8 topofs-supervisor.8 topofs.5)
-UNITS := topofs.service topofs-supervisor.service
+UNITS := topofs.service topofs-supervisor.service topofs-workers.service
 DOCUMENTS := README.md $(wildcard docs/*.*)
 
 BIN_DIR = $(DESTDIR)$(PREFIX)/bin

@@ -46,7 +46,7 @@ static bool may_have(const struct step *step, const struct spec *spec,
 static void update_known_members(struct step *step, const struct spec *spec)
 {
     for (guint i = step->assignment->members->len; i-- > 0;) {
-        const struct member *member = step->assignment->members->pdata[i];
+        const struct each_member *member = step->assignment->members->pdata[i];
         const struct supervisor_entry *host = state_supervisor(step->state, member->supervisor);
         const struct placement *placement = assignment_find(step->assignment, member->worker);
         bool is_known = host && (host->record ? !host->record->forgotten : placement != NULL);
@@ -54,7 +54,7 @@ static void update_known_members(struct step *step, const struct spec *spec)
         if (!is_known || !may_have(step, spec, host, member->worker))
             g_ptr_array_remove_index(step_edit_assignment(step)->members, i);
         else if (wanted != member->wanted)
-            ((struct member *)step_edit_assignment(step)->members->pdata[i])->wanted = wanted;
+            ((struct each_member *)step_edit_assignment(step)->members->pdata[i])->wanted = wanted;
     }
 }
 
@@ -89,7 +89,7 @@ static int pick_number(const struct step *step, const struct spec *spec,
 static void add_new_members(struct step *step, const struct spec *spec)
 {
     g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
-    EACH (const struct member, member, step->assignment->members)
+    EACH (const struct each_member, member, step->assignment->members)
         g_hash_table_add(known, member->supervisor);
     g_autoptr(GPtrArray) ids = g_ptr_array_new();
     EACH_VALUE (const struct supervisor_entry, host, step->state->supervisors) {
@@ -115,7 +115,7 @@ bool each_update_members(struct step *step)
     if (spec)
         add_new_members(step, spec);
     int wanted = 0;
-    EACH (const struct member, member, step->assignment->members)
+    EACH (const struct each_member, member, step->assignment->members)
         wanted += member->wanted;
     /* With no host that matches, it is not healthy: one worker is wanted, and fits nowhere. */
     if (step->topology->parallelism.workers != MAX(wanted, 1))

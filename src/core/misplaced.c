@@ -59,6 +59,9 @@ bool misplaced_follow_data(struct step *step, place_fn place)
         struct binding binding = claims_find(step->state, step->topology->name, placement->worker);
         if (binding.rival || (binding.host && strcmp(binding.host->id, placement->supervisor) != 0))
             return move(step, place, placement->worker, binding.rival ? "data-conflict" : "data");
+        if (!binding.host &&
+            supervisor_is_draining(state_supervisor(step->state, placement->supervisor)))
+            return move(step, place, placement->worker, "drain");
     }
     return false;
 }

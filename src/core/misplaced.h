@@ -10,5 +10,5 @@ typedef bool (*place_fn)(struct step *step, const struct plan *plan);
 bool misplaced_leave_lost(struct step *step, place_fn place);
 /* For a host that has less memory or cpu than it had. */
 bool misplaced_leave_overcommitted(struct step *step, place_fn place);
-/* For a worker whose data has turned up on another host. */
+/* For a worker whose data has turned up on another host, or that would get it on a drained one. */
 bool misplaced_follow_data(struct step *step, place_fn place);

@@ -55,7 +55,7 @@ static bool check_movable(const struct step *step, const struct placement *old,
 static void set_destination(const struct step *step, const struct placement *old,
                             struct worker_needs *needs)
 {
-    const struct member *member = assignment_find_member(step->assignment, needs->worker);
+    const struct each_member *member = assignment_find_member(step->assignment, needs->worker);
     needs->only_on = step->topology->each ? member->supervisor : step->command->to;
     needs->needs_folder = needs->has_data;
     needs->not_on = old && !needs->has_data ? old->supervisor : NULL;

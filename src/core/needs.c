@@ -2,7 +2,8 @@
 
 #include "claims.h"
 
-/* A worker that is placed, but has no folder yet, stays too: its host may be about to make one. */
+/* A worker that is placed, but has no folder yet, stays too, unless its host is being drained. The
+ * host's record may only be damaged. */
 static void add_data(struct worker_needs *needs, const struct state *state,
                      const struct placement *placed)
 {
@@ -11,7 +12,8 @@ static void add_data(struct worker_needs *needs, const struct state *state,
     needs->rival = binding.rival ? binding.rival->id : NULL;
     if (binding.host)
         needs->only_on = binding.host->id;
-    else if (placed && placed->has_data)
+    else if (placed && placed->has_data &&
+             !supervisor_is_draining(state_supervisor(state, placed->supervisor)))
         needs->only_on = placed->supervisor;
 }
 
@@ -22,7 +24,7 @@ struct worker_needs needs_new(const struct state *state, const struct topology *
     struct worker_needs needs = {
         .topology = topology, .worker = worker, .version = version, .spec = spec, .room.slots = 1
     };
-    const struct member *member =
+    const struct each_member *member =
         topology->each ? assignment_find_member(assignment, worker) : NULL;
     needs.only_on = member ? member->supervisor : NULL;
     if (spec)

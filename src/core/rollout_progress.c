@@ -110,14 +110,18 @@ static char *explain_paused_checks(const struct state *state, const struct topol
 
 /* Whether the worker's turn could come now, as far as room goes. */
 static bool has_room(const struct state *state, const struct topology_entry *entry,
-                     const struct placement *placement, const struct worker_needs *needs)
+                     const struct placement *placement, const struct worker_needs *needs,
+                     bool is_down)
 {
-    if (entry_current_spec(entry)->max_unavailable == 0)
+    if (entry_current_spec(entry)->max_unavailable == 0 && !is_down)
         return host_fit_any(state, needs);
     return needs->version == placement->version || host_fit_can_replace(state, placement, needs);
 }
 
-/* Sets the needs of the first worker that is due, if no such worker has room. */
+/*
+ * Sets the needs of a worker that is due and has no room, if that holds the rollout up: it is down,
+ * and so counts against max-unavailable, or no other has room either.
+ */
 static bool find_stuck_worker(const struct state *state, const struct topology_entry *entry,
                               struct worker_needs *stuck)
 {
@@ -126,19 +130,25 @@ static bool find_stuck_worker(const struct state *state, const struct topology_e
         return false;
     bool may_upgrade = rollout_may_upgrade(entry);
     bool found = false;
+    bool can_go_on = false;
     EACH (const struct placement, placement, entry->assignment->placements) {
         bool upgrades = may_upgrade && rollout_is_outdated(topology, placement);
-        if (!upgrades && !placement->restart_due)
+        struct liveness liveness = liveness_of(state, entry, placement);
+        bool is_down = liveness_is_known_down(&liveness);
+        if ((!upgrades && !placement->restart_due) || (can_go_on && !is_down))
             continue;
         struct worker_needs needs =
             needs_of(state, entry, placement->worker,
                      upgrades ? topology_current(topology)->number : placement->version);
-        if (has_room(state, entry, placement, &needs))
-            return false;
-        *stuck = found ? *stuck : needs;
-        found = true;
+        bool fits = has_room(state, entry, placement, &needs, is_down);
+        if (!fits && (is_down || !found))
+            *stuck = needs;
+        if (!fits && is_down)
+            return true;
+        found |= !fits;
+        can_go_on |= fits;
     }
-    return found;
+    return found && !can_go_on;
 }
 
 bool rollout_lacks_room(const struct state *state, const struct topology_entry *entry)

@@ -21,7 +21,7 @@ int rollout_upgrades_left(const struct topology_entry *entry, const struct topol
 /* Whether a running rollout may now replace one more worker with the current version. */
 bool rollout_may_upgrade(const struct topology_entry *entry);
 
-/* Whether a running rollout has workers to replace, and no host has room for any of them. */
+/* Whether a running rollout is held up because a worker that it must replace fits nowhere. */
 bool rollout_lacks_room(const struct state *state, const struct topology_entry *entry);
 /* For `reason`: what a rollout or a surge waits for, which the caller frees, or NULL. */
 char *rollout_explain_wait(const struct state *state, const struct topology_entry *entry);

@@ -4,6 +4,7 @@
 #include "rollout_progress.h"
 #include "schedule.h"
 #include "surge.h"
+#include "surge_order.h"
 
 #include "topofs/base/each.h"
 
@@ -31,9 +32,8 @@ struct survey {
     /* The first workers of each kind that may be replaced now. */
     struct candidate known_down; /* replacing it costs nothing, and may fix it */
     struct candidate serving;
-    /* Of the serving ones on hosts with no room for another, the one whose host has the fewest. */
-    struct candidate on_full_host;
-    int on_that_host;
+    struct candidate to_surge; /* of the serving ones */
+    struct surge_rank rank;    /* of that one */
 };
 
 static enum placement_action action_now(const struct step *step, const struct placement *placement,
@@ -57,36 +57,23 @@ static struct worker_needs next_needs(const struct step *step, struct candidate 
     return step_worker_needs(step, candidate.placement->worker, version);
 }
 
-static void note_full_host(const struct step *step, struct survey *survey,
-                           struct candidate candidate, const struct supervisor_entry *host)
+static void rank_for_surge(const struct step *step, struct survey *survey, GHashTable **domains,
+                           struct candidate candidate)
 {
     struct worker_needs needs = next_needs(step, candidate);
-    if (host_fit_check(host, &needs, host_fit_room(host)) == FIT_OK)
+    if (!*domains)
+        *domains = surge_order_domains(step, &needs);
+    struct surge_rank rank = surge_order_rank(step, *domains, candidate.placement, &needs);
+    if (survey->to_surge.placement && !surge_order_precedes(rank, survey->rank))
         return;
-    int count = 0;
-    for (guint i = 0; i < host->assigned_slots->len; i++)
-        count +=
-            g_array_index(host->assigned_slots, struct assigned_slot, i).topology == step->entry;
-    if (survey->on_full_host.placement && count >= survey->on_that_host)
-        return;
-    survey->on_full_host = candidate;
-    survey->on_that_host = count;
-}
-
-/* Under `each`, a host that has no room for a surge must not hold up the others. */
-static bool can_go_before(const struct step *step, struct candidate later, struct candidate first)
-{
-    if (!step->topology->each || entry_current_spec(step->entry)->max_surge == 0)
-        return false;
-    struct worker_needs needs_of_first = next_needs(step, first);
-    struct worker_needs needs_of_later = next_needs(step, later);
-    return !host_fit_any(step->state, &needs_of_first) &&
-           host_fit_any(step->state, &needs_of_later);
+    survey->to_surge = candidate;
+    survey->rank = rank;
 }
 
 static struct survey take_survey(const struct step *step)
 {
     bool may_surge = entry_current_spec(step->entry)->max_surge > 0;
+    g_autoptr(GHashTable) domains = NULL;
     bool may_upgrade = rollout_may_upgrade(step->entry);
     struct survey survey = { 0 };
     EACH (const struct placement, placement, step->assignment->placements) {
@@ -101,11 +88,10 @@ static struct survey take_survey(const struct step *step)
         struct liveness liveness = liveness_of(step->state, step->entry, placement);
         if (!survey.known_down.placement && liveness_is_known_down(&liveness))
             survey.known_down = candidate;
-        if (is_serving &&
-            (!survey.serving.placement || can_go_before(step, candidate, survey.serving)))
+        if (!survey.serving.placement && is_serving)
             survey.serving = candidate;
-        if (is_serving && may_surge && !step->topology->each)
-            note_full_host(step, &survey, candidate, liveness.supervisor);
+        if (is_serving && may_surge)
+            rank_for_surge(step, &survey, &domains, candidate);
     }
     return survey;
 }
@@ -120,8 +106,7 @@ static bool replace_in_place(struct step *step, struct candidate candidate)
 static bool replace_serving(struct step *step, const struct survey *survey)
 {
     const struct spec *spec = entry_current_spec(step->entry);
-    /* A worker that must leave its host goes first, so that a later one can fill the gap. */
-    struct candidate next = survey->on_full_host.placement ? survey->on_full_host : survey->serving;
+    struct candidate next = survey->to_surge.placement ? survey->to_surge : survey->serving;
     struct worker_needs needs = next_needs(step, next);
     int surging = assignment_surging(step->assignment);
     /* A surge that is under way gives its slot back, which is worth waiting for. */

@@ -623,7 +623,9 @@ static worker_transition_fn find_transition(const struct worker *worker,
                                             enum worker_event_kind kind)
 {
     bool is_result = kind == ON_CHECK_PASSED || kind == ON_CHECK_MISSED;
-    return is_result && !worker->checks.under_way ? impossible : transitions[worker->phase][kind];
+    if ((is_result && !worker->checks.under_way) || (kind == ON_LAUNCHED && !worker->may_run))
+        return impossible;
+    return transitions[worker->phase][kind];
 }
 
 static void update_unlisted(struct worker_transition *step)

@@ -62,14 +62,14 @@ static void free_former_host(void *item)
 
 static void *copy_member(const void *item, G_GNUC_UNUSED void *unused)
 {
-    struct member *copy = g_memdup2(item, sizeof *copy);
+    struct each_member *copy = g_memdup2(item, sizeof *copy);
     copy->supervisor = g_strdup(copy->supervisor);
     return copy;
 }
 
 static void free_member(void *item)
 {
-    struct member *member = item;
+    struct each_member *member = item;
     g_free(member->supervisor);
     g_free(member);
 }
@@ -172,7 +172,7 @@ void assignment_add_former_host(struct assignment *assignment, int worker, const
 static guint member_position(const GPtrArray *members, int worker)
 {
     guint at = MIN((guint)worker, members->len);
-    while (at > 0 && ((const struct member *)members->pdata[at - 1])->worker >= worker)
+    while (at > 0 && ((const struct each_member *)members->pdata[at - 1])->worker >= worker)
         at--;
     return at;
 }
@@ -180,14 +180,16 @@ static guint member_position(const GPtrArray *members, int worker)
 void assignment_add_member(struct assignment *assignment, int worker, const char *supervisor)
 {
     g_assert(!assignment_find_member(assignment, worker));
-    g_ptr_array_insert(assignment->members, (int)member_position(assignment->members, worker),
-                       copy_member(&(struct member){ worker, (char *)supervisor, true }, NULL));
+    g_ptr_array_insert(
+        assignment->members, (int)member_position(assignment->members, worker),
+        copy_member(&(struct each_member){ worker, (char *)supervisor, true }, NULL));
 }
 
-struct member *assignment_find_member(const struct assignment *assignment, int worker)
+struct each_member *assignment_find_member(const struct assignment *assignment, int worker)
 {
     guint at = member_position(assignment->members, worker);
-    struct member *member = at < assignment->members->len ? assignment->members->pdata[at] : NULL;
+    struct each_member *member =
+        at < assignment->members->len ? assignment->members->pdata[at] : NULL;
     return member && member->worker == worker ? member : NULL;
 }
 
@@ -198,7 +200,7 @@ GArray *assignment_wanted_workers(const struct assignment *assignment,
     int count = topology->each ? 0 : parallelism_workers(&topology->parallelism);
     for (int i = 0; i < count; i++)
         g_array_append_val(workers, i);
-    EACH (const struct member, member, assignment->members) {
+    EACH (const struct each_member, member, assignment->members) {
         if (topology->each && member->wanted)
             g_array_append_val(workers, member->worker);
     }

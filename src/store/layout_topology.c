@@ -226,16 +226,16 @@ static const struct codec_schema former_host_schema = { SCHEMA(struct former_hos
 
 static int64_t rank_member(const void *record)
 {
-    return ((const struct member *)record)->worker;
+    return ((const struct each_member *)record)->worker;
 }
 
 static const struct codec_field member_fields[] = {
-    { "worker", AT(struct member, worker), WORKER, .required = true },
-    { "supervisor", AT(struct member, supervisor), SUPERVISOR_ID, .required = true },
-    { "wanted", AT(struct member, wanted), BOOL },
+    { "worker", AT(struct each_member, worker), WORKER, .required = true },
+    { "supervisor", AT(struct each_member, supervisor), SUPERVISOR_ID, .required = true },
+    { "wanted", AT(struct each_member, wanted), BOOL },
 };
 
-static const struct codec_schema member_schema = { SCHEMA(struct member, member_fields),
+static const struct codec_schema member_schema = { SCHEMA(struct each_member, member_fields),
                                                    .rank = rank_member };
 
 static bool executors_fit(const GArray *executors, const GPtrArray *components)

@@ -183,8 +183,9 @@ def test_reads_never_touch_zookeeper(lone_cluster):
     cluster.add_supervisor(heartbeat_interval="1h")
     mount.submit("web", spec())
     mount.wait("web", "deployed")
-    # A log is fetched from its host, which is the one exception.
-    paths = [path for path in files_of(mount.path) if path.parent.name != "logs"]
+    # Logs and usage are fetched from their hosts, and are the only exceptions.
+    paths = [path for path in files_of(mount.path)
+             if path.parent.name != "logs" and path.name != "usage"]
     paths.append(mount / "wait/topologies/web/active")
 
     def touches_zookeeper(some_paths):

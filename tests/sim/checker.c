@@ -144,6 +144,7 @@ static void check_event(const struct event *event)
     g_ptr_array_add(committed.events, event_copy(event));
     if (event_field(event, "user"))
         count_run(event);
+    placements_note_event(event);
     if (!event->topology_id)
         return;
     track_event(event);
@@ -282,20 +283,27 @@ static void check_assignment(const struct stored_record *record)
 static void take_slots(GHashTable *taken, const GPtrArray *placements)
 {
     EACH (const struct placement, placement, placements) {
-        char *slot = g_strdup_printf("%s:%d", placement->supervisor, placement->port);
-        MUST(g_hash_table_add(taken, slot), "slot %s has two workers", slot);
+        struct port_numbers further = named_ports_numbers(placement->ports);
+        for (int i = 0; i <= further.count; i++) {
+            char *slot = g_strdup_printf("%s:%d", placement->supervisor,
+                                         i < further.count ? further.at[i] : placement->port);
+            MUST(g_hash_table_add(taken, slot), "slot %s has two workers", slot);
+        }
     }
 }
 
-static void check_slots(void)
+void check_slots(bool is_at_rest)
 {
+    g_autoptr(GPtrArray) assignments = g_ptr_array_new();
     g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     EACH_VALUE (const struct tracked_topology, tracked, committed.topologies) {
         if (!tracked->assignment)
             continue;
         take_slots(taken, tracked->assignment->placements);
         take_slots(taken, tracked->assignment->replacements);
+        g_ptr_array_add(assignments, tracked->assignment);
     }
+    placements_check_reservations(assignments, is_at_rest);
 }
 
 static json_t *stored_json(const char *path)
@@ -356,7 +364,7 @@ static void check_entry(const struct journal_entry *entry)
         }
     }
     if (placed)
-        check_slots();
+        check_slots(false);
 }
 
 static void check_commit(const struct zk_op *ops, size_t count)
@@ -381,6 +389,7 @@ void checker_start(void)
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)tracked_free);
     committed.events = events_new();
     rollouts_start();
+    placements_start();
     ensemble.on_commit = check_commit;
 }
 
@@ -389,6 +398,7 @@ void checker_stop(void)
     g_hash_table_unref(committed.topologies);
     g_ptr_array_unref(committed.events);
     rollouts_stop();
+    placements_stop();
 }
 
 int64_t checker_commits(void)

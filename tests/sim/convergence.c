@@ -48,6 +48,24 @@ static int free_slots(const struct mount *mount)
     return (int)count;
 }
 
+static bool some_worker_fits_nowhere(const char *id, int version)
+{
+    SCOPED(topology) *topology = stored_topology(id);
+    SCOPED(assignment) *assignment = stored_assignment(id);
+    g_autoptr(GArray) wanted = assignment_wanted_workers(assignment, topology);
+    bool found = wanted->len == 0;
+    for (guint i = 0; i < wanted->len; i++) {
+        int worker = g_array_index(wanted, int, i);
+        const struct placement *placed = assignment_find(assignment, worker);
+        found |=
+            placements_fit_nowhere(id, worker, version) ||
+            (placed && placed->restart_due && placements_fit_nowhere(id, worker, placed->version));
+        EACH (const struct version, kept, topology->versions)
+            found |= !placed && placements_fit_nowhere(id, worker, kept->number);
+    }
+    return found;
+}
+
 bool rollout_is_settled(const char *id)
 {
     SCOPED(topology) *topology = stored_topology(id);
@@ -63,10 +81,10 @@ bool rollout_is_settled(const char *id)
     const char *reason = shown->reason ? shown->reason : "";
     if (topology->status == STATUS_INACTIVE && strstr(reason, "no check until \"activate\""))
         return true;
-    if (shown->workers->len == 0)
-        return reason[0] && free_slots(mount) == 0;
-    return spec->max_unavailable == 0 && strstr(reason, "no-slots: the rollout waits") &&
-           free_slots(mount) == 0;
+    trace("the rollout of %s goes on, with the reason: %s", id, reason);
+    bool says_why = shown->workers->len == 0 ? reason[0] != '\0'
+                                             : strstr(reason, ": the rollout waits for") != NULL;
+    return says_why && some_worker_fits_nowhere(id, topology_current(topology)->number);
 }
 
 /* The version that a plain rollback would restore, if hosts must fetch it, or else 0. */
@@ -113,8 +131,8 @@ static guint check_topology(const char *id)
     MUST(assignment->replacements->len == 0, "%s still has a replacement", id);
     MUST(assignment->signals->len == 0, "%s still has a signal to send", id);
     MUST(assignment->stopping->len == 0, "%s still waits for a worker to stop", id);
-    MUST(placed == wanted || (placed < wanted && free_slots(world.mounts->pdata[0]) == 0),
-         "%s has %d of %d workers", id, placed, wanted);
+    MUST(placed <= wanted, "%s has %d of %d workers", id, placed, wanted);
+    placements_check_topology(topology, assignment);
     EACH (const struct placement, placement, assignment->placements) {
         const struct process *process = process_at(id, placement);
         MUST(process && process->paused == (topology->status != STATUS_ACTIVE) &&
@@ -181,6 +199,7 @@ void check_convergence(void)
 {
     check_commands();
     check_spec_formats();
+    check_slots(true);
     g_autoptr(GPtrArray) ids = ensemble_list(FOLDER_TOPOLOGIES, LATEST);
     guint workers = 0;
     EACH (const char, id, ids)

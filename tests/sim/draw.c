@@ -4,6 +4,10 @@
 static int plain_topologies;
 /* Most commands go to t0, so that they meet its rollouts half way. */
 static bool favours_first;
+/* Whether files have keys for placement, and which of the lasting ones each topology has. */
+static bool constrains;
+static bool is_exclusive[TOPOLOGIES];
+static bool has_data[TOPOLOGIES];
 /* What workers can tell of each topology's last file, before and after the scheduler's keys. */
 static struct {
     char head[512];
@@ -14,6 +18,11 @@ void draw_start(void)
 {
     plain_topologies = 1 + pick(2);
     favours_first = one_in(2);
+    constrains = one_in(2);
+    for (int name = 0; name < TOPOLOGIES; name++) {
+        is_exclusive[name] = constrains && one_in(3);
+        has_data[name] = constrains && name < plain_topologies && one_in(3);
+    }
     memset(last_files, 0, sizeof last_files);
 }
 
@@ -68,6 +77,25 @@ static void add_sometimes(GString *file, int count, const char *lines)
     g_string_append(file, one_in(count) ? lines : "");
 }
 
+const char *draw_labels(void)
+{
+    static const char *const labels[] = { "ssd zone=a", "ssd zone=b", "ssd zone=a gpu", "zone=b",
+                                          "" };
+    return labels[pick(G_N_ELEMENTS(labels))];
+}
+
+static void add_placement_keys(GString *head, int name)
+{
+    static const char *const sizes[] = { "memory = 256M\n", "memory = 600M\n", "cpu = 1\n",
+                                         "memory = 400M\ncpu = 0.5\n" };
+    add_sometimes(head, 3, one_in(2) ? "where = ssd\n" : "where = zone=a,b !gpu\n");
+    add_sometimes(head, 4, "spread = zone\n");
+    add_sometimes(head, 2, sizes[pick(G_N_ELEMENTS(sizes))]);
+    add_sometimes(head, 5, one_in(3) ? "ports = a b\n" : "ports = a\n");
+    g_string_append(head, has_data[name] && !one_in(8) ? "data = on\n" : "");
+    g_string_append(head, is_exclusive[name] ? "exclusive = on\n" : "");
+}
+
 static void draw_head(int name, bool is_new)
 {
     g_autoptr(GString) head = g_string_new(NULL);
@@ -83,6 +111,8 @@ static void draw_head(int name, bool is_new)
         add_sometimes(head, 4, "stop-signal = QUIT\n");
         add_sometimes(head, 4, "launch-timeout = 2\n");
     }
+    if (constrains && may_be_new())
+        add_placement_keys(head, name);
     g_strlcpy(last_files[name].head, head->str, sizeof last_files[name].head);
 }
 
@@ -100,9 +130,14 @@ static void draw_tail(int name)
 
 static void add_scheduler_keys(GString *file, int name, bool is_new)
 {
-    int surge = is_new && name < plain_topologies && !one_in(4) ? 1 + one_in(3) : 0;
-    g_string_append_printf(file, "workers = %d\nmax-unavailable = %d\n", 1 + pick(4),
-                           surge && one_in(2) ? 0 : 1 + one_in(4));
+    bool may_surge = is_new && name < plain_topologies && !is_exclusive[name] && !has_data[name];
+    int surge = may_surge && !one_in(4) ? 1 + one_in(3) : 0;
+    if (constrains && is_new && name < plain_topologies && !strstr(file->str, "spread") &&
+        one_in(3))
+        g_string_append(file, "workers = each\n");
+    else
+        g_string_append_printf(file, "workers = %d\n", 1 + pick(4));
+    g_string_append_printf(file, "max-unavailable = %d\n", surge && one_in(2) ? 0 : 1 + one_in(4));
     if (surge)
         g_string_append_printf(file, "max-surge = %d\n", surge);
     if (is_new && one_in(2))
@@ -129,7 +164,7 @@ char *draw_file(int name)
 char *draw_command(int name)
 {
     const char *node = ((struct node *)draw_item(world.nodes))->id;
-    switch (pick(24)) {
+    switch (pick(27)) {
     case 0:
         return g_strdup_printf("submit t%d%s", name, one_in(3) ? " --inactive" : "");
     case 1:
@@ -162,6 +197,11 @@ char *draw_command(int name)
         return g_strdup_printf("promote t%d", name);
     case 16:
         return g_strdup_printf("signal t%d HUP%s", name, one_in(2) ? " 0" : "");
+    case 17:
+        return g_strdup_printf("move t%d %d%s%s", name, pick(2), one_in(2) ? " --to node1" : "",
+                               has_data[name] && !one_in(4) ? " --without-data" : "");
+    case 18:
+        return g_strdup_printf("discard %s t%d %d", node, name, pick(3));
     default:
         return g_strdup_printf("apply t%d", name);
     }

@@ -15,3 +15,4 @@ int draw_name(void);
 /* Each is for the topology with that number. The caller frees the result. */
 char *draw_file(int name);
 char *draw_command(int name);
+const char *draw_labels(void);

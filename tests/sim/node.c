@@ -1,6 +1,8 @@
 /* A simulated supervisor, or node in Storm's terms: it reads orders and writes a report. */
 #include "world.h"
 
+#include "topofs/base/labels.h"
+
 #include <inttypes.h>
 
 #define SESSION_TIMEOUT (2 * SECOND)
@@ -17,6 +19,10 @@ struct node *node_add(int slots)
         .id = g_strdup_printf("node%u", world.nodes->len + 1),
         .slots = g_array_new(false, false, sizeof(int)),
         .blocked = g_array_new(false, false, sizeof(int)),
+        .labels = "",
+        .capacity = { GIB, (int64_t)2 * CORE },
+        .folders = data_folders_new(),
+        .joined = NEVER,
         .format = FORMAT_NEWEST,
         .keys = spec_known_keys(),
         .processes = g_ptr_array_new_with_free_func((GDestroyNotify)process_free),
@@ -62,6 +68,9 @@ void node_crash(struct node *node, msec downtime, bool with_workers)
     trace("%s is killed%s", node->id, with_workers ? ", with its workers" : "");
     g_clear_pointer(&node->zk, client_free);
     g_clear_pointer(&node->orders, orders_free);
+    node->joined = NEVER;
+    if (with_workers && world.planted == PLANTED_EMPTY_FOLDER)
+        g_ptr_array_set_size(node->folders, 0);
     node->restart_at = downtime == NEVER ? NEVER : sim.now + downtime;
     g_ptr_array_set_size(node->files.requests, 0);
     for (guint i = node->processes->len; i-- > 0;) {
@@ -77,6 +86,7 @@ void node_free(struct node *node)
     files_destroy(&node->files);
     g_array_unref(node->slots);
     g_array_unref(node->blocked);
+    g_ptr_array_unref(node->folders);
     g_free(node->id);
     g_free(node);
 }
@@ -85,6 +95,8 @@ static void on_notice(void *context, enum zk_notice notice, G_GNUC_UNUSED const 
 {
     struct node *node = context;
     node->orders_changed |= notice != ZK_DISCONNECTED;
+    if (notice == ZK_CONNECTED || notice == ZK_DISCONNECTED)
+        node->joined = NEVER;
 }
 
 static msec advance_processes(struct node *node)
@@ -204,7 +216,7 @@ static void follow_orders(struct node *node)
     }
     struct order_records records = { 0 };
     EACH (const struct order, order, node->orders->workers) {
-        if (!order->deferred && port_is_free(node, order->port))
+        if (!order->deferred && port_is_free(node, order->port) && !node_must_wait(node, order))
             start_process(node, order, &records);
     }
     order_records_clear(&records);
@@ -215,6 +227,8 @@ static void read_orders(struct node *node)
     g_autofree char *path = layout_path(FOLDER_ORDERS, node->id);
     ZK_NODE stored;
     zk_get(node->zk, path, true, &stored);
+    node->orders_version = stored.version;
+    node->joined = MIN(node->joined, sim.now);
     node->orders_changed = false;
     node->report_changed = true;
     struct orders *orders = stored.data && !node->holding ? orders_decode(stored.data, NULL) : NULL;
@@ -225,6 +239,7 @@ static void read_orders(struct node *node)
     if (!orders)
         return;
     files_follow_orders(node);
+    folders_follow_orders(node);
     EACH (struct process, process, node->processes)
         copies_update(node, process);
     EACH (const struct pending_signal, pending, orders->signals)
@@ -247,6 +262,20 @@ static void report_process(struct report *report, const struct process *process)
     g_ptr_array_add(report->workers, worker);
 }
 
+static void report_waiting(struct report *report, const struct node *node)
+{
+    EACH (const struct order, order, node->orders->workers) {
+        if (order->deferred || !port_is_free(node, order->port) || !node_must_wait(node, order))
+            continue;
+        struct worker_report *worker = report_add(report);
+        worker->port = order->port;
+        worker->topology_id = g_strdup(order->topology_id);
+        worker->worker = order->worker;
+        worker->generation = order->generation;
+        worker->fetching = true;
+    }
+}
+
 static GBytes *encode_report(const struct node *node)
 {
     SCOPED(report) *report = report_new();
@@ -261,6 +290,12 @@ static GBytes *encode_report(const struct node *node)
     report->hold = !node->orders && node->processes->len > 0 ? HOLD_NO_ORDERS : HOLD_NONE;
     if (node->holding)
         report->hold = HOLD_OLDER_ORDERS;
+    report->labels = labels_add_builtin(node->labels, node->id, "sim");
+    report->capacity = node->capacity;
+    report->capacity.memory *= world.planted == PLANTED_FALSE_CAPACITY ? 2 : 1;
+    g_ptr_array_extend_and_steal(report->folders, data_folders_copy(node->folders));
+    if (node->orders)
+        report_waiting(report, node);
     files_report(node, report);
     EACH (const struct process, process, node->processes)
         report_process(report, process);
@@ -281,6 +316,7 @@ static void write_report(struct node *node)
                                 : zk_commit(node->zk, replace + !exists, 1 + (size_t)exists, NULL);
     if (result == ZK_OK)
         node->reported_in = node->zk->session;
+    node_renew_leases(node);
     node->report_changed = false;
     node->next_beat = sim.now + BEAT_INTERVAL;
 }
@@ -295,9 +331,12 @@ msec node_step(struct node *node)
     if (!node->zk || !node->zk->connected)
         return MIN(next, change);
 
+    if (sim.now < node->frozen_until)
+        return MIN(MIN(next, change), node->frozen_until);
+
     if (node->orders_changed)
         read_orders(node);
-    if (node->orders && node->report_changed)
+    if (node->orders && (node->report_changed || sim.now >= node->next_beat))
         follow_orders(node);
     if (!node->report_changed && sim.now < node->next_beat)
         return MIN(MIN(next, change), node->next_beat);

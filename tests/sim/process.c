@@ -50,6 +50,8 @@ struct process *process_new(const struct order *order, const struct spec *spec,
     process->spec.directory = process->spec.env_file = NULL;
     process->spec.components = process->spec.env = NULL;
     process->spec.downloads = process->spec.uses = NULL;
+    process->spec.where = process->spec.spread = process->spec.ports = NULL;
+    order_set(&process->order, order);
     if (world.planted == PLANTED_NO_STOP_DELAY)
         process->spec.stop_delay = 0;
 
@@ -66,6 +68,7 @@ void process_free(struct process *process)
     worker_report_free(process->report);
     g_array_unref(process->executors);
     g_hash_table_unref(process->copies);
+    order_set(&process->order, NULL);
     g_free(process->text);
     g_free(process);
 }
@@ -82,6 +85,7 @@ static void launch(struct node *node, struct process *process)
     process->will_crash = node->faulty || process->behaviour == BEHAVIOUR_CRASH;
     process->is_terminating = false;
     node->starts++;
+    placements_check_launch(node, process);
     process_send(node, process,
                  (struct worker_event){ .kind = ON_LAUNCHED, .pid = ++world.last_pid });
     bool notifies = process->spec.heartbeat == HEARTBEAT_NOTIFY;
@@ -112,6 +116,7 @@ static void answer_check(struct node *node, struct process *process, const char 
 static void receive_signal(const struct node *node, struct process *process, int number)
 {
     if (number == SIGKILL) {
+        process->is_terminating = true;
         process->acts_at = sim.now;
     } else if (number == process->spec.stop_signal) {
         check_stop_signal(node, process);
@@ -190,6 +195,18 @@ static void run_program(struct node *node, struct process *process)
     }
 }
 
+/* Returns when the lease ends. */
+static msec follow_lease(struct node *node, struct process *process)
+{
+    if (!process->spec.exclusive || (process->worker.may_run && world.planted == PLANTED_NO_LEASE))
+        return NEVER;
+    bool is_held = sim.now < process->lease_end;
+    if (is_held != process->worker.may_run)
+        process_send(node, process,
+                     (struct worker_event){ .kind = is_held ? ON_LEASE_BEGIN : ON_LEASE_END });
+    return is_held ? process->lease_end : NEVER;
+}
+
 msec process_advance(struct node *node, struct process *process)
 {
     if (process->lacks_files && process->worker.phase != PHASE_STOPPED) {
@@ -197,6 +214,7 @@ msec process_advance(struct node *node, struct process *process)
         if (process->lacks_files)
             return next;
     }
+    msec lease_end = follow_lease(node, process);
     for (;;) {
         msec deadline = worker_deadline(&process->worker);
         if (sim.now >= process->acts_at)
@@ -206,6 +224,6 @@ msec process_advance(struct node *node, struct process *process)
         else if (sim.now >= deadline)
             process_send(node, process, (struct worker_event){ .kind = ON_TIMER });
         else
-            return MIN(process->acts_at, deadline);
+            return MIN(MIN(process->acts_at, deadline), lease_end);
     }
 }

@@ -62,10 +62,38 @@ static void disrupt_mount(struct mount *mount)
     }
 }
 
+/* Their workers die with them. */
+static void kill_exclusive_keepers(struct node *node)
+{
+    trace("the keepers of exclusive workers on %s are killed", node->id);
+    for (guint i = node->processes->len; i-- > 0;) {
+        if (((const struct process *)node->processes->pdata[i])->spec.exclusive)
+            g_ptr_array_remove_index(node->processes, i);
+    }
+    node->report_changed = true;
+}
+
+static void change_host(struct node *node)
+{
+    node->labels = draw_labels();
+    if (!node->has_shrunk && one_in(2)) {
+        node->has_shrunk = true;
+        node->first_capacity = node->capacity;
+        node->capacity = (struct resources){ (int64_t)700 * MIB, CORE };
+    }
+    trace("%s is now \"%s\"%s", node->id, node->labels, node->has_shrunk ? ", and smaller" : "");
+    node->report_changed = true;
+}
+
 static void disrupt_node(struct node *node)
 {
-    int damage = pick(4);
-    if (damage < 2) {
+    int damage = pick(6);
+    if (damage == 4) {
+        trace("%s is frozen", node->id);
+        node->frozen_until = sim.now + pick_time(7 * SECOND);
+    } else if (damage == 5) {
+        kill_exclusive_keepers(node);
+    } else if (damage < 2) {
         node_crash(node, pick_time(7 * SECOND), damage == 0);
     } else if (damage == 2 && node->zk) {
         trace("%s is cut off", node->id);
@@ -103,10 +131,12 @@ static void start_refusing(void)
 
 static void cause_fault(void)
 {
-    int fault = pick(14);
-    if (fault < 4) {
+    int fault = pick(16);
+    if (fault == 14) {
+        change_host(draw_item(world.nodes));
+    } else if (fault < 4) {
         disrupt_mount(draw_item(world.mounts));
-    } else if (fault < 8) {
+    } else if (fault < 8 || fault == 15) {
         disrupt_node(draw_item(world.nodes));
     } else if (fault == 8) {
         trace("the leader's node is deleted by hand");
@@ -223,8 +253,17 @@ static struct {
     const char *kind;
     int seeds;
 } reached[] = {
-    { "surge", 0 },         { "rollout-paused", 0 }, { "promote", 0 },      { "canary-passed", 0 },
-    { "auto-rollback", 0 }, { "worker-unready", 0 }, { "worker-ready", 0 }, { "signal", 0 },
+    { "surge", 0 },
+    { "rollout-paused", 0 },
+    { "promote", 0 },
+    { "canary-passed", 0 },
+    { "auto-rollback", 0 },
+    { "worker-unready", 0 },
+    { "worker-ready", 0 },
+    { "signal", 0 },
+    { "move", 0 },
+    { "data-bound", 0 },
+    { "supervisor-changed", 0 },
 };
 
 static void count_reached(void)
@@ -249,6 +288,7 @@ static int64_t simulate(guint32 seed, enum planted_fault planted)
     for (int i = 0; i < 3; i++) {
         mount_add(i == 2);
         struct node *node = node_add(2 + pick(4));
+        node->labels = draw_labels();
         node->stop_time = pick_time(SECOND);
         node->files.fetch_time = pick_time(SECOND);
         node->format = upgrade_step < STEPS ? FORMAT_1 : FORMAT_NEWEST;
@@ -348,6 +388,14 @@ static void test_broken_rollouts_are_caught(void)
     expect_caught(PLANTED_NO_REASON, "a rollout never ends");
 }
 
+static void test_broken_placement_is_caught(void)
+{
+    expect_caught(PLANTED_NO_LEASE, "two copies run at once");
+    expect_caught(PLANTED_NO_START_WAIT, "the processes of a host have more");
+    expect_caught(PLANTED_FALSE_CAPACITY, "a host is overcommitted");
+    expect_caught(PLANTED_EMPTY_FOLDER, "a bound worker has lost its data");
+}
+
 static void test_an_old_copy_is_caught(void)
 {
     expect_caught(PLANTED_OLD_COPY, "a worker has the wrong endpoints");
@@ -368,5 +416,6 @@ int main(int argc, char **argv)
                     test_false_fetch_results_are_caught);
     g_test_add_func("/simulation/broken-rollouts-are-caught", test_broken_rollouts_are_caught);
     g_test_add_func("/simulation/an-old-copy-is-caught", test_an_old_copy_is_caught);
+    g_test_add_func("/simulation/broken-placement-is-caught", test_broken_placement_is_caught);
     return g_test_run();
 }

@@ -96,6 +96,8 @@ struct process {
     char *text;       /* of the topology file with which it started */
     msec stop_delay;  /* as that file has it */
     struct worker_report *report;
+    struct order order; /* with which it started */
+    msec lease_end;
     int version; /* as its order has it */
     bool paused; /* as its status file says */
     GArray *executors;
@@ -133,6 +135,11 @@ struct node {
     char *id;
     GArray *slots;
     GArray *blocked;
+    const char *labels;
+    struct resources capacity;
+    bool has_shrunk; /* from this: */
+    struct resources first_capacity;
+    GPtrArray *folders;  /* of struct data_folder: those on its disk */
     int format;          /* the newest that it says it reads */
     key_set keys;        /* those that it says it supports */
     bool holding;        /* it follows no orders */
@@ -144,6 +151,9 @@ struct node {
     struct zk *zk; /* NULL while it is down */
     msec restart_at;
     struct orders *orders;
+    int orders_version;
+    msec joined;       /* or NEVER */
+    msec frozen_until; /* it keeps its session, but does nothing */
     bool orders_changed;
     bool report_changed;
     int64_t reported_in; /* the session that created its report */
@@ -166,10 +176,14 @@ enum planted_fault {
     PLANTED_EARLY_READY,
     PLANTED_HIDDEN_STOP,
     PLANTED_NEVER_STABLE,
-    PLANTED_NO_STOP_DELAY, /* a keeper ignores it */
-    PLANTED_LOST_PAUSE,    /* a mount reads a paused rollout as promoted */
-    PLANTED_OLD_COPY,      /* a supervisor writes a worker's endpoints only once */
-    PLANTED_NO_REASON,     /* a mount shows none */
+    PLANTED_NO_STOP_DELAY,  /* a keeper ignores it */
+    PLANTED_LOST_PAUSE,     /* a mount reads a paused rollout as promoted */
+    PLANTED_OLD_COPY,       /* a supervisor writes a worker's endpoints only once */
+    PLANTED_NO_LEASE,       /* a keeper lets its worker run on without one */
+    PLANTED_NO_START_WAIT,  /* a supervisor does not wait for the room of a stopping worker */
+    PLANTED_FALSE_CAPACITY, /* it reports more memory than it has */
+    PLANTED_EMPTY_FOLDER,   /* it makes a worker's folder again after a reboot */
+    PLANTED_NO_REASON,      /* a mount shows none */
 };
 
 struct world {
@@ -245,6 +259,26 @@ bool files_are_missing(const struct spec *spec);
 bool files_has_fetched(const struct node *node, const char *topology_id, int version);
 bool files_has_failed(const struct node *node, const char *topology_id, int version);
 
+/* node_placement.c */
+void folders_follow_orders(struct node *node);
+/* Whether the worker must not start yet, though its port is free. */
+bool node_must_wait(const struct node *node, const struct order *order);
+/* For a report that is sent now. */
+void node_renew_leases(struct node *node);
+
+/* placement_checker.c */
+void placements_start(void);
+void placements_stop(void);
+void placements_note_event(const struct event *event);
+/* Takes all the assignments. */
+void placements_check_reservations(const GPtrArray *assignments, bool is_at_rest);
+void placements_check_launch(const struct node *node, const struct process *process);
+/* For a world at rest: whether a worker of that version has no host with room to spare. */
+bool placements_fit_nowhere(const char *id, int worker, int version);
+/* For a world at rest. */
+void placements_check_topology(const struct topology *topology,
+                               const struct assignment *assignment);
+
 /* node_endpoints.c */
 void copies_start(const struct node *node, struct process *process, const struct spec *spec);
 void copies_update(const struct node *node, struct process *process);
@@ -259,6 +293,7 @@ void checker_stop(void);
 void check_answer(const struct outcome *outcome);
 void check_shown_event(struct mount *mount, const struct event *event);
 void check_new_process(const struct node *node, const struct process *process);
+void check_slots(bool is_at_rest);
 /* The number of the last commit. */
 int64_t checker_commits(void);
 /* The seq of the last event. */

@@ -121,7 +121,7 @@ struct stopping_worker {
 };
 
 /* With `workers = each`: a host, and the number that it keeps until it is forgotten. */
-struct member {
+struct each_member {
     int worker;
     char *supervisor;
     bool wanted; /* it should have that worker now */
@@ -385,7 +385,7 @@ struct stopping_worker *assignment_add_stopping_worker(struct assignment *assign
 void assignment_add_former_host(struct assignment *assignment, int worker, const char *supervisor);
 void assignment_add_member(struct assignment *assignment, int worker, const char *supervisor);
 /* NULL if no host has that number. */
-struct member *assignment_find_member(const struct assignment *assignment, int worker);
+struct each_member *assignment_find_member(const struct assignment *assignment, int worker);
 /* The numbers of the workers that the topology is to have, as a rising array of int. */
 GArray *assignment_wanted_workers(const struct assignment *assignment,
                                   const struct topology *topology);
