@@ -21,6 +21,7 @@ SCRATCH_SYSTEM = ["unshare", "--mount", "sh", "-ec", """
         mount -t overlay none /$top -o lowerdir=/$top,upperdir=layers/$top,workdir=layers/$top.work
     done
     mount -t tmpfs none /run
+    mount -t tmpfs none /sys/fs/cgroup
     exec "$@" """, "-"]
 
 # A container's dpkg may be set to leave out docs, and the examples with them.
@@ -102,6 +103,7 @@ def test_install_fills_destdir_and_uninstall_empties_it(built):
         "share/man/man5/topofs.5",
         "share/man/man8/topofs.8", "share/man/man8/topofs-supervisor.8",
         "lib/systemd/system/topofs.service", "lib/systemd/system/topofs-supervisor.service",
+        "lib/systemd/system/topofs-workers.service",
         "share/doc/topofs/docs/deployment.md", "share/doc/topofs/examples/wordcount/topology.ini",
     }
     unit = (built / "staged/usr/local/lib/systemd/system/topofs.service").read_text()
