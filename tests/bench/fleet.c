@@ -8,13 +8,15 @@
 #include "../../src/supervisor/zk_link.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/labels.h"
 #include "topofs/base/log.h"
 #include "topofs/base/mailbox.h"
 
 #include <err.h>
 #include <unistd.h>
 
-#define SLOTS "slots=7700-7763"
+#define SETTINGS "slots=7700-7763,memory=64G,cpu=16"
+#define ZONES 10
 #define JOIN_AGAIN_AFTER SECOND
 
 struct simulated {
@@ -85,7 +87,7 @@ G_GNUC_NORETURN static void *serve(void *context)
     }
 }
 
-static struct report *first_report(const struct state_dir *state_dir)
+static struct report *first_report(const struct state_dir *state_dir, int number)
 {
     const GArray *slots = state_dir->settings->slots;
     struct report *report = report_new();
@@ -93,6 +95,10 @@ static struct report *first_report(const struct state_dir *state_dir)
     report->release = g_strdup(TOPOFS_VERSION);
     report->host = g_strconcat(state_dir->id, ".invalid", NULL);
     g_array_append_vals(report->slots, slots->data, slots->len);
+    g_autofree char *labels =
+        g_strdup_printf("%s zone=z%d", number % 3 ? "ssd" : "hdd", number % ZONES);
+    report->labels = labels_add_builtin(labels, state_dir->id, "simulated");
+    report->capacity = state_dir->settings->capacity;
     return report;
 }
 
@@ -103,12 +109,11 @@ static void start(struct simulated *self, const char *source, int number)
     self->state_dir = (struct state_dir){ .settings = &self->settings,
                                           .id = g_strdup_printf("s%d", number),
                                           .instance = g_uuid_string_random() };
-    if (!settings_apply(&self->settings, SCOPE_SUPERVISOR, SLOTS, &error) ||
-
+    if (!settings_apply(&self->settings, SCOPE_SUPERVISOR, SETTINGS, &error) ||
         !(self->link = zk_link_open(source, &self->state_dir, &error)))
         errx(EXIT_FAILURE, "%s", error->message);
 
-    self->report = first_report(&self->state_dir);
+    self->report = first_report(&self->state_dir, number);
     /* Real hosts do not beat in step. */
     self->beat_due = clock_steady() + g_random_int_range(0, (int)self->settings.heartbeat_interval);
     g_thread_unref(g_thread_new(self->state_dir.id, serve, self));

@@ -19,6 +19,7 @@ TITLES = {
     "shipping": "Shipping a program",
     "workers": "Workers and memory",
     "serving": "Serving",
+    "placement": "Placement",
     "logs": "Logs",
     "scale": "Scale, with simulated supervisors",
     "soak": "Soak",

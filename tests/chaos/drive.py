@@ -30,14 +30,6 @@ FENCE_RULES = [checker.mounts_agree]
 FINISHED_RULES = [checker.cluster_converges, shipping_rules.cut_transfers_are_retried]
 
 
-def _mend(harm):
-    """Returns what the fault adds to its record."""
-    try:
-        next(harm)
-    except StopIteration as end:
-        return end.value or {}
-
-
 class Driver:
     def __init__(self, stage, folder):
         self.stage = stage
@@ -71,23 +63,11 @@ class Driver:
     def record_views(self):
         return [self.record_view(self.stage.daemons[name]) for name in MOUNTS]
 
-    def _choose_victim(self, kind, dice):
-        anyone, aims_high = dice.choice(kind.victims), dice.random() < kind.leader_share
-        return (aims_high and self.stage.leader_of(kind.victims)) or anyone
-
     def play(self, round):
-        victims = [self._choose_victim(kind, round.dice) for kind in round.kinds]
         if any(kind.ends_mounts for kind in round.kinds):
             self.record_views()
-        began = time.monotonic()
-        harms = [kind.harm(self.stage, victim, round.dice)
-                 for kind, victim in zip(round.kinds, victims)]
-        for harm in harms:
-            next(harm)
-        time.sleep(round.seconds)
-        for kind, victim, harm in zip(round.kinds, victims, harms):
-            self._append("faults", {"kind": kind.name, "victim": victim, "began": began,
-                                    "seconds": round.seconds, **_mend(harm)})
+        for fault in round.play(self.stage):
+            self._append("faults", fault)
         self.stage.recover()
         self.record_sample()
         time.sleep(round.dice.uniform(0, 1))

@@ -47,6 +47,19 @@ def kill_worker(stage, victim, dice):
     yield
 
 
+def strand_workers(stage, victim, dice):
+    """Neither their supervisor nor their keepers can stop them."""
+    node = stage.daemons[victim]
+    node.freeze()
+    keepers = node.keeper_pids()
+    for pid in keepers:
+        send(pid, dice.choice([signal.SIGKILL, signal.SIGSTOP]))
+    yield
+    for pid in keepers:
+        send(pid, signal.SIGCONT)
+    node.thaw()
+
+
 def _partition(stage, side):
     rest = stage.network.others(side)
     mends = stage.network.drop(side, rest), stage.network.drop(rest, side)
@@ -179,6 +192,14 @@ KINDS = [
 ]
 
 
+def _mend(harm):
+    """Returns what the fault adds to its record."""
+    try:
+        next(harm)
+    except StopIteration as end:
+        return end.value or {}
+
+
 @dataclass
 class Round:
     """Faults that strike together, each a different kind of host."""
@@ -186,6 +207,22 @@ class Round:
     kinds: list
     seconds: float
     dice: random.Random
+
+    def _choose_victim(self, stage, kind):
+        anyone, aims_high = self.dice.choice(kind.victims), self.dice.random() < kind.leader_share
+        return (aims_high and stage.leader_of(kind.victims)) or anyone
+
+    def play(self, stage):
+        """Harms, waits and mends. Yields a record of each fault."""
+        victims = [self._choose_victim(stage, kind) for kind in self.kinds]
+        began = time.monotonic()
+        harms = [kind.harm(stage, victim, self.dice) for kind, victim in zip(self.kinds, victims)]
+        for harm in harms:
+            next(harm)
+        time.sleep(self.seconds)
+        for kind, victim, harm in zip(self.kinds, victims, harms):
+            yield {"kind": kind.name, "victim": victim, "began": began, "seconds": self.seconds,
+                   **_mend(harm)}
 
 
 def _can_join(kinds, kind):

@@ -1,6 +1,7 @@
 # `make chaos` tests the checker, shows that it catches a build without fencing, and then runs the
-# real build through FAULTS faults, and examples/three-hosts through the loss of a host. It needs
-# root. Histories and logs stay in $(BUILD)/chaos/.
+# real build through FAULTS faults. It does the same for placement, with a build without leases, and
+# takes a host from examples/three-hosts. It needs root.
+# Histories and logs stay in $(BUILD)/chaos/.
 
 FAULTS ?= 31
 SEED ?= 1
@@ -9,26 +10,44 @@ ZOOKEEPER_VERSION ?= 3.9.6
 
 ENSEMBLE_JARS := $(BUILD)/zookeeper-$(ZOOKEEPER_VERSION)
 UNFENCED := $(BUILD)/unfenced
+LEASELESS := $(BUILD)/leaseless
 # No way out of this network, and no process or mount outlasts the shell, which reaps orphans.
 ISOLATED = PYTHONPATH=tests/e2e unshare --net --pid --fork --kill-child --mount-proc \
 	sh -c '"$$@"; exit' sh $(PYTHON) -u
-CHAOS = $(ISOLATED) tests/chaos/drive.py --seed $(SEED) --jars $(ENSEMBLE_JARS)
+chaos_script = $(ISOLATED) tests/chaos/$(1).py --seed $(SEED) --jars $(ENSEMBLE_JARS)
+CHAOS = $(call chaos_script,drive)
+PLACEMENT_CHAOS = $(call chaos_script,placement)
 
-.PHONY: chaos
+.PHONY: chaos chaos-commands chaos-placement chaos-programs
 
-chaos:
+chaos: chaos-commands chaos-placement
+	@TOPOFS_BUILD=$(BUILD) $(ISOLATED) tests/chaos/three_hosts.py $(ENSEMBLE_JARS)
+
+chaos-programs:
 	@[ "$$(id -u)" = 0 ] || { echo 'Network namespaces need root: `sudo make chaos`.' >&2; false; }
 	@$(NEED) build run test chaos
-	@$(MAKE) $(CORES) all $(UNFENCED)/topofs $(ENSEMBLE_JARS)
+	@$(MAKE) $(CORES) all $(UNFENCED)/topofs $(LEASELESS)/topofs-keeper $(ENSEMBLE_JARS)
+
+chaos-commands: chaos-programs
 	@$(PYTHON) -m pytest -q tests/chaos/test_checker.py
 	@TOPOFS_BUILD=$(UNFENCED) $(CHAOS) --unfenced --faults 60 $(BUILD)/chaos/unfenced
 	@TOPOFS_BUILD=$(BUILD) $(CHAOS) --faults $(FAULTS) $(BUILD)/chaos/real
-	@TOPOFS_BUILD=$(BUILD) $(ISOLATED) tests/chaos/three_hosts.py $(ENSEMBLE_JARS)
+
+chaos-placement: chaos-programs
+	@TOPOFS_BUILD=$(LEASELESS) $(PLACEMENT_CHAOS) --leaseless --faults 10 $(BUILD)/chaos/leaseless
+	@TOPOFS_BUILD=$(BUILD) $(PLACEMENT_CHAOS) --faults $(FAULTS) $(BUILD)/chaos/placement
 
 $(UNFENCED)/topofs: $(BUILD)/mountd/main.o $(BUILD)/tests/chaos/unfenced.o $(ARCHIVE)
 	@echo "  LD $@"
 	@mkdir -p $(@D) && ln -sf ../topofs-supervisor ../topofs-keeper ../topofs-transfer $(@D)
 	@$(LINK) -Wl,--wrap=zk_commit -o $@ $^ $(LIBS)
+
+# The supervisor is copied, since it takes the keeper from the folder of its own executable.
+$(LEASELESS)/topofs-keeper: $(call objects,src/keeper/main.c tests/chaos/leaseless.c) $(ARCHIVE) \
+		$(BUILD)/topofs-supervisor
+	@echo "  LD $@"
+	@mkdir -p $(@D) && ln -sf ../topofs ../topofs-transfer $(@D) && cp $(BUILD)/topofs-supervisor $(@D)
+	@$(LINK) -Wl,--wrap=lease_renew -o $@ $(filter %.o %.a,$^) $(LIBS)
 
 $(ENSEMBLE_JARS): tests/chaos/pom.xml
 	@echo "  MVN ZooKeeper $(ZOOKEEPER_VERSION)"

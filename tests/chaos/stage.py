@@ -18,7 +18,7 @@ NODES = ["node1", "node2", "node3"]
 # Short, so that a fault of a second or two outlasts them.
 MOUNT_SETTINGS = {"session_timeout": 1.5, "heartbeat_timeout": 1.5, "command_timeout": 2,
                   "cleanup_interval": 0.5, "store_retention": 1}
-NODE_SETTINGS = {"session_timeout": 1.5, "slots": "7700-7705"}
+NODE_SETTINGS = {"session_timeout": 1.5, "slots": "7700-7705", "memory": "1G"}
 # For what must happen with no fault in force, however busy the machine.
 PATIENCE = 90
 
