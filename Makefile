@@ -129,4 +129,4 @@ lint:
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(patsubst %.o,%.d,$(call objects,$(SOURCES) tests/*/*.c examples/*/*.c))

@@ -36,6 +36,10 @@ KINDS = [
 Line = collections.namedtuple("Line", "word name worker host token")
 
 
+def read_log(evidence):
+    return [Line(*line.split()) for line in (evidence / "log").read_text().splitlines()]
+
+
 def violations(lines):
     places = collections.defaultdict(set)
     for line in lines:
@@ -54,9 +58,6 @@ class Trial:
         self.evidence = stage.cluster.make_folder("evidence", 0o777)
         self.witness = shutil.copy(Path(__file__).with_name("witness"), self.evidence)
         self.mount = stage.daemons[MOUNTS[0]]
-
-    def lines(self):
-        return [Line(*line.split()) for line in (self.evidence / "log").read_text().splitlines()]
 
     def _submit(self, name):
         self.mount.submit(name, f"command = {self.witness}\nready-after = 0.1\nstable-after = 0.5\n"
@@ -102,10 +103,11 @@ def run(stage, options):
         for fault in round.play(stage):
             print(f"{fault['kind']} {fault['victim']} for {fault['seconds']:.1f} s")
         stage.recover()
-        if any(violations(trial.lines())):
-            return trial.lines()
-    trial.settle()
-    return trial.lines()
+        if any(violations(read_log(trial.evidence))):
+            break
+    else:
+        trial.settle()
+    return read_log(trial.evidence)
 
 
 def main():

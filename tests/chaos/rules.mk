@@ -34,6 +34,7 @@ chaos-commands: chaos-programs
 	@TOPOFS_BUILD=$(BUILD) $(CHAOS) --faults $(FAULTS) $(BUILD)/chaos/real
 
 chaos-placement: chaos-programs
+	@$(PYTHON) -m pytest -q tests/chaos/test_witness.py
 	@TOPOFS_BUILD=$(LEASELESS) $(PLACEMENT_CHAOS) --leaseless --faults 10 $(BUILD)/chaos/leaseless
 	@TOPOFS_BUILD=$(BUILD) $(PLACEMENT_CHAOS) --faults $(FAULTS) $(BUILD)/chaos/placement
 
