@@ -93,8 +93,13 @@ static void refresh_topology(struct state *state, struct topology_entry *entry, 
     struct assessment assessment = health_assess(state, entry);
     bool is_rolling =
         entry->record->rollout == ROLLOUT_RUNNING && entry->record->canary != CANARY_PAUSED;
-    if (assessment.health != HEALTH_HEALTHY || assessment.draining || is_rolling ||
-        entry->assignment->replacements->len > 0 || leases_awaited(state, entry->assignment))
+    bool is_changing = assessment.draining || is_rolling ||
+                       entry->assignment->replacements->len > 0 ||
+                       leases_awaited(state, entry->assignment);
+    entry->only_lacks_room = entry_lacks_workers(entry) && !is_changing &&
+                             assessment.running == assessment.placed &&
+                             !entry->assignment->is_placeholder;
+    if (assessment.health != HEALTH_HEALTHY || is_changing)
         g_hash_table_insert(state->due_at_next_tick, entry->id, entry);
     else
         g_hash_table_remove(state->due_at_next_tick, entry->id);

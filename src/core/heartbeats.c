@@ -193,7 +193,8 @@ bool state_doubt_reports(const struct state *state, const GPtrArray *events, str
 static void tick_topologies(struct state *state, msec now)
 {
     EACH_VALUE (const struct topology_entry, entry, state->due_at_next_tick) {
-        worklist_add(&state->tick_topologies, entry->id);
+        if (state->hosts_changed || !entry->only_lacks_room)
+            worklist_add(&state->tick_topologies, entry->id);
         extra_tick_for_topology(state, entry, now);
         /* Its `reason` may count the hosts that do not fit. */
         if (state->hosts_changed && entry->record &&

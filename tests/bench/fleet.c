@@ -15,7 +15,7 @@
 #include <err.h>
 #include <unistd.h>
 
-#define SETTINGS "slots=7700-7763,memory=64G,cpu=16"
+#define SLOTS "slots=7700-7763"
 #define ZONES 10
 #define JOIN_AGAIN_AFTER SECOND
 
@@ -98,7 +98,7 @@ static struct report *first_report(const struct state_dir *state_dir, int number
     g_autofree char *labels =
         g_strdup_printf("%s zone=z%d", number % 3 ? "ssd" : "hdd", number % ZONES);
     report->labels = labels_add_builtin(labels, state_dir->id, "simulated");
-    report->capacity = state_dir->settings->capacity;
+    report->capacity = (struct resources){ .memory = 64 * GIB, .cpu = (int64_t)16 * CORE };
     return report;
 }
 
@@ -109,7 +109,7 @@ static void start(struct simulated *self, const char *source, int number)
     self->state_dir = (struct state_dir){ .settings = &self->settings,
                                           .id = g_strdup_printf("s%d", number),
                                           .instance = g_uuid_string_random() };
-    if (!settings_apply(&self->settings, SCOPE_SUPERVISOR, SETTINGS, &error) ||
+    if (!settings_apply(&self->settings, SCOPE_SUPERVISOR, SLOTS, &error) ||
         !(self->link = zk_link_open(source, &self->state_dir, &error)))
         errx(EXIT_FAILURE, "%s", error->message);
 

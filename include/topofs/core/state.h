@@ -71,6 +71,7 @@ struct topology_entry {
     struct deadline drain_pause; /* of the worker that a drain has paused */
     GArray *observations;        /* of the placements, by worker */
     GArray *replacement_observations;
+    bool only_lacks_room; /* so the tick has nothing to do for it, unless a host has changed */
     bool published;
 };
 
