@@ -19,7 +19,8 @@ tail -n 0 -F "$events" | while IFS= read -r event; do
     case "${event%%\"*} " in
     *" event=health "*" to=down "* | *" event=health "*" to=degraded "* | \
         *" event=supervisor-lost "*" to=lost "* | *" event=rollout-failed "* | \
-        *" event=auto-rollback "* | *" event=rollout-paused "*)
+        *" event=auto-rollback "* | *" event=rollout-paused "* | \
+        *" event=run-failed "* | *" event=run-skipped "*)
         printf '%s\n' "$event" | "$@" || echo "$0: could not send: $event" >&2
         ;;
     esac

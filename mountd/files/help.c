@@ -13,7 +13,8 @@ static const struct help_part {
     { 0, "A read of wait/topologies/NAME/WORD blocks until WORD holds: active, inactive, "
          "rebalancing, killed,\n  healthy" },
     { FEATURE_VERSIONS, ", canary, deployed" },
-    { 0, " or removed. wait/supervisors/ID/ has up" },
+    { FEATURE_JOBS, ", finished" },
+    { 0, " or removed. A supervisor's has up" },
     { FEATURE_DRAIN, ", draining, drained" },
     { 0, " and lost.\n"
          "Write one of these commands to `control`, and read `control` for the outcome. In a "

@@ -20,6 +20,7 @@ struct log_stream {
     struct log_stream_listener listener;
     struct log_text text;
     int64_t log_size;
+    bool is_of_job;
     msec created;
     msec last_use;
 
@@ -170,9 +171,9 @@ static void send_request(struct log_stream *stream)
     request->cursor = source->cursor;
     request->size = size_to_request(stream);
     request->waits = stream->backlog == 0;
-    /* The host may have retired the log before the leader has seen the worker stop. */
-    request->has_left =
-        is_at_old_host(stream) || (stream->route.length > 1 && source->recent->len == 0);
+    /* The host may have retired the log before the leader has seen the worker stop or end. */
+    request->has_left = stream->is_of_job || is_at_old_host(stream) ||
+                        (stream->route.length > 1 && source->recent->len == 0);
     if (stream->backlog == INT64_MAX)
         stream->running_refresh = stream->last_refresh;
 
@@ -257,6 +258,7 @@ struct log_stream *log_stream_new(struct mount *mount, const struct log_stream_l
         .mount = mount,
         .listener = *listener,
         .text.kept = g_string_new(NULL),
+        .is_of_job = topology->job != NULL,
         .created = clock_steady(),
         .sources =
             g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)log_source_free),

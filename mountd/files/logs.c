@@ -10,8 +10,9 @@
 /* An open log stays while its worker waits for a slot, so that `tail -f` follows it there. */
 static bool stays(const struct node *file, const struct model_topology *topology)
 {
-    return log_file_worker(file, topology) ||
-           (file->handles && g_ascii_strtoll(file->name, NULL, 10) < topology->workers_wanted);
+    bool is_wanted =
+        topology->job || g_ascii_strtoll(file->name, NULL, 10) < topology->workers_wanted;
+    return log_file_worker(file, topology) || (file->handles && is_wanted);
 }
 
 void logs_update(struct mount *mount, const struct node *folder)

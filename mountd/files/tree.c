@@ -36,6 +36,7 @@ static const struct node_type topology_files[] = {
     { "errors",      PRIVATE, &state_file,          .render = view_errors,     .may_be_empty = true },
     { "spec",        PRIVATE, &mappable_state_file, .render = view_spec,       .may_be_empty = true, .feature = FEATURE_SUBMIT },
     { "versions",    PUBLIC,  &state_file,          .render = view_versions,   .may_be_empty = true, .feature = FEATURE_VERSIONS },
+    { "runs",        PUBLIC,  &state_file,          .render = view_runs,       .may_be_empty = true, .feature = FEATURE_JOBS },
     { "usage",       PUBLIC,  &usage_file,          .may_be_empty = true, .feature = FEATURE_LOGS },
     { "events",      PUBLIC,  .ops = &eventlog_file },
     { "control",     CONTROL, .ops = &control_file },

@@ -64,8 +64,10 @@ static void add_calls(struct handle *handle)
 {
     struct view view = node_view(handle->mount, handle->node->parent);
     if (view.topology) {
-        EACH (const struct model_worker, worker, view.topology->workers)
-            add_call(handle, worker->supervisor);
+        EACH (const struct model_worker, worker, view.topology->workers) {
+            if (worker->port != UNKNOWN)
+                add_call(handle, worker->supervisor);
+        }
     } else if (view.supervisor->used_slots->len > 0) {
         add_call(handle, view.supervisor->id);
     }

@@ -29,8 +29,10 @@ struct waits {
 struct wait {
     char *id; /* of the topology waited for; NULL until one with the name has been seen */
     int64_t version;
-    bool seen_in_event; /* an event showed that the condition was met */
-    bool health_seen;   /* an event showed that it was met in the leader's view */
+    int64_t run;                /* see awaited_run in model.h */
+    enum run_result run_result; /* as an event showed it */
+    bool seen_in_event;         /* an event showed that the condition was met */
+    bool health_seen;           /* an event showed that it was met in the leader's view */
 };
 
 static const struct node_ops condition_file;
@@ -47,6 +49,7 @@ static const struct node_type topology_conditions[] = {
     { "removed",     READABLE, &condition_file, .feature = 0 },
     { "canary",      READABLE, &condition_file, .feature = FEATURE_VERSIONS },
     { "deployed",    READABLE, &condition_file, .feature = FEATURE_VERSIONS },
+    { "finished",    READABLE, &condition_file, .feature = FEATURE_JOBS },
     { 0 },
 };
 
@@ -84,6 +87,7 @@ static void bind_topology(struct wait *wait, const struct model_topology *topolo
         return;
     wait->id = g_strdup(topology->id);
     wait->version = topology->version;
+    wait->run = topology->job ? topology->job->awaited_run : 0;
 }
 
 static int check_deployment(const struct wait *wait, int64_t version, enum deployment deployment)
@@ -93,14 +97,39 @@ static int check_deployment(const struct wait *wait, int64_t version, enum deplo
     return deployment == DEPLOYMENT_DONE ? 0 : NOT_YET;
 }
 
+static int check_result(enum run_result result)
+{
+    if (result == RUN_RUNNING)
+        return NOT_YET;
+    return result == RUN_DONE ? 0 : ECANCELED;
+}
+
+static int check_run(struct wait *wait, const struct model_job *job)
+{
+    for (guint i = 0; i < job->runs->len; i++) {
+        const struct job_run *run = &g_array_index(job->runs, struct job_run, i);
+        /* A mount that has missed the events of many runs cannot tell how an early one ended. */
+        if (run->number > wait->run)
+            return ECANCELED;
+        if (run->number == wait->run && run->result != RUN_SKIPPED)
+            return check_result(run->result);
+        wait->run += run->number == wait->run;
+    }
+    return NOT_YET;
+}
+
 static int check_topology(const struct handle *handle, const struct model_topology *topology)
 {
     struct wait *wait = handle->data;
     bind_topology(wait, topology);
+    if (wait->run_result != RUN_RUNNING)
+        return check_result(wait->run_result);
     if (!topology || strcmp(topology->id, wait->id) != 0)
         return waits_for(handle, "removed") || wait->health_seen ? 0 : ENOENT;
     if (waits_for(handle, "deployed"))
         return check_deployment(wait, topology->version, topology->deployment);
+    if (waits_for(handle, "finished"))
+        return topology->job ? check_run(wait, topology->job) : EINVAL;
     if (waits_for(handle, "canary"))
         return check_deployment(wait, topology->version, topology->canary);
     bool is_met = waits_for(handle, status_names[topology->status]) ||
@@ -239,13 +268,31 @@ static void mark_canary(struct waits *waits, const struct event *event)
     }
 }
 
+static void mark_finished(struct waits *waits, const struct event *event, enum run_result result)
+{
+    int64_t run = g_ascii_strtoll(event_field(event, "run"), NULL, 10);
+    g_autoptr(GPtrArray) handles = waits_in(node_child(waits->topologies, event->topology));
+    EACH (struct handle, handle, handles) {
+        struct wait *wait = handle->data;
+        if (waits_for(handle, "finished") && wait->run_result == RUN_RUNNING && run == wait->run &&
+            g_strcmp0(wait->id, event->topology_id) == 0)
+            wait->run_result = result;
+        g_hash_table_add(waits->dirty, handle);
+    }
+}
+
 /* A condition can come and go within one update, and then only its event shows it. */
 void waits_mark_event(struct waits *waits, const struct event *event)
 {
     const char *status = event_field(event, "to");
     const char *supervisor = event_field(event, "supervisor");
+    bool is_of_run = event->topology && event_field(event, "run");
     if (says_canaries_passed(event))
         mark_canary(waits, event);
+    else if (is_of_run && strcmp(event->kind, "run-done") == 0)
+        mark_finished(waits, event, RUN_DONE);
+    else if (is_of_run && strcmp(event->kind, "run-failed") == 0)
+        mark_finished(waits, event, RUN_FAILED);
     else if (status && event->topology && strcmp(event->kind, "health") == 0)
         mark_health(waits, event);
     else if (status && event->topology)

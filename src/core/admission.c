@@ -4,8 +4,17 @@
 
 #include "topofs/base/each.h"
 
+static bool check_same_kind(const struct step *step, const struct spec *spec)
+{
+    const struct topology *topology = step->topology;
+    return spec->is_job == topology->is_job ||
+           fail(step->error, FAULT_INVALID,
+                "kind is fixed at submit, and is %s: keep that, or kill %s and submit it again",
+                topology->is_job ? "job" : "service", topology->name);
+}
+
 /* The versions that ran without a lease could not be told from those that have one. */
-bool admission_check_change(const struct step *step, const struct spec *spec)
+static bool check_same_exclusive(const struct step *step, const struct spec *spec)
 {
     const struct spec *current = state_spec(step->entry, topology_current(step->topology));
     bool was_exclusive = current ? current->exclusive : spec->exclusive;
@@ -16,6 +25,11 @@ bool admission_check_change(const struct step *step, const struct spec *spec)
                step->error, FAULT_INVALID,
                "exclusive is fixed at submit, and is %s: keep that, or kill %s and submit it again",
                was_exclusive ? "on" : "off", step->topology->name);
+}
+
+bool admission_check_change(const struct step *step, const struct spec *spec)
+{
+    return check_same_kind(step, spec) && check_same_exclusive(step, spec);
 }
 
 static void warn_of_no_host(struct step *step, int version)

@@ -2,6 +2,7 @@
  * Follows each commit: starts the clocks of new waits and placements, drops the entries of what was
  * removed, and publishes what changed.
  */
+#include "due_times.h"
 #include "extra_tick.h"
 #include "health.h"
 #include "leases.h"
@@ -79,12 +80,25 @@ static void drop_topology(struct state *state, struct topology_entry *entry, str
         g_ptr_array_add(update->gone_topologies, topology_name_of(entry->id));
     assignment_free(state_swap_assignment(state, entry->id, NULL));
     g_hash_table_remove(state->due_at_next_tick, entry->id);
+    g_hash_table_remove(state->scheduled_jobs, entry->id);
     g_hash_table_remove(state->topologies, entry->id);
 }
 
-static void refresh_topology(struct state *state, struct topology_entry *entry, msec now,
-                             struct update *update)
+static void update_next_due(struct state *state, struct topology_entry *entry, struct moment now)
 {
+    entry->next_due = due_times_next(entry);
+    if (entry->next_due == NEVER)
+        g_hash_table_remove(state->scheduled_jobs, entry->id);
+    else
+        g_hash_table_insert(state->scheduled_jobs, entry->id, entry);
+    extra_tick_for_schedule(state, entry, now);
+}
+
+static void refresh_topology(struct state *state, struct topology_entry *entry,
+                             struct moment moment, struct update *update)
+{
+    msec now = moment.steady;
+    update_next_due(state, entry, moment);
     update_deadlines(state, entry, now);
     liveness_observe(state, entry, now);
     drop_unused_specs(state, entry);
@@ -99,7 +113,9 @@ static void refresh_topology(struct state *state, struct topology_entry *entry, 
     entry->only_lacks_room = entry_lacks_workers(entry) && !is_changing &&
                              assessment.running == assessment.placed &&
                              !entry->assignment->is_placeholder;
-    if (assessment.health != HEALTH_HEALTHY || is_changing)
+    bool is_unsettled =
+        entry->record->is_job ? assessment.wanted > 0 : assessment.health != HEALTH_HEALTHY;
+    if (is_unsettled || is_changing || entry->assignment->is_placeholder)
         g_hash_table_insert(state->due_at_next_tick, entry->id, entry);
     else
         g_hash_table_remove(state->due_at_next_tick, entry->id);
@@ -145,7 +161,7 @@ static void refresh_supervisor(struct state *state, struct supervisor_entry *sup
     }
 }
 
-void state_after_commit(struct state *state, msec now, struct update *update)
+void state_after_commit(struct state *state, struct moment now, struct update *update)
 {
     for (char *id; (id = worklist_take(&state->changed_topologies)); g_free(id)) {
         struct topology_entry *entry = state_topology(state, id);
@@ -157,7 +173,7 @@ void state_after_commit(struct state *state, msec now, struct update *update)
     for (char *id; (id = worklist_take(&state->changed_supervisors)); g_free(id)) {
         struct supervisor_entry *supervisor = state_supervisor(state, id);
         if (supervisor)
-            refresh_supervisor(state, supervisor, now, update);
+            refresh_supervisor(state, supervisor, now.steady, update);
     }
     g_assert(worklist_is_empty(&state->changed_topologies));
     update->seq = state->seq;

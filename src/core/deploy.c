@@ -7,6 +7,7 @@
 #include "admission.h"
 #include "canary.h"
 #include "format.h"
+#include "job.h"
 #include "liveness.h"
 #include "rollout.h"
 #include "schedule.h"
@@ -38,6 +39,10 @@ static bool check_same_tasks(const struct step *step, const GPtrArray *component
 static bool answer_identical(struct step *step, const struct version *current)
 {
     event_add_number(step->event, "version", current->number);
+    if (step->topology->is_job)
+        return step_answer(step,
+                           "the same as version %d: no run starts, but \"run\" would start one",
+                           current->number);
     if (current->rollout == ROLLOUT_FAILED)
         return step_answer(step,
                            "the same as version %d, whose rollout failed: nothing restarts, but "
@@ -87,6 +92,10 @@ bool deploy_apply(struct step *step)
     }
     if (is_same_in_format_1(step, current))
         return answer_identical(step, current);
+    if (step->topology->is_job) {
+        versions_add_submitted(step, g_steal_pointer(&spec));
+        return job_take_version(step);
+    }
     versions_finish_first(step);
     int same_as = find_same_version(step, spec);
     rollout_supersede(step, "a newer version superseded it", same_as != 0);
@@ -145,6 +154,12 @@ bool deploy_rollback(struct step *step)
     if (!target)
         return false;
     warn_of_return(step, target);
+    if (step->topology->is_job) {
+        versions_keep_operators_counts(step, state_spec(step->entry, target));
+        versions_add_restored(step, target);
+        event_add_number(step->event, "restores", target->number);
+        return job_take_version(step);
+    }
     /* Naming the current version is the way to try it again. */
     bool keeps_workers = may_keep_workers(step, state_spec(step->entry, target)) &&
                          target->source != topology_current(step->entry->record)->source;

@@ -37,8 +37,8 @@ static GArray *workers_to_move(const struct state *state, const struct superviso
         const struct assigned_slot *assigned =
             &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
         const struct topology *topology = assigned->topology->record;
-        if (topology->status == STATUS_KILLED || topology->each || assigned->placement->has_data ||
-            has_replacement_elsewhere(assigned))
+        if (topology->status == STATUS_KILLED || topology->each || topology->is_job ||
+            assigned->placement->has_data || has_replacement_elsewhere(assigned))
             continue;
         struct worker_needs needs = needs_of_slot(state, assigned);
         needs.not_on = supervisor->id;
@@ -142,7 +142,7 @@ static bool check_no_data(const struct supervisor_entry *supervisor, GError **er
             &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
         const struct topology *topology = assigned->topology->record;
         if (assigned->placement->has_data && topology->status != STATUS_KILLED &&
-            ++count <= WORKERS_NAMED)
+            !topology->is_job && ++count <= WORKERS_NAMED)
             g_string_append_printf(names, "%sworker %d of %s", count > 1 ? ", " : "",
                                    assigned->placement->worker, topology->name);
     }

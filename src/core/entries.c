@@ -90,10 +90,15 @@ bool entry_defers(const struct state *state, const struct topology_entry *entry,
            (placement->has_data && !entry_bound_folder(state, entry, placement));
 }
 
+int entry_wanted_workers(const struct topology_entry *entry)
+{
+    return entry->record->is_job ? assignment_count_job_workers(entry->assignment, RUN_RUNNING)
+                                 : parallelism_workers(&entry->record->parallelism);
+}
+
 bool entry_lacks_workers(const struct topology_entry *entry)
 {
-    return (int)entry->assignment->placements->len <
-           parallelism_workers(&entry->record->parallelism);
+    return (int)entry->assignment->placements->len < entry_wanted_workers(entry);
 }
 
 bool entry_has_unknown_key(const struct topology_entry *entry)

@@ -32,6 +32,8 @@ const struct data_folder *entry_bound_folder(const struct state *state,
 /* Whether the worker must not start yet: for an earlier owner of its work, or for its folder. */
 bool entry_defers(const struct state *state, const struct topology_entry *entry,
                   const struct placement *placement);
+/* Of a job, only the workers that have yet to end are wanted. */
+int entry_wanted_workers(const struct topology_entry *entry);
 bool entry_lacks_workers(const struct topology_entry *entry);
 /* Whether the current version's file sets a key which only a later release knows. */
 bool entry_has_unknown_key(const struct topology_entry *entry);

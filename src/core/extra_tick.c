@@ -27,3 +27,11 @@ void extra_tick_for_topology(struct state *state, const struct topology_entry *e
     if (entry->record && entry_current_spec(entry)->data)
         request(state, data_first_binding_at(state), now);
 }
+
+/* The wall clock may be set meanwhile, so each tick works this out again. */
+void extra_tick_for_schedule(struct state *state, const struct topology_entry *entry,
+                             struct moment now)
+{
+    if (entry->next_due != NEVER && entry->next_due != UNKNOWN)
+        request(state, now.steady + (entry->next_due - now.wall), now.steady);
+}

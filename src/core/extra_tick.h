@@ -9,3 +9,5 @@
 void extra_tick_for_supervisor(struct state *state, const struct supervisor_entry *supervisor,
                                msec now);
 void extra_tick_for_topology(struct state *state, const struct topology_entry *entry, msec now);
+void extra_tick_for_schedule(struct state *state, const struct topology_entry *entry,
+                             struct moment now);

@@ -13,7 +13,7 @@ static int number_if_fetched(const struct topology_entry *entry, const struct ve
 struct wanted_numbers fetch_wanted_numbers(const struct topology_entry *entry)
 {
     const struct version *current = entry->record ? topology_current(entry->record) : NULL;
-    if (!current)
+    if (!current || entry->record->is_job)
         return (struct wanted_numbers){ 0 };
     return (struct wanted_numbers){
         .rolling = current->rollout == ROLLOUT_RUNNING ? number_if_fetched(entry, current) : 0,

@@ -1,6 +1,7 @@
 #include "forecast.h"
 
 #include "each.h"
+#include "job_tries.h"
 #include "rollout.h"
 #include "rollout_progress.h"
 #include "schedule.h"
@@ -192,6 +193,25 @@ static void (*const sequels[VERB_COUNT])(const struct forecast *, struct topolog
     [VERB_RESUME] = place_missing_workers,
 };
 
+static void take_step(const struct forecast *forecast, const struct topology_entry *entry,
+                      step_fn stage)
+{
+    struct step step = step_begin(forecast->copy, entry, forecast->now);
+    swap_in(forecast, step_end(&step, stage(&step)));
+}
+
+static void follow_command(const struct forecast *forecast, struct topology_entry *entry)
+{
+    enum verb verb = forecast->command->verb;
+    if (sequels[verb] && (!entry->record->is_job || verb == VERB_KILL)) {
+        sequels[verb](forecast, entry);
+    } else if (entry->record->is_job && verb_is_for_supervisor(verb)) {
+        take_step(forecast, entry, job_tries_fail_broken);
+        if (entry->record->status != STATUS_KILLED)
+            take_step(forecast, entry, job_tries_place);
+    }
+}
+
 static int compare_names(const void *a, const void *b)
 {
     return strcmp((*(struct topology_entry *const *)a)->record->name,
@@ -233,8 +253,7 @@ void forecast_command(const struct state *state, const struct command *command,
     EACH (const char, id, ids) {
         const struct topology_entry *original = state_topology(state, id);
         struct topology_entry *entry = copy_topology(&forecast, id);
-        if (sequels[command->verb])
-            sequels[command->verb](&forecast, entry);
+        follow_command(&forecast, entry);
         report(context, original ? original->record->name : command->name,
                original ? original->assignment : none, entry->assignment);
     }

@@ -62,11 +62,22 @@ static enum health health_of(const struct assessment *sum)
     return sum->running == 0 ? HEALTH_DOWN : HEALTH_DEGRADED;
 }
 
+static bool has_failed_run(const struct topology *topology)
+{
+    return topology->failure && topology->parallelism.workers > 0;
+}
+
+static enum health health_of_job(const struct topology_entry *entry)
+{
+    bool can_run = state_spec(entry, topology_current(entry->record)) && entry->next_due != UNKNOWN;
+    return can_run && !has_failed_run(entry->record) ? HEALTH_HEALTHY : HEALTH_DOWN;
+}
+
 struct assessment health_assess(const struct state *state, const struct topology_entry *entry)
 {
     const struct version *current = topology_current(entry->record);
     struct assessment sum = {
-        .wanted = parallelism_workers(&entry->record->parallelism),
+        .wanted = entry_wanted_workers(entry),
         .placed = (int)entry->assignment->placements->len,
     };
     EACH (const struct placement, placement, entry->assignment->placements) {
@@ -81,7 +92,10 @@ struct assessment health_assess(const struct state *state, const struct topology
     EACH (const struct placement, replacement, entry->assignment->replacements)
         sum.being_replaced += !replacement->drained_from;
     bool wants_none = current && sum.wanted == 0 && sum.placed == 0;
-    sum.health = wants_none ? HEALTH_HEALTHY : health_of(&sum);
+    if (entry->record->is_job)
+        sum.health = health_of_job(entry);
+    else
+        sum.health = wants_none ? HEALTH_HEALTHY : health_of(&sum);
     return sum;
 }
 
@@ -199,6 +213,30 @@ static char *explain_wait(const struct state *state, const struct topology_entry
     return NULL;
 }
 
+static char *explain_host_fault(const struct state *state, const struct topology_entry *entry,
+                                const struct placement *placement)
+{
+    return g_strdup_printf("host-fault: worker %d on %s: %s", placement->worker,
+                           placement->supervisor,
+                           liveness_of(state, entry, placement).report->trouble);
+}
+
+/* Even a healthy job says what its run waits for. */
+static char *explain_job(const struct state *state, const struct topology_entry *entry,
+                         const struct assessment *sum)
+{
+    if (entry->next_due == UNKNOWN)
+        return g_strdup_printf("unknown-zone: this mount's host lacks %s, so nothing is due while "
+                               "it leads: install tzdata",
+                               entry_current_spec(entry)->timezone);
+    g_autofree char *wait = sum->host_fault ? explain_host_fault(state, entry, sum->host_fault)
+                            : sum->placed < sum->wanted ? explain_placement(state, entry, sum)
+                                                        : explain_wait(state, entry, sum);
+    if (!has_failed_run(entry->record))
+        return g_steal_pointer(&wait);
+    return g_strconcat("job-failed: ", entry->record->failure, wait ? "; " : NULL, wait, NULL);
+}
+
 char *health_cause(const struct state *state, const struct topology_entry *entry,
                    const struct assessment *sum)
 {
@@ -210,6 +248,8 @@ char *health_cause(const struct state *state, const struct topology_entry *entry
         return g_strdup("damaged: its assignment cannot be read: restart it");
     if (entry_has_unknown_key(entry))
         return g_strdup(UNKNOWN_KEY);
+    if (entry->record->is_job)
+        return explain_job(state, entry, sum);
     if (sum->health == HEALTH_HEALTHY)
         return NULL;
 
@@ -219,9 +259,7 @@ char *health_cause(const struct state *state, const struct topology_entry *entry
             "id: put it back, or use \"move %d --without-data\"",
             sum->data_missing->worker, sum->data_missing->supervisor, sum->data_missing->worker);
     if (sum->host_fault)
-        return g_strdup_printf("host-fault: worker %d on %s: %s", sum->host_fault->worker,
-                               sum->host_fault->supervisor,
-                               liveness_of(state, entry, sum->host_fault).report->trouble);
+        return explain_host_fault(state, entry, sum->host_fault);
     if (sum->failing) {
         struct liveness liveness = liveness_of(state, entry, sum->failing);
         return explain_failures(sum->failing, &liveness);
@@ -295,6 +333,8 @@ enum deployment health_deployment(const struct topology *topology, const struct 
     /* A script that starts to wait late must not take the rollback's success for its own. */
     if (!current || current->rollout == ROLLOUT_FAILED || topology->rolled_back)
         return DEPLOYMENT_FAILED;
+    if (topology->is_job)
+        return DEPLOYMENT_DONE;
     if (topology->rollout == ROLLOUT_RUNNING || sum->being_replaced > 0)
         return DEPLOYMENT_PENDING;
     if (sum->placed >= sum->wanted && sum->updated == sum->placed && sum->stable == sum->placed)

@@ -2,6 +2,7 @@
  * Takes in the supervisors' reports, and times their silence. It uses only this mount's clock, and
  * counts only the time in which this mount could have heard them.
  */
+#include "due_times.h"
 #include "extra_tick.h"
 #include "fetch.h"
 #include "liveness.h"
@@ -204,8 +205,21 @@ static void tick_topologies(struct state *state, msec now)
     state->hosts_changed = false;
 }
 
-void state_tick(struct state *state, msec now)
+static void tick_schedules(struct state *state, struct moment now)
 {
+    EACH_VALUE (const struct topology_entry, entry, state->scheduled_jobs) {
+        if (entry->next_due == UNKNOWN)
+            state_mark_topology(state, entry);
+        else if (entry->next_due <= now.wall ||
+                 (entry->record && due_times_are_ahead(entry->record, now.wall)))
+            worklist_add(&state->tick_topologies, entry->id);
+        extra_tick_for_schedule(state, entry, now);
+    }
+}
+
+void state_tick(struct state *state, struct moment moment)
+{
+    msec now = moment.steady;
     state->tick_at = NEVER;
     EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
         if (!supervisor->silent &&
@@ -222,6 +236,7 @@ void state_tick(struct state *state, msec now)
             state_mark_supervisor(state, supervisor);
     }
     tick_topologies(state, now);
+    tick_schedules(state, moment);
 }
 
 void state_stand_by(struct state *state)

@@ -7,6 +7,7 @@
 #include "admission.h"
 #include "each.h"
 #include "format.h"
+#include "job.h"
 #include "leases.h"
 #include "rollout.h"
 #include "schedule.h"
@@ -45,6 +46,8 @@ bool lifecycle_submit(struct step *step)
     parallelism_set(&topology->file_parallelism, spec->workers, spec->components);
     topology->each = spec->each;
     versions_add_submitted(step, spec)->rollout = ROLLOUT_NONE;
+    if (spec->is_job)
+        return job_submit(step);
 
     each_update_members(step);
     schedule_workers(step, &(struct plan){ .cause = "submit" });
@@ -288,6 +291,8 @@ bool lifecycle_scale(struct step *step)
     if (step->command->workers == 0 && !format_require_2(step, "\"scale 0\" needs"))
         return false;
     set_workers(step, &step_edit_topology(step)->parallelism, step->command->workers);
+    if (step->topology->is_job)
+        return job_take_count(step);
     schedule_workers(step, &(struct plan){ .cause = "scale" });
     return answer_with_placement(step, "scaled");
 }

@@ -11,6 +11,9 @@
 #include "each.h"
 #include "fetch.h"
 #include "health.h"
+#include "job.h"
+#include "job_runs.h"
+#include "job_tries.h"
 #include "leases.h"
 #include "lifecycle.h"
 #include "liveness.h"
@@ -271,4 +274,27 @@ bool monitor_only(struct step *step)
            signals_forget_sent(step) || surge_cancel_all(step) ||
            leave_wrong_hosts(step, schedule_remove_workers) || finish_removal(step) ||
            record_health(step);
+}
+
+/* A result comes first: it counts even if its host has been lost since. */
+static bool follow_tries(struct step *step)
+{
+    return job_tries_collect(step) || release_stopped_workers(step) || signals_forget_sent(step) ||
+           job_tries_fail_broken(step) || misplaced_leave_overcommitted(step, job_tries_stop) ||
+           misplaced_follow_data(step, job_tries_stop) || job_tries_give_up(step) ||
+           job_runs_end_if_over(step);
+}
+
+bool monitor_job(struct step *step)
+{
+    if (leases_are_unknown(step->state, step->entry, step->now.steady))
+        return false;
+    return replace_placeholder(step) || follow_tries(step) || extend_leases(step) ||
+           record_health(step) || job_runs_begin_waiting(step) || job_follow_schedule(step) ||
+           data_plan_folder(step) || job_tries_place(step) || follow_addresses(step);
+}
+
+bool monitor_killed_job(struct step *step)
+{
+    return follow_tries(step) || finish_removal(step) || record_health(step);
 }

@@ -7,3 +7,6 @@
 bool monitor_and_reassign(struct step *step);
 /* For a topology that is killed, rebalancing or damaged: it places no worker. */
 bool monitor_only(struct step *step);
+/* The same two for a job. */
+bool monitor_job(struct step *step);
+bool monitor_killed_job(struct step *step);

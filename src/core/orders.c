@@ -10,9 +10,9 @@ static void add_order(struct orders *orders, const struct state *state,
     const struct placement *placement = assigned->placement;
     const struct version *version = topology_version(topology, placement->version);
 
-    /* Damage to a record is no reason to pause workers that run well. */
+    /* Neither damage to a record nor a suspended schedule is a reason to pause a worker. */
     enum status status = topology->status;
-    if (topology->damage && status == STATUS_INACTIVE)
+    if ((topology->damage || topology->is_job) && status == STATUS_INACTIVE)
         status = STATUS_ACTIVE;
     if (placement->leaving_seq && status == STATUS_ACTIVE)
         status = STATUS_INACTIVE;
@@ -32,6 +32,8 @@ static void add_order(struct orders *orders, const struct state *state,
         .reserved = placement->reserved,
         .lease = placement->lease,
         .data_id = folder ? g_strdup(folder->id) : NULL,
+        .try_number = placement->try_number,
+        .instance = g_strdup(placement->instance),
     };
 }
 

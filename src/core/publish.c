@@ -70,6 +70,59 @@ static void add_workers(struct model_topology *model, const struct state *state,
     }
 }
 
+static int compare_numbers(const void *a, const void *b)
+{
+    return (int)((*(struct model_worker *const *)a)->number -
+                 (*(struct model_worker *const *)b)->number);
+}
+
+/* A worker that has had a try keeps its line in `heartbeat`, and its log. */
+static void add_workers_without_slots(struct model_topology *model,
+                                      const struct topology_entry *entry)
+{
+    static const enum worker_state states[RUN_RESULT_COUNT] = {
+        [RUN_RUNNING] = WORKER_RESTARTING,
+        [RUN_DONE] = WORKER_DONE,
+        [RUN_FAILED] = WORKER_FAILED,
+    };
+    const struct job_run *run = job_runs_newest(entry->record->runs);
+    EACH (const struct job_worker, tried, entry->assignment->job_workers) {
+        if (!tried->supervisor || assignment_find(entry->assignment, tried->worker))
+            continue;
+        struct model_worker *worker = model_add_worker(model->workers);
+        worker->number = tried->worker;
+        worker->supervisor = g_strdup(tried->supervisor);
+        worker->version = run ? run->version : UNKNOWN;
+        worker->state = states[tried->result];
+        worker->restarts = MAX(tried->tries - 1, 0);
+        worker->message = tried->exit ? g_strconcat("exit ", tried->exit, NULL) : NULL;
+    }
+    g_ptr_array_sort(model->workers, compare_numbers);
+}
+
+static int64_t awaited_run(const struct topology *topology)
+{
+    const struct job_run *newest = job_runs_newest(topology->runs);
+    return newest && !topology->run_waits ? newest->number : topology_next_run_number(topology);
+}
+
+static void add_job(struct model_topology *model, const struct topology_entry *entry,
+                    const struct assessment *assessment)
+{
+    const struct topology *topology = entry->record;
+    model->job = g_new(struct model_job, 1);
+    *model->job = (struct model_job){
+        .runs = g_array_copy(topology->runs),
+        .awaited_run = awaited_run(topology),
+        .next_run = entry->next_due == NEVER ? UNKNOWN : entry->next_due,
+        .last_success = topology->last_success ? topology->last_success : UNKNOWN,
+        .workers_queued = MAX(assessment->wanted - assessment->placed, 0),
+        .workers_done = assignment_count_job_workers(entry->assignment, RUN_DONE),
+        .workers_failed = assignment_count_job_workers(entry->assignment, RUN_FAILED),
+    };
+    add_workers_without_slots(model, entry);
+}
+
 static enum rollout shown_rollout(const struct topology *topology, enum rollout stored)
 {
     return stored == ROLLOUT_RUNNING && topology->canary == CANARY_PAUSED ? ROLLOUT_PAUSED : stored;
@@ -121,6 +174,7 @@ struct model_topology *publish_topology(const struct state *state,
     if (current) {
         const struct spec *spec = state_spec(entry, current);
         model->workers_wanted = assessment->wanted;
+        model->kind = topology->is_job ? "job" : "service";
         model->owner = g_strdup(topology->owner);
         model->submitted = topology->submitted;
         model->version = current->number;
@@ -132,6 +186,8 @@ struct model_topology *publish_topology(const struct state *state,
         model->log_size = spec ? spec->log_size : UNKNOWN;
     }
     add_workers(model, state, entry);
+    if (topology->is_job)
+        add_job(model, entry, assessment);
     add_history(model, state, entry);
     return model;
 }

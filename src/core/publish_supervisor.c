@@ -71,7 +71,7 @@ static char *explain_no_free_slot(const struct state *state,
             &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
         struct worker_needs needs = needs_of_slot(state, assigned);
         if (assignment_surging(assigned->topology->assignment) > 0 || needs.topology->each ||
-            host_fit_any(state, &needs))
+            needs.topology->is_job || host_fit_any(state, &needs))
             continue;
         g_autofree char *cause = no_host_explain(state, &needs);
         if (!cause)
@@ -102,18 +102,21 @@ static char *explain_failing_replacement(const struct state *state,
 
 static char *explain_remaining_topologies(const struct supervisor_entry *supervisor)
 {
-    const char *first = NULL;
+    const struct topology *first = NULL;
     EACH_VALUE (const struct topology_entry, entry, supervisor->involved) {
-        if (!first || strcmp(entry->record->name, first) < 0)
-            first = entry->record->name;
+        if (!first || strcmp(entry->record->name, first->name) < 0)
+            first = entry->record;
     }
     if (!first)
         return g_strdup("draining: its last workers are stopping");
     guint count = g_hash_table_size(supervisor->involved);
+    if (first->is_job)
+        return g_strdup_printf("draining: the job %s has a try here: wait, or use --force",
+                               first->name);
     if (count == 1)
-        return g_strdup_printf("draining: %s has yet to run elsewhere: see its info", first);
+        return g_strdup_printf("draining: %s has yet to run elsewhere: see its info", first->name);
     return g_strdup_printf("draining: %u topologies have yet to run elsewhere, such as %s", count,
-                           first);
+                           first->name);
 }
 
 /* A supervisor's `reason`: the most urgent thing that an operator should know, or NULL. */

@@ -90,12 +90,24 @@ static void queue_for_room(struct state *state, const struct topology_entry *ent
         worklist_add(&state->waiting_for_room, entry->id);
 }
 
+/* A job with a queue lets the others that wait go first, or it would keep its slots to the end. */
+static char *take_dirty_topology(struct state *state)
+{
+    for (char *id; (id = worklist_take(&state->dirty_topologies)); g_free(id)) {
+        const struct topology_entry *entry = state_topology(state, id);
+        if (!entry || !entry->record || !entry->record->is_job || !entry_lacks_workers(entry))
+            return id;
+        worklist_add(&state->tick_topologies, id);
+    }
+    return NULL;
+}
+
 struct change *core_next(struct state *state, struct moment now)
 {
     if (!worklist_is_empty(&state->dirty_supervisors))
         return next_supervisor(state, now);
 
-    g_autofree char *id = worklist_take(&state->dirty_topologies);
+    g_autofree char *id = take_dirty_topology(state);
     if (!id && state->free_slots > 0)
         id = worklist_take(&state->waiting_for_slots);
     if (!id)

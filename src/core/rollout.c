@@ -204,24 +204,8 @@ static bool keep_unchanged_workers(struct step *step, const struct fetch_progres
 
 bool rollout_apply_file_counts(struct step *step, const struct spec *spec)
 {
-    const struct parallelism *applied = &step->entry->record->file_parallelism;
-    if (spec->each != step->topology->each)
-        g_ptr_array_set_size(step_edit_assignment(step)->members, 0);
-    if (spec->each != step->topology->each || (!spec->each && spec->workers != applied->workers)) {
-        step_edit_topology(step)->parallelism.workers = spec->workers;
-        step_edit_topology(step)->each = spec->each;
-    }
-    EACH (const struct component, in_file, spec->components) {
-        const struct component *old = components_find(applied->components, in_file->name);
-        /* Only a record that was edited by hand can lack the component in either place. */
-        if (old && old->executors != in_file->executors &&
-            components_find(step->topology->parallelism.components, in_file->name))
-            components_find(step_edit_topology(step)->parallelism.components, in_file->name)
-                ->executors = in_file->executors;
-    }
-    if (!step->change->topology)
+    if (!versions_apply_file_counts(step, spec))
         return false;
-    parallelism_set(&step_edit_topology(step)->file_parallelism, spec->workers, spec->components);
     each_update_members(step);
     schedule_workers(step, &(struct plan){ .cause = "rollout" });
     return true;

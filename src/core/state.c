@@ -76,6 +76,7 @@ struct state *state_new(const struct policy *policy, msec now)
         .used_lists = uses_new_table(),
         .claims = claims_new_table(),
         .each_topologies = g_hash_table_new(g_str_hash, g_str_equal),
+        .scheduled_jobs = g_hash_table_new(g_str_hash, g_str_equal),
         .due_at_next_tick = g_hash_table_new(g_str_hash, g_str_equal),
         .delayed_events = g_ptr_array_new_with_free_func((GDestroyNotify)delayed_event_free),
     };
@@ -91,6 +92,7 @@ void state_free(struct state *state)
     g_hash_table_unref(state->used_lists);
     g_hash_table_unref(state->claims);
     g_hash_table_unref(state->each_topologies);
+    g_hash_table_unref(state->scheduled_jobs);
     g_hash_table_unref(state->supervisors);
     g_hash_table_unref(state->names);
     g_hash_table_unref(state->topologies);
@@ -107,6 +109,7 @@ static struct topology_entry *ensure_topology(struct state *state, const char *i
         .id = g_strdup(id),
         .assignment = assignment_new(),
         .errors = errors_new(),
+        .next_due = NEVER,
         .specs = g_ptr_array_new_with_free_func((GDestroyNotify)stored_spec_free),
         .observations = g_array_new(false, true, sizeof(struct observation)),
         .replacement_observations = g_array_new(false, true, sizeof(struct observation)),

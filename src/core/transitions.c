@@ -2,6 +2,7 @@
 #include "canary.h"
 #include "deploy.h"
 #include "format.h"
+#include "job.h"
 #include "lifecycle.h"
 #include "monitor.h"
 #include "move.h"
@@ -25,6 +26,7 @@ static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
         [VERB_PROMOTE]    = canary_promote,
         [VERB_SIGNAL]     = signals_send,
         [VERB_MOVE]       = move_worker,
+        [VERB_RUN]        = job_run,
         [ON_MONITOR]      = monitor_and_reassign,
         [ON_STARTUP]      = lifecycle_arm_waits,
     },
@@ -40,6 +42,7 @@ static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
         [VERB_PROMOTE]    = canary_promote,
         [VERB_SIGNAL]     = signals_send,
         [VERB_MOVE]       = move_worker,
+        [VERB_RUN]        = job_run,
         [ON_MONITOR]      = monitor_and_reassign,
         [ON_STARTUP]      = lifecycle_arm_waits,
     },
@@ -58,12 +61,36 @@ static const step_fn transitions[STATUS_COUNT][TRIGGER_COUNT] = {
     /* clang-format on */
 };
 
+/* The cells in which a job differs. It is never rebalancing. */
+static const step_fn job_transitions[STATUS_COUNT][TRIGGER_COUNT] = {
+    /* clang-format off */
+    [STATUS_ACTIVE] = {
+        [VERB_DEACTIVATE] = job_deactivate,
+        [VERB_REBALANCE]  = job_refuse,
+        [VERB_RESTART]    = job_refuse,
+        [VERB_MOVE]       = job_refuse,
+        [ON_MONITOR]      = monitor_job,
+    },
+    [STATUS_INACTIVE] = {
+        [VERB_ACTIVATE]   = job_activate,
+        [VERB_REBALANCE]  = job_refuse,
+        [VERB_RESTART]    = job_refuse,
+        [VERB_MOVE]       = job_refuse,
+        [ON_MONITOR]      = monitor_job,
+    },
+    [STATUS_KILLED] = {
+        [ON_MONITOR]      = monitor_killed_job,
+    },
+    /* clang-format on */
+};
+
 /* A topology whose record is damaged can only be killed, since nothing else is known about it. */
 static step_fn transition_for(const struct topology *topology, int trigger)
 {
     if (topology->damage && topology->status != STATUS_KILLED && trigger != VERB_KILL)
         return trigger == ON_MONITOR ? monitor_only : NULL;
-    return transitions[topology->status][trigger];
+    step_fn of_job = topology->is_job ? job_transitions[topology->status][trigger] : NULL;
+    return of_job ? of_job : transitions[topology->status][trigger];
 }
 
 static bool refuse_busy(const struct step *step)

@@ -49,6 +49,9 @@ int versions_pick_for_new_worker(const struct topology_entry *entry,
                                  const struct assignment *assignment)
 {
     const struct version *current = topology_current(topology);
+    const struct job_run *run = topology_current_run(topology);
+    if (topology->is_job)
+        return run ? run->version : current->number;
     bool everywhere = workers_on(assignment, current->number) == (int)assignment->placements->len;
     /* No host has fetched the new version while there is no worker, and perhaps none can. */
     if (assignment->placements->len == 0 && entry && fetch_wanted_numbers(entry).rolling)
@@ -60,13 +63,15 @@ int versions_pick_for_new_worker(const struct topology_entry *entry,
                                                             : versions_known_good(topology);
 }
 
-/* Keeps the newest few versions, any that a worker runs, and the last one that was done. */
+/* Keeps the newest few versions, any that a worker or a run has, and the last one that was done. */
 static void forget_old_versions(struct topology *topology, const struct assignment *assignment)
 {
     const struct version *known_good = topology_last_done(topology, INT_MAX);
+    const struct job_run *run = topology_current_run(topology);
     for (int i = (int)topology->versions->len - LIMIT_VERSIONS; i-- > 0;) {
         const struct version *version = topology->versions->pdata[i];
-        if (version != known_good && !is_in_use(assignment, version->number))
+        if (version != known_good && !is_in_use(assignment, version->number) &&
+            !(run && run->version == version->number))
             g_ptr_array_remove_index(topology->versions, (guint)i);
     }
 }
@@ -121,4 +126,31 @@ void versions_keep_operators_counts(struct step *step, const struct spec *restor
         if (in_force && applied && in_force->executors != applied->executors)
             applied->executors = in_file->executors;
     }
+}
+
+bool versions_apply_file_counts(struct step *step, const struct spec *spec)
+{
+    const struct parallelism *applied = &step->topology->file_parallelism;
+    if (spec->each != step->topology->each)
+        g_ptr_array_set_size(step_edit_assignment(step)->members, 0);
+    bool changes =
+        spec->each != step->topology->each || (!spec->each && spec->workers != applied->workers);
+    if (changes) {
+        step_edit_topology(step)->parallelism.workers = spec->workers;
+        step_edit_topology(step)->each = spec->each;
+    }
+    EACH (const struct component, in_file, spec->components) {
+        const struct component *old = components_find(applied->components, in_file->name);
+        /* Only a record that was edited by hand can lack the component in either place. */
+        if (!old || old->executors == in_file->executors ||
+            !components_find(step->topology->parallelism.components, in_file->name))
+            continue;
+        components_find(step_edit_topology(step)->parallelism.components, in_file->name)
+            ->executors = in_file->executors;
+        changes = true;
+    }
+    if (changes)
+        parallelism_set(&step_edit_topology(step)->file_parallelism, spec->workers,
+                        spec->components);
+    return changes;
 }

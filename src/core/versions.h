@@ -27,3 +27,5 @@ int versions_known_good(const struct topology *topology);
 int versions_pick_for_new_worker(const struct topology_entry *entry,
                                  const struct topology *topology,
                                  const struct assignment *assignment);
+/* Takes the counts that the file changes. Returns whether it changes any. */
+bool versions_apply_file_counts(struct step *step, const struct spec *spec);

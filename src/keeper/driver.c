@@ -9,6 +9,7 @@
 #include "topofs/keeper/data_id.h"
 #include "topofs/keeper/failure.h"
 #include "topofs/keeper/process_tree.h"
+#include "topofs/keeper/try_record.h"
 #include "topofs/keeper/worker_log.h"
 
 #include "topofs/base/files.h"
@@ -19,7 +20,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define STATUS_RETRY_INTERVAL SECOND
+#define WRITE_RETRY_INTERVAL SECOND
 #define HELD_LINE_INTERVAL SECOND
 
 enum {
@@ -30,6 +31,7 @@ enum {
 
 struct driver {
     const struct worker_config *config;
+    const char *slot_folder;
     struct worker worker;
     struct launch launch;
     struct checker *checker;
@@ -38,17 +40,19 @@ struct driver {
     struct journald *journald; /* or NULL */
     int output;                /* the read end of this run's pipe or the last run's, or -1 */
     msec status_retry_at;      /* NEVER while the status file is up to date */
+    msec result_retry_at;      /* the same, for a try's result */
     int64_t oom_kills;         /* before this run */
     bool report_changed;
 };
 
-struct driver *driver_new(const struct worker_config *config, int record_fd,
-                          const char *notify_socket, struct lease *lease)
+struct driver *driver_new(const struct worker_config *config, const char *slot_folder,
+                          int record_fd, const char *notify_socket, struct lease *lease)
 {
     struct journald *journald = config->spec->journald ? journald_new(config) : NULL;
     struct driver *driver = g_new(struct driver, 1);
     *driver = (struct driver){
         .config = config,
+        .slot_folder = slot_folder,
         .launch = { .config = config,
                     .output = -1,
                     .record = record_fd,
@@ -59,6 +63,7 @@ struct driver *driver_new(const struct worker_config *config, int record_fd,
         .journald = journald,
         .output = -1,
         .status_retry_at = NEVER,
+        .result_retry_at = NEVER,
     };
     worker_init(&driver->worker, config->spec, config->report, config->status);
     return driver;
@@ -154,10 +159,23 @@ static bool write_status(struct driver *driver)
     g_autofree char *text = g_strconcat(status_names[driver->worker.status], "\n", NULL);
     g_autoptr(GError) error = NULL;
     bool written = files_replace(path, text, 0644, false, &error);
-    driver->status_retry_at = written ? NEVER : clock_steady() + STATUS_RETRY_INTERVAL;
+    driver->status_retry_at = written ? NEVER : clock_steady() + WRITE_RETRY_INTERVAL;
     driver->report_changed |=
         worker_report_set_trouble(config->report, written ? NULL : error->message);
     return written || access(path, F_OK) == 0;
+}
+
+/* The report has the result either way. The disk needs it only if this keeper dies. */
+static void save_result(struct driver *driver)
+{
+    bool written = try_record_write(driver->slot_folder, driver->config->report, NULL);
+    driver->result_retry_at = written ? NEVER : clock_steady() + WRITE_RETRY_INTERVAL;
+}
+
+static bool record_try(const struct driver *driver, GError **error)
+{
+    return !driver->config->spec->is_job ||
+           try_record_write(driver->slot_folder, driver->config->report, error);
 }
 
 static bool check_data(const struct worker_config *config, GError **error)
@@ -177,7 +195,7 @@ static struct worker_event try_launch(struct driver *driver, bool needs_files, G
         return (struct worker_event){ .kind = ON_LAUNCH_FAILED,
                                       .text = driver->config->report->trouble };
     bool is_prepared = check_data(driver->config, error) && cgroup_prepare(driver->config, error) &&
-                       open_pipe(driver, error);
+                       open_pipe(driver, error) && record_try(driver, error);
     driver->oom_kills = cgroup_oom_kills(driver->config);
     pid_t pid = is_prepared ? launch_worker(&driver->launch, error) : -1;
     if (pid < 0)
@@ -204,6 +222,9 @@ static void perform(struct driver *driver, const struct worker_action *action)
     case ACTION_SAVE_OUTPUT:
         save_output(driver, action->how);
         break;
+    case ACTION_SAVE_RESULT:
+        save_result(driver);
+        break;
     case ACTION_CHECK:
         checker_begin(driver->checker);
         break;
@@ -225,6 +246,13 @@ static void perform(struct driver *driver, const struct worker_action *action)
         break;
     case ACTION_LOG_WATCHDOG:
         worker_log_mark(driver->log, "the watchdog stops pid %d", action->pid);
+        break;
+    case ACTION_LOG_TIMEOUT:
+        worker_log_mark(driver->log, "its timeout has passed, so pid %d is stopped", action->pid);
+        break;
+    case ACTION_LOG_DONE:
+        drain_output(driver);
+        worker_log_mark(driver->log, "pid %d is done", action->pid);
         break;
     case ACTION_LOG_LEASE:
         worker_log_mark(driver->log, "its lease has ended, so pid %d is killed", action->pid);
@@ -327,6 +355,8 @@ msec driver_run_timers(struct driver *driver)
     follow_lease(driver);
     if (clock_steady() >= driver->status_retry_at)
         write_status(driver);
+    if (clock_steady() >= driver->result_retry_at && driver->worker.phase == PHASE_ENDED)
+        save_result(driver);
     driver_handle(driver, (struct worker_event){ .kind = ON_TIMER });
     answer_check(driver);
     const msec deadlines[] = {
@@ -335,6 +365,7 @@ msec driver_run_timers(struct driver *driver)
         driver->journald ? journald_send(driver->journald) : NEVER,
         worker_log_release(driver->log) ? NEVER : clock_steady() + HELD_LINE_INTERVAL,
         driver->status_retry_at,
+        driver->result_retry_at,
     };
     msec first = NEVER;
     for (size_t i = 0; i < G_N_ELEMENTS(deadlines); i++)

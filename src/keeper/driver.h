@@ -11,8 +11,8 @@
 struct driver;
 
 /* Borrows its arguments, and keeps config->report up to date. The last two may be NULL. */
-struct driver *driver_new(const struct worker_config *config, int record_fd,
-                          const char *notify_socket, struct lease *lease);
+struct driver *driver_new(const struct worker_config *config, const char *slot_folder,
+                          int record_fd, const char *notify_socket, struct lease *lease);
 void driver_free(struct driver *driver);
 
 /* Steps the state machine, and performs the actions before it returns. */

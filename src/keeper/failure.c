@@ -9,7 +9,7 @@
 #define LONGEST_DELAY (30 * SECOND)
 
 /* The first restart is immediate. Then the delay doubles, from FIRST_DELAY. */
-static msec delay_after(int failures)
+msec failure_back_off(int failures)
 {
     msec delay = 0;
     for (int i = 1; i < failures && delay < LONGEST_DELAY; i++)
@@ -43,7 +43,7 @@ msec failure_record(struct worker_report *report, msec wall, const char *how, co
     report->stable = false;
     report->restarts++;
     report->failures++;
-    return delay_after(report->failures);
+    return failure_back_off(report->failures);
 }
 
 char *failure_describe(int wait_status)

@@ -212,7 +212,7 @@ static void poll_once(struct keeper *keeper, msec deadline)
     }
 }
 
-static bool run_worker(struct worker_config *config, GError **error)
+static bool run_worker(struct worker_config *config, const char *slot_folder, GError **error)
 {
     static const int signals[] = { SIGCHLD, SIGTERM, SIGINT, SIGHUP, 0 };
     struct keeper keeper = {
@@ -231,7 +231,7 @@ static bool run_worker(struct worker_config *config, GError **error)
     if (!cgroup_enter_keepers(config, error) ||
         (config->spec->exclusive && !(keeper.lease = lease_new(error))))
         return false;
-    keeper.driver = driver_new(config, KEEPER_LOCK_FD, notify_socket, keeper.lease);
+    keeper.driver = driver_new(config, slot_folder, KEEPER_LOCK_FD, notify_socket, keeper.lease);
 
     while (!driver_is_done(keeper.driver)) {
         msec deadline = driver_run_timers(keeper.driver);
@@ -253,7 +253,7 @@ int keeper_main(const char *slot_folder)
         return EXIT_FAILURE;
 
     g_autoptr(GError) error = NULL;
-    if (!run_worker(config, &error)) {
+    if (!run_worker(config, slot_folder, &error)) {
         struct worker_log *log = worker_log_open(config->log, config->spec->log_size, NULL);
         worker_log_mark(log, "%s", error->message);
         worker_log_close(log);

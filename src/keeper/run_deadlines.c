@@ -27,6 +27,11 @@ msec run_stable_deadline(const struct worker *worker)
     return (is_plain ? worker->report->started : worker->ready_at) + worker->spec->stable_after;
 }
 
+msec run_timeout_deadline(const struct worker *worker)
+{
+    return worker->spec->timeout > 0 ? worker->report->started + worker->spec->timeout : NEVER;
+}
+
 /* The leader times out a first start. A later start that hangs is ours to time out. */
 static msec restart_deadline(const struct worker *worker)
 {
@@ -79,5 +84,6 @@ msec run_deadline(const struct worker *worker)
     msec progress = MIN(run_ready_deadline(worker), run_stable_deadline(worker));
     msec signals = MIN(run_watchdog_deadline(worker), run_pause_deadline(worker));
     msec first = MIN(progress, signals);
-    return MIN(first, run_check_deadline(worker));
+    msec limits = MIN(run_check_deadline(worker), run_timeout_deadline(worker));
+    return MIN(first, limits);
 }

@@ -5,6 +5,7 @@
 
 msec run_ready_deadline(const struct worker *worker);
 msec run_stable_deadline(const struct worker *worker);
+msec run_timeout_deadline(const struct worker *worker);
 msec run_watchdog_deadline(const struct worker *worker);
 msec run_pause_deadline(const struct worker *worker);
 msec run_check_deadline(const struct worker *worker);

@@ -77,8 +77,13 @@ static void cancel_check(struct worker_transition *step)
 
 static void launch_if_due(struct worker_transition *step)
 {
-    const struct worker *worker = step->worker;
+    struct worker *worker = step->worker;
     msec now = step->now.steady;
+    if (worker->retry_delay > 0) {
+        worker->launch_at = now + worker->retry_delay;
+        worker->retry_delay = 0;
+        edit_report(step)->fetching = true;
+    }
     if (now < worker->launch_at || !worker->may_run)
         return;
     bool needs_files = now < MIN(worker->files_missing_since, now) + FILES_TIMEOUT;
@@ -107,6 +112,7 @@ static void begin_run(struct worker_transition *step)
     report->pid = step->event->pid;
     report->started = step->now.steady;
     report->extended_until = 0;
+    report->fetching = false;
     g_clear_pointer(&report->message, g_free);
     emit_log(step, ACTION_LOG_STARTED);
 }
@@ -115,12 +121,28 @@ static void back_off(struct worker_transition *step, const char *how, const char
 {
     msec delay = failure_record(edit_report(step), step->now.wall, how, output);
     step->worker->launch_at = step->now.steady + delay;
+    if (step->worker->spec->is_job)
+        edit_report(step)->state = WORKER_STOPPING;
+}
+
+/* A try has its result only once none of its processes is left, so a retry never meets one. */
+static void end_run(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    if (worker->stop_requested || !worker->spec->is_job) {
+        worker->phase = worker->stop_requested ? PHASE_STOPPED : PHASE_WAITING;
+        return;
+    }
+    worker->phase = PHASE_ENDED;
+    edit_report(step)->state = worker->has_succeeded ? WORKER_DONE : WORKER_FAILED;
+    emit(step, (struct worker_action){ .kind = ACTION_SAVE_RESULT });
 }
 
 static void fail_launch(struct worker_transition *step)
 {
     step->worker->files_missing_since = NEVER;
     back_off(step, "launch", step->event->text);
+    end_run(step);
 }
 
 /* Ending a run. */
@@ -136,7 +158,7 @@ static void terminate_run(struct worker_transition *step)
 /* A run that is replaced on purpose has not failed. */
 static void expect_next_run(struct worker_transition *step)
 {
-    if (step->worker->stop_requested)
+    if (step->worker->stop_requested || step->worker->spec->is_job)
         return;
     struct worker_report *report = edit_report(step);
     report->state = report->failures ? WORKER_RESTARTING : WORKER_STARTING;
@@ -173,11 +195,6 @@ static void kill_if_due(struct worker_transition *step)
     emit_signal(step, ACTION_SIGNAL_TREE, SIGKILL);
 }
 
-static void end_run(struct worker_transition *step)
-{
-    step->worker->phase = step->worker->stop_requested ? PHASE_STOPPED : PHASE_WAITING;
-}
-
 static void forget_main_process(struct worker_transition *step)
 {
     edit_report(step)->pid = 0;
@@ -198,13 +215,42 @@ static void fail_run(struct worker_transition *step)
     forget_main_process(step);
 }
 
+static void stop_descendants(struct worker_transition *step)
+{
+    forget_main_process(step);
+    if (step->event->has_descendants && step->now.steady < step->worker->kill_at)
+        emit_stop_signal(step, ACTION_SIGNAL_TREE);
+}
+
+/* The main process has exited by itself. Only for a job can that be a success. */
+static void finish_run(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    if (!worker->spec->is_job || strcmp(step->event->text, "0") != 0) {
+        fail_run(step);
+        return;
+    }
+    cancel_check(step);
+    worker->has_succeeded = true;
+    worker->kill_at = step->now.steady + worker->spec->stop_timeout;
+    edit_report(step)->state = WORKER_STOPPING;
+    emit_log(step, ACTION_LOG_DONE);
+    stop_descendants(step);
+}
+
 /* We asked for this exit, so any descendants get the rest of stop-timeout. */
 static void finish_stop(struct worker_transition *step)
 {
     emit_log(step, ACTION_LOG_STOPPED);
-    forget_main_process(step);
-    if (step->event->has_descendants && step->now.steady < step->worker->kill_at)
-        emit_stop_signal(step, ACTION_SIGNAL_TREE);
+    stop_descendants(step);
+}
+
+static void fire_timeout(struct worker_transition *step)
+{
+    back_off(step, "timeout", "");
+    emit(step, (struct worker_action){ .kind = ACTION_SAVE_OUTPUT });
+    emit_log(step, ACTION_LOG_TIMEOUT);
+    terminate_run(step);
 }
 
 /* The run was about to be stopped, so its exit is no failure. */
@@ -382,7 +428,9 @@ static void run_timers(struct worker_transition *step)
 {
     const struct worker *worker = step->worker;
     msec now = step->now.steady;
-    if (now >= run_watchdog_deadline(worker))
+    if (now >= run_timeout_deadline(worker))
+        fire_timeout(step);
+    else if (now >= run_watchdog_deadline(worker))
         fire_watchdog(step);
     if (now >= run_ready_deadline(worker))
         become_ready(step);
@@ -504,7 +552,7 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_WITHDRAW]         = ignore,
         [ON_CHECK_PASSED]     = pass_check,
         [ON_CHECK_MISSED]     = miss_check,
-        [ON_EXIT]             = fail_run,
+        [ON_EXIT]             = finish_run,
         [ON_NO_CHILDREN]      = impossible,
         [ON_STATUS]           = set_status,
         [ON_STOP]             = stop_run,
@@ -525,7 +573,7 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_WITHDRAW]         = withdraw,
         [ON_CHECK_PASSED]     = pass_check,
         [ON_CHECK_MISSED]     = miss_check,
-        [ON_EXIT]             = fail_run,
+        [ON_EXIT]             = finish_run,
         [ON_NO_CHILDREN]      = impossible,
         [ON_STATUS]           = set_status,
         [ON_STOP]             = stop_after_delay,
@@ -595,6 +643,27 @@ static const worker_transition_fn transitions[PHASE_COUNT][WORKER_EVENT_COUNT] =
         [ON_LEASE_BEGIN]      = gain_lease,
         [ON_LEASE_END]        = kill_for_lease,
     },
+    [PHASE_ENDED] = {
+        [ON_TIMER]            = ignore,
+        [ON_LAUNCHED]         = impossible,
+        [ON_LAUNCH_FAILED]    = impossible,
+        [ON_FILES_MISSING]    = impossible,
+        [ON_MESSAGE]          = ignore,
+        [ON_READY]            = ignore,
+        [ON_WATCHDOG_PING]    = ignore,
+        [ON_WATCHDOG_SET]     = ignore,
+        [ON_WATCHDOG_TRIGGER] = ignore,
+        [ON_EXTEND_TIMEOUT]   = ignore,
+        [ON_WITHDRAW]         = ignore,
+        [ON_CHECK_PASSED]     = impossible,
+        [ON_CHECK_MISSED]     = impossible,
+        [ON_EXIT]             = impossible,
+        [ON_NO_CHILDREN]      = ignore,
+        [ON_STATUS]           = ignore,
+        [ON_STOP]             = stop_at_once,
+        [ON_LEASE_BEGIN]      = gain_lease,
+        [ON_LEASE_END]        = lose_lease,
+    },
     [PHASE_STOPPED] = {
         [ON_TIMER]            = ignore,
         [ON_LAUNCHED]         = impossible,
@@ -649,6 +718,7 @@ static void assert_invariants(const struct worker *worker)
         g_assert(worker->report->state == WORKER_STOPPING && !is_live && phase != PHASE_WAITING);
     else
         g_assert(phase != PHASE_STOPPED);
+    g_assert((phase == PHASE_ENDED) == worker_has_ended(worker->report->state));
 }
 
 void worker_init(struct worker *worker, const struct spec *spec, struct worker_report *report,
@@ -661,6 +731,7 @@ void worker_init(struct worker *worker, const struct spec *spec, struct worker_r
         .status = status,
         .may_run = !spec->exclusive,
         .slowest_start = UNKNOWN,
+        .retry_delay = spec->is_job ? failure_back_off(report->failures) : 0,
         .files_missing_since = NEVER,
     };
     /* The report was read from disk, and a pid in it cannot be our child's. */

@@ -1,6 +1,7 @@
 /*
  * A worker's life as a state machine: launches, readiness, checks, the watchdog, pauses, back-off
  * and the stop. A run is one launch of the worker's command, with all the processes that it starts.
+ * A job's worker has one run, which is a try: the leader decides on any retry.
  *
  * worker_step takes an event and the time, and returns actions for the caller to perform. The
  * keeper performs them on real processes, and the simulation on simulated ones. Pure.
@@ -21,6 +22,7 @@ enum worker_phase {
     PHASE_DELAYING, /* it is to stop, and serves on until stop-delay has passed */
     PHASE_STOPPING, /* the main process has been sent its stop-signal */
     PHASE_CLEANING, /* the main process has exited, but some of its descendants have not */
+    PHASE_ENDED,    /* a job's try is over, and its result stays in the report until ON_STOP */
     PHASE_STOPPED,  /* for good, and no process is left */
     PHASE_COUNT
 };
@@ -82,6 +84,7 @@ enum worker_action_kind {
     ACTION_SIGNAL_TREE,  /* send .signal to every process of the run */
     ACTION_WRITE_STATUS, /* write the worker's `status` to its status file */
     ACTION_SAVE_OUTPUT,  /* give the run's last output, and any .how, to failure_set_output */
+    ACTION_SAVE_RESULT,  /* write the report, which has the try's result, to the disk */
     /* Begin a check. Other events may come before its answer. Only one is under way at a time. */
     ACTION_CHECK,
     ACTION_EXPIRE_CHECK, /* its time is up: end it, and answer with ON_CHECK_MISSED at once */
@@ -89,7 +92,9 @@ enum worker_action_kind {
     /* Add a marker line about .pid to the worker's log. */
     ACTION_LOG_STARTED,
     ACTION_LOG_WATCHDOG,
+    ACTION_LOG_TIMEOUT,
     ACTION_LOG_LEASE,
+    ACTION_LOG_DONE,
     ACTION_LOG_MISS, /* with the report's message */
     ACTION_LOG_READY,
     ACTION_LOG_FAILED,  /* with .how */
@@ -126,11 +131,13 @@ struct worker {
 
     /* While it is waiting. */
     msec launch_at;
+    msec retry_delay;         /* of a job's retry, until it is part of launch_at */
     msec files_missing_since; /* or NEVER */
 
     /* Of the current run. */
     bool paused;
     bool withdrawn;
+    bool has_succeeded;
     struct check_series checks;
     msec ready_at;
     msec watchdog;             /* the run may change it; 0 for none */

@@ -21,7 +21,15 @@ const char *const worker_state_names[WORKER_STATE_COUNT] = {
     [WORKER_STARTING] = "starting",     [WORKER_RUNNING] = "running",
     [WORKER_RESTARTING] = "restarting", [WORKER_STOPPING] = "stopping",
     [WORKER_UNKNOWN] = "unknown",       [WORKER_LOST] = "lost",
-    [WORKER_UNREADY] = "unready",
+    [WORKER_UNREADY] = "unready",       [WORKER_DONE] = "done",
+    [WORKER_FAILED] = "failed",
+};
+
+const char *const run_result_names[RUN_RESULT_COUNT] = {
+    [RUN_RUNNING] = "running",
+    [RUN_DONE] = "done",
+    [RUN_FAILED] = "failed",
+    [RUN_SKIPPED] = "skipped",
 };
 
 const char *const rollout_names[ROLLOUT_COUNT] = {
@@ -122,6 +130,15 @@ struct model_version *model_add_version(struct model_topology *topology)
     return version;
 }
 
+struct job_run *job_runs_newest(const GArray *runs)
+{
+    for (guint i = runs->len; i-- > 0;) {
+        if (g_array_index(runs, struct job_run, i).result != RUN_SKIPPED)
+            return &g_array_index(runs, struct job_run, i);
+    }
+    return NULL;
+}
+
 struct model_topology *model_topology_new(const char *name, const char *id, enum status status)
 {
     struct model_topology *topology = g_new(struct model_topology, 1);
@@ -159,6 +176,9 @@ void model_topology_free(struct model_topology *topology)
     g_ptr_array_unref(topology->workers);
     g_ptr_array_unref(topology->errors);
     g_ptr_array_unref(topology->versions);
+    if (topology->job)
+        g_array_unref(topology->job->runs);
+    g_free(topology->job);
     g_free(topology);
 }
 

@@ -115,7 +115,7 @@ static void publish(struct engine *engine)
     g_assert(!engine->leader || engine->session.id != 0);
     struct replica *replica = &engine->replica;
     struct state *state = replica->state;
-    state_after_commit(state, clock_steady(), replica->update);
+    state_after_commit(state, clock_moment(), replica->update);
     if (has_news(replica->update)) {
         mailbox_post(engine->config.backend.updates, replica->update);
         replica->update = update_new(UPDATE_DELTA);
@@ -329,7 +329,7 @@ static void tick(struct engine *engine)
         engine->replica.state->trusted_since = now;
     engine->last_tick = now;
     engine->tick_due = false;
-    state_tick(engine->replica.state, now);
+    state_tick(engine->replica.state, clock_moment());
 }
 
 /* Reads what has changed in ZooKeeper, and shows it to the mount. */

@@ -255,7 +255,7 @@ const struct backend_kind native_backend = {
     .presets = no_presets,
     .verbs = ALL_VERBS,
     .features = FEATURE_SUBMIT | FEATURE_VERSIONS | FEATURE_LOGS | FEATURE_DRAIN | FEATURE_AUDIT |
-                FEATURE_ENDPOINTS | FEATURE_DATA,
+                FEATURE_ENDPOINTS | FEATURE_DATA | FEATURE_JOBS,
     .start = start,
     .stop = stop,
     .command = post_command,

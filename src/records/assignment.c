@@ -11,6 +11,7 @@ static void *copy_placement(const void *item, G_GNUC_UNUSED void *unused)
     copy->host = g_strdup(copy->host);
     copy->executors = g_array_copy(copy->executors);
     copy->ports = g_strdup(copy->ports);
+    copy->instance = g_strdup(copy->instance);
     copy->drained_from = g_strdup(copy->drained_from);
     copy->failed_on = g_strdup(copy->failed_on);
     copy->moved_from = g_strdup(copy->moved_from);
@@ -26,6 +27,7 @@ static void free_placement(void *item)
     g_free(placement->host);
     g_array_unref(placement->executors);
     g_free(placement->ports);
+    g_free(placement->instance);
     g_free(placement->drained_from);
     g_free(placement->failed_on);
     g_free(placement->moved_from);
@@ -74,6 +76,22 @@ static void free_member(void *item)
     g_free(member);
 }
 
+static void *copy_job_worker(const void *item, G_GNUC_UNUSED void *unused)
+{
+    struct job_worker *copy = g_memdup2(item, sizeof *copy);
+    copy->supervisor = g_strdup(copy->supervisor);
+    copy->exit = g_strdup(copy->exit);
+    return copy;
+}
+
+static void free_job_worker(void *item)
+{
+    struct job_worker *worker = item;
+    g_free(worker->supervisor);
+    g_free(worker->exit);
+    g_free(worker);
+}
+
 static void *copy_pending_signal(const void *item, G_GNUC_UNUSED void *unused)
 {
     struct pending_signal *copy = g_memdup2(item, sizeof *copy);
@@ -108,6 +126,8 @@ struct assignment *assignment_new(void)
     assignment->former_hosts = g_ptr_array_new_with_free_func(free_former_host);
     assignment->members = g_ptr_array_new_with_free_func(free_member);
     assignment->signals = pending_signals_new();
+    assignment->job_workers = g_ptr_array_new_with_free_func(free_job_worker);
+    assignment->due = UNKNOWN;
     return assignment;
 }
 
@@ -121,6 +141,7 @@ struct assignment *assignment_copy(const struct assignment *assignment)
     copy->former_hosts = g_ptr_array_copy(assignment->former_hosts, copy_former_host, NULL);
     copy->members = g_ptr_array_copy(assignment->members, copy_member, NULL);
     copy->signals = g_ptr_array_copy(assignment->signals, copy_pending_signal, NULL);
+    copy->job_workers = g_ptr_array_copy(assignment->job_workers, copy_job_worker, NULL);
     copy->lost = g_strdup(assignment->lost);
     return copy;
 }
@@ -136,6 +157,7 @@ void assignment_free(struct assignment *assignment)
     g_ptr_array_unref(assignment->former_hosts);
     g_ptr_array_unref(assignment->members);
     g_ptr_array_unref(assignment->signals);
+    g_ptr_array_unref(assignment->job_workers);
     g_free(assignment->lost);
     g_free(assignment);
 }
@@ -193,10 +215,42 @@ struct each_member *assignment_find_member(const struct assignment *assignment, 
     return member && member->worker == worker ? member : NULL;
 }
 
+struct job_worker *assignment_add_job_worker(struct assignment *assignment)
+{
+    struct job_worker *worker = g_new0(struct job_worker, 1);
+    g_ptr_array_add(assignment->job_workers, worker);
+    return worker;
+}
+
+/* The numbers rise, and only under `each` do they have gaps. */
+struct job_worker *assignment_find_job_worker(const struct assignment *assignment, int worker)
+{
+    for (guint i = MIN((guint)worker + 1, assignment->job_workers->len); i-- > 0;) {
+        struct job_worker *found = assignment->job_workers->pdata[i];
+        if (found->worker == worker)
+            return found;
+    }
+    return NULL;
+}
+
+int assignment_count_job_workers(const struct assignment *assignment, enum run_result result)
+{
+    int count = 0;
+    EACH (const struct job_worker, worker, assignment->job_workers)
+        count += worker->result == result;
+    return count;
+}
+
 GArray *assignment_wanted_workers(const struct assignment *assignment,
                                   const struct topology *topology)
 {
     GArray *workers = g_array_new(false, false, sizeof(int));
+    EACH (const struct job_worker, worker, assignment->job_workers) {
+        if (topology->is_job && worker->result == RUN_RUNNING)
+            g_array_append_val(workers, worker->worker);
+    }
+    if (topology->is_job)
+        return workers;
     int count = topology->each ? 0 : parallelism_workers(&topology->parallelism);
     for (int i = 0; i < count; i++)
         g_array_append_val(workers, i);

@@ -56,10 +56,12 @@ void order_set(struct order *order, const struct order *to)
     g_free(order->topology_id);
     g_free(order->ports);
     g_free(order->data_id);
+    g_free(order->instance);
     *order = to ? *to : (struct order){ 0 };
     order->topology_id = g_strdup(order->topology_id);
     order->ports = g_strdup(order->ports);
     order->data_id = g_strdup(order->data_id);
+    order->instance = g_strdup(order->instance);
 }
 
 static void free_order(void *order)

@@ -43,6 +43,7 @@ struct topology *topology_new(void)
     topology->file_parallelism.components = components_new();
     topology->next_parallelism = (struct parallelism){ WORKERS_UNSET, components_new() };
     topology->versions = g_ptr_array_new_with_free_func(free_version);
+    topology->runs = g_array_new(false, false, sizeof(struct job_run));
     return topology;
 }
 
@@ -56,6 +57,8 @@ struct topology *topology_copy(const struct topology *topology)
     copy->file_parallelism.components = components_copy(topology->file_parallelism.components);
     copy->next_parallelism.components = components_copy(topology->next_parallelism.components);
     copy->versions = g_ptr_array_copy(topology->versions, copy_version, NULL);
+    copy->runs = g_array_copy(topology->runs);
+    copy->failure = g_strdup(topology->failure);
     copy->damage = g_strdup(topology->damage);
     return copy;
 }
@@ -71,6 +74,8 @@ void topology_free(struct topology *topology)
     g_ptr_array_unref(topology->file_parallelism.components);
     g_ptr_array_unref(topology->next_parallelism.components);
     g_ptr_array_unref(topology->versions);
+    g_array_unref(topology->runs);
+    g_free(topology->failure);
     g_free(topology->damage);
     g_free(topology);
 }
@@ -95,6 +100,18 @@ struct version *topology_current(const struct topology *topology)
 {
     const GPtrArray *versions = topology->versions;
     return versions->len > 0 ? versions->pdata[versions->len - 1] : NULL;
+}
+
+struct job_run *topology_current_run(const struct topology *topology)
+{
+    struct job_run *run = job_runs_newest(topology->runs);
+    return run && run->result == RUN_RUNNING ? run : NULL;
+}
+
+int64_t topology_next_run_number(const struct topology *topology)
+{
+    const GArray *runs = topology->runs;
+    return runs->len > 0 ? g_array_index(runs, struct job_run, runs->len - 1).number + 1 : 1;
 }
 
 int version_first_same(const struct version *version)

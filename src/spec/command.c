@@ -218,6 +218,7 @@ static const struct verb_form {
     [VERB_DISCARD]    = { "discard", " NAME WORKER", "delete a data folder that is not in use",
                           CONTROL_SUPERVISOR, ARG_TOPOLOGY, .second_positional = ARG_WORKER,
                           .required = BIT(ARG_TOPOLOGY) | BIT(ARG_WORKER) },
+    [VERB_RUN]        = { "run", "", "start a run of a job", .control = CONTROL_TOPOLOGY },
     /* clang-format on */
 };
 

@@ -1,8 +1,13 @@
 #include "spec_clashes.h"
 
+#define ONLY_FOR_JOBS "only a job has that: add \"kind = job\", or remove this key"
+#define NO_ROLLOUT "a job has no rollout, since each run keeps its version: remove this key"
+#define NO_PAUSE "a job's workers are never paused: remove this key"
+
 struct clash spec_find_clash(const struct spec *spec, bool sets_stop_signal)
 {
     bool has_tasks = spec->components->len > 0;
+    bool is_job = spec->is_job;
     bool surges = spec->max_surge > 0;
     bool shares_signal =
         spec->stop_signal == spec->pause_signal || spec->stop_signal == spec->resume_signal;
@@ -11,6 +16,16 @@ struct clash spec_find_clash(const struct spec *spec, bool sets_stop_signal)
         const char *key;
         const char *problem;
     } rules[] = {
+        { !is_job && spec->schedule, "schedule", ONLY_FOR_JOBS },
+        { !is_job && spec->retries > 0, "retries", ONLY_FOR_JOBS },
+        { !is_job && spec->timeout > 0, "timeout", ONLY_FOR_JOBS },
+        { is_job && surges, "max-surge", NO_ROLLOUT },
+        { is_job && spec->max_unavailable == 0, "max-unavailable", NO_ROLLOUT },
+        { is_job && spec->canary > 0, "canary", NO_ROLLOUT },
+        { is_job && spec->promote == PROMOTE_MANUAL, "promote", NO_ROLLOUT },
+        { is_job && spec->auto_rollback, "auto-rollback", NO_ROLLOUT },
+        { is_job && spec->pause_signal, "pause-signal", NO_PAUSE },
+        { is_job && spec->resume_signal, "resume-signal", NO_PAUSE },
         { surges && spec->data, "max-surge",
           "a worker and its replacement would use the same folder: remove this key, or data" },
         { surges && spec->exclusive, "max-surge",

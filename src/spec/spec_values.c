@@ -4,6 +4,8 @@
 #include "topofs/base/labels.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
+#include "topofs/base/timezone.h"
+#include "topofs/spec/cron.h"
 
 #include <signal.h>
 
@@ -81,6 +83,38 @@ bool parse_log_size(const char *text, void *field, GError **error)
     return text_parse_size(text, LIMIT_LOG_SIZE, field, error) &&
            (*(int64_t *)field >= KIB ||
             fail(error, FAULT_INVALID, "%s is too small: the least is 1K", text));
+}
+
+bool parse_kind(const char *text, void *field, GError **error)
+{
+    *(bool *)field = text_same_keyword(text, "job");
+    return *(bool *)field || text_same_keyword(text, "service") ||
+           fail(error, FAULT_INVALID, "\"%s\" is neither service nor job", text);
+}
+
+bool parse_retries(const char *text, void *field, GError **error)
+{
+    return text_parse_count(text, 0, LIMIT_RETRIES, field, error);
+}
+
+bool parse_timeout(const char *text, void *field, GError **error)
+{
+    return text_same_keyword(text, "none") ||
+           (parse_duration(text, field, error) &&
+            (*(msec *)field > 0 ||
+             fail(error, FAULT_INVALID, "must be more than 0: for no limit, write none")));
+}
+
+bool parse_schedule(const char *text, void *field, GError **error)
+{
+    return text_same_keyword(text, "none") ||
+           (cron_parse(text, &(struct cron){ 0 }, error) && parse_text(text, field, error));
+}
+
+bool parse_timezone(const char *text, void *field, GError **error)
+{
+    g_autofree char *name = timezone_find(text, error);
+    return name && parse_text(name, field, error);
 }
 
 const char *const heartbeat_names[HEARTBEAT_COUNT] = {

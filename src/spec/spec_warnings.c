@@ -83,6 +83,8 @@ static const char *lint_key(const struct spec *spec, const struct ini_entry *ent
     if (times_check && !spec_has_check(spec))
         return "this key has no effect without a check: set heartbeat to tcp, http PATH or exec "
                "COMMAND";
+    if (text_same_keyword(entry->key, "timezone") && !spec->schedule)
+        return "this key has no effect without a schedule: a worker's own zone is TZ in [env]";
     return NULL;
 }
 

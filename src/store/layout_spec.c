@@ -9,6 +9,8 @@
 
 #include "topofs/base/each.h"
 #include "topofs/base/shared_text.h"
+#include "topofs/base/timezone.h"
+#include "topofs/spec/cron.h"
 #include "topofs/spec/package.h"
 
 #include <signal.h>
@@ -178,6 +180,11 @@ static const struct codec_field config_fields[] = {
     { "ports", AT(struct spec, ports), WORD(port_names_are_valid) },
     { "data", AT(struct spec, data), BOOL },
     { "exclusive", AT(struct spec, exclusive), BOOL },
+    { "job", AT(struct spec, is_job), BOOL },
+    { "retries", AT(struct spec, retries), INT(0, LIMIT_RETRIES) },
+    { "timeout", AT(struct spec, timeout), INT64(0, LIMIT_WAIT) },
+    { "schedule", AT(struct spec, schedule), WORD(cron_is_valid) },
+    { "timezone", AT(struct spec, timezone), WORD(timezone_name_is_valid) },
     { "components", AT(struct spec, components), COMPONENTS },
     { "env", AT(struct spec, env), .type = &variables_type },
     { "downloads", AT(struct spec, downloads), POINTERS(download_schema, LIMIT_DOWNLOADS) },
@@ -195,6 +202,8 @@ static bool check_config(const void *record, GError **error)
         return fail(error, FAULT_INVALID, "max-surge: not with data or exclusive");
     if ((spec->each || spec->data) && spec->components->len > 0)
         return fail(error, FAULT_INVALID, "components: not with each or data");
+    if (spec->is_job ? spec->pause_signal || spec->resume_signal : spec->timeout > 0)
+        return fail(error, FAULT_INVALID, "job: a job has no pause, and a service no timeout");
     if (spec->heartbeat >= HEARTBEAT_HTTP && !spec->check_target)
         return fail(error, FAULT_INVALID, "check: missing");
     if (spec->heartbeat == HEARTBEAT_HTTP && !check_path_is_valid(spec->check_target))

@@ -133,6 +133,8 @@ static const struct codec_field order_fields[] = {
     { "cpu", AT(struct order, reserved.cpu), CPU },
     { "lease", AT(struct order, lease), LEASE },
     { "data", AT(struct order, data_id), WORD(data_id_is_valid) },
+    { "try", AT(struct order, try_number), TRIES },
+    { "instance", AT(struct order, instance), LABEL },
 };
 
 static const struct codec_schema order_schema = { SCHEMA(struct order, order_fields),

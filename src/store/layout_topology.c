@@ -45,6 +45,23 @@ static const struct codec_field version_fields[] = {
 static const struct codec_schema version_schema = { SCHEMA(struct version, version_fields),
                                                     .rank = rank_version };
 
+static int64_t rank_run(const void *record)
+{
+    return ((const struct job_run *)record)->number;
+}
+
+static const struct codec_field run_fields[] = {
+    { "number", AT(struct job_run, number), SEQ, .required = true },
+    { "version", AT(struct job_run, version), VERSION, .absent = 1 },
+    { "due", AT(struct job_run, due), TIME, .absent = UNKNOWN },
+    { "started", AT(struct job_run, started), TIME, .absent = UNKNOWN },
+    { "ended", AT(struct job_run, ended), TIME, .absent = UNKNOWN },
+    { "result", AT(struct job_run, result), ENUM(run_result_names, RUN_RESULT_COUNT) },
+};
+
+static const struct codec_schema run_schema = { SCHEMA(struct job_run, run_fields),
+                                                .rank = rank_run };
+
 static void *create_topology(void)
 {
     return topology_new();
@@ -60,6 +77,12 @@ static bool check_topology(const void *record, GError **error)
         return fail(error, FAULT_INVALID, "rollout: it is running, but there is no version");
     if (topology->canary != CANARY_NONE && topology->rollout != ROLLOUT_RUNNING)
         return fail(error, FAULT_INVALID, "canary: no rollout is running");
+    const struct job_run *run = topology_current_run(topology);
+    if (run && !topology_version(topology, run->version))
+        return fail(error, FAULT_INVALID, "runs: the version of the one that is going is not kept");
+    if (topology->is_job &&
+        (topology->status == STATUS_REBALANCING || topology->rollout == ROLLOUT_RUNNING))
+        return fail(error, FAULT_INVALID, "job: a job has no rebalance and no rollout");
     /* The placeholder of a damaged topology is stored when it is killed. It runs nothing. */
     if (topology->damage)
         return true;
@@ -102,6 +125,12 @@ static const struct codec_field topology_fields[] = {
     { "rollout-seq", AT(struct topology, rollout_seq), SEQ },
     { "canary", AT(struct topology, canary), ENUM(canary_names, CANARY_COUNT) },
     { "rolled-back", AT(struct topology, rolled_back), BOOL },
+    { "job", AT(struct topology, is_job), BOOL },
+    { "runs", AT(struct topology, runs), VALUES(run_schema, LIMIT_RUNS + 1) },
+    { "run-waits", AT(struct topology, run_waits), BOOL },
+    { "failure", AT(struct topology, failure), SENTENCE },
+    { "last-success", AT(struct topology, last_success), TIME },
+    { "scheduled-until", AT(struct topology, scheduled_until), TIME },
     { "damage", AT(struct topology, damage), SENTENCE },
 };
 
@@ -186,6 +215,8 @@ static const struct codec_field placement_fields[] = {
     { "cpu", AT(struct placement, reserved.cpu), CPU },
     { "lease", AT(struct placement, lease), LEASE },
     { "data", AT(struct placement, has_data), BOOL },
+    { "try", AT(struct placement, try_number), TRIES },
+    { "instance", AT(struct placement, instance), LABEL },
     { "restart-due", AT(struct placement, restart_due), BOOL },
     { "overdue", AT(struct placement, overdue), BOOL },
     { "unready", AT(struct placement, unready), BOOL },
@@ -238,6 +269,22 @@ static const struct codec_field member_fields[] = {
 static const struct codec_schema member_schema = { SCHEMA(struct each_member, member_fields),
                                                    .rank = rank_member };
 
+static int64_t rank_job_worker(const void *record)
+{
+    return ((const struct job_worker *)record)->worker;
+}
+
+static const struct codec_field job_worker_fields[] = {
+    { "worker", AT(struct job_worker, worker), WORKER, .required = true },
+    { "tries", AT(struct job_worker, tries), TRIES },
+    { "result", AT(struct job_worker, result), ENUM(run_result_names, RUN_SKIPPED) },
+    { "on", AT(struct job_worker, supervisor), SUPERVISOR_ID },
+    { "exit", AT(struct job_worker, exit), LABEL },
+};
+
+static const struct codec_schema job_worker_schema = { SCHEMA(struct job_worker, job_worker_fields),
+                                                       .rank = rank_job_worker };
+
 static bool executors_fit(const GArray *executors, const GPtrArray *components)
 {
     struct executor previous = { .component = -1 };
@@ -265,6 +312,10 @@ static bool check_assignment(const void *record, GError **error)
             return fail(error, FAULT_INVALID,
                         "placements: the executors of worker %d are not rising runs of the "
                         "components' tasks",
+                        placement->worker);
+        const struct job_worker *tried = assignment_find_job_worker(assignment, placement->worker);
+        if (tried ? tried->result != RUN_RUNNING || tried->tries == 0 : placement->try_number > 0)
+            return fail(error, FAULT_INVALID, "placements: worker %d has no try under way",
                         placement->worker);
     }
     EACH (const struct placement, replacement, assignment->replacements) {
@@ -299,6 +350,10 @@ static const struct codec_field assignment_fields[] = {
     { "members", AT(struct assignment, members), POINTERS(member_schema, LIMIT_WORKERS) },
     { "signals", AT(struct assignment, signals),
       POINTERS(pending_signal_schema, LIMIT_SIGNALS_FOR_TOPOLOGY) },
+    { "job-workers", AT(struct assignment, job_workers),
+      POINTERS(job_worker_schema, LIMIT_WORKERS) },
+    { "run", AT(struct assignment, run), SEQ },
+    { "due", AT(struct assignment, due), TIME, .absent = UNKNOWN },
     { "lost", AT(struct assignment, lost), SUPERVISOR_ID },
 };
 

@@ -31,6 +31,7 @@ bool check_components(const GPtrArray *components, GError **error);
 #define MEMORY INT64(0, LIMIT_MEMORY)
 #define CPU INT64(0, (int64_t)LIMIT_CORES *CORE)
 #define LEASE INT64(0, 10000 * DAY)
+#define TRIES INT(0, LIMIT_RETRIES + 1)
 #define NAMED_PORTS WORD(named_ports_are_valid)
 #define LABEL TEXT(256)
 #define SENTENCE TEXT(4 * KIB)

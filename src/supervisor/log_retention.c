@@ -17,6 +17,10 @@
 
 #define RETIRED_FOLDER "logs"
 #define RETENTION HOUR
+/* Longer than a month, so that it lasts until the next run of most jobs. */
+#define RETENTION_OF_JOB (35 * DAY)
+/* A job may be removed at any time. We ask after this long, and then half as often each time. */
+#define FIRST_RECHECK (10 * SECOND)
 /* Long enough for a follower to get the last lines. */
 #define RETENTION_OF_REMOVED (4 * SECOND)
 /* Logs that are retired together share a cleanup. */
@@ -29,9 +33,16 @@ enum {
 
 struct log_retention {
     const struct state_dir *state_dir;
-    GHashTable *live;      /* the paths of the logs that are not retired */
-    GHashTable *unchecked; /* the ids of topologies that have retired logs, and may be removed */
+    GHashTable *live;   /* by the path of each log that is not retired: NULL unless a job's */
+    GHashTable *checks; /* of struct removal_check, by topology id */
+    msec first_check;   /* or NEVER */
     struct loop_timer cleanup;
+};
+
+/* When to ask whether a topology that has retired logs is still there. */
+struct removal_check {
+    msec due;
+    msec next_wait; /* 0 to ask only once */
 };
 
 struct retired_file {
@@ -63,17 +74,32 @@ struct fetch_answer *log_retention_read(const struct state_dir *state_dir,
     return log_reader_answer(&retired, &live, request);
 }
 
-/* The mtime then says when it was retired, to a later supervisor too. A failure loses the file. */
-static void move_file(const char *from, const char *to)
+/* A file goes RETENTION after its mtime, which a later supervisor can see too. */
+static void keep_for(const char *path, msec duration)
+{
+    const struct timespec mtime = { .tv_sec = (clock_wall() + duration - RETENTION) / SECOND };
+    utimensat(AT_FDCWD, path, (struct timespec[]){ mtime, mtime }, AT_SYMLINK_NOFOLLOW);
+}
+
+/* A failure loses the file. */
+static void move_file(const char *from, const char *to, bool is_of_job)
 {
     unlink(to);
     if (rename(from, to) == 0)
-        utimensat(AT_FDCWD, to, NULL, AT_SYMLINK_NOFOLLOW);
+        keep_for(to, is_of_job ? RETENTION_OF_JOB : RETENTION);
     else
         unlink(from);
 }
 
-static void retire(struct log_retention *retention, const char *path)
+/* Takes ownership of the id. */
+static void check_soon(struct log_retention *retention, char *topology_id, bool is_job)
+{
+    struct removal_check check = { 0, is_job ? FIRST_RECHECK : 0 };
+    g_hash_table_insert(retention->checks, topology_id, g_memdup2(&check, sizeof check));
+    retention->first_check = 0;
+}
+
+static void retire(struct log_retention *retention, const char *path, bool is_of_job)
 {
     g_autofree char *folder = state_dir_private_path(retention->state_dir, RETIRED_FOLDER);
     g_autofree char *retired = retired_path(retention->state_dir, path);
@@ -83,11 +109,11 @@ static void retire(struct log_retention *retention, const char *path)
         return;
     files_make_folder(folder, 0700, NULL);
     pthread_mutex_lock(&moving);
-    move_file(older, older_retired);
-    move_file(path, retired);
+    move_file(older, older_retired, is_of_job);
+    move_file(path, retired, is_of_job);
     pthread_mutex_unlock(&moving);
     g_autofree char *topology = g_path_get_dirname(path);
-    g_hash_table_add(retention->unchecked, g_path_get_basename(topology));
+    check_soon(retention, g_path_get_basename(topology), is_of_job);
     loop_timer_fire_within(&retention->cleanup, CLEANUP_DELAY);
 }
 
@@ -139,9 +165,36 @@ static void clean_up(void *context)
     }
 }
 
+static char *topology_id_of(const char *file_name)
+{
+    return g_strndup(file_name, strcspn(file_name, "."));
+}
+
+static void check_earlier_jobs(struct log_retention *retention)
+{
+    g_autoptr(GArray) files = list_retired(retention->state_dir);
+    for (guint i = 0; i < files->len; i++) {
+        const struct retired_file *file = &g_array_index(files, struct retired_file, i);
+        char *id = topology_id_of(strrchr(file->path, '/') + 1);
+        g_autofree char *name = topology_name_of(id);
+        if (name && file->retired > clock_wall())
+            check_soon(retention, id, true);
+        else
+            g_free(id);
+    }
+}
+
 static GHashTable *new_text_set(void)
 {
     return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
+
+static void note_live(struct log_retention *retention, const char *topology_id, int worker,
+                      bool is_job)
+{
+    g_hash_table_insert(retention->live,
+                        state_dir_log_path(retention->state_dir, topology_id, worker),
+                        is_job ? retention : NULL);
 }
 
 static void add_logs_of(struct log_retention *retention, const char *topology_id)
@@ -152,8 +205,7 @@ static void add_logs_of(struct log_retention *retention, const char *topology_id
         char *suffix = NULL;
         int worker = (int)g_ascii_strtoll(name, &suffix, 10);
         if (g_str_has_prefix(suffix, ".log"))
-            g_hash_table_add(retention->live,
-                             state_dir_log_path(retention->state_dir, topology_id, worker));
+            note_live(retention, topology_id, worker, false);
     }
 }
 
@@ -161,12 +213,17 @@ struct log_retention *log_retention_new(const struct state_dir *state_dir)
 {
     struct log_retention *retention = g_new(struct log_retention, 1);
     *retention = (struct log_retention){
-        state_dir, new_text_set(), new_text_set(), { clean_up, retention, 0, 0 }
+        .state_dir = state_dir,
+        .live = new_text_set(),
+        .checks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .first_check = NEVER,
+        .cleanup = { clean_up, retention, 0, 0 },
     };
     g_autoptr(GPtrArray) ids = state_dir_list_topologies(state_dir);
     EACH (const char, id, ids)
         add_logs_of(retention, id);
     clean_up(retention);
+    check_earlier_jobs(retention);
     return retention;
 }
 
@@ -174,63 +231,83 @@ void log_retention_free(struct log_retention *retention)
 {
     loop_timer_stop(&retention->cleanup);
     g_hash_table_unref(retention->live);
-    g_hash_table_unref(retention->unchecked);
+    g_hash_table_unref(retention->checks);
     g_free(retention);
 }
 
 static void expire_soon(struct log_retention *retention, GHashTable *topology_ids)
 {
-    const struct timespec retired = { .tv_sec = (clock_wall() - RETENTION + RETENTION_OF_REMOVED) /
-                                                SECOND };
     g_autofree char *path = state_dir_private_path(retention->state_dir, RETIRED_FOLDER);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
-        g_autofree char *id = g_strndup(name, strcspn(name, "."));
+        g_autofree char *id = topology_id_of(name);
         g_autofree char *file = g_build_filename(path, name, NULL);
         if (g_hash_table_contains(topology_ids, id))
-            utimensat(AT_FDCWD, file, (struct timespec[]){ retired, retired }, AT_SYMLINK_NOFOLLOW);
+            keep_for(file, RETENTION_OF_REMOVED);
     }
     loop_timer_fire_within(&retention->cleanup, CLEANUP_DELAY);
 }
 
-/* Nobody can open a removed topology's logs. If we cannot tell, they go after their hour. */
+/* Returns the paths of the topologies' records. */
+static GPtrArray *take_due_checks(struct log_retention *retention)
+{
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    msec now = clock_steady();
+    retention->first_check = NEVER;
+    GHashTableIter checks;
+    g_hash_table_iter_init(&checks, retention->checks);
+    for (void *id, *value; g_hash_table_iter_next(&checks, &id, &value);) {
+        struct removal_check *check = value;
+        if (now >= check->due) {
+            g_ptr_array_add(paths, layout_path(FOLDER_TOPOLOGIES, id));
+            *check = (struct removal_check){ now + check->next_wait, 2 * check->next_wait };
+        }
+        if (check->next_wait == 0 || check->next_wait > 2 * RETENTION_OF_JOB)
+            g_hash_table_iter_remove(&checks);
+        else
+            retention->first_check = MIN(retention->first_check, check->due);
+    }
+    return paths;
+}
+
+/* Nobody can open a removed topology's logs. If we cannot tell, they go when their time is up. */
 static void expire_logs_of_removed(struct log_retention *retention, struct zk *zk)
 {
-    g_autoptr(GHashTable) ids = retention->unchecked;
-    retention->unchecked = new_text_set();
-    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    EACH_VALUE (const char, id, ids)
-        g_ptr_array_add(paths, layout_path(FOLDER_TOPOLOGIES, id));
+    g_autoptr(GPtrArray) paths = take_due_checks(retention);
+    g_autoptr(GHashTable) removed = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GArray) nodes = NULL;
-    zk_get_many(zk, paths, false, &nodes);
+    if (paths->len > 0)
+        zk_get_many(zk, paths, false, &nodes);
     for (guint i = 0; i < paths->len; i++) {
+        char *id = strchr(paths->pdata[i], '/') + 1;
         if (g_array_index(nodes, struct zk_node, i).result != ZK_NO_NODE)
-            g_hash_table_remove(ids, strchr(paths->pdata[i], '/') + 1);
+            continue;
+        g_hash_table_add(removed, id);
+        g_hash_table_remove(retention->checks, id);
     }
-    expire_soon(retention, ids);
+    if (g_hash_table_size(removed) > 0)
+        expire_soon(retention, removed);
 }
 
 void log_retention_update(struct log_retention *retention, const GPtrArray *slots, struct zk *zk)
 {
-    const struct state_dir *state_dir = retention->state_dir;
     g_autoptr(GHashTable) before = retention->live;
     retention->live = new_text_set();
     EACH (const struct slot, slot, slots) {
         const struct order *order = &slot->order;
         const struct worker_report *report = slot->report;
-        if (order->topology_id)
-            g_hash_table_add(retention->live,
-                             state_dir_log_path(state_dir, order->topology_id, order->worker));
         if (report)
-            g_hash_table_add(retention->live,
-                             state_dir_log_path(state_dir, report->topology_id, report->worker));
+            note_live(retention, report->topology_id, report->worker,
+                      slot->config && slot->config->spec->is_job);
+        if (order->topology_id)
+            note_live(retention, order->topology_id, order->worker, order->try_number > 0);
     }
     GHashTableIter paths;
     g_hash_table_iter_init(&paths, before);
-    for (void *path; g_hash_table_iter_next(&paths, &path, NULL);) {
+    for (void *path, *is_of_job; g_hash_table_iter_next(&paths, &path, &is_of_job);) {
         if (!g_hash_table_contains(retention->live, path))
-            retire(retention, path);
+            retire(retention, path, is_of_job != NULL);
     }
-    if (zk && g_hash_table_size(retention->unchecked) > 0)
+    if (zk && clock_steady() >= retention->first_check)
         expire_logs_of_removed(retention, zk);
 }

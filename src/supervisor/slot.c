@@ -8,6 +8,7 @@
 #include "topofs/keeper/failure.h"
 #include "topofs/keeper/keeper.h"
 #include "topofs/keeper/process_tree.h"
+#include "topofs/keeper/try_record.h"
 #include "topofs/store/layout.h"
 
 #include <inttypes.h>
@@ -87,8 +88,24 @@ static void become_failed(struct slot *slot, const char *how, const char *cause)
     slot->report->fetching = false;
     slot->report->unlisted = false;
     worker_report_set_trouble(slot->report, NULL);
-    slot->state = SLOT_FAILED;
+    slot->state = slot->order.try_number ? SLOT_ENDED : SLOT_FAILED;
     slot->change = SLOT_CHANGE_STATE;
+    if (slot->state == SLOT_ENDED)
+        slot->report->state = WORKER_FAILED;
+}
+
+/* Takes the result of the ordered try, if a keeper has left one. */
+static bool take_result(struct slot *slot)
+{
+    SCOPED(worker_report) *record =
+        slot->order.try_number ? try_record_find(slot->folder, &slot->order, NULL) : NULL;
+    if (!record || !worker_has_ended(record->state))
+        return false;
+    g_clear_pointer(&slot->report, worker_report_free);
+    slot->report = g_steal_pointer(&record);
+    slot->state = SLOT_ENDED;
+    slot->change = SLOT_CHANGE_STATE;
+    return true;
 }
 
 /*
@@ -115,12 +132,12 @@ static void inspect_folder(struct slot *slot)
     if (died && slot->config)
         cgroup_remove(slot->config);
     worker_config_remove(slot->folder);
-    if (worker_matches_order(slot))
+    if (!worker_matches_order(slot))
+        become_empty(slot);
+    else if (!take_result(slot))
         become_failed(slot, "keeper",
                       died ? "its keeper died, so it was killed"
                            : "its keeper got SIGTERM, SIGINT or SIGHUP, and so stopped it");
-    else
-        become_empty(slot);
 }
 
 struct slot *slot_new(const struct slot_context *context, int port)
@@ -168,6 +185,46 @@ static bool is_idle(const struct slot *slot)
     return slot->state == SLOT_EMPTY || slot->state == SLOT_FAILED || slot->state == SLOT_FETCHING;
 }
 
+static bool has_ended(const struct slot *slot)
+{
+    return slot->report && worker_has_ended(slot->report->state);
+}
+
+static struct worker_report *first_report(const struct slot *slot)
+{
+    struct worker_report *report = worker_report_new();
+    report->port = slot->port;
+    report->topology_id = g_strdup(slot->order.topology_id);
+    report->worker = slot->order.worker;
+    report->generation = slot->order.generation;
+    report->state = WORKER_STARTING;
+    report->restarts = report->failures = MAX(slot->order.try_number - 1, 0);
+    return report;
+}
+
+static void ensure_report(struct slot *slot)
+{
+    if (!slot->report)
+        slot->report = first_report(slot);
+}
+
+/* A try must not start twice, so one that may have started before has ended. */
+static void recover_try(struct slot *slot)
+{
+    g_autoptr(GError) error = NULL;
+    SCOPED(worker_report) *record = try_record_find(slot->folder, &slot->order, &error);
+    const char *instance = slot->order.instance ? slot->order.instance : "";
+    bool has_records = g_str_has_prefix(slot->context->state_dir->instance, instance);
+    if ((!record && !error && has_records) || take_result(slot))
+        return;
+    ensure_report(slot);
+    become_failed(slot, "lost",
+                  error    ? error->message
+                  : record ? "it had started, and left no result: its host or its keeper went down"
+                           : "its supervisor has a new state-dir, so it may have started before");
+    try_record_write(slot->folder, slot->report, NULL);
+}
+
 bool slot_runs_fetched_version(const struct slot *slot)
 {
     return slot->config && (slot->config->spec->keys & KEYS_FETCHED);
@@ -195,8 +252,10 @@ void slot_reconcile(struct slot *slot)
     }
     if (slot->state == SLOT_UNKNOWN && !loop_timer_is_running(&slot->retry))
         inspect_folder(slot);
-    if (slot->stopping && is_idle(slot))
+    if (slot->stopping && (is_idle(slot) || slot->state == SLOT_ENDED))
         become_empty(slot);
+    if (slot->order.try_number && is_idle(slot))
+        recover_try(slot);
     if (slot->stopping && slot->keeper)
         keeper_client_send(slot->keeper, KEEPER_STOP);
     check_fetched_files(slot);
@@ -271,7 +330,7 @@ void slot_check_keeper(struct slot *slot)
 bool slot_lacks_files(const struct slot *slot)
 {
     return slot->state == SLOT_CONNECTED && slot->config && worker_matches_order(slot) &&
-           slot->report->pid == 0 && worker_config_lacks_files(slot->config);
+           slot->report->pid == 0 && !has_ended(slot) && worker_config_lacks_files(slot->config);
 }
 
 void slot_set_file_trouble(struct slot *slot, const char *trouble)
@@ -299,6 +358,8 @@ static bool has_usable_order(const struct slot *slot)
 enum slot_need slot_need(const struct slot *slot)
 {
     bool has_started = slot->config && worker_matches_order(slot);
+    if (has_ended(slot))
+        return SLOT_NEEDS_NOTHING;
     if (has_started ? !slot_runs_fetched_version(slot) : !has_usable_order(slot))
         return SLOT_NEEDS_NOTHING;
     if (has_started && (!is_idle(slot) || slot_can_start_from_disk(slot)))
@@ -328,7 +389,7 @@ void slot_set_wait(struct slot *slot, char *wait)
 
 bool slot_is_about_to_run(const struct slot *slot)
 {
-    return has_usable_order(slot) && !slot->order.deferred &&
+    return has_usable_order(slot) && !slot->order.deferred && !has_ended(slot) &&
            (is_idle(slot) || (worker_matches_order(slot) && slot->report->pid == 0));
 }
 
@@ -339,17 +400,6 @@ void slot_send_lease(const struct slot *slot, msec end, bool may_begin)
     g_autofree char *command =
         g_strdup_printf("%s%" PRId64, may_begin ? KEEPER_GRANT : KEEPER_EXTEND, end);
     send(slot->keeper->socket, command, strlen(command), MSG_NOSIGNAL);
-}
-
-static struct worker_report *first_report(const struct slot *slot)
-{
-    struct worker_report *report = worker_report_new();
-    report->port = slot->port;
-    report->topology_id = g_strdup(slot->order.topology_id);
-    report->worker = slot->order.worker;
-    report->generation = slot->order.generation;
-    report->state = WORKER_STARTING;
-    return report;
 }
 
 struct worker_report *slot_describe(const struct slot *slot)
@@ -376,12 +426,6 @@ bool slot_should_start(const struct slot *slot)
     bool is_free = is_idle(slot) && (slot->state != SLOT_FETCHING || slot->has_copy);
     return is_free && has_usable_order(slot) && !slot->order.deferred && !slot->wait &&
            !loop_timer_is_running(&slot->retry);
-}
-
-static void ensure_report(struct slot *slot)
-{
-    if (!slot->report)
-        slot->report = first_report(slot);
 }
 
 static bool check_port(int port, GError **error)

@@ -14,6 +14,7 @@ enum slot_state {
     SLOT_CONNECTED, /* a keeper runs, and the slot is connected to it */
     SLOT_UNKNOWN,   /* there is no connection, but a keeper or its worker may be running */
     SLOT_FAILED,    /* nothing runs, and the worker starts again after its back-off */
+    SLOT_ENDED,     /* nothing runs, and the report has the result of the ordered try */
     SLOT_FETCHING,  /* nothing runs, and the worker starts once a copy of its files is ready */
 };
 

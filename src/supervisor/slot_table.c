@@ -307,7 +307,7 @@ enum slot_change slot_table_take_change(struct slot_table *table)
     enum slot_change change = SLOT_CHANGE_NONE;
     bool any_failed = false;
     EACH (struct slot, slot, table->slots) {
-        any_failed |= slot->change && slot->state == SLOT_FAILED;
+        any_failed |= slot->change && (slot->state == SLOT_FAILED || slot->state == SLOT_ENDED);
         change = MAX(change, slot->change);
         slot->change = SLOT_CHANGE_NONE;
     }

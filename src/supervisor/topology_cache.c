@@ -32,7 +32,8 @@ struct record_batch {
     GHashTable *indexes; /* by path: its index in `paths` and in `nodes` */
     GArray *nodes;
     struct zk *zk;
-    GHashTable *lists; /* for endpoint_files_update */
+    GHashTable *lists;       /* for endpoint_files_update */
+    GHashTable *assignments; /* those that have been decoded, by topology id */
 };
 
 static struct cached_topology *find_or_add_topology(struct topology_cache *cache,
@@ -123,20 +124,29 @@ static bool assignment_is_stale(struct topology_cache *cache, const struct order
            find_or_add_topology(cache, order->topology_id)->assignment_seq != order->assignment_seq;
 }
 
-/* Decodes the assignment, and writes it to the disk if the file there is stale. */
-static struct assignment *load_assignment(struct topology_cache *cache,
-                                          const struct record_batch *batch,
-                                          const struct order *order, GError **error)
+static const struct assignment *batch_assignment(const struct record_batch *batch,
+                                                 const struct order *order, GError **error)
 {
-    GBytes *bytes = batch_result(batch, FOLDER_ASSIGNMENTS, order, error);
-    SCOPED(assignment) *assignment = bytes ? assignment_decode(bytes, error) : NULL;
+    struct assignment *assignment = g_hash_table_lookup(batch->assignments, order->topology_id);
+    GBytes *bytes = assignment ? NULL : batch_result(batch, FOLDER_ASSIGNMENTS, order, error);
+    if (bytes && (assignment = assignment_decode(bytes, error)))
+        g_hash_table_insert(batch->assignments, g_strdup(order->topology_id), assignment);
+    return assignment;
+}
+
+/* Also writes the assignment to the disk, if the file there is stale. The batch owns it. */
+static const struct assignment *load_assignment(struct topology_cache *cache,
+                                                const struct record_batch *batch,
+                                                const struct order *order, GError **error)
+{
+    const struct assignment *assignment = batch_assignment(batch, order, error);
     if (!assignment)
         return NULL;
     if (assignment_is_stale(cache, order) &&
         !worker_setup_write_assignment(cache->state_dir, order->topology_id, assignment, error))
         return NULL;
     find_or_add_topology(cache, order->topology_id)->assignment_seq = order->assignment_seq;
-    return g_steal_pointer(&assignment);
+    return assignment;
 }
 
 /*
@@ -148,7 +158,7 @@ static struct worker_config *prepare_worker(struct topology_cache *cache,
                                             GError **error)
 {
     const struct order *order = &slot->order;
-    SCOPED(assignment) *assignment = load_assignment(cache, batch, order, error);
+    const struct assignment *assignment = load_assignment(cache, batch, order, error);
     if (!assignment)
         return NULL;
     struct worker_records records = {
@@ -230,10 +240,7 @@ static bool restore_files(struct topology_cache *cache, const struct record_batc
 static bool update_assignment(struct topology_cache *cache, const struct record_batch *batch,
                               const struct order *order, GError **error)
 {
-    if (!assignment_is_stale(cache, order))
-        return true;
-    SCOPED(assignment) *assignment = load_assignment(cache, batch, order, error);
-    return assignment != NULL;
+    return !assignment_is_stale(cache, order) || load_assignment(cache, batch, order, error);
 }
 
 static void refresh_files(struct topology_cache *cache, const struct record_batch *batch,
@@ -292,7 +299,9 @@ void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) indexes = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) lists = endpoint_files_new_lists();
-    struct record_batch batch = { .paths = paths, .indexes = indexes, .zk = zk, .lists = lists };
+    g_autoptr(GHashTable) assignments =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)assignment_free);
+    struct record_batch batch = { paths, indexes, NULL, zk, lists, assignments };
     g_autoptr(GPtrArray) running = g_ptr_array_new();
     g_autoptr(GPtrArray) starting = g_ptr_array_new();
 

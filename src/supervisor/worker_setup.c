@@ -5,6 +5,7 @@
 
 #include "topofs/base/each.h"
 #include "topofs/base/files.h"
+#include "topofs/base/text.h"
 #include "topofs/spec/bundle.h"
 #include "topofs/store/layout.h"
 #include "topofs/view/view.h"
@@ -142,6 +143,15 @@ static void set_tasks(char ***environment, const struct worker_records *records)
     }
 }
 
+static void set_run(char ***environment, const struct order *order,
+                    const struct assignment *assignment)
+{
+    set_variable(environment, "TOPOFS_JOB_RUN=%" G_GINT64_FORMAT, assignment->run);
+    set_variable(environment, "TOPOFS_JOB_TRY=%d", order->try_number);
+    if (assignment->due != UNKNOWN)
+        set_variable(environment, "TOPOFS_JOB_DUE=%s", text_time(assignment->due).text);
+}
+
 static void set_ports(char ***environment, const char *ports)
 {
     g_auto(GStrv) pairs = g_strsplit(ports ? ports : "", ",", 0);
@@ -208,6 +218,7 @@ struct spec *worker_setup_decode_spec(GBytes *bytes, GError **error)
 static bool check_order(const struct order *order, const struct spec *spec, GError **error)
 {
     return (spec->data == (order->data_id != NULL) && spec->exclusive == (order->lease > 0) &&
+            spec->is_job == (order->try_number > 0) &&
             port_names_count(spec->ports) == named_ports_numbers(order->ports).count) ||
            fail(error, FAULT_INVALID,
                 "its placement lacks what its topology file needs: restart it");
@@ -241,5 +252,7 @@ struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
         return NULL;
     config->environment = make_environment(state_dir, order, config, files);
     set_tasks(&config->environment, records);
+    if (config->spec->is_job)
+        set_run(&config->environment, order, records->assignment);
     return g_steal_pointer(&config);
 }

@@ -13,21 +13,35 @@ enum column {
 
 static const char *const headings[INDEX_PADDED_COLUMNS] = { "NAME", "STATUS", "HEALTH", "WORKERS" };
 
-/* Returns the text of any cell except a topology's WORKERS. */
+/* A job between runs has no count of workers to show, so it shows how the last one ended. */
+static const char *idle_word(const struct model_topology *topology)
+{
+    if (!topology->job)
+        return NULL;
+    const struct job_run *run = job_runs_newest(topology->job->runs);
+    if (!run)
+        return "idle";
+    return run->result == RUN_RUNNING ? NULL : run_result_names[run->result];
+}
+
+/* NULL for a WORKERS that has numbers. */
 static const char *cell_word(const struct view *view, size_t column)
 {
     if (!view->topology)
         return headings[column];
     if (column == COLUMN_NAME)
         return view->topology->name;
+    if (column == COLUMN_WORKERS)
+        return idle_word(view->topology);
     return column == COLUMN_STATUS ? status_names[view->topology->status]
                                    : health_names[shown_health(view)];
 }
 
 static void append_cell(GString *out, const struct view *view, size_t column)
 {
-    if (!view->topology || column != COLUMN_WORKERS) {
-        g_string_append(out, cell_word(view, column));
+    const char *word = cell_word(view, column);
+    if (word) {
+        g_string_append(out, word);
         return;
     }
     append_number(out, view->topology->workers_running);
@@ -37,11 +51,11 @@ static void append_cell(GString *out, const struct view *view, size_t column)
 
 static size_t cell_length(const struct view *view, size_t column)
 {
-    const struct model_topology *topology = view->topology;
-    if (topology && column == COLUMN_WORKERS)
-        return number_length(topology->workers_running) + strlen("/") +
-               number_length(topology->workers_wanted);
-    return strlen(cell_word(view, column));
+    const char *word = cell_word(view, column);
+    if (word)
+        return strlen(word);
+    return number_length(view->topology->workers_running) + strlen("/") +
+           number_length(view->topology->workers_wanted);
 }
 
 static void measure_cells(struct listing_row *row)

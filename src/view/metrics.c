@@ -183,6 +183,33 @@ static void rollout_sample(GString *out, const char *name, const struct view *vi
         append_sample(out, name, LABELS("topology", topology->name, "rollout", rollout), 1);
 }
 
+/* A job that has never succeeded has 0, so that an alert on the age finds it too. */
+static void last_success_sample(GString *out, const char *name, const struct view *view)
+{
+    const struct model_job *job = view->topology->job;
+    if (job)
+        append_sample(out, name, LABELS("topology", view->topology->name),
+                      job->last_success == UNKNOWN ? 0 : job->last_success / SECOND);
+}
+
+static void next_run_sample(GString *out, const char *name, const struct view *view)
+{
+    const struct model_job *job = view->topology->job;
+    if (job && job->next_run != UNKNOWN)
+        append_sample(out, name, LABELS("topology", view->topology->name), job->next_run / SECOND);
+}
+
+static void job_worker_samples(GString *out, const char *name, const struct view *view)
+{
+    const struct model_job *job = view->topology->job;
+    const char *topology = view->topology->name;
+    if (!job)
+        return;
+    append_sample(out, name, LABELS("topology", topology, "state", "queued"), job->workers_queued);
+    append_sample(out, name, LABELS("topology", topology, "state", "done"), job->workers_done);
+    append_sample(out, name, LABELS("topology", topology, "state", "failed"), job->workers_failed);
+}
+
 static const struct topology_family {
     struct metric_family family;
     void (*samples)(GString *out, const char *name, const struct view *view);
@@ -197,6 +224,11 @@ static const struct topology_family {
     { { "topofs_workers_surging", "gauge", "Processes beyond one a worker." }, surging_sample },
     { { "topofs_endpoints", "gauge", "Workers that should get traffic." }, endpoints_sample },
     { { "topofs_topology_rollout", "gauge", "1, with the state of its rollout." }, rollout_sample },
+    { { "topofs_job_last_success_timestamp_seconds", "gauge", "When a run was last done, or 0." },
+      last_success_sample },
+    { { "topofs_job_next_run_timestamp_seconds", "gauge", "When its schedule is next due." },
+      next_run_sample },
+    { { "topofs_job_workers", "gauge", "Workers of a job's newest run." }, job_worker_samples },
 };
 
 static void metrics_row(GString *out, const struct listing_row *row)

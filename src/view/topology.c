@@ -2,6 +2,7 @@
 #include "listing.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/limits.h"
 #include "topofs/model/endpoint.h"
 
 enum health shown_health(const struct view *view)
@@ -40,8 +41,10 @@ static struct field_list placement_fields(const struct model_worker *worker)
 
 void view_placements(GString *out, const GPtrArray *workers)
 {
-    EACH (const struct model_worker, worker, workers)
-        field_list_logfmt(out, placement_fields(worker));
+    EACH (const struct model_worker, worker, workers) {
+        if (worker->port != UNKNOWN)
+            field_list_logfmt(out, placement_fields(worker));
+    }
 }
 
 void view_assignment(GString *out, const struct view *view)
@@ -104,6 +107,7 @@ static int64_t pending_seconds(const struct view *view)
 static struct field_list info_fields(const struct view *view)
 {
     const struct model_topology *topology = view->topology;
+    const struct model_job *job = topology->job;
     return FIELD_LIST(
         WORD("id", topology->id), WORD("status", status_names[topology->status]),
         WORD("health", health_names[shown_health(view)]), PROSE("reason", topology->reason),
@@ -116,8 +120,9 @@ static struct field_list info_fields(const struct view *view)
         NUMBER("workers-updated", topology->workers_updated),
         NUMBER("workers-unready", topology->workers_unready),
         NUMBER("workers-surging", topology->workers_surging),
-        NUMBER("endpoints", topology->workers_listed),
-        NUMBER("rolled-back", topology->rolled_back));
+        NUMBER("endpoints", topology->workers_listed), NUMBER("rolled-back", topology->rolled_back),
+        WORD("kind", topology->kind), TIME("next-run", job ? job->next_run : UNKNOWN),
+        TIME("last-success", job ? job->last_success : UNKNOWN));
 }
 
 void view_info(GString *out, const struct view *view)
@@ -233,5 +238,20 @@ void view_versions(GString *out, const struct view *view)
             WORD("rollout", rollout_names[version->rollout]),
         };
         fields_logfmt(out, fields, G_N_ELEMENTS(fields));
+    }
+}
+
+void view_runs(GString *out, const struct view *view)
+{
+    const GArray *runs = view->topology->job ? view->topology->job->runs : NULL;
+    for (guint i = 0; runs && i < runs->len; i++) {
+        const struct job_run *run = &g_array_index(runs, struct job_run, i);
+        /* An older one is kept for `finished`, and is shown only while it is going. */
+        if (i + LIMIT_RUNS < runs->len && run->result != RUN_RUNNING)
+            continue;
+        field_list_logfmt(out, FIELD_LIST(NUMBER("run", run->number), TIME("started", run->started),
+                                          TIME("ended", run->ended),
+                                          WORD("result", run_result_names[run->result]),
+                                          NUMBER("version", run->version), TIME("due", run->due)));
     }
 }

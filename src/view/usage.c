@@ -27,12 +27,15 @@ static void append_line(GString *out, struct field_list worker, struct worker_us
 void view_usage(GString *out, const struct view *view, GHashTable *answers)
 {
     if (view->topology) {
-        EACH (const struct model_worker, worker, view->topology->workers)
+        EACH (const struct model_worker, worker, view->topology->workers) {
+            if (worker->port == UNKNOWN)
+                continue;
             append_line(out,
                         FIELD_LIST(NUMBER("worker", worker->number),
                                    WORD("supervisor", worker->supervisor)),
                         find_usage(g_hash_table_lookup(answers, worker->supervisor), worker->port,
                                    worker->generation));
+        }
         return;
     }
     const GArray *answer = g_hash_table_lookup(answers, view->supervisor->id);

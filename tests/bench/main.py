@@ -20,6 +20,7 @@ TITLES = {
     "workers": "Workers and memory",
     "serving": "Serving",
     "placement": "Placement",
+    "jobs": "Jobs",
     "logs": "Logs",
     "scale": "Scale, with simulated supervisors",
     "soak": "Soak",

@@ -14,6 +14,7 @@ import rig
 PROGRAM = shutil.which("nomad")
 # Without this list, it asks the clouds' metadata addresses about its host.
 NO_PROBES = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
+TOTAL_CPU = 100000
 
 
 def version():
@@ -36,7 +37,7 @@ def _configuration(folder, http_port, rpc_port, serf_port):
         "log_level": "warn",
         "consul": {"auto_advertise": False, "server_auto_join": False, "client_auto_join": False},
         "server": {"enabled": True, "bootstrap_expect": 1},
-        "client": {"enabled": True, "network_interface": "lo", "cpu_total_compute": 100000,
+        "client": {"enabled": True, "network_interface": "lo", "cpu_total_compute": TOTAL_CPU,
                    "gc_max_allocs": 1000, "options": {"fingerprint.denylist": NO_PROBES}},
         "plugin": {"raw_exec": {"config": {"enabled": True}}},
     }
@@ -64,6 +65,16 @@ def _checked_job(name, script, count, release, check_seconds):
     return job
 
 
+def _batch_job(name, script, count, slots):
+    """Each task reserves so much of the client's CPU that `slots` of them run at once."""
+    job = _job(name, script)
+    job["Job"]["Type"] = "batch"
+    group, = job["Job"]["TaskGroups"]
+    group["Count"] = count
+    group["Tasks"][0]["Resources"]["CPU"] = TOTAL_CPU // slots
+    return job
+
+
 class Nomad:
     """Used in a `with`, within the cluster's."""
 
@@ -75,6 +86,7 @@ class Nomad:
         ports = cluster.ports(3)
         self._port = ports[0]
         self._jobs = set()
+        self._index = None
         configuration = folder / "agent.json"
         configuration.write_text(json.dumps(_configuration(folder, *ports)))
         with (folder / "log").open("w") as log:
@@ -105,6 +117,7 @@ class Nomad:
         connection.request(method, f"/v1/{path}", body and json.dumps(body))
         response = connection.getresponse()
         text = response.read()
+        self._index = response.getheader("X-Nomad-Index")
         connection.close()
         if response.status != 200:
             raise OSError(f"{method} {path}: {text.decode()}")
@@ -133,6 +146,16 @@ class Nomad:
                     and deployment["Status"] == "successful")
 
         wait_until(is_done, f"Nomad's deployment of {name}", rig.PATIENCE)
+
+    def run_job(self, name, script, count, slots):
+        """Submits a batch job, and follows it with blocking queries until all its tasks are done."""
+        self._jobs.add(name)
+        self._call("PUT", "jobs", _batch_job(name, script, count, slots))
+        counts = self._call("GET", f"job/{name}/summary")["Summary"]["workers"]
+        while counts["Complete"] < count:
+            assert counts["Failed"] == 0, counts
+            summary = self._call("GET", f"job/{name}/summary?index={self._index}&wait=60s")
+            counts = summary["Summary"]["workers"]
 
     def kill(self, name):
         self._jobs.remove(name)

@@ -44,9 +44,7 @@ def waiting(mount):
             mount.control(f"scale t{number} {workers}")
         assert rig.count_healthy(mount) == 2 + WAITING * (1 - workers)
         rig.wait_for_trim(mount)
-        before = rig.cpu_seconds(mount.pid)
-        time.sleep(WINDOW_SECONDS)
-        return 100 * (rig.cpu_seconds(mount.pid) - before) / WINDOW_SECONDS
+        return rig.share_of_core(mount.pid, WINDOW_SECONDS)
 
     for number in range(WAITING):
         mount.submit(f"t{number}", f"{PLAIN}where = ssd\nmemory = {65 * 1024 + number}M\n")

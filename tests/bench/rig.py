@@ -136,6 +136,13 @@ def cpu_seconds(*pids):
                for pid in pids for task in Path(f"/proc/{pid}/task").iterdir())
 
 
+def share_of_core(pid, seconds):
+    """In per cent, over the next `seconds`."""
+    before = cpu_seconds(pid)
+    time.sleep(seconds)
+    return 100 * (cpu_seconds(pid) - before) / seconds
+
+
 def descriptors(*pids):
     return sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids)
 

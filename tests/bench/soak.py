@@ -1,4 +1,4 @@
-"""Twenty minutes of submits, rebalances and kills on a private cluster, with real workers."""
+"""Twenty minutes of submits, rebalances, jobs and kills on a private cluster, with real workers."""
 
 import collections
 import itertools
@@ -88,23 +88,36 @@ def cycle(mount, alive, name):
         mount.wait(alive.popleft(), "removed")
 
 
+def job_cycle(mount, name):
+    """One job comes and goes, and another has one run after the other."""
+    mount.submit(name, spec("echo done", kind="job"))
+    mount.control("run lasting")
+    mount.wait(name, "finished")
+    mount.wait("lasting", "finished")
+    mount.control(f"kill {name} 0")
+
+
 def run(result):
     with rig.plain_cluster() as cluster:
         mount = cluster.add_private(slots=32, audit_retention=AUDIT_RETENTION,
                                     **{**rig.PLAIN_MOUNT, **rig.PLAIN_SUPERVISOR})
         gauges = Gauges(mount)
+        mount.submit("lasting", spec("echo done", kind="job"), arguments="--inactive")
+        mount.submit("minutely", spec("echo done", kind="job", schedule="* * * * *"))
         alive, numbers, samples = collections.deque(), itertools.count(), []
         began = time.monotonic()
         while len(samples) < SAMPLES:
             number = next(numbers)
             time.sleep(max(0, began + number * CYCLE_SECONDS - time.monotonic()))
             cycle(mount, alive, f"t{number}")
+            job_cycle(mount, f"j{number}")
             if time.monotonic() - began >= SECONDS * (len(samples) + 1) / SAMPLES:
                 samples.append(gauges.read())
         gauges.client.stop()
 
     quarter = SAMPLES // 4
-    result.add(noted(f"topologies submitted, rebalanced and killed in {SECONDS / 60:.3g} minutes",
+    result.add(noted("services submitted, rebalanced and killed, each beside two runs of jobs, in "
+                     f"{SECONDS / 60:.3g} minutes",
                      Figure(next(numbers), "")))
     for (name, unit), series in zip(UNITS.items(), zip(*samples)):
         result.add(at_most(FLAT, f"{name}: peak in the last quarter",

@@ -149,6 +149,7 @@ static void check_event(const struct event *event)
         return;
     track_event(event);
     rollouts_note_event(event);
+    jobs_note_event(event);
 }
 
 /* A worker may run twice only after its supervisor has been declared lost. */
@@ -276,7 +277,7 @@ static void check_assignment(const struct stored_record *record)
              b < (const struct placement **)placements->pdata + placements->len; b++)
             MUST(!overlap(a->executors, (*b)->executors), "a task of %s is placed twice", id);
     }
-    if (placements->len > 0 && !status_pending_event(tracked->status))
+    if (placements->len > 0 && !status_pending_event(tracked->status) && !tracked->assignment->run)
         check_executor_split(id, tracked->assignment);
 }
 
@@ -390,6 +391,7 @@ void checker_start(void)
     committed.events = events_new();
     rollouts_start();
     placements_start();
+    jobs_start();
     ensemble.on_commit = check_commit;
 }
 
@@ -399,6 +401,7 @@ void checker_stop(void)
     g_ptr_array_unref(committed.events);
     rollouts_stop();
     placements_stop();
+    jobs_stop();
 }
 
 int64_t checker_commits(void)
@@ -466,7 +469,9 @@ void check_new_process(const struct node *node, const struct process *process)
             bool same_work = process->executors->len > 0
                                  ? overlap(process->executors, other_process->executors)
                                  : ours->worker == theirs->worker;
-            bool excused = other_process->mute || theirs->generation <= other->given_up_at ||
+            bool excused = other_process->mute || worker_has_ended(theirs->state) ||
+                           worker_has_ended(ours->state) ||
+                           theirs->generation <= other->given_up_at ||
                            ours->generation <= node->given_up_at;
             MUST(strcmp(ours->topology_id, theirs->topology_id) != 0 || !same_work || excused ||
                      rollouts_had_surge(ours, theirs),

@@ -150,10 +150,26 @@ void zk_node_clear(struct zk_node *node)
     g_clear_pointer(&node->data, g_bytes_unref);
 }
 
+/* The numbers keep their lengths. */
+static GBytes *with_wrong_schedules(const char *bytes, gsize size)
+{
+    static const char key[] = "\"scheduled-until\":";
+    GString *text = g_string_new_len(bytes, (gssize)size);
+    for (char *at = text->str; (at = strstr(at, key));) {
+        at += strlen(key);
+        g_autofree char *wrong = g_strdup_printf(
+            "%" G_GINT64_FORMAT, g_ascii_strtoll(at, NULL, 10) + ensemble.schedule_error);
+        g_string_overwrite(text, (gsize)(at - text->str), wrong);
+    }
+    return g_string_free_to_bytes(text);
+}
+
 static GBytes *data_to_read(GBytes *stored)
 {
     gsize size = 0;
     const char *bytes = g_bytes_get_data(stored, &size);
+    if (ensemble.schedule_error != 0 && size > 0)
+        return with_wrong_schedules(bytes, size);
     static const char pause[] = "\"canary\":\"paused\"";
     if (!ensemble.loses_pauses || size == 0 || !g_strstr_len(bytes, (gssize)size, pause))
         return g_bytes_ref(stored);

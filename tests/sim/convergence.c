@@ -131,6 +131,10 @@ static guint check_topology(const char *id)
     MUST(assignment->replacements->len == 0, "%s still has a replacement", id);
     MUST(assignment->signals->len == 0, "%s still has a signal to send", id);
     MUST(assignment->stopping->len == 0, "%s still waits for a worker to stop", id);
+    if (topology->is_job) {
+        jobs_check_topology(topology, assignment);
+        return 0;
+    }
     MUST(placed <= wanted, "%s has %d of %d workers", id, placed, wanted);
     placements_check_topology(topology, assignment);
     EACH (const struct placement, placement, assignment->placements) {

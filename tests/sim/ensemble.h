@@ -26,6 +26,7 @@ struct ensemble {
     GArray *expiries;        /* by session, from 1: NEVER while its client is heard, 0 once ended */
     bool unfenced;          /* a planted fault: any write of the head or the journal goes through */
     bool loses_pauses;      /* another: a paused rollout is read as promoted */
+    msec schedule_error;    /* a planted fault: a reader finds each scheduled-until off by this */
     bool skips_any_version; /* as newer servers do, when a version wraps */
     void (*on_commit)(const struct zk_op *ops, size_t count);
 };

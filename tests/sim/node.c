@@ -22,6 +22,7 @@ struct node *node_add(int slots)
         .labels = "",
         .capacity = { GIB, (int64_t)2 * CORE },
         .folders = data_folders_new(),
+        .tries = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)worker_report_free),
         .joined = NEVER,
         .format = FORMAT_NEWEST,
         .keys = spec_known_keys(),
@@ -87,6 +88,7 @@ void node_free(struct node *node)
     g_array_unref(node->slots);
     g_array_unref(node->blocked);
     g_ptr_array_unref(node->folders);
+    g_hash_table_unref(node->tries);
     g_free(node->id);
     g_free(node);
 }
@@ -160,6 +162,8 @@ static void start_process(struct node *node, const struct order *order,
     struct process *process = process_new(order, spec, placement);
     trace("%s starts %s/%d, generation %" PRId64, node->id, order->topology_id, order->worker,
           order->generation);
+    process->run = assignment->run;
+    tries_recover(node, process);
     check_new_process(node, process);
     copies_start(node, process, spec);
     g_ptr_array_add(node->processes, process);

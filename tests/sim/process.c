@@ -50,6 +50,7 @@ struct process *process_new(const struct order *order, const struct spec *spec,
     process->spec.directory = process->spec.env_file = NULL;
     process->spec.components = process->spec.env = NULL;
     process->spec.downloads = process->spec.uses = NULL;
+    process->spec.schedule = process->spec.timezone = NULL;
     process->spec.where = process->spec.spread = process->spec.ports = NULL;
     order_set(&process->order, order);
     if (world.planted == PLANTED_NO_STOP_DELAY)
@@ -59,6 +60,7 @@ struct process *process_new(const struct order *order, const struct spec *spec,
     process->report->topology_id = g_strdup(order->topology_id);
     process->report->worker = order->worker;
     process->report->generation = order->generation;
+    process->report->failures = MAX(order->try_number - 1, 0);
     worker_init(&process->worker, &process->spec, process->report, order->status);
     return process;
 }
@@ -82,7 +84,14 @@ static msec time_of_readiness(const struct process *process)
 
 static void launch(struct node *node, struct process *process)
 {
-    process->will_crash = node->faulty || process->behaviour == BEHAVIOUR_CRASH;
+    bool is_job = process->spec.is_job;
+    if (is_job && !tries_record(node, process)) {
+        process_send(node, process,
+                     (struct worker_event){ .kind = ON_LAUNCH_FAILED, .text = "the disk is full" });
+        return;
+    }
+    process->will_crash =
+        node->faulty || process->behaviour == BEHAVIOUR_CRASH || (is_job && one_in(6));
     process->is_terminating = false;
     node->starts++;
     placements_check_launch(node, process);
@@ -92,6 +101,12 @@ static void launch(struct node *node, struct process *process)
     process->acts_at = process->will_crash ? sim.now + TIME_TO_CRASH
                        : notifies          ? time_of_readiness(process)
                                            : NEVER;
+    if (!is_job)
+        return;
+    jobs_check_launch(process);
+    if (process->behaviour != BEHAVIOUR_HANG)
+        process->acts_at =
+            sim.now + pick_time(process->behaviour == BEHAVIOUR_SLOW ? 6 * SECOND : SECOND);
 }
 
 static bool passes_check(const struct process *process)
@@ -141,6 +156,9 @@ static void perform(struct node *node, struct process *process, const struct wor
     case ACTION_SAVE_OUTPUT:
         failure_set_output(process->report, "it broke\n");
         break;
+    case ACTION_SAVE_RESULT:
+        tries_record(node, process);
+        break;
     case ACTION_CHECK:
         process->answers_at = process->behaviour == BEHAVIOUR_HANG ? NEVER : sim.now;
         break;
@@ -188,6 +206,9 @@ static void run_program(struct node *node, struct process *process)
         exit_program(node, process, "SIGTERM");
     } else if (process->will_crash) {
         exit_program(node, process, "1");
+    } else if (process->spec.is_job) {
+        jobs_note_success(process);
+        exit_program(node, process, "0");
     } else {
         process->acts_at = sim.now + MAX(process->spec.watchdog / 2, 1);
         process_send(node, process, (struct worker_event){ .kind = ON_READY });

@@ -28,7 +28,7 @@ msec clock_steady(void)
 
 msec clock_wall(void)
 {
-    return WALL_AT_ZERO + sim.now - sim.skew;
+    return WALL_AT_ZERO + sim.now - sim.skew + sim.wall_step;
 }
 
 int pick(int count)

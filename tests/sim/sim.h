@@ -7,8 +7,9 @@
 #include <stdbool.h>
 
 struct sim {
-    msec now;  /* the true time, which no daemon can read */
-    msec skew; /* how far off the clocks of the running daemon are */
+    msec now;       /* the true time, which no daemon can read */
+    msec skew;      /* how far off the clocks of the running daemon are */
+    msec wall_step; /* how far all wall clocks have been set */
     GRand *random;
     guint32 seed;
     bool tracing;

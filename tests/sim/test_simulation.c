@@ -2,17 +2,16 @@
  * Random commands under random faults. The checker checks every commit, and then the final state.
  */
 #include "draw.h"
+#include "faults.h"
+#include "job_simulation.h"
 
 #include <stdio.h>
-
-#define SETTINGS                                                                 \
-    "monitor-interval=1,heartbeat-timeout=3,launch-timeout=4,session-timeout=2," \
-    "command-timeout=4,cleanup-interval=3,avoid-period=5"
 
 enum {
     STEPS = 30,
     SEEDS_PER_CASE = 100,
     CASES = 10,
+    SEEDS_PER_JOB_SEED = 5,
 };
 
 static void send_command(void)
@@ -27,129 +26,6 @@ static void send_command(void)
     for (int steps = pick(3); steps > 0; steps--)
         mount_step(draw_item(world.mounts));
     mount_cancel(outcome);
-}
-
-/* As the cleanup does to a mount that has been away for a thousand commits. */
-static void trim_journal(void)
-{
-    trace("the journal is trimmed");
-    g_autoptr(GPtrArray) names = ensemble_list(FOLDER_JOURNAL, LATEST);
-    for (guint i = 0; i + 1 < names->len; i++) {
-        g_autofree char *path = layout_path(FOLDER_JOURNAL, names->pdata[i]);
-        ensemble_edit(path, NULL);
-    }
-}
-
-static void disrupt_mount(struct mount *mount)
-{
-    if (!mount->engine || mount->dead)
-        return;
-    msec duration = pick_time(5 * SECOND);
-    switch (pick(4)) {
-    case 0:
-        mount_crash(mount, duration);
-        break;
-    case 1:
-        mount_freeze(mount, duration);
-        break;
-    case 2:
-        trace("%s is cut off", mount->name);
-        client_cut(mount->config.zk, duration);
-        break;
-    default:
-        trace("the server of %s lags", mount->name);
-        mount->config.zk->lag_until = sim.now + duration / 3;
-    }
-}
-
-/* Their workers die with them. */
-static void kill_exclusive_keepers(struct node *node)
-{
-    trace("the keepers of exclusive workers on %s are killed", node->id);
-    for (guint i = node->processes->len; i-- > 0;) {
-        if (((const struct process *)node->processes->pdata[i])->spec.exclusive)
-            g_ptr_array_remove_index(node->processes, i);
-    }
-    node->report_changed = true;
-}
-
-static void change_host(struct node *node)
-{
-    node->labels = draw_labels();
-    if (!node->has_shrunk && one_in(2)) {
-        node->has_shrunk = true;
-        node->first_capacity = node->capacity;
-        node->capacity = (struct resources){ (int64_t)700 * MIB, CORE };
-    }
-    trace("%s is now \"%s\"%s", node->id, node->labels, node->has_shrunk ? ", and smaller" : "");
-    node->report_changed = true;
-}
-
-static void disrupt_node(struct node *node)
-{
-    int damage = pick(6);
-    if (damage == 4) {
-        trace("%s is frozen", node->id);
-        node->frozen_until = sim.now + pick_time(7 * SECOND);
-    } else if (damage == 5) {
-        kill_exclusive_keepers(node);
-    } else if (damage < 2) {
-        node_crash(node, pick_time(7 * SECOND), damage == 0);
-    } else if (damage == 2 && node->zk) {
-        trace("%s is cut off", node->id);
-        client_cut(node->zk, pick_time(7 * SECOND));
-    } else if (node->processes->len > 0) {
-        node_fail_process(node, draw_item(node->processes));
-    }
-}
-
-/* Some misses outlast the watchdog. */
-static void disrupt_checks(const struct node *node)
-{
-    trace("the workers of %s miss their checks", node->id);
-    EACH (struct process, process, node->processes)
-        process->misses_until = sim.now + pick_time(4 * SECOND);
-}
-
-/* A slow transfer may outlast launch-timeout. */
-static void disrupt_transfers(struct node *node)
-{
-    trace("the transfers of %s are disrupted", node->id);
-    if (one_in(2))
-        node->files.fetch_time = pick_time(6 * SECOND);
-    else
-        node->files.fails_until = sim.now + pick_time(5 * SECOND);
-}
-
-/* Half of the codes that ZooKeeper has a name for are from -100 down. */
-static void start_refusing(void)
-{
-    int code = one_in(2) ? -pick(16) : -100 - pick(-100 - LOWEST_CODE + 1);
-    if (is_refusal(code))
-        world.refusals = (struct refusals){ (enum call)pick(CALL_COUNT), code, 4 << pick(4) };
-}
-
-static void cause_fault(void)
-{
-    int fault = pick(16);
-    if (fault == 14) {
-        change_host(draw_item(world.nodes));
-    } else if (fault < 4) {
-        disrupt_mount(draw_item(world.mounts));
-    } else if (fault < 8 || fault == 15) {
-        disrupt_node(draw_item(world.nodes));
-    } else if (fault == 8) {
-        trace("the leader's node is deleted by hand");
-        ensemble_edit(layout_election_path(checker_format()), NULL);
-    } else if (fault == 9) {
-        trim_journal();
-    } else if (fault < 12) {
-        disrupt_transfers(draw_item(world.nodes));
-    } else if (fault == 12) {
-        disrupt_checks(draw_item(world.nodes));
-    } else {
-        start_refusing();
-    }
 }
 
 /* Most attempts upgrade the supervisors first. The others must be refused. */
@@ -223,14 +99,6 @@ static bool release_rollouts(void)
     return any;
 }
 
-static void end_faults(void)
-{
-    trace("the faults end");
-    world_set_faults(0);
-    world.refusals.calls_per_refusal = 0;
-    world_run(8 * SECOND);
-}
-
 static void converge(void)
 {
     /* Longer than any wait or timeout: so a cluster that writes nothing meanwhile is idle. */
@@ -264,6 +132,11 @@ static struct {
     { "move", 0 },
     { "data-bound", 0 },
     { "supervisor-changed", 0 },
+    { "run-done", 0 },
+    { "run-failed", 0 },
+    { "run-skipped", 0 },
+    { "runs-missed", 0 },
+    { "schedule-reset", 0 },
 };
 
 static void count_reached(void)
@@ -273,15 +146,8 @@ static void count_reached(void)
         reached[i].seeds += checker_count_events(reached[i].kind) > 0;
 }
 
-/* Returns a number that depends on everything that happened, to compare two runs. */
-static int64_t simulate(guint32 seed, enum planted_fault planted)
+static void simulate_services(void)
 {
-    world_start(seed, SETTINGS);
-    world.planted = planted;
-    ensemble.unfenced = planted == PLANTED_NO_FENCE;
-    sim.tolerant = planted != PLANTED_NOTHING;
-    ensemble.loses_pauses = planted == PLANTED_LOST_PAUSE;
-    draw_start();
     int upgrade_step = one_in(2) ? STEPS : pick(STEPS);
     if (upgrade_step < STEPS)
         world_start_in_format_1();
@@ -315,6 +181,24 @@ static int64_t simulate(guint32 seed, enum planted_fault planted)
     converge();
     if (!sim.violated && release_rollouts())
         converge();
+}
+
+/* Returns a number that depends on everything that happened, to compare two runs. */
+static int64_t simulate(guint32 seed, enum planted_fault planted)
+{
+    world_start(seed, SETTINGS);
+    world.planted = planted;
+    ensemble.unfenced = planted == PLANTED_NO_FENCE;
+    sim.tolerant = planted != PLANTED_NOTHING;
+    ensemble.loses_pauses = planted == PLANTED_LOST_PAUSE;
+    ensemble.schedule_error = planted == PLANTED_EARLIER_DUE ? -MINUTE
+                              : planted == PLANTED_LATER_DUE ? MINUTE
+                                                             : 0;
+    draw_start();
+    if (seed % SEEDS_PER_JOB_SEED == SEEDS_PER_JOB_SEED - 1)
+        simulate_jobs();
+    else
+        simulate_services();
     count_reached();
     int64_t signature = ensemble_zxid() * 1000003 + checker_commits() * 1009 + pick(1000);
     world_stop();
@@ -396,6 +280,14 @@ static void test_broken_placement_is_caught(void)
     expect_caught(PLANTED_EMPTY_FOLDER, "a bound worker has lost its data");
 }
 
+static void test_broken_jobs_are_caught(void)
+{
+    expect_caught(PLANTED_EARLIER_DUE, "a due time runs twice");
+    expect_caught(PLANTED_LATER_DUE, "a due time is dropped");
+    expect_caught(PLANTED_NO_TRY_RECORD, "a worker is tried too often");
+    expect_caught(PLANTED_FALSE_SUCCESS, "a run is done without a worker's success");
+}
+
 static void test_an_old_copy_is_caught(void)
 {
     expect_caught(PLANTED_OLD_COPY, "a worker has the wrong endpoints");
@@ -417,5 +309,6 @@ int main(int argc, char **argv)
     g_test_add_func("/simulation/broken-rollouts-are-caught", test_broken_rollouts_are_caught);
     g_test_add_func("/simulation/an-old-copy-is-caught", test_an_old_copy_is_caught);
     g_test_add_func("/simulation/broken-placement-is-caught", test_broken_placement_is_caught);
+    g_test_add_func("/simulation/broken-jobs-are-caught", test_broken_jobs_are_caught);
     return g_test_run();
 }

@@ -98,6 +98,7 @@ struct process {
     struct worker_report *report;
     struct order order; /* with which it started */
     msec lease_end;
+    int64_t run; /* of its job */
     int version; /* as its order has it */
     bool paused; /* as its status file says */
     GArray *executors;
@@ -139,14 +140,16 @@ struct node {
     struct resources capacity;
     bool has_shrunk; /* from this: */
     struct resources first_capacity;
-    GPtrArray *folders;  /* of struct data_folder: those on its disk */
-    int format;          /* the newest that it says it reads */
-    key_set keys;        /* those that it says it supports */
-    bool holding;        /* it follows no orders */
-    bool faulty;         /* every worker crashes here */
-    msec stop_time;      /* how long a program takes to exit after its stop-signal */
-    int64_t last_signal; /* the seq of the newest `signal` that its orders have brought */
-    int64_t given_up_at; /* the seq at which it was last declared lost */
+    GPtrArray *folders;   /* of struct data_folder: those on its disk */
+    GHashTable *tries;    /* by port: the report in the record of the slot's last try */
+    msec disk_full_until; /* until then, no try is recorded */
+    int format;           /* the newest that it says it reads */
+    key_set keys;         /* those that it says it supports */
+    bool holding;         /* it follows no orders */
+    bool faulty;          /* every worker crashes here */
+    msec stop_time;       /* how long a program takes to exit after its stop-signal */
+    int64_t last_signal;  /* the seq of the newest `signal` that its orders have brought */
+    int64_t given_up_at;  /* the seq at which it was last declared lost */
 
     struct zk *zk; /* NULL while it is down */
     msec restart_at;
@@ -183,6 +186,10 @@ enum planted_fault {
     PLANTED_NO_START_WAIT,  /* a supervisor does not wait for the room of a stopping worker */
     PLANTED_FALSE_CAPACITY, /* it reports more memory than it has */
     PLANTED_EMPTY_FOLDER,   /* it makes a worker's folder again after a reboot */
+    PLANTED_EARLIER_DUE,    /* a mount reads a schedule as less far on than it is */
+    PLANTED_LATER_DUE,      /* or as further on */
+    PLANTED_NO_TRY_RECORD,  /* a keeper writes none */
+    PLANTED_FALSE_SUCCESS,  /* a supervisor takes a try with no result for done */
     PLANTED_NO_REASON,      /* a mount shows none */
 };
 
@@ -278,6 +285,23 @@ bool placements_fit_nowhere(const char *id, int worker, int version);
 /* For a world at rest. */
 void placements_check_topology(const struct topology *topology,
                                const struct assignment *assignment);
+
+/* node_tries.c */
+/* Returns false if the disk is full. */
+bool tries_record(struct node *node, const struct process *process);
+/* Ends a new process at once, if its try has started before. */
+void tries_recover(struct node *node, struct process *process);
+
+/* job_checker.c */
+void jobs_start(void);
+void jobs_stop(void);
+void jobs_note_event(const struct event *event);
+void jobs_check_launch(const struct process *process);
+void jobs_note_success(const struct process *process);
+/* For a world without faults, whose leader's wall clock is at `now`. */
+void jobs_check_none_is_due(msec now);
+/* For a world at rest. */
+void jobs_check_topology(const struct topology *topology, const struct assignment *assignment);
 
 /* node_endpoints.c */
 void copies_start(const struct node *node, struct process *process, const struct spec *spec);

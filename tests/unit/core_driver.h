@@ -10,7 +10,7 @@ static struct moment now;
 static inline void after_commit(void)
 {
     SCOPED(update) *update = update_new(UPDATE_DELTA);
-    state_after_commit(state, now.steady, update);
+    state_after_commit(state, now, update);
 }
 
 static inline bool commit(struct change *taken)

@@ -52,7 +52,7 @@ static const struct supervisor_entry *add_host(struct state *state, const char *
     if (flags & AWAY)
         state_end_session(state, id);
     if (flags & SILENT)
-        state_tick(state, policy.heartbeat_timeout + 1);
+        state_tick(state, (struct moment){ .steady = policy.heartbeat_timeout + 1 });
     return state_supervisor(state, id);
 }
 

@@ -103,7 +103,7 @@ static void test_a_lost_supervisors_are_dropped(void)
     start(1);
     g_assert_cmpint(run("signal web HUP", NULL), ==, FAULT_NONE);
     now.steady += DAY;
-    state_tick(state, now.steady);
+    state_tick(state, now);
     settle();
     g_assert_cmpuint(state_named(state, "web")->assignment->signals->len, ==, 0);
     state_free(state);

@@ -20,6 +20,8 @@ enum {
     LIMIT_DOWNLOADS = 64,
     LIMIT_USES = 16,
     LIMIT_LABELS = 32,
+    LIMIT_RETRIES = 100,
+    LIMIT_RUNS = 20, /* of a job, in `runs` */
     LIMIT_NAMED_PORTS = 8,
     LIMIT_CORES = 10000,
     LIMIT_DATA_FOLDERS = 1000, /* on one host */

@@ -71,6 +71,7 @@ struct topology_entry {
     struct deadline drain_pause; /* of the worker that a drain has paused */
     GArray *observations;        /* of the placements, by worker */
     GArray *replacement_observations;
+    msec next_due;        /* wall: see due_times_next */
     bool only_lacks_room; /* so the tick has nothing to do for it, unless a host has changed */
     bool published;
 };
@@ -133,7 +134,8 @@ struct state {
     GHashTable *used_lists; /* by each name in any topology's `uses` */
     GHashTable *claims;     /* see claims.h */
     GHashTable *each_topologies;
-    int free_slots; /* the sum over all supervisors */
+    GHashTable *scheduled_jobs; /* the entries whose next_due is not NEVER */
+    int free_slots;             /* the sum over all supervisors */
 
     /* The leader's work. The lists are of ids. */
     struct worklist dirty_supervisors;
@@ -199,7 +201,7 @@ bool state_doubt_reports(const struct state *state, const GPtrArray *events, str
  * The monitor tick: notes who has been silent for too long, and queues what time may change. Also
  * call it at `tick_at`.
  */
-void state_tick(struct state *state, msec now);
+void state_tick(struct state *state, struct moment now);
 /* For a standby: drops the leader's work, which state_take_over can derive again. */
 void state_stand_by(struct state *state);
 /*
@@ -213,7 +215,7 @@ void state_take_over(struct state *state, msec now);
  * It starts the clocks of new waits and placements, and adds all that changed to `update`, for the
  * mount to show.
  */
-void state_after_commit(struct state *state, msec now, struct update *update);
+void state_after_commit(struct state *state, struct moment now, struct update *update);
 
 /* A write to the stored list of a topology that others name in `uses`. */
 struct list_write {

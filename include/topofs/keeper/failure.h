@@ -8,6 +8,8 @@ enum {
     FAILURES_KEPT = 3,
 };
 
+/* How long a start waits after that many failures in a row. */
+msec failure_back_off(int failures);
 /* Adds a failure to the report, and returns how long to wait before the next start. */
 msec failure_record(struct worker_report *report, msec wall, const char *how, const char *output);
 /* Replaces the output of the newest failure, which must exist. Only the end of it is kept. */

@@ -22,6 +22,7 @@ enum feature {
     FEATURE_AUDIT = 16,     /* audit */
     FEATURE_ENDPOINTS = 32, /* endpoints */
     FEATURE_DATA = 64,      /* a supervisor's data */
+    FEATURE_JOBS = 128,     /* runs, and the condition finished */
 };
 
 enum update_kind {

@@ -36,6 +36,8 @@ enum worker_state {
     WORKER_RESTARTING,
     WORKER_STOPPING,
     WORKER_UNREADY, /* it has passed its check, but now misses it */
+    WORKER_DONE,    /* these two are how a try of a job's worker has ended */
+    WORKER_FAILED,
     WORKER_UNKNOWN, /* a state that only a later release has */
     WORKER_LOST,
     WORKER_STATE_COUNT
@@ -58,6 +60,15 @@ enum deployment {
     DEPLOYMENT_FAILED,
 };
 
+/* Of a job's run, or of one of its workers. */
+enum run_result {
+    RUN_RUNNING,
+    RUN_DONE,
+    RUN_FAILED,
+    RUN_SKIPPED,
+    RUN_RESULT_COUNT
+};
+
 enum supervisor_status {
     SUPERVISOR_UP,
     SUPERVISOR_DRAINING,
@@ -78,17 +89,23 @@ extern const char *const status_names[STATUS_COUNT];
 extern const char *const health_names[HEALTH_COUNT];
 extern const char *const worker_state_names[WORKER_STATE_COUNT];
 extern const char *const rollout_names[ROLLOUT_COUNT];
+extern const char *const run_result_names[RUN_RESULT_COUNT];
 extern const char *const supervisor_status_names[SUPERVISOR_STATUS_COUNT];
 extern const char *const role_names[ROLE_COUNT];
 
 /* Returns the internal event that a topology in this status waits for, or NULL. */
 const char *status_pending_event(enum status status);
 
+static inline bool worker_has_ended(enum worker_state state)
+{
+    return state == WORKER_DONE || state == WORKER_FAILED;
+}
+
 struct model_worker {
     int64_t number;
     char *supervisor;
     char *host;
-    int64_t port;
+    int64_t port;    /* UNKNOWN for a job's worker between or after its tries */
     char *ports;     /* its further ones, as "admin:7701,metrics:7702" */
     char *executors; /* "count:0-3,split:2-2" */
     int64_t version;
@@ -126,6 +143,29 @@ struct model_version {
     char *spec; /* its topology file, as a shared_text */
 };
 
+/* The records use it too. Its times are wall, or UNKNOWN. */
+struct job_run {
+    int64_t number;
+    int version;
+    msec due; /* if the schedule began it */
+    msec started;
+    msec ended;
+    enum run_result result;
+};
+
+/* The newest run that was not skipped, or NULL. */
+struct job_run *job_runs_newest(const GArray *runs);
+
+struct model_job {
+    GArray *runs;           /* of struct job_run, oldest first */
+    int64_t awaited_run;    /* `finished` is of the first run from this on that is not skipped */
+    msec next_run;          /* wall */
+    msec last_success;      /* wall */
+    int64_t workers_queued; /* these three are of the newest run */
+    int64_t workers_done;
+    int64_t workers_failed;
+};
+
 struct model_topology {
     char *name;
     char *id;
@@ -149,9 +189,11 @@ struct model_topology {
     enum deployment canary;
     char *spec; /* the current version's */
     int64_t log_size;
-    GPtrArray *workers;  /* by number */
-    GPtrArray *errors;   /* oldest first */
-    GPtrArray *versions; /* oldest first */
+    const char *kind;      /* "service" or "job" */
+    struct model_job *job; /* NULL unless it is one */
+    GPtrArray *workers;    /* by number */
+    GPtrArray *errors;     /* oldest first */
+    GPtrArray *versions;   /* oldest first */
 };
 
 /* A line of a supervisor's `workers`. */

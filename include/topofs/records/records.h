@@ -74,6 +74,13 @@ struct topology {
     enum canary canary;
     bool rolled_back; /* auto-rollback made the current version, and no command has come since */
 
+    bool is_job;
+    GArray *runs;         /* of struct job_run: the last few, and the newest that was not skipped */
+    bool run_waits;       /* an `apply` has asked for a run, which follows the one that is going */
+    char *failure;        /* of the last run that ended, or NULL if that was done */
+    msec last_success;    /* wall, or 0 */
+    msec scheduled_until; /* wall: no due time up to this one is left to run */
+
     char *damage; /* if this is a placeholder, why the real record cannot be read; or NULL */
 };
 
@@ -97,6 +104,9 @@ struct placement {
     struct resources reserved;
     msec lease;    /* the longest that it may have had, or 0 unless it is exclusive */
     bool has_data; /* it starts only once its supervisor's record has a folder for it */
+
+    int try_number; /* from 1 for a job's worker, and otherwise 0 */
+    char *instance; /* of a try: the start of its supervisor's, which has the record of it */
 
     bool restart_due;    /* a rolling restart has yet to reach it */
     bool overdue;        /* it replaces one that missed launch-timeout, and has not run yet */
@@ -127,6 +137,15 @@ struct each_member {
     bool wanted; /* it should have that worker now */
 };
 
+/* One worker of a job's newest run. It has a placement only during a try. */
+struct job_worker {
+    int worker;
+    int tries;              /* that have been placed */
+    enum run_result result; /* it is running until it is done, or has no try left */
+    char *supervisor;       /* of its last try, or NULL */
+    char *exit;             /* how it last failed, or NULL */
+};
+
 /* The supervisor that has the log of a worker that waits for a slot. */
 struct former_host {
     int worker;
@@ -154,8 +173,11 @@ struct assignment {
     GPtrArray *replacements;
     GPtrArray *stopping;
     GPtrArray *former_hosts;
-    GPtrArray *members;  /* by worker */
-    GPtrArray *signals;  /* of struct pending_signal, oldest first */
+    GPtrArray *members;     /* by worker */
+    GPtrArray *signals;     /* of struct pending_signal, oldest first */
+    GPtrArray *job_workers; /* by worker */
+    int64_t run;            /* the `number` and `due` of their run, for their variables */
+    msec due;
     char *lost;          /* a lost supervisor whose workers do not all run again yet, or NULL */
     bool is_placeholder; /* for a record that is missing or cannot be read; never stored */
 };
@@ -240,7 +262,9 @@ struct order {
     char *ports;            /* these three are as in its placement */
     struct resources reserved;
     msec lease;
-    char *data_id; /* of its folder, or NULL */
+    char *data_id;  /* of its folder, or NULL */
+    int try_number; /* these two are as in its placement */
+    char *instance;
 };
 
 /* A version whose files a supervisor is to have, because they must be fetched: see KEYS_FETCHED. */
@@ -367,6 +391,9 @@ struct version *topology_version(const struct topology *topology, int number);
 struct version *topology_current(const struct topology *topology);
 /* Versions with the same number here are the same to a worker: see `same_as`. */
 int version_first_same(const struct version *version);
+/* The job's run that is going, or NULL. */
+struct job_run *topology_current_run(const struct topology *topology);
+int64_t topology_next_run_number(const struct topology *topology);
 /* An id is NAME-SEQ-TIME. Returns the name, which the caller frees, or NULL if `id` is no id. */
 char *topology_name_of(const char *id);
 
@@ -386,6 +413,10 @@ void assignment_add_former_host(struct assignment *assignment, int worker, const
 void assignment_add_member(struct assignment *assignment, int worker, const char *supervisor);
 /* NULL if no host has that number. */
 struct each_member *assignment_find_member(const struct assignment *assignment, int worker);
+struct job_worker *assignment_add_job_worker(struct assignment *assignment);
+/* NULL if the run has no such worker. */
+struct job_worker *assignment_find_job_worker(const struct assignment *assignment, int worker);
+int assignment_count_job_workers(const struct assignment *assignment, enum run_result result);
 /* The numbers of the workers that the topology is to have, as a rising array of int. */
 GArray *assignment_wanted_workers(const struct assignment *assignment,
                                   const struct topology *topology);

@@ -28,6 +28,7 @@ enum verb {
     VERB_SIGNAL,
     VERB_MOVE,
     VERB_DISCARD,
+    VERB_RUN,
     VERB_COUNT
 };
 

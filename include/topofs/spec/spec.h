@@ -100,6 +100,11 @@ struct spec {
     char *ports;               /* the names of its further ports, or NULL: see named_ports.h */
     bool data;
     bool exclusive;
+    bool is_job;
+    int retries;
+    msec timeout;          /* of a try, or 0 */
+    char *schedule;        /* a text of spec/cron.h, or NULL */
+    char *timezone;        /* its name, or NULL for UTC */
     GPtrArray *uses;       /* names of topologies, each once */
     GPtrArray *components; /* none if the workers are plain copies */
     GPtrArray *env;        /* "KEY=value", in the file's order */

@@ -78,6 +78,7 @@ void view_json_summary(GString *out, const struct view *view);
 void view_spec(GString *out, const struct view *view);
 void view_errors(GString *out, const struct view *view);
 void view_versions(GString *out, const struct view *view);
+void view_runs(GString *out, const struct view *view);
 
 void view_supervisor_status(GString *out, const struct view *view);
 void view_supervisor_info(GString *out, const struct view *view);
