@@ -26,8 +26,7 @@ static const char first_topology[] =
     "Submit takes inbox/NAME.ini, or NAME/ or NAME.tar.gz with topology.ini in it. "
     "A first topology:\n"
     "  echo 'command = python3 -m http.server -b 127.0.0.1 $TOPOFS_PORT' > inbox/web.ini\n"
-    "  echo 'submit web' > control\n"
-    "  cat wait/topologies/web/healthy topologies/web/assignment\n";
+    "  echo 'submit web' > control && cat wait/topologies/web/healthy topologies/web/assignment\n";
 
 /* Appends a sentence that names what is in a folder of this type, wrapped to the screen. */
 static void append_contents(GString *out, const struct mount *mount, const char *folder,

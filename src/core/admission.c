@@ -7,7 +7,7 @@
 static bool check_same_kind(const struct step *step, const struct spec *spec)
 {
     const struct topology *topology = step->topology;
-    return spec->is_job == topology->is_job ||
+    return spec_is_job(spec) == topology->is_job ||
            fail(step->error, FAULT_INVALID,
                 "kind is fixed at submit, and is %s: keep that, or kill %s and submit it again",
                 topology->is_job ? "job" : "service", topology->name);

@@ -46,7 +46,7 @@ bool lifecycle_submit(struct step *step)
     parallelism_set(&topology->file_parallelism, spec->workers, spec->components);
     topology->each = spec->each;
     versions_add_submitted(step, spec)->rollout = ROLLOUT_NONE;
-    if (spec->is_job)
+    if (spec_is_job(spec))
         return job_submit(step);
 
     each_update_members(step);

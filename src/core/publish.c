@@ -174,7 +174,7 @@ struct model_topology *publish_topology(const struct state *state,
     if (current) {
         const struct spec *spec = state_spec(entry, current);
         model->workers_wanted = assessment->wanted;
-        model->kind = topology->is_job ? "job" : "service";
+        model->kind = kind_names[topology->is_job ? KIND_JOB : KIND_SERVICE];
         model->owner = g_strdup(topology->owner);
         model->submitted = topology->submitted;
         model->version = current->number;

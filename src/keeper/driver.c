@@ -174,7 +174,7 @@ static void save_result(struct driver *driver)
 
 static bool record_try(const struct driver *driver, GError **error)
 {
-    return !driver->config->spec->is_job ||
+    return !spec_is_job(driver->config->spec) ||
            try_record_write(driver->slot_folder, driver->config->report, error);
 }
 

@@ -121,7 +121,7 @@ static void back_off(struct worker_transition *step, const char *how, const char
 {
     msec delay = failure_record(edit_report(step), step->now.wall, how, output);
     step->worker->launch_at = step->now.steady + delay;
-    if (step->worker->spec->is_job)
+    if (spec_is_job(step->worker->spec))
         edit_report(step)->state = WORKER_STOPPING;
 }
 
@@ -129,7 +129,7 @@ static void back_off(struct worker_transition *step, const char *how, const char
 static void end_run(struct worker_transition *step)
 {
     struct worker *worker = step->worker;
-    if (worker->stop_requested || !worker->spec->is_job) {
+    if (worker->stop_requested || !spec_is_job(worker->spec)) {
         worker->phase = worker->stop_requested ? PHASE_STOPPED : PHASE_WAITING;
         return;
     }
@@ -158,7 +158,7 @@ static void terminate_run(struct worker_transition *step)
 /* A run that is replaced on purpose has not failed. */
 static void expect_next_run(struct worker_transition *step)
 {
-    if (step->worker->stop_requested || step->worker->spec->is_job)
+    if (step->worker->stop_requested || spec_is_job(step->worker->spec))
         return;
     struct worker_report *report = edit_report(step);
     report->state = report->failures ? WORKER_RESTARTING : WORKER_STARTING;
@@ -226,7 +226,7 @@ static void stop_descendants(struct worker_transition *step)
 static void finish_run(struct worker_transition *step)
 {
     struct worker *worker = step->worker;
-    if (!worker->spec->is_job || strcmp(step->event->text, "0") != 0) {
+    if (!spec_is_job(worker->spec) || strcmp(step->event->text, "0") != 0) {
         fail_run(step);
         return;
     }
@@ -731,7 +731,7 @@ void worker_init(struct worker *worker, const struct spec *spec, struct worker_r
         .status = status,
         .may_run = !spec->exclusive,
         .slowest_start = UNKNOWN,
-        .retry_delay = spec->is_job ? failure_back_off(report->failures) : 0,
+        .retry_delay = spec_is_job(spec) ? failure_back_off(report->failures) : 0,
         .files_missing_since = NEVER,
     };
     /* The report was read from disk, and a pid in it cannot be our child's. */

@@ -65,7 +65,7 @@ static const struct spec_key {
     { "ports",           port_names_parse,   NULL,      FIELD(ports) },
     { "data",            parse_switch,       "off",     FIELD(data) },
     { "exclusive",       parse_switch,       "off",     FIELD(exclusive) },
-    { "kind",            parse_kind,         "service", FIELD(is_job) },
+    { "kind",            parse_kind,         "service", FIELD(kind) },
     { "retries",         parse_retries,      "0",       FIELD(retries) },
     { "timeout",         parse_timeout,      "none",    FIELD(timeout) },
     { "schedule",        parse_schedule,     "none",    FIELD(schedule) },

@@ -7,7 +7,7 @@
 struct clash spec_find_clash(const struct spec *spec, bool sets_stop_signal)
 {
     bool has_tasks = spec->components->len > 0;
-    bool is_job = spec->is_job;
+    bool is_job = spec_is_job(spec);
     bool surges = spec->max_surge > 0;
     bool shares_signal =
         spec->stop_signal == spec->pause_signal || spec->stop_signal == spec->resume_signal;

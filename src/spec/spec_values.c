@@ -85,11 +85,15 @@ bool parse_log_size(const char *text, void *field, GError **error)
             fail(error, FAULT_INVALID, "%s is too small: the least is 1K", text));
 }
 
+const char *const kind_names[KIND_COUNT] = { [KIND_SERVICE] = "service", [KIND_JOB] = "job" };
+
 bool parse_kind(const char *text, void *field, GError **error)
 {
-    *(bool *)field = text_same_keyword(text, "job");
-    return *(bool *)field || text_same_keyword(text, "service") ||
-           fail(error, FAULT_INVALID, "\"%s\" is neither service nor job", text);
+    int found = text_find(text, TEXT_TABLE(kind_names));
+    if (found < 0)
+        return fail(error, FAULT_INVALID, "\"%s\" is neither service nor job", text);
+    *(enum kind *)field = (enum kind)found;
+    return true;
 }
 
 bool parse_retries(const char *text, void *field, GError **error)

@@ -180,7 +180,7 @@ static const struct codec_field config_fields[] = {
     { "ports", AT(struct spec, ports), WORD(port_names_are_valid) },
     { "data", AT(struct spec, data), BOOL },
     { "exclusive", AT(struct spec, exclusive), BOOL },
-    { "job", AT(struct spec, is_job), BOOL },
+    { "kind", AT(struct spec, kind), ENUM(kind_names, KIND_COUNT) },
     { "retries", AT(struct spec, retries), INT(0, LIMIT_RETRIES) },
     { "timeout", AT(struct spec, timeout), INT64(0, LIMIT_WAIT) },
     { "schedule", AT(struct spec, schedule), WORD(cron_is_valid) },
@@ -202,8 +202,8 @@ static bool check_config(const void *record, GError **error)
         return fail(error, FAULT_INVALID, "max-surge: not with data or exclusive");
     if ((spec->each || spec->data) && spec->components->len > 0)
         return fail(error, FAULT_INVALID, "components: not with each or data");
-    if (spec->is_job ? spec->pause_signal || spec->resume_signal : spec->timeout > 0)
-        return fail(error, FAULT_INVALID, "job: a job has no pause, and a service no timeout");
+    if (spec_is_job(spec) ? spec->pause_signal || spec->resume_signal : spec->timeout > 0)
+        return fail(error, FAULT_INVALID, "kind: a job has no pause, and a service no timeout");
     if (spec->heartbeat >= HEARTBEAT_HTTP && !spec->check_target)
         return fail(error, FAULT_INVALID, "check: missing");
     if (spec->heartbeat == HEARTBEAT_HTTP && !check_path_is_valid(spec->check_target))

@@ -298,7 +298,7 @@ void log_retention_update(struct log_retention *retention, const GPtrArray *slot
         const struct worker_report *report = slot->report;
         if (report)
             note_live(retention, report->topology_id, report->worker,
-                      slot->config && slot->config->spec->is_job);
+                      slot->config && spec_is_job(slot->config->spec));
         if (order->topology_id)
             note_live(retention, order->topology_id, order->worker, order->try_number > 0);
     }

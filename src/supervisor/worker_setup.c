@@ -218,7 +218,7 @@ struct spec *worker_setup_decode_spec(GBytes *bytes, GError **error)
 static bool check_order(const struct order *order, const struct spec *spec, GError **error)
 {
     return (spec->data == (order->data_id != NULL) && spec->exclusive == (order->lease > 0) &&
-            spec->is_job == (order->try_number > 0) &&
+            spec_is_job(spec) == (order->try_number > 0) &&
             port_names_count(spec->ports) == named_ports_numbers(order->ports).count) ||
            fail(error, FAULT_INVALID,
                 "its placement lacks what its topology file needs: restart it");
@@ -252,7 +252,7 @@ struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
         return NULL;
     config->environment = make_environment(state_dir, order, config, files);
     set_tasks(&config->environment, records);
-    if (config->spec->is_job)
+    if (spec_is_job(config->spec))
         set_run(&config->environment, order, records->assignment);
     return g_steal_pointer(&config);
 }

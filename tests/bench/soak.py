@@ -64,7 +64,8 @@ class Gauges:
         self.client = KazooClient(address, auth_data=[("digest", secret.read_text().strip())])
         self.client.start()
         self.observer = rig.add_mount(mount.cluster, source=f"{address}/{self.root}",
-                                      secret_file=secret, observer=True)
+                                      secret_file=secret, observer=True,
+                                      audit_retention=AUDIT_RETENTION)
 
     def read(self):
         """In the order of UNITS."""

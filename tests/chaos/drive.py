@@ -125,7 +125,7 @@ def run_unfenced(driver, seed, count):
 
 
 @contextlib.contextmanager
-def staged(folder, jars):
+def staged(folder, jars, stage_type=Stage):
     """Every daemon's log ends in `folder`."""
     scratch = make_folder()
     network = Network(scratch, SERVERS + MOUNTS + NODES)
@@ -133,7 +133,7 @@ def staged(folder, jars):
     try:
         with Cluster(ensemble) as cluster:
             try:
-                yield Stage(cluster, network, folder)
+                yield stage_type(cluster, network, folder)
             finally:
                 for log in [*cluster.folder.glob("*.log"), *scratch.glob("*.log")]:
                     shutil.copy(log, folder / "logs")

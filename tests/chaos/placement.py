@@ -1,16 +1,13 @@
 """Puts reservations, lasting data and leases through faults. The workers give the evidence."""
 
-import argparse
 import collections
 import contextlib
-import dataclasses
-import logging
 import shutil
 import sys
 from pathlib import Path
 
 import faults
-from drive import staged
+import side_run
 from harness import wait_until
 from stage import MOUNTS, NODES, PATIENCE
 
@@ -24,14 +21,8 @@ KEYS = {
 COMMANDS = ["restart {name}", "rebalance {name} 0", "kill {name} 0", "scale {name} {count}",
             "move {name} 0", "drain {node} 0 --force", "forget {node}"]
 
-# A host's faults must often outlast the lease and the leader's wait.
-LONG = (1, 5)
+# It outlasts the lease and the leader's wait.
 FREEZE = faults.Kind("freeze-supervisor", faults.freeze, NODES, seconds=(5, 5))
-KINDS = [
-    *(dataclasses.replace(kind, seconds=LONG) for kind in faults.KINDS
-      if kind.harm not in (faults.kill_uploading_mount, faults.kill_fetching_supervisor)),
-    faults.Kind("strand-workers", faults.strand_workers, NODES, seconds=LONG),
-]
 
 Line = collections.namedtuple("Line", "word name worker host token")
 
@@ -97,42 +88,18 @@ def run(stage, options):
     trial = Trial(stage)
     trial.settle()
     for round in faults.schedule(options.seed, options.faults,
-                                 [FREEZE] if options.leaseless else KINDS):
-        if not options.leaseless:
+                                 [FREEZE] if options.planted else side_run.KINDS):
+        if not options.planted:
             trial.command(round.dice)
-        for fault in round.play(stage):
-            print(f"{fault['kind']} {fault['victim']} for {fault['seconds']:.1f} s")
-        stage.recover()
+        side_run.play(stage, round)
         if any(violations(read_log(trial.evidence))):
             break
     else:
         trial.settle()
-    return read_log(trial.evidence)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the logs go")
-    parser.add_argument("--jars", type=Path, required=True, help="the folder of ZooKeeper's")
-    parser.add_argument("--seed", type=int, required=True)
-    parser.add_argument("--faults", type=int, required=True)
-    parser.add_argument("--leaseless", action="store_true",
-                        help="the keeper has no lease: succeed only if two copies are seen")
-    options = parser.parse_args()
-    logging.getLogger("kazoo").setLevel(logging.CRITICAL)
-
-    print(f"==== placement, with {'no' if options.leaseless else 'a'} lease and seed {options.seed}")
-    shutil.rmtree(options.folder, ignore_errors=True)
-    (options.folder / "logs").mkdir(parents=True)
-    with staged(options.folder, options.jars) as stage:
-        lines = run(stage, options)
-    found = list(violations(lines))
-    starts = collections.Counter(line.name for line in lines if line.word == "start")
-    print(*found, f"Starts: {dict(starts)}. Violations: {len(found)}.", sep="\n")
-    if options.leaseless:
-        return not any(violation.startswith("twice") for violation in found)
-    return bool(found)
+    lines = read_log(trial.evidence)
+    print("Starts:", dict(collections.Counter(line.name for line in lines if line.word == "start")))
+    return list(violations(lines))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(side_run.main(__doc__, run, {"twice"}))

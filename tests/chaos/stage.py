@@ -51,14 +51,19 @@ class Stage:
         for name in MOUNTS:
             self.daemons[name] = self.add_mount(name)
         for name in NODES:
-            host = network.hosts[name]
-            self.daemons[name] = cluster.add_supervisor(
-                name, wait=False, prefix=host.prefix, host=host.address, store=self.store.url,
-                **NODE_SETTINGS)
+            self.daemons[name] = self.add_node(name)
         self.recover()
 
+    def prefix(self, host):
+        return self.network.hosts[host].prefix
+
+    def add_node(self, name, **settings):
+        return self.cluster.add_supervisor(
+            name, wait=False, prefix=self.prefix(name), host=self.network.hosts[name].address,
+            store=self.store.url, **NODE_SETTINGS, **settings)
+
     def add_mount(self, host, **settings):
-        return self.cluster.add_mount(wait=False, prefix=self.network.hosts[host].prefix,
+        return self.cluster.add_mount(wait=False, prefix=self.prefix(host),
                                       store=self.store.url, **{**MOUNT_SETTINGS, **settings})
 
     def start_writer(self, mount, name, *arguments):

@@ -62,7 +62,7 @@ WHOLE = {
     "topologies/busy/status": "(in)?active\n",
     "topologies/busy/assignment": r"worker=0 .* executors=a:0-599\n|"
                                   r"(worker=[01] .* executors=a:\d+-\d+\n){2}",
-    "topologies/busy/info": r"id .*\n(.*\n){15}rolled-back -\n",
+    "topologies/busy/info": r"id .*\n(.*\n){18}last-success -\n",
     "topologies/busy/events": r"(time=\S+ seq=\d+ topology=busy event=\S+ .*\n)+",
     "topologies/busy/control": r"ok: (\w+ busy: now (in)?active \(.*\)|scale busy: .*)\n",
     "topologies/calm/logs/0": r"--- topofs .* ---\n" + LOG,

@@ -59,7 +59,9 @@ def test_every_block_is_run_here():
     assert {title: len(blocks) for title, blocks in BLOCKS.items() if blocks} == {
         "Deploy without losing a request": 2, "Try a version on one worker first": 2,
         "Stop a service and keep it": 2, "Deploy from CI": 1, "Roll back": 1, "Scale": 1,
-        "Patch a host": 2, "Find out why a worker fails": 1, "Find out who killed it": 1}
+        "Migrate before a deploy": 1, "Back up every night": 1,
+        "Split a batch over many workers": 1, "Patch a host": 2,
+        "Find out why a worker fails": 1, "Find out who killed it": 1}
 
 
 def test_a_web_service_from_nothing_to_a_canary_and_to_no_workers(cluster, observer):
@@ -280,3 +282,26 @@ def test_find_out_who_killed_it_after_100000_other_events(cluster, observer):
     assert (kill["user"], kill["host"], kill["reason"]) == (
         getpass.getuser(), socket.gethostname(), "too dear")
     assert fresh.list("topologies") == ["noisy"] and len(fresh.errors("noisy")) == 10
+
+
+def test_a_migration_a_backup_and_a_batch(cluster):
+    mount = cluster.add_mount(heartbeat_timeout=2)
+    cluster.add_supervisor()
+    examples = shutil.copytree(EXAMPLES, Path(cluster.environment["HOME"]) / "examples")
+    [migrate] = BLOCKS["Migrate before a deploy"]
+    script = examples / "migrate/migrate"
+    good = script.read_text()
+
+    script.write_text(good.replace("mset", "no-such-command"))
+    assert "Operation canceled" in type_in(mount, migrate, check=False).stderr
+    assert "web" not in mount.list("topologies")
+    script.write_text(good)
+    for _ in range(2):
+        type_in(mount, migrate)
+    assert "Redis has schema 2." in mount.read("topologies/migrate/logs/0")
+    assert len(mount.records("topologies/migrate/runs")) == 2 and "web" in mount.list("topologies")
+
+    output = type_in(mount, *BLOCKS["Back up every night"]).stdout
+    assert output.count(" 02:30 CE") == 3
+    assert b"greeting:de" in Path(re.search("Saved (.*)", output)[1]).read_bytes()
+    assert type_in(mount, *BLOCKS["Split a batch over many workers"]).stdout == "finished\n78498\n"

@@ -20,7 +20,7 @@ def test_the_tree_has_these_names(web):
                              "index.json", "metrics", "supervisors", "topologies", "wait"]
     assert web.list("topologies/web") == [
         "assignment", "control", "endpoints", "errors", "events", "health", "heartbeat", "info",
-        "info.json", "logs", "spec", "specs", "status", "usage", "versions"]
+        "info.json", "logs", "runs", "spec", "specs", "status", "usage", "versions"]
     assert web.list("topologies/web/logs") == ["0", "1"]
     assert web.list("supervisors/node1") == ["control", "data", "info", "status", "usage",
                                              "workers"]
@@ -45,7 +45,8 @@ def test_each_file_has_its_format(web):
             r"id web-\S+\nstatus active\nhealth healthy\nreason -\nworkers-wanted 2\n"
             rf"workers-running 2\nowner \S+\nsubmitted {TIME}\npending -\npending-secs -\n"
             r"version 1\nrollout \w+\nworkers-updated 2\nworkers-unready 0\nworkers-surging 0\n"
-            r"endpoints 2\nrolled-back -\n",
+            r"endpoints 2\nrolled-back -\nkind service\nnext-run -\nlast-success -\n",
+        "topologies/web/runs": "",
         "topologies/web/errors": "",
         "topologies/web/versions": rf"version=1 time={TIME} user=\S+ rollout=done\n",
         "supervisors/node1/status": "up\n",

@@ -233,3 +233,22 @@ def test_a_private_cluster_on_a_real_full_disk_names_it(cluster):
     assert mount.wait_exit() == 1 and "is full" in mount.log().splitlines()[-1]
     (disk / "filler").unlink()
     assert mount.start().wait("web", "healthy")
+
+
+def test_a_try_that_cannot_be_recorded_does_not_start_and_a_result_is_not_lost(cluster):
+    disk = Disk(cluster)
+    mount = cluster.add_mount()
+    node = cluster.add_supervisor(prefix=disk.prefix, state_dir=disk.path / "state")
+    starts = cluster.make_folder("starts")
+    full = disk.path.with_suffix(".full")
+    mount.submit("job", spec(f"touch {starts}/$TOPOFS_JOB_RUN; until test -e {full}; do sleep 0.02; "
+                             "done", kind="job"))
+    wait_until(lambda: (starts / "1").exists())
+    full.touch()
+    mount.wait("job", "finished")
+    mount.control("run job")
+    with fails_with(errno.ECANCELED):
+        mount.wait("job", "finished")
+    [error] = mount.errors("job")
+    assert error["exit"] == "launch" and "No space left" in error["output"]
+    assert os.listdir(starts) == ["1"] and node.running

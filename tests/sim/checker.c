@@ -469,7 +469,7 @@ void check_new_process(const struct node *node, const struct process *process)
             bool same_work = process->executors->len > 0
                                  ? overlap(process->executors, other_process->executors)
                                  : ours->worker == theirs->worker;
-            bool excused = other_process->mute || worker_has_ended(theirs->state) ||
+            bool excused = other_process->mute || other_process->worker.phase >= PHASE_ENDED ||
                            worker_has_ended(ours->state) ||
                            theirs->generation <= other->given_up_at ||
                            ours->generation <= node->given_up_at;

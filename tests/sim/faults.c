@@ -41,7 +41,7 @@ static void kill_keepers(struct node *node)
     trace("the keepers of exclusive workers and jobs on %s are killed", node->id);
     for (guint i = node->processes->len; i-- > 0;) {
         const struct spec *spec = &((const struct process *)node->processes->pdata[i])->spec;
-        if (spec->exclusive || spec->is_job)
+        if (spec->exclusive || spec_is_job(spec))
             g_ptr_array_remove_index(node->processes, i);
     }
     node->report_changed = true;

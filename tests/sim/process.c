@@ -84,7 +84,7 @@ static msec time_of_readiness(const struct process *process)
 
 static void launch(struct node *node, struct process *process)
 {
-    bool is_job = process->spec.is_job;
+    bool is_job = spec_is_job(&process->spec);
     if (is_job && !tries_record(node, process)) {
         process_send(node, process,
                      (struct worker_event){ .kind = ON_LAUNCH_FAILED, .text = "the disk is full" });
@@ -206,7 +206,7 @@ static void run_program(struct node *node, struct process *process)
         exit_program(node, process, "SIGTERM");
     } else if (process->will_crash) {
         exit_program(node, process, "1");
-    } else if (process->spec.is_job) {
+    } else if (spec_is_job(&process->spec)) {
         jobs_note_success(process);
         exit_program(node, process, "0");
     } else {

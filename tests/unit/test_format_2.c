@@ -113,6 +113,10 @@ static void test_config_has_every_key(void)
     json_auto_t *config = recoded_config(bytes_of(stored_spec));
     json_object_update_new(
         config, recoded_config(spec_with("'max-surge':2", "'data':true,'exclusive':true")));
+    json_object_update_new(
+        config, recoded_config(spec_with("'pause-signal':'USR1','resume-signal':40",
+                                         "'kind':'job','retries':1,'timeout':1,"
+                                         "'schedule':'@daily','timezone':'Asia/Tokyo'")));
     for (int bit = 0; spec_key_name(bit); bit++) {
         if (spec_key_name(bit)[0] != '[' && !json_object_get(config, spec_key_name(bit)))
             g_error("the stored config lacks the key %s", spec_key_name(bit));

@@ -50,6 +50,7 @@ static const struct {
     { "restart web",    { "active",      "inactive",    BUSY,     BUSY } },
     { "signal web HUP", { "active",      "inactive",    BUSY,     BUSY } },
     { "move web 0",     { "active",      "inactive",    BUSY,     BUSY } },
+    { "run web",        { "EINVAL",      "EINVAL",      BUSY,     BUSY } },
     { "promote web",    { BUSY,          BUSY,          BUSY,     BUSY } },
     /* clang-format on */
 };

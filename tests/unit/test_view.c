@@ -76,7 +76,8 @@ static void test_unknown(struct scene *scene, G_GNUC_UNUSED const void *data)
                     "id id-1\nstatus active\nhealth unknown\nreason -\nworkers-wanted -\n"
                     "workers-running -\nowner -\nsubmitted -\npending -\npending-secs -\n"
                     "version -\nrollout -\nworkers-updated -\nworkers-unready -\n"
-                    "workers-surging -\nendpoints -\nrolled-back -\n");
+                    "workers-surging -\nendpoints -\nrolled-back -\nkind -\nnext-run -\n"
+                    "last-success -\n");
     g_assert_cmpstr(render(scene, view_assignment), ==,
                     "worker=- supervisor=- host=- port=- executors=-\n");
     g_assert_cmpstr(render(scene, view_errors), ==,

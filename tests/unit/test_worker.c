@@ -26,7 +26,7 @@ enum {
 };
 
 static const char *const phase_names[PHASE_COUNT] = {
-    "waiting", "starting", "running", "delaying", "stopping", "cleaning", "stopped",
+    "waiting", "starting", "running", "delaying", "stopping", "cleaning", "ended", "stopped",
 };
 
 /* One event of each kind, in the order of their enum. */
@@ -99,7 +99,8 @@ static void describe_action(GString *out, const struct worker_action *action)
         [ACTION_LOG_STOPPED] = "log-stopped", [ACTION_CHECK] = "check",
         [ACTION_EXPIRE_CHECK] = "expire",     [ACTION_CANCEL_CHECK] = "cancel",
         [ACTION_LOG_MISS] = "log-miss",       [ACTION_LOG_READY] = "log-ready",
-        [ACTION_LOG_LEASE] = "log-lease",
+        [ACTION_LOG_LEASE] = "log-lease",     [ACTION_LOG_TIMEOUT] = "log-timeout",
+        [ACTION_LOG_DONE] = "log-done",       [ACTION_SAVE_RESULT] = "save-result",
     };
     const char *name = names[action->kind];
     if (action->kind == ACTION_SIGNAL || g_str_has_prefix(name, "log-"))
@@ -148,9 +149,11 @@ static struct fixture *fixture_in(enum worker_phase phase, const char *keys)
         [PHASE_STARTING] = EVENT(READY),
         [PHASE_RUNNING] = EVENT(WATCHDOG_TRIGGER),
         [PHASE_STOPPING] = EXIT_WITH_DESCENDANTS,
+        [PHASE_CLEANING] = EVENT(NO_CHILDREN),
     };
     bool delays = phase == PHASE_DELAYING;
-    g_autofree char *all_keys = g_strconcat(NOTIFY, delays ? "stop-delay = 3\n" : "", keys, NULL);
+    g_autofree char *all_keys = g_strconcat(NOTIFY, delays ? "stop-delay = 3\n" : "",
+                                            phase == PHASE_ENDED ? "kind = job\n" : "", keys, NULL);
     struct fixture *fixture = fixture_new(all_keys);
     if (phase == PHASE_STOPPED)
         step(fixture, 0, samples[ON_STOP]);
@@ -264,6 +267,21 @@ static const char *const outcomes[PHASE_COUNT][WORKER_EVENT_COUNT] = {
         [ON_STOP]             = "report > cleaning 30000",
         [ON_LEASE_BEGIN]      = "> cleaning 30000",
         [ON_LEASE_END]        = "tree-KILL > cleaning 1100",
+    },
+    [PHASE_ENDED] = {
+        [ON_TIMER]            = "> ended",
+        [ON_MESSAGE]          = "> ended",
+        [ON_READY]            = "> ended",
+        [ON_WATCHDOG_PING]    = "> ended",
+        [ON_WATCHDOG_SET]     = "> ended",
+        [ON_WATCHDOG_TRIGGER] = "> ended",
+        [ON_EXTEND_TIMEOUT]   = "> ended",
+        [ON_WITHDRAW]         = "> ended",
+        [ON_NO_CHILDREN]      = "> ended",
+        [ON_STATUS]           = "> ended",
+        [ON_STOP]             = "report > stopped",
+        [ON_LEASE_BEGIN]      = "> ended",
+        [ON_LEASE_END]        = "> ended",
     },
     [PHASE_STOPPED] = {
         [ON_TIMER]            = "> stopped",
@@ -715,6 +733,32 @@ static void test_a_withdrawal_lasts_until_ready_or_the_next_run(void)
 
 /* clang-format on */
 
+static void test_a_try_ends_with_its_last_process(void)
+{
+    SCOPED(fixture) *fixture = fixture_new("kind = job\ntimeout = 60");
+    PLAY(fixture, { 0, LAUNCHED, "log-started report > starting 1000" },
+         { 500,
+           { .kind = ON_EXIT, .text = "0", .has_descendants = true },
+           "log-done tree-TERM tree-CONT report > cleaning 30500" });
+    g_assert_cmpint(fixture->report->state, ==, WORKER_STOPPING);
+    PLAY(fixture, { 600, EVENT(NO_CHILDREN), "save-result report > ended" });
+    g_assert_true(fixture->report->state == WORKER_DONE && fixture->report->exits->len == 0);
+}
+
+static void test_a_retry_waits_and_fails_at_its_timeout(void)
+{
+    SCOPED(fixture) *fixture = fixture_new("kind = job\ntimeout = 0.5");
+    fixture->report->failures = 3;
+    worker_init(&fixture->worker, fixture->spec, fixture->report, STATUS_ACTIVE);
+    PLAY(fixture, { 0, EVENT(TIMER), "report > waiting 1000" },
+         { 1000, EVENT(TIMER), "launch > waiting now" },
+         { 1000, LAUNCHED, "log-started report > starting 1500" },
+         { 1500, EVENT(TIMER), "save-output log-timeout TERM CONT report > stopping 31500" },
+         { 1600, { .kind = ON_EXIT, .text = "0" }, "log-stopped save-result report > ended" });
+    g_assert_cmpint(fixture->report->state, ==, WORKER_FAILED);
+    g_assert_cmpstr(newest_exit(fixture)->how, ==, "timeout");
+}
+
 /* The caller sleeps until the deadline, so one that is late or stays due is a stall or a spin. */
 static void check_deadline(struct fixture *fixture, msec now)
 {
@@ -734,6 +778,7 @@ static void test_random_events_keep_the_deadline_true(void)
         NOTIFY,
         NOTIFY "pause-signal = STOP",
         CHECKED,
+        CHECKED "kind = job\ntimeout = 7\nstop-delay = 3",
         CHECKED "pause-signal = USR1\nstop-delay = 3",
         CHECKED "pause-signal = STOP\nresume-signal = CONT\nstable-after = 0"
     };
@@ -787,5 +832,7 @@ int main(int argc, char **argv)
     g_test_add_func("/worker/withdrawal", test_a_withdrawal_lasts_until_ready_or_the_next_run);
     g_test_add_func("/worker/random", test_random_events_keep_the_deadline_true);
     g_test_add_func("/worker/lease", test_an_exclusive_worker_runs_only_with_a_lease);
+    g_test_add_func("/worker/job/done", test_a_try_ends_with_its_last_process);
+    g_test_add_func("/worker/job/timeout", test_a_retry_waits_and_fails_at_its_timeout);
     return g_test_run();
 }

@@ -43,6 +43,14 @@ enum promotion {
 
 extern const char *const promotion_names[PROMOTION_COUNT];
 
+enum kind {
+    KIND_SERVICE,
+    KIND_JOB,
+    KIND_COUNT
+};
+
+extern const char *const kind_names[KIND_COUNT];
+
 /* A set of keys of [topology], with a bit for each row of `keys` in src/spec/spec.c. */
 typedef uint64_t key_set;
 
@@ -100,7 +108,7 @@ struct spec {
     char *ports;               /* the names of its further ports, or NULL: see named_ports.h */
     bool data;
     bool exclusive;
-    bool is_job;
+    enum kind kind;
     int retries;
     msec timeout;          /* of a try, or 0 */
     char *schedule;        /* a text of spec/cron.h, or NULL */
@@ -121,6 +129,11 @@ struct spec *spec_new(void);
 struct spec *spec_parse(const char *origin, const char *text, size_t length, GError **error);
 void spec_free(struct spec *spec);
 DEFINE_SCOPED(spec)
+
+static inline bool spec_is_job(const struct spec *spec)
+{
+    return spec->kind == KIND_JOB;
+}
 
 static inline bool spec_has_check(const struct spec *spec)
 {
