@@ -65,7 +65,7 @@ static void add_calls(struct handle *handle)
     struct view view = node_view(handle->mount, handle->node->parent);
     if (view.topology) {
         EACH (const struct model_worker, worker, view.topology->workers) {
-            if (worker->port != UNKNOWN)
+            if (!worker->has_no_slot)
                 add_call(handle, worker->supervisor);
         }
     } else if (view.supervisor->used_slots->len > 0) {

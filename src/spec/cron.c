@@ -176,7 +176,8 @@ bool cron_parse(const char *text, struct cron *cron, GError **error)
         if (!parse_field(cron, field, fields->pdata[field], error))
             return false;
     }
-    cron->values[CRON_WEEKDAY] |= cron->values[CRON_WEEKDAY] >> SUNDAY_AT_END;
+    uint64_t weekdays = cron->values[CRON_WEEKDAY];
+    cron->values[CRON_WEEKDAY] = (weekdays | weekdays >> SUNDAY_AT_END) & ~(1U << SUNDAY_AT_END);
     return check_date_comes(cron, error);
 }
 

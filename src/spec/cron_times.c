@@ -26,7 +26,7 @@ static bool matches_date(const struct cron *cron, int64_t days)
     g_date_clear(&date, 1);
     g_date_set_julian(&date, (guint32)(JULIAN_OF_1970 + days));
     bool by_day = matches(cron, CRON_DAY, g_date_get_day(&date));
-    bool by_weekday = matches(cron, CRON_WEEKDAY, (int)g_date_get_weekday(&date));
+    bool by_weekday = matches(cron, CRON_WEEKDAY, (int)g_date_get_weekday(&date) % G_DATE_SUNDAY);
     bool needs_both = cron->is_starred[CRON_DAY] || cron->is_starred[CRON_WEEKDAY];
     return matches(cron, CRON_MONTH, (int)g_date_get_month(&date)) &&
            (needs_both ? by_day && by_weekday : by_day || by_weekday);

@@ -92,7 +92,7 @@ bool parse_kind(const char *text, void *field, GError **error)
     int found = text_find(text, TEXT_TABLE(kind_names));
     if (found < 0)
         return fail(error, FAULT_INVALID, "\"%s\" is neither service nor job", text);
-    *(enum kind *)field = (enum kind)found;
+    *(enum topology_kind *)field = (enum topology_kind)found;
     return true;
 }
 

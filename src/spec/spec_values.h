@@ -13,7 +13,7 @@ parse_fn parse_workers_or_0, parse_retries;                /* int */
 parse_fn parse_pause_signal, parse_stop_signal;            /* int */
 parse_fn parse_duration, parse_period, parse_check_period; /* msec */
 parse_fn parse_timeout;                                    /* msec */
-parse_fn parse_kind;                                       /* enum kind */
+parse_fn parse_kind;                                       /* enum topology_kind */
 parse_fn parse_switch;                                     /* bool */
 parse_fn parse_log_size;                                   /* int64_t */
 parse_fn parse_promotion;                                  /* enum promotion */

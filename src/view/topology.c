@@ -42,7 +42,7 @@ static struct field_list placement_fields(const struct model_worker *worker)
 void view_placements(GString *out, const GPtrArray *workers)
 {
     EACH (const struct model_worker, worker, workers) {
-        if (worker->port != UNKNOWN)
+        if (!worker->has_no_slot)
             field_list_logfmt(out, placement_fields(worker));
     }
 }

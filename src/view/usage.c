@@ -28,7 +28,7 @@ void view_usage(GString *out, const struct view *view, GHashTable *answers)
 {
     if (view->topology) {
         EACH (const struct model_worker, worker, view->topology->workers) {
-            if (worker->port == UNKNOWN)
+            if (worker->has_no_slot)
                 continue;
             append_line(out,
                         FIELD_LIST(NUMBER("worker", worker->number),

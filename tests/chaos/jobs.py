@@ -82,11 +82,12 @@ class Trial:
                 timeout=PATIENCE)
 
     def observe(self):
-        """Once the leader has dealt with all that is due."""
-        def is_current(name):
-            return seconds(self.mount.info(name)["next-run"]) > self.stage.clock.now()
+        """Once the leader has dealt with what is due. No planted fault touches cat's schedule."""
+        wait_until(lambda: seconds(self.mount.info("cat")["next-run"]) > self.stage.clock.now(),
+                   "the due runs", PATIENCE)
+        self.read_runs()
 
-        wait_until(lambda: all(map(is_current, SCHEDULED)), "the due runs", PATIENCE)
+    def read_runs(self):
         for name, runs in self.runs.items():
             runs.update({int(run["run"]): run for run in
                          self.mount.records(f"topologies/{name}/runs")})
@@ -119,10 +120,13 @@ class Trial:
                     yield f"dropped: {name} has no run between {before} and {due}"
 
     def finish(self):
+        wait_until(lambda: len({self.mount.info(name)["next-run"] for name in SCHEDULED}) == 1,
+                   "every schedule to be current", PATIENCE)
         for name in SCHEDULED:
             wait_until(lambda: self.mount.control(f"deactivate {name}"), timeout=PATIENCE)
         wait_until(lambda: all("=running" not in self.mount.read(f"topologies/{name}/runs")
                                for name in JOBS), "every run to end", PATIENCE)
+        self.read_runs()
         results = collections.Counter(run["result"] for runs in self.runs.values()
                                       for run in runs.values())
         print(f"Runs: {dict(results)}")

@@ -94,7 +94,10 @@ def draw_field(dice, least, most, names=(), likely=None):
 def draw_case(dice):
     """Most start shortly before the next change of the clocks, and are due near it."""
     zone = zoneinfo.ZoneInfo(dice.choice(ODD_ZONES if dice.random() < 0.6 else ZONES))
-    after = dice.randrange(1_300_000_000, 2_500_000_000)
+    # Past the changes that a zone's file lists, GLib misreads Ireland's rule, which has a negative
+    # daylight saving in winter.
+    last = 1_900_000_000 if zone.key in ("Europe/Dublin", "Eire") else 2_500_000_000
+    after = dice.randrange(1_300_000_000, last)
     months = (after + month * 2_500_000 for month in range(1, 13))
     later = next((time for time in months if offset(zone, time) != offset(zone, after)), None)
     near = find_change(zone, after, later) if later and dice.random() < 0.8 else after

@@ -229,10 +229,10 @@ static msec step_daemon(struct mount *mount)
 {
     client_step(mount->config.zk);
     step_timer(mount);
-    bool cleaned = !mount->in_cleanup && step_cleanup(mount);
     int64_t zxid = ensemble_zxid();
     if (!mount->in_engine && !mount->dead)
         step_engine(mount);
+    bool cleaned = !mount->in_cleanup && !mount->dead && step_cleanup(mount);
     if (mount->dead)
         return sim.now;
     show_updates(mount);

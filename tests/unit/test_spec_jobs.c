@@ -21,7 +21,7 @@ static void test_values(void)
 
     SCOPED(spec) *plain =
         parse("kind = service\nretries = 0\ntimeout = none\nschedule = none", NULL);
-    g_assert_true(!plain->is_job && !plain->timeout && !plain->schedule && !plain->timezone);
+    g_assert_true(!spec_is_job(plain) && !plain->timeout && !plain->schedule && !plain->timezone);
 }
 
 static void test_spellings(void)
@@ -42,10 +42,8 @@ static void test_spellings(void)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
         struct cron crons[2];
-        for (int k = 0; k < 2; k++) {
+        for (int k = 0; k < 2; k++)
             g_assert_true(cron_parse(rows[i][k], &crons[k], NULL));
-            crons[k].values[CRON_WEEKDAY] &= 0x7f;
-        }
         g_test_message("%s", rows[i][0]);
         for (int field = 0; field < CRON_FIELD_COUNT; field++)
             g_assert_cmphex(crons[0].values[field], ==, crons[1].values[field]);

@@ -105,13 +105,15 @@ struct model_worker {
     int64_t number;
     char *supervisor;
     char *host;
-    int64_t port;    /* UNKNOWN for a job's worker between or after its tries */
+    int64_t port;
     char *ports;     /* its further ones, as "admin:7701,metrics:7702" */
     char *executors; /* "count:0-3,split:2-2" */
     int64_t version;
     int64_t generation;
     char *previous_supervisor; /* the last other one that it ran on */
     char *stopping_on;         /* the supervisor on which its earlier process may still run */
+
+    bool has_no_slot; /* it is a job's, and between or after its tries */
 
     enum worker_state state;
     bool is_listed;             /* in `endpoints` */

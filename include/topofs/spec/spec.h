@@ -43,7 +43,7 @@ enum promotion {
 
 extern const char *const promotion_names[PROMOTION_COUNT];
 
-enum kind {
+enum topology_kind {
     KIND_SERVICE,
     KIND_JOB,
     KIND_COUNT
@@ -108,7 +108,7 @@ struct spec {
     char *ports;               /* the names of its further ports, or NULL: see named_ports.h */
     bool data;
     bool exclusive;
-    enum kind kind;
+    enum topology_kind kind;
     int retries;
     msec timeout;          /* of a try, or 0 */
     char *schedule;        /* a text of spec/cron.h, or NULL */
