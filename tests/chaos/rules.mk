@@ -3,6 +3,8 @@
 # takes a host from examples/three-hosts. It needs root.
 # Histories and logs stay in $(BUILD)/chaos/.
 
+# For placement and for jobs, 20 faults bring every kind.
+SIDE_FAULTS := $(or $(FAULTS),20)
 FAULTS ?= 31
 SEED ?= 1
 # Not Debian's 3.8.0, which under these faults loses what a quorum has committed.
@@ -39,11 +41,11 @@ chaos-commands: chaos-programs
 chaos-placement: chaos-programs
 	@$(PYTHON) -m pytest -q tests/chaos/test_witness.py
 	@TOPOFS_BUILD=$(LEASELESS) $(PLACEMENT_CHAOS) --planted --faults 10 $(BUILD)/chaos/leaseless
-	@TOPOFS_BUILD=$(BUILD) $(PLACEMENT_CHAOS) --faults $(FAULTS) $(BUILD)/chaos/placement
+	@TOPOFS_BUILD=$(BUILD) $(PLACEMENT_CHAOS) --faults $(SIDE_FAULTS) $(BUILD)/chaos/placement
 
 chaos-jobs: chaos-programs
 	@TOPOFS_BUILD=$(FORGETFUL) $(JOB_CHAOS) --planted --faults 60 $(BUILD)/chaos/forgetful
-	@TOPOFS_BUILD=$(BUILD) $(JOB_CHAOS) --faults $(FAULTS) $(BUILD)/chaos/jobs
+	@TOPOFS_BUILD=$(BUILD) $(JOB_CHAOS) --faults $(SIDE_FAULTS) $(BUILD)/chaos/jobs
 
 $(UNFENCED)/topofs: $(BUILD)/mountd/main.o $(BUILD)/tests/chaos/unfenced.o $(ARCHIVE)
 	@echo "  LD $@"

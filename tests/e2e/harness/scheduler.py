@@ -72,10 +72,11 @@ def type_interruptibly(mount, command):
 def power_off(supervisor):
     """Ends a supervisor, its keepers and its workers, with no chance to tell anyone."""
     supervisor.kill()
-    doomed = supervisor.keeper_pids() + supervisor.worker_pids()
-    for pid in doomed:
-        send(pid, signal.SIGKILL)
-    wait_dead(doomed)
+    # What a worker has started counts as a worker once its parent is dead.
+    while doomed := supervisor.keeper_pids() + supervisor.worker_pids():
+        for pid in doomed:
+            send(pid, signal.SIGKILL)
+        wait_dead(doomed)
 
 
 def report_1000_slots(cluster, host="far"):
