@@ -50,7 +50,8 @@ def schedules(mount):
         mount.submit(f"t{number}", f"kind = job\ncommand = true\ntimezone = Europe/Berlin\n"
                                    f"schedule = {number % 60} {hour} * * *\n")
     shares = [share_of_core(verb) for verb in 2 * ("activate", "deactivate")]
-    return at_most(1.2, f"the leader's share of a core with {SCHEDULES:,} schedules that are not due",
+    return at_most(1.2, f"the leader's share of a core with {SCHEDULES:,} schedules that are not "
+                        "due",
                    Figure(sum(shares[0::2]) / 2, "%"), "idle", Figure(sum(shares[1::2]) / 2, "%"))
 
 

@@ -148,7 +148,7 @@ class Nomad:
         wait_until(is_done, f"Nomad's deployment of {name}", rig.PATIENCE)
 
     def run_job(self, name, script, count, slots):
-        """Submits a batch job, and follows it with blocking queries until all its tasks are done."""
+        """Submits a batch job, and follows it with blocking queries until its tasks are done."""
         self._jobs.add(name)
         self._call("PUT", "jobs", _batch_job(name, script, count, slots))
         counts = self._call("GET", f"job/{name}/summary")["Summary"]["workers"]

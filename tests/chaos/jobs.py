@@ -102,11 +102,11 @@ class Trial:
         self.stage.clock.step(STEP_SECONDS)
 
     def violations(self):
-        lines = collections.Counter(tuple(line.split()) for line in
-                                    (self.log.read_text() if self.log.exists() else "").splitlines())
+        text = self.log.read_text() if self.log.exists() else ""
+        lines = collections.Counter(tuple(line.split()) for line in text.splitlines())
         for (word, name, run, worker), count in lines.items():
             if word == "start" and count > JOBS[name][0] + 1:
-                yield f"tried too often: worker {worker} of {name} starts {count} times in run {run}"
+                yield f"tried too often: worker {worker} of {name}, {count} times in run {run}"
         for name, runs in self.runs.items():
             for number, run in runs.items():
                 if run["result"] == "done" and not lines["done", name, str(number), "0"]:

@@ -1,4 +1,4 @@
-"""Lasting folders: no command but `discard` deletes one, and no worker gets an empty one instead."""
+"""Lasting folders: only `discard` deletes one, and no worker gets an empty one instead."""
 
 import os
 import shutil

@@ -241,8 +241,8 @@ def test_a_try_that_cannot_be_recorded_does_not_start_and_a_result_is_not_lost(c
     node = cluster.add_supervisor(prefix=disk.prefix, state_dir=disk.path / "state")
     starts = cluster.make_folder("starts")
     full = disk.path.with_suffix(".full")
-    mount.submit("job", spec(f"touch {starts}/$TOPOFS_JOB_RUN; until test -e {full}; do sleep 0.02; "
-                             "done", kind="job"))
+    mount.submit("job", spec(f"touch {starts}/$TOPOFS_JOB_RUN; "
+                             f"until test -e {full}; do sleep 0.02; done", kind="job"))
     wait_until(lambda: (starts / "1").exists())
     full.touch()
     mount.wait("job", "finished")
