@@ -30,6 +30,7 @@ struct wait {
     char *id; /* of the topology waited for; NULL until one with the name has been seen */
     int64_t version;
     int64_t run;                /* see awaited_run in model.h */
+    bool run_waited;            /* at open, so only a run of `version` will do */
     enum run_result run_result; /* as an event showed it */
     bool seen_in_event;         /* an event showed that the condition was met */
     bool health_seen;           /* an event showed that it was met in the leader's view */
@@ -88,6 +89,7 @@ static void bind_topology(struct wait *wait, const struct model_topology *topolo
     wait->id = g_strdup(topology->id);
     wait->version = topology->version;
     wait->run = topology->job ? topology->job->awaited_run : 0;
+    wait->run_waited = topology->job && topology->job->run_waits;
 }
 
 static int check_deployment(const struct wait *wait, int64_t version, enum deployment deployment)
@@ -104,18 +106,21 @@ static int check_result(enum run_result result)
     return result == RUN_DONE ? 0 : ECANCELED;
 }
 
-static int check_run(struct wait *wait, const struct model_job *job)
+static int check_run(struct wait *wait, const struct model_topology *topology)
 {
+    const struct model_job *job = topology->job;
     for (guint i = 0; i < job->runs->len; i++) {
         const struct job_run *run = &g_array_index(job->runs, struct job_run, i);
         /* A mount that has missed the events of many runs cannot tell how an early one ended. */
         if (run->number > wait->run)
             return ECANCELED;
         if (run->number == wait->run && run->result != RUN_SKIPPED)
-            return check_result(run->result);
+            return wait->run_waited && run->version != wait->version ? ECANCELED
+                                                                     : check_result(run->result);
         wait->run += run->number == wait->run;
     }
-    return NOT_YET;
+    bool is_dropped = wait->run_waited && (!job->run_waits || topology->version != wait->version);
+    return is_dropped ? ECANCELED : NOT_YET;
 }
 
 static int check_topology(const struct handle *handle, const struct model_topology *topology)
@@ -129,7 +134,7 @@ static int check_topology(const struct handle *handle, const struct model_topolo
     if (waits_for(handle, "deployed"))
         return check_deployment(wait, topology->version, topology->deployment);
     if (waits_for(handle, "finished"))
-        return topology->job ? check_run(wait, topology->job) : EINVAL;
+        return topology->job ? check_run(wait, topology) : EINVAL;
     if (waits_for(handle, "canary"))
         return check_deployment(wait, topology->version, topology->canary);
     bool is_met = waits_for(handle, status_names[topology->status]) ||
@@ -271,12 +276,13 @@ static void mark_canary(struct waits *waits, const struct event *event)
 static void mark_finished(struct waits *waits, const struct event *event, enum run_result result)
 {
     int64_t run = g_ascii_strtoll(event_field(event, "run"), NULL, 10);
+    int64_t version = g_ascii_strtoll(event_field(event, "version"), NULL, 10);
     g_autoptr(GPtrArray) handles = waits_in(node_child(waits->topologies, event->topology));
     EACH (struct handle, handle, handles) {
         struct wait *wait = handle->data;
         if (waits_for(handle, "finished") && wait->run_result == RUN_RUNNING && run == wait->run &&
             g_strcmp0(wait->id, event->topology_id) == 0)
-            wait->run_result = result;
+            wait->run_result = wait->run_waited && version != wait->version ? RUN_FAILED : result;
         g_hash_table_add(waits->dirty, handle);
     }
 }
@@ -286,7 +292,7 @@ void waits_mark_event(struct waits *waits, const struct event *event)
 {
     const char *status = event_field(event, "to");
     const char *supervisor = event_field(event, "supervisor");
-    bool is_of_run = event->topology && event_field(event, "run");
+    bool is_of_run = event->topology && event_field(event, "run") && event_field(event, "version");
     if (says_canaries_passed(event))
         mark_canary(waits, event);
     else if (is_of_run && strcmp(event->kind, "run-done") == 0)

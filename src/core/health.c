@@ -229,9 +229,10 @@ static char *explain_job(const struct state *state, const struct topology_entry 
         return g_strdup_printf("unknown-zone: this mount's host lacks %s, so nothing is due while "
                                "it leads: install tzdata",
                                entry_current_spec(entry)->timezone);
+    bool queues = sum->placed < sum->wanted && entry->record->status != STATUS_KILLED;
     g_autofree char *wait = sum->host_fault ? explain_host_fault(state, entry, sum->host_fault)
-                            : sum->placed < sum->wanted ? explain_placement(state, entry, sum)
-                                                        : explain_wait(state, entry, sum);
+                            : queues        ? explain_placement(state, entry, sum)
+                                            : explain_wait(state, entry, sum);
     if (!has_failed_run(entry->record))
         return g_steal_pointer(&wait);
     return g_strconcat("job-failed: ", entry->record->failure, wait ? "; " : NULL, wait, NULL);

@@ -217,10 +217,8 @@ static void tick_schedules(struct state *state, struct moment now)
     }
 }
 
-void state_tick(struct state *state, struct moment moment)
+static void tick_supervisors(struct state *state, msec now)
 {
-    msec now = moment.steady;
-    state->tick_at = NEVER;
     EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
         if (!supervisor->silent &&
             state_has_waited(state, supervisor->heard, state->policy.heartbeat_timeout, now)) {
@@ -235,8 +233,14 @@ void state_tick(struct state *state, struct moment moment)
         if (supervisor->record && supervisor->record->drain == SUPERVISOR_DRAINING)
             state_mark_supervisor(state, supervisor);
     }
-    tick_topologies(state, now);
-    tick_schedules(state, moment);
+}
+
+void state_tick(struct state *state, struct moment now)
+{
+    state->tick_at = NEVER;
+    tick_supervisors(state, now.steady);
+    tick_topologies(state, now.steady);
+    tick_schedules(state, now);
 }
 
 void state_stand_by(struct state *state)

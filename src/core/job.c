@@ -13,6 +13,11 @@ static const struct spec *current_spec(const struct step *step)
     return step_spec(step, topology_current(step->topology)->number);
 }
 
+static bool is_scaled_to_0(const struct topology *topology)
+{
+    return topology->parallelism.workers == 0;
+}
+
 /* It never goes back, so a clock that has been set back repeats nothing. */
 static void start_schedule(struct step *step)
 {
@@ -37,9 +42,11 @@ static char *describe_next_run(const struct step *step)
 {
     const struct topology *topology = step->topology;
     const struct spec *spec = current_spec(step);
-    if (topology->run_waits)
+    if (topology->run_waits && is_scaled_to_0(topology))
+        return g_strdup("its run starts once it is scaled up");
+    if (topology->run_waits && topology_current_run(topology))
         return g_strdup_printf("its run follows run %" PRId64,
-                               job_runs_newest(topology->runs)->number);
+                               topology_current_run(topology)->number);
     if (!spec || !spec->schedule)
         return g_strdup("\"run\" starts a run");
     bool is_ahead = due_times_are_ahead(topology, step->now.wall);
@@ -52,10 +59,10 @@ static char *describe_next_run(const struct step *step)
 static char *run_new_version(struct step *step)
 {
     bool runs = step->topology->status == STATUS_ACTIVE && !current_spec(step)->schedule;
-    bool is_busy = topology_current_run(step->topology);
-    step_edit_topology(step)->run_waits = runs && is_busy;
-    char *text = runs && !is_busy ? describe_begun_run(step, job_runs_begin(step, UNKNOWN))
-                                  : describe_next_run(step);
+    bool waits = topology_current_run(step->topology) || is_scaled_to_0(step->topology);
+    step_edit_topology(step)->run_waits = runs && waits;
+    char *text = runs && !waits ? describe_begun_run(step, job_runs_begin(step, UNKNOWN))
+                                : describe_next_run(step);
     admission_warn(step);
     return text;
 }
@@ -80,6 +87,7 @@ bool job_take_version(struct step *step)
 {
     struct version *version = topology_current(step_edit_topology(step));
     version->rollout = ROLLOUT_DONE;
+    step_edit_topology(step)->run_waits = false;
     const struct spec *spec = current_spec(step);
     if (!is_same_schedule(spec, entry_current_spec(step->entry)))
         start_schedule(step);
@@ -88,11 +96,6 @@ bool job_take_version(struct step *step)
     g_autofree char *next =
         step->command->verb == VERB_APPLY ? run_new_version(step) : describe_next_run(step);
     return step_answer(step, "now version %d: %s", version->number, next);
-}
-
-static bool is_scaled_to_0(const struct topology *topology)
-{
-    return topology->parallelism.workers == 0;
 }
 
 bool job_run(struct step *step)
@@ -126,8 +129,19 @@ bool job_activate(struct step *step)
 bool job_deactivate(struct step *step)
 {
     step_edit_topology(step)->status = STATUS_INACTIVE;
+    step_edit_topology(step)->run_waits = false;
     return step_answer(step, "now inactive: %sonly \"run\" starts a run",
                        topology_current_run(step->topology) ? "this run goes on, and then " : "");
+}
+
+bool job_cancel(struct step *step)
+{
+    int64_t number = topology_current_run(step->topology)->number;
+    job_tries_cancel(step);
+    job_runs_end_if_over(step);
+    return step_answer(
+        step, "run %" PRId64 " is canceled%s", number,
+        is_scaled_to_0(step->topology) ? ", and no other starts until it is scaled up" : "");
 }
 
 bool job_take_count(struct step *step)
@@ -139,11 +153,9 @@ bool job_take_count(struct step *step)
     int count = parallelism_workers(&topology->parallelism);
     if (count > 0)
         return step_answer(step, "its next run has %d worker%s", count, plural(count));
-    if (!topology_current_run(topology))
-        return step_answer(step, "no run starts until it is scaled up");
-    job_tries_cancel(step);
-    job_runs_end_if_over(step);
-    return step_answer(step, "this run has failed, and no other starts until it is scaled up");
+    return topology_current_run(topology)
+               ? job_cancel(step)
+               : step_answer(step, "no run starts until it is scaled up");
 }
 
 bool job_refuse(struct step *step)

@@ -13,6 +13,8 @@ bool job_activate(struct step *step);
 bool job_deactivate(struct step *step);
 /* Ends a scale, once the topology has the new count. */
 bool job_take_count(struct step *step);
+/* Fails the run that is going, and leaves the count alone. */
+bool job_cancel(struct step *step);
 /* For the verbs that only a service has. */
 bool job_refuse(struct step *step);
 

@@ -92,17 +92,17 @@ static char *describe_failure(const struct step *step, const struct job_run *run
     if (assignment->run != run->number)
         return g_strdup("its assignment was damaged or deleted");
     if (assignment->job_workers->len == 0)
-        return g_strdup(step->topology->each ? "no host matches" : "it is scaled to 0");
+        return g_strdup("no host matches");
     int failed = assignment_count_job_workers(assignment, RUN_FAILED);
     EACH (const struct job_worker, worker, assignment->job_workers) {
         if (worker->result != RUN_FAILED)
             continue;
         const char *exit = worker->exit ? worker->exit : "unknown";
+        const char *advice = worker->tries > 0 ? ": see errors" : "";
         if (failed == 1)
-            return g_strdup_printf("worker %d failed with exit %s: see errors", worker->worker,
-                                   exit);
-        return g_strdup_printf("%d of %u workers failed, worker %d with exit %s: see errors",
-                               failed, assignment->job_workers->len, worker->worker, exit);
+            return g_strdup_printf("worker %d failed with exit %s%s", worker->worker, exit, advice);
+        return g_strdup_printf("%d of %u workers failed, worker %d with exit %s%s", failed,
+                               assignment->job_workers->len, worker->worker, exit, advice);
     }
     return NULL;
 }
@@ -133,7 +133,9 @@ bool job_runs_end_if_over(struct step *step)
 
 bool job_runs_begin_waiting(struct step *step)
 {
-    if (!step->topology->run_waits || topology_current_run(step->topology))
+    const struct topology *topology = step->topology;
+    if (!topology->run_waits || topology_current_run(topology) ||
+        topology->parallelism.workers == 0)
         return false;
     job_runs_begin(step, UNKNOWN);
     return true;

@@ -12,5 +12,5 @@ void job_runs_skip(struct step *step, msec due, const char *reason);
 
 /* Each is a stage of the monitor, and returns whether it has changed anything. */
 bool job_runs_end_if_over(struct step *step);
-/* The run that an `apply` asked for while another was going. */
+/* The run that an `apply` asked for while another was going, or the job was scaled to 0. */
 bool job_runs_begin_waiting(struct step *step);

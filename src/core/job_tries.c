@@ -86,6 +86,15 @@ bool job_tries_collect(struct step *step)
     return schedule_replace_assignment(step, next, "ended");
 }
 
+/* It waits for an earlier copy to stop, or for its first folder. */
+static bool has_never_started(const struct step *step, const struct placement *placement)
+{
+    struct liveness liveness = liveness_of(step->state, step->entry, placement);
+    return assignment_defers(step->entry->assignment, placement) ||
+           (entry_defers(step->state, step->entry, placement) && !liveness.report &&
+            liveness.supervisor->present && liveness.state == WORKER_STARTING);
+}
+
 bool job_tries_stop(struct step *step, const struct plan *plan)
 {
     const struct worker_exit failure = { step->now.wall, (char *)plan->cause, "" };
@@ -93,8 +102,7 @@ bool job_tries_stop(struct step *step, const struct plan *plan)
         if (plan->actions[placement->worker] == PLACE_KEEP)
             continue;
         struct job_worker *worker = edit_worker(step, placement->worker);
-        /* A deferred try has never started, so it does not count. */
-        if (worker && assignment_defers(step->entry->assignment, placement))
+        if (worker && has_never_started(step, placement))
             worker->tries--;
         else
             record_result(step, placement, &failure);

@@ -115,6 +115,7 @@ static void add_job(struct model_topology *model, const struct topology_entry *e
     *model->job = (struct model_job){
         .runs = g_array_copy(topology->runs),
         .awaited_run = awaited_run(topology),
+        .run_waits = topology->run_waits,
         .next_run = entry->next_due == NEVER ? UNKNOWN : entry->next_due,
         .last_success = topology->last_success ? topology->last_success : UNKNOWN,
         .workers_queued = MAX(assessment->wanted - assessment->placed, 0),

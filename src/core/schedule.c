@@ -103,7 +103,7 @@ static void add_placement(const struct step *step, struct assignment *next,
 {
     struct placement *placement = schedule_new_placement(step, &planned->needs, &planned->slot);
     g_ptr_array_add(next->placements, placement);
-    if (planned->keeps_slot) {
+    if (planned->old && planned->keeps_slot) {
         g_free(placement->host);
         placement->host = g_strdup(planned->old->host);
     }

@@ -75,21 +75,6 @@ static void cancel_check(struct worker_transition *step)
 
 /* Launching. */
 
-static void launch_if_due(struct worker_transition *step)
-{
-    struct worker *worker = step->worker;
-    msec now = step->now.steady;
-    if (worker->retry_delay > 0) {
-        worker->launch_at = now + worker->retry_delay;
-        worker->retry_delay = 0;
-        edit_report(step)->fetching = true;
-    }
-    if (now < worker->launch_at || !worker->may_run)
-        return;
-    bool needs_files = now < MIN(worker->files_missing_since, now) + FILES_TIMEOUT;
-    emit(step, (struct worker_action){ .kind = ACTION_LAUNCH, .needs_files = needs_files });
-}
-
 static void wait_for_files(struct worker_transition *step)
 {
     struct worker *worker = step->worker;
@@ -143,6 +128,26 @@ static void fail_launch(struct worker_transition *step)
     step->worker->files_missing_since = NEVER;
     back_off(step, "launch", step->event->text);
     end_run(step);
+}
+
+static void launch_if_due(struct worker_transition *step)
+{
+    struct worker *worker = step->worker;
+    msec now = step->now.steady;
+    if (worker->retry_delay > 0) {
+        worker->launch_at = now + worker->retry_delay;
+        worker->retry_delay = 0;
+        edit_report(step)->fetching = true;
+    }
+    if (now < worker->launch_at || !worker->may_run)
+        return;
+    if (spec_is_job(worker->spec) && worker->status == STATUS_KILLED) {
+        back_off(step, "canceled", "its job was killed before it started");
+        end_run(step);
+        return;
+    }
+    bool needs_files = now < MIN(worker->files_missing_since, now) + FILES_TIMEOUT;
+    emit(step, (struct worker_action){ .kind = ACTION_LAUNCH, .needs_files = needs_files });
 }
 
 /* Ending a run. */

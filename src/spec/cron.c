@@ -100,6 +100,7 @@ static bool add_item(const struct cron_field_form *form, const char *text, uint6
         return fail(error, FAULT_INVALID,
                     "\"%s\" is no step for the %s: use 1 to %d, since each field counts by itself",
                     slash + 1, form->noun, longest);
+    g_assert(first >= 0);
     for (int value = first; value <= last; value += step)
         *values |= (uint64_t)1 << value;
     return true;

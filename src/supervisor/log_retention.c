@@ -47,7 +47,8 @@ struct removal_check {
 
 struct retired_file {
     char *path;
-    msec retired; /* wall */
+    msec retired; /* these two are wall */
+    msec expires;
     int64_t size;
 };
 
@@ -139,7 +140,8 @@ static GArray *list_retired(const struct state_dir *state_dir)
         struct retired_file file = { .path = g_build_filename(path, name, NULL) };
         struct stat status;
         if (lstat(file.path, &status) == 0) {
-            file.retired = status.st_mtime * SECOND;
+            file.retired = MIN(status.st_mtime, status.st_ctime) * SECOND;
+            file.expires = status.st_mtime * SECOND + RETENTION;
             file.size = status.st_size;
         }
         g_array_append_val(files, file);
@@ -156,7 +158,7 @@ static void clean_up(void *context)
     int64_t bytes = 0;
     for (guint i = 0; i < files->len; i++) {
         const struct retired_file *file = &g_array_index(files, struct retired_file, i);
-        msec left = file->retired + RETENTION - now;
+        msec left = file->expires - now;
         bytes += file->size;
         if (left <= 0 || bytes > MOST_RETIRED_BYTES || i >= MOST_RETIRED_FILES)
             unlink(file->path);
@@ -177,7 +179,7 @@ static void check_earlier_jobs(struct log_retention *retention)
         const struct retired_file *file = &g_array_index(files, struct retired_file, i);
         char *id = topology_id_of(strrchr(file->path, '/') + 1);
         g_autofree char *name = topology_name_of(id);
-        if (name && file->retired > clock_wall())
+        if (name && file->expires > clock_wall() + RETENTION)
             check_soon(retention, id, true);
         else
             g_free(id);

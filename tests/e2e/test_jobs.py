@@ -200,6 +200,55 @@ def test_scale_0_cancels_a_run(cluster, gate):
     assert gate.starts() == ["1.0.1", "2.0.1"]
 
 
+@pytest.mark.parametrize("command", ["rollback job", "deactivate job", "apply job"])
+def test_a_wait_fails_if_its_run_is_dropped_before_it_starts(mount, gate, command):
+    mount.submit("job", gate.spec())
+    mount.apply("job", job("true"))
+    mount.stage("job", job("true", schedule="@yearly"))
+    with (mount / "wait/topologies/job/finished").open() as wait:
+        mount.control(command)
+        with fails_with(errno.ECANCELED):
+            wait.read()
+    gate.open()
+    mount.wait("job", "finished")
+    stays(lambda: results(mount) == ["done"], 0.3)
+
+
+def test_a_mended_version_runs_once_a_stuck_run_is_canceled(mount):
+    mount.submit("job", job("true", where="sdd"))
+    mount.apply("job", job("true"))
+    mount.control("scale job 0")
+    assert "once it is scaled up" in mount.apply("job", job("true # again"))
+    assert results(mount) == ["failed"]
+    mount.control("scale job 1")
+    mount.wait("job", "finished")
+
+    mount.apply("job", job("true", workers="each", memory="99T"))
+    mount.apply("job", job("true", workers="each"))
+    assert "run 3 is canceled" in mount.control("scale job 0")
+    mount.wait("job", "finished")
+    assert results(mount) == ["failed", "done", "failed", "done"]
+
+
+def test_a_retry_that_backs_off_does_not_start_after_a_kill(mount, gate):
+    gate.open(1)
+    mount.submit("job", gate.spec(retries=20))
+    wait_until(lambda: len(mount.errors("job")) >= 4)
+    mount.control("kill job 1000")
+    wait_until(lambda: mount.errors("job")[-1]["exit"] == "canceled")
+    assert len(gate.starts()) == len(mount.errors("job")) - 1 and mount.info("job")["reason"] == "-"
+
+
+def test_a_drain_does_not_fail_a_try_that_waits_for_its_first_folder(cluster):
+    mount = cluster.add_mount(heartbeat_timeout=1000)
+    cluster.add_supervisor("node1")
+    mount.submit("job", job("true", data="on"))
+    cluster.add_supervisor("node2")
+    mount.control("drain node1")
+    wait_equal(lambda: hosts(mount, "job"), ["node2"])
+    assert not mount.errors("job")
+
+
 @pytest.mark.parametrize("loses_state_dir", [False, True])
 def test_a_reboot_does_not_run_a_try_again(cluster, gate, loses_state_dir):
     mount = cluster.add_mount(heartbeat_timeout=1000)

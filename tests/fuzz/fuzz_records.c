@@ -30,6 +30,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     SCOPED(assignment) *assignment = assignment_decode(bytes, NULL);
     if (assignment)
         g_ptr_array_unref(assignment_to_model(assignment));
-    report_is_repeat(bytes, bytes, &(int64_t){ 0 });
+    report_is_repeat(bytes, bytes, &(struct beat){ 0 });
     return 0;
 }

@@ -167,7 +167,8 @@ void jobs_check_topology(const struct topology *topology, const struct assignmen
 {
     const struct job_run *run = topology_current_run(topology);
     MUST(assignment->placements->len == 0, "a try of %s never ends", topology->id);
-    MUST(run || !topology->run_waits, "a run of %s never starts", topology->id);
+    MUST(run || !topology->run_waits || topology->parallelism.workers == 0,
+         "a run of %s never starts", topology->id);
     MUST(!run == (assignment_count_job_workers(assignment, RUN_RUNNING) == 0),
          "a run of %s does not end with its workers", topology->id);
     EACH (const struct job_worker, worker, assignment->job_workers) {

@@ -161,6 +161,7 @@ struct job_run *job_runs_newest(const GArray *runs);
 struct model_job {
     GArray *runs;           /* of struct job_run, oldest first */
     int64_t awaited_run;    /* `finished` is of the first run from this on that is not skipped */
+    bool run_waits;         /* that run is the current version's, and has yet to start */
     msec next_run;          /* wall */
     msec last_success;      /* wall */
     int64_t workers_queued; /* these three are of the newest run */
