@@ -285,8 +285,11 @@ bool lifecycle_do_rebalance(struct step *step)
 
 bool lifecycle_scale(struct step *step)
 {
-    if (step->topology->each && step->command->workers == 0 && topology_current_run(step->topology))
+    if (step->topology->each && step->command->workers == 0 &&
+        topology_current_run(step->topology)) {
+        event_add_number(step->event, "workers", 0);
         return job_cancel(step);
+    }
     if (step->topology->each)
         return refuse_count(step);
     /* Release 1 would take such a record for damaged. */

@@ -16,14 +16,14 @@ static void print_times(char **fields)
         return;
     }
     g_autoptr(GTimeZone) zone = g_time_zone_new_identifier(name);
-    msec due = g_ascii_strtoll(fields[1], NULL, 10) * SECOND;
-    msec first = cron_next(&cron, zone, due);
+    msec now = g_ascii_strtoll(fields[1], NULL, 10) * SECOND;
+    msec first_due = cron_next(&cron, zone, now);
     for (int64_t left = g_ascii_strtoll(fields[2], NULL, 10); left > 0; left--) {
-        msec before = due;
-        due = cron_next(&cron, zone, before);
-        g_assert_cmpint(cron_newest(&cron, zone, first, due), ==, due);
-        g_assert_true(due == first || cron_newest(&cron, zone, first, due - 1) == before);
-        printf("%" G_GINT64_FORMAT " ", due / SECOND);
+        msec before = now;
+        now = cron_next(&cron, zone, before);
+        g_assert_cmpint(cron_newest(&cron, zone, first_due, now), ==, now);
+        g_assert_true(now == first_due || cron_newest(&cron, zone, first_due, now - 1) == before);
+        printf("%" G_GINT64_FORMAT " ", now / SECOND);
     }
     puts("");
 }

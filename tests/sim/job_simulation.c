@@ -73,8 +73,8 @@ static void send_command(int job, const char *line)
 /* Most steps go forward, which brings the due times closer together. */
 static void step_clocks(void)
 {
-    msec step = one_in(25) ? 2 * DAY : pick_time(one_in(6) ? 5 * MINUTE : MINUTE);
-    sim.wall_step += one_in(step > DAY ? 2 : 6) ? -step : step;
+    msec step = one_in(12) ? -2 * DAY : pick_time(one_in(6) ? 5 * MINUTE : MINUTE);
+    sim.wall_step += one_in(6) ? -step : step;
     trace("the wall clocks are now %" G_GINT64_FORMAT " s off", sim.wall_step / SECOND);
 }
 
