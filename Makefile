@@ -100,8 +100,10 @@ test:
 test-asan:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
 
+# The simulation has one thread.
 test-tsan:
-	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g'
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' \
+		TESTS='$(or $(TESTS),tests --ignore=tests/sim)'
 
 sources = $(shell find .ci include src mountd tests examples -type f $(1))
 C_FILES = $(call sources,-name '*.[ch]')

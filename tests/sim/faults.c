@@ -2,6 +2,9 @@
 
 #include "draw.h"
 
+/* A third of these outlast heartbeat-timeout and then the leader's wait for a lease. */
+#define LONGEST_HOST_FAULT (10 * SECOND)
+
 /* As the cleanup does to a mount that has been away for a thousand commits. */
 static void trim_journal(void)
 {
@@ -64,14 +67,14 @@ static void disrupt_node(struct node *node)
     int damage = pick(6);
     if (damage == 4) {
         trace("%s is frozen", node->id);
-        node->frozen_until = sim.now + pick_time(7 * SECOND);
+        node->frozen_until = sim.now + pick_time(LONGEST_HOST_FAULT);
     } else if (damage == 5) {
         kill_keepers(node);
     } else if (damage < 2) {
-        node_crash(node, pick_time(7 * SECOND), damage == 0);
+        node_crash(node, pick_time(LONGEST_HOST_FAULT), damage == 0);
     } else if (damage == 2 && node->zk) {
         trace("%s is cut off", node->id);
-        client_cut(node->zk, pick_time(7 * SECOND));
+        client_cut(node->zk, pick_time(LONGEST_HOST_FAULT));
     } else if (node->processes->len > 0) {
         node_fail_process(node, draw_item(node->processes));
     }

@@ -272,9 +272,13 @@ static void test_broken_rollouts_are_caught(void)
     expect_caught(PLANTED_NO_REASON, "a rollout never ends");
 }
 
-static void test_broken_placement_is_caught(void)
+static void test_missing_lease_is_caught(void)
 {
     expect_caught(PLANTED_NO_LEASE, "two copies run at once");
+}
+
+static void test_broken_placement_is_caught(void)
+{
     expect_caught(PLANTED_NO_START_WAIT, "the processes of a host have more");
     expect_caught(PLANTED_FALSE_CAPACITY, "a host is overcommitted");
     expect_caught(PLANTED_EMPTY_FOLDER, "a bound worker has lost its data");
@@ -308,6 +312,7 @@ int main(int argc, char **argv)
                     test_false_fetch_results_are_caught);
     g_test_add_func("/simulation/broken-rollouts-are-caught", test_broken_rollouts_are_caught);
     g_test_add_func("/simulation/an-old-copy-is-caught", test_an_old_copy_is_caught);
+    g_test_add_func("/simulation/missing-lease-is-caught", test_missing_lease_is_caught);
     g_test_add_func("/simulation/broken-placement-is-caught", test_broken_placement_is_caught);
     g_test_add_func("/simulation/broken-jobs-are-caught", test_broken_jobs_are_caught);
     return g_test_run();
