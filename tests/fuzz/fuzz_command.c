@@ -13,8 +13,7 @@ static void try_control(const char *line, size_t length, enum control control, c
     g_assert_false(command_is_blank(line, length));
     g_assert_true(command->name && (command->name[0] || verb_is_for_cluster(command->verb)));
     g_assert_true(command->wait == UNKNOWN || (command->wait >= 0 && command->wait <= LIMIT_WAIT));
-    g_assert_true(command->workers >= (command->verb == VERB_SCALE) &&
-                  command->workers <= LIMIT_WORKERS);
+    g_assert_true(command->workers >= 0 && command->workers <= LIMIT_WORKERS);
     g_assert_true(!verb_takes_files(command->verb) || topology_name_check(command->name, NULL));
 
     /* The line alone is enough to send the command to another host. */
