@@ -5,6 +5,9 @@
 
 void thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *context)
 {
+    /* GLib's first error makes a lock, and publishes it in a way that ThreadSanitizer misses. */
+    g_error_free(g_error_new_literal(G_FILE_ERROR, G_FILE_ERROR_FAILED, name));
+
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
