@@ -163,15 +163,20 @@ def record(run, options):
     return True
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the history goes")
+def parse_options(description, broken_flag, broken_help):
+    """`broken_flag` says that the build has a fault which the run must find."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", type=Path, help="where the run's records go")
     parser.add_argument("--jars", type=Path, required=True, help="the folder of ZooKeeper's")
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--faults", type=int, required=True)
-    parser.add_argument("--unfenced", action="store_true",
-                        help="the build has no fencing: succeed only if the checker finds that")
-    options = parser.parse_args()
+    parser.add_argument(broken_flag, action="store_true", help=broken_help)
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options(__doc__, "--unfenced",
+                            "the build has no fencing: succeed only if the checker finds that")
     logging.getLogger("kazoo").setLevel(logging.CRITICAL)
 
     print(f"==== the {'unfenced' if options.unfenced else 'real'} build, with seed {options.seed}")

@@ -1,13 +1,11 @@
 """What the runs for placement and for jobs share: their faults, options and verdict."""
 
-import argparse
 import dataclasses
 import logging
 import shutil
-from pathlib import Path
 
 import faults
-from drive import staged
+from drive import parse_options, staged
 from stage import NODES, Stage
 
 # A host's faults must often outlast a lease and the leader's wait.
@@ -31,14 +29,8 @@ def kinds_of(violations):
 
 def main(description, run, planted_kinds, stage_type=Stage):
     """`run` takes the stage and the options, and returns the violations."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("folder", type=Path, help="where the logs go")
-    parser.add_argument("--jars", type=Path, required=True, help="the folder of ZooKeeper's")
-    parser.add_argument("--seed", type=int, required=True)
-    parser.add_argument("--faults", type=int, required=True)
-    parser.add_argument("--planted", action="store_true",
-                        help="the build has planted faults: succeed only if they are found")
-    options = parser.parse_args()
+    options = parse_options(description, "--planted",
+                            "the build has planted faults: succeed only if they are found")
     logging.getLogger("kazoo").setLevel(logging.CRITICAL)
 
     print(f"==== {options.folder.name}, with seed {options.seed}")
