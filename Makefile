@@ -13,6 +13,8 @@ CORES = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j"$$(nproc)")
 LIBRARIES := glib-2.0 jansson inih
 # Each costs a process memory and time to start, so only topofs-transfer links them.
 TRANSFER_LIBRARIES := libarchive libcrypto libcurl
+# And only topofs-tls links these.
+TLS_LIBRARIES := 'libssl >= 3' libcrypto
 # For g_get_user_state_dir, and for noflush.
 OLDEST := 'glib-2.0 >= 2.72' 'fuse3 >= 3.11'
 system_headers = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
@@ -38,7 +40,8 @@ MAINS := $(call objects,mountd/main.c src/*/main.c)
 # One archive, from which each program and test takes what it calls.
 ARCHIVE := $(BUILD)/libtopofs.a
 ARCHIVED := $(filter-out $(MAINS),$(call objects,$(SOURCES)))
-PROGRAMS := $(addprefix $(BUILD)/,topofs topofs-supervisor topofs-keeper topofs-transfer)
+PROGRAMS := $(addprefix $(BUILD)/,topofs topofs-supervisor topofs-keeper topofs-transfer \
+	topofs-tls)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 TEST_PROGRAMS := $(UNIT_TESTS)
 
@@ -55,7 +58,7 @@ TOO_OLD := is too old: build on Debian 12, Ubuntu 24.04 or later.
 zookeeper_header = $(CC) -E $(CPPFLAGS) -include zookeeper/zookeeper.h -x c /dev/null
 
 libraries:
-	@pkg-config --exists --print-errors $(LIBRARIES) $(TRANSFER_LIBRARIES) fuse3 && \
+	@pkg-config --exists --print-errors $(LIBRARIES) $(TRANSFER_LIBRARIES) $(TLS_LIBRARIES) fuse3 && \
 		$(zookeeper_header) >/dev/null || $(call refuse,$(MISSING))
 	@pkg-config --exists --print-errors $(OLDEST) || $(call refuse,That library $(TOO_OLD))
 	@$(zookeeper_header) | grep zoo_set_servers_resolution_delay >/dev/null || \
@@ -74,6 +77,8 @@ $(BUILD)/topofs-supervisor: $(BUILD)/src/supervisor/main.o $(ARCHIVE)
 $(BUILD)/topofs-keeper: $(BUILD)/src/keeper/main.o $(ARCHIVE)
 $(BUILD)/topofs-transfer: $(BUILD)/src/transfer/main.o $(ARCHIVE)
 $(BUILD)/topofs-transfer: LIBS += $(TRANSFER_LIBS)
+$(BUILD)/topofs-tls: $(BUILD)/src/tls/main.o $(ARCHIVE)
+$(BUILD)/topofs-tls: LIBS += $(shell pkg-config --libs $(TLS_LIBRARIES))
 $(UNIT_TESTS): %: %.o $(ARCHIVE)
 $(PROGRAMS) $(UNIT_TESTS):
 	@echo "  LD $@"

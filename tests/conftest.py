@@ -13,6 +13,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import BUILD, REPOSITORY, Cluster, ZooKeeper, checked_environment, spec  # noqa: E402
+from harness import SecureZooKeeper  # noqa: E402
 from harness.stores import NO_S3_SERVER, find_rclone  # noqa: E402
 
 TEST_SECONDS = 120
@@ -38,6 +39,21 @@ def zookeeper():
 def cluster(zookeeper):
     """An empty cluster under a root of its own on the shared server."""
     with Cluster(zookeeper) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def secure_zookeeper():
+    """Likewise, one that takes only mutual TLS."""
+    with SecureZooKeeper() as server:
+        yield server
+
+
+@pytest.fixture
+def tls_cluster(secure_zookeeper):
+    """An empty cluster on that server. Its daemons get a certificate."""
+    with Cluster(secure_zookeeper) as made:
+        made.use_tls(secure_zookeeper.authority.daemon_settings())
         yield made
 
 

@@ -129,6 +129,58 @@ char *process_find_program(const char *name, char **folder)
     return path;
 }
 
+int process_open_program(const char *name, const char *who_needs, GError **error)
+{
+    g_autofree char *folder = NULL;
+    g_autofree char *path = process_find_program(name, &folder);
+    int fd = path ? open(path, O_PATH | O_CLOEXEC) : -1;
+    if (!path)
+        fail(error, FAULT_NOT_FOUND, "%s the program %s in %s or on PATH: install it", who_needs,
+             name, folder);
+    else if (fd < 0)
+        fail_errno(error, "cannot open %s", path);
+    return fd;
+}
+
+union fd_control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+};
+
+static struct msghdr fd_message(struct iovec *packet, union fd_control *control)
+{
+    return (struct msghdr){ .msg_iov = packet,
+                            .msg_iovlen = 1,
+                            .msg_control = control,
+                            .msg_controllen = sizeof *control };
+}
+
+bool process_send_fd(int socket, const void *packet, size_t size, int fd)
+{
+    union fd_control control = { .space = { 0 } };
+    control.header.cmsg_len = CMSG_LEN(sizeof fd);
+    control.header.cmsg_level = SOL_SOCKET;
+    control.header.cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    struct iovec bytes = { (void *)packet, size };
+    struct msghdr message = fd_message(&bytes, &control);
+    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size;
+}
+
+int process_receive_fd(int socket, void *packet, size_t size)
+{
+    union fd_control control = { .space = { 0 } };
+    struct iovec bytes = { packet, size };
+    struct msghdr message = fd_message(&bytes, &control);
+    ssize_t length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+    int fd = -1;
+    if (control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
+    if (length != (ssize_t)size)
+        files_close(&fd);
+    return fd;
+}
+
 int process_signal_fd(const int *signals)
 {
     sigset_t set;

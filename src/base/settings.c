@@ -183,6 +183,12 @@ static const struct setting {
       "of the ZooKeeper session" },
     { "secret-file",        SCOPE_BOTH,       parse_path,   FIELD(secret_file),        NULL,
       "holds user:password for ZooKeeper's digest ACLs" },
+    { "zk-tls-ca",          SCOPE_BOTH,       parse_path,   FIELD(tls_ca),             NULL,
+      "PEM file with the CA of ZooKeeper's servers; it turns TLS on" },
+    { "zk-tls-cert",        SCOPE_BOTH,       parse_path,   FIELD(tls_cert),           NULL,
+      "PEM file with our certificate, for mutual TLS" },
+    { "zk-tls-key",         SCOPE_BOTH,       parse_path,   FIELD(tls_key),            NULL,
+      "PEM file with that certificate's key" },
     { "state-dir",          SCOPE_BOTH,       parse_path,   FIELD(state_dir),          NULL,
       "local files: ~/.local/state/topofs, or /var/lib/topofs" },
     { "store",              SCOPE_BOTH,       parse_store,  FIELD(store),              NULL,
@@ -240,6 +246,9 @@ void settings_clear(struct settings *settings)
 {
     g_free(settings->operators);
     g_free(settings->secret_file);
+    g_free(settings->tls_ca);
+    g_free(settings->tls_cert);
+    g_free(settings->tls_key);
     g_free(settings->state_dir);
     g_free(settings->store);
     g_free(settings->store_region);
@@ -389,6 +398,11 @@ void settings_to_arguments(const struct settings *settings, enum settings_scope 
         g_ptr_array_add(argv, g_strdup("-o"));
         g_ptr_array_add(argv, g_string_free(option, false));
     }
+}
+
+bool settings_use_tls(const struct settings *settings)
+{
+    return settings->tls_ca || settings->tls_cert || settings->tls_key;
 }
 
 void settings_describe(enum settings_scope scope, GString *out)

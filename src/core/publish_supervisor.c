@@ -203,6 +203,9 @@ struct model_supervisor *publish_supervisor(const struct state *state,
         const GArray *blocked = supervisor->report->blocked;
         model->blocked = blocked->len > 0 ? slots_format(blocked) : NULL;
         model->release = g_strdup(supervisor->report->release);
+        model->tls = supervisor->report->has_tls ? "on" : "off";
+        if (supervisor->report->cert_expires > 0)
+            model->cert_expires = supervisor->report->cert_expires;
     }
     add_resources(model, supervisor);
     add_used_slots(model, state, supervisor);

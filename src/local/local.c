@@ -1,7 +1,6 @@
 /* Starts the private cluster's ZooKeeper and supervisor, and keeps them running. */
 #include "topofs/local/local.h"
 
-#include "ports.h"
 #include "relay.h"
 #include "server.h"
 #include "subprocess.h"
@@ -9,6 +8,7 @@
 #include "topofs/base/files.h"
 #include "topofs/base/log.h"
 #include "topofs/base/mailbox.h"
+#include "topofs/base/ports.h"
 #include "topofs/base/process.h"
 #include "topofs/base/thread.h"
 
@@ -117,6 +117,10 @@ static bool adapt_settings(struct settings *settings, const char *folder, GError
     if (settings->secret_file)
         return fail(error, FAULT_INVALID,
                     "a private cluster makes its own secret: drop secret-file, or name a SOURCE");
+    if (settings_use_tls(settings))
+        return fail(error, FAULT_INVALID,
+                    "a private cluster stays on loopback, and has no TLS: drop zk-tls-ca, "
+                    "zk-tls-cert and zk-tls-key, or name a SOURCE");
     g_autofree char *secret = server_secret_file(folder, error);
     if (!secret || !add_own_store(settings, folder, error))
         return false;

@@ -1,11 +1,10 @@
 #include "relay.h"
 
-#include "ports.h"
-
 #include "topofs/base/each.h"
 #include "topofs/base/files.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/mailbox.h"
+#include "topofs/base/ports.h"
 #include "topofs/base/thread.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "server.h"
 
-#include "ports.h"
+#include "topofs/base/ports.h"
 
 #include "topofs/base/files.h"
 

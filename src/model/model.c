@@ -227,6 +227,7 @@ struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_st
         .memory_free = UNKNOWN,
         .cpu = UNKNOWN,
         .cpu_free = UNKNOWN,
+        .cert_expires = UNKNOWN,
         .used_slots = g_ptr_array_new_with_free_func(free_slot),
         .folders = g_ptr_array_new_with_free_func(free_folder),
     };

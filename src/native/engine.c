@@ -144,8 +144,13 @@ static enum role role_of(const struct engine *engine)
 static void post_link(struct engine *engine, bool loading)
 {
     const struct leader_node *leader = engine->election.leader;
-    struct link link = { engine->session.id != 0, role_of(engine), leader ? leader->host : NULL,
-                         loading };
+    ZK_TLS tls = zk_describe_tls(engine->config.zk);
+    struct link link = { .connected = engine->session.id != 0,
+                         .role = role_of(engine),
+                         .leader = leader ? leader->host : NULL,
+                         .tls = tls.is_on,
+                         .cert_expires = tls.expires,
+                         .loading = loading };
     link_status_set(&engine->link_status, &link, engine->session.trouble);
 }
 
@@ -169,6 +174,11 @@ static void receive_notice(struct engine *engine, enum zk_notice notice, const c
         break;
     case ZK_DISCONNECTED:
         detach(engine, ZK_AWAY);
+        break;
+    case ZK_TLS_CHANGED:
+        /* It may be the cause of an outage. */
+        if (zk_session(engine->config.zk) == 0)
+            detach(engine, ZK_AWAY);
         break;
     case ZK_CHANGED:
         note_change(engine, path);

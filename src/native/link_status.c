@@ -14,6 +14,7 @@ void link_status_destroy(struct link_status *status)
 static bool links_equal(const struct link *a, const struct link *b)
 {
     return a->connected == b->connected && a->role == b->role && a->loading == b->loading &&
+           a->tls == b->tls && a->cert_expires == b->cert_expires &&
            g_strcmp0(a->leader, b->leader) == 0;
 }
 

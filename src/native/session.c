@@ -78,9 +78,11 @@ bool session_detach(struct session *session, enum zk_result cause)
         return session_refuse(session, "%s: %s", source, zk_result_text(cause));
     if (cause == ZK_THROTTLED || cause == ZK_FAILED)
         return session_retry(session, "%s: %s", source, zk_result_text(cause));
-    if (cause == ZK_AWAY || cause == ZK_LOST)
-        return detach(session, describe_outage(session), false);
-    return session_retry(session, "%s is changing under this mount", source);
+    if (cause != ZK_AWAY && cause != ZK_LOST)
+        return session_retry(session, "%s is changing under this mount", source);
+    ZK_TLS tls = zk_describe_tls(session->zk);
+    return detach(session, tls.refusal ? g_strdup(tls.refusal) : describe_outage(session),
+                  tls.is_refused_by_all);
 }
 
 bool session_check(struct session *session, enum zk_result result)

@@ -293,6 +293,8 @@ static const struct codec_field report_fields[] = {
     { "limits", AT(struct report, has_limits), BOOL },
     { "data-dir", AT(struct report, data_dir), SENTENCE },
     { "folders", AT(struct report, folders), FOLDERS },
+    { "tls", AT(struct report, has_tls), BOOL },
+    { "cert-expires", AT(struct report, cert_expires), TIME },
 };
 
 static const struct codec_schema report_schema = {

@@ -39,9 +39,10 @@ struct storm_backend {
     bool connected;      /* by the last notice; zk_session can be ahead of this */
     char *stale_reason;  /* why the mirror is not current, or NULL */
     msec next_load;      /* when to try again, while the mirror is stale */
-    char *posted_leader; /* these three are what the last link update said */
+    char *posted_leader; /* these four are what the last link update said */
     char *posted_stale_reason;
     bool posted_loading;
+    msec posted_expiry;
 };
 
 static void message_free(void *posted)
@@ -65,16 +66,18 @@ static void on_notice(void *backend, enum zk_notice notice, const char *path)
 
 static void mark_disconnected(struct storm_backend *backend)
 {
+    ZK_TLS tls = zk_describe_tls(backend->zk);
     g_free(backend->stale_reason);
     backend->stale_reason =
-        g_strdup_printf("ZooKeeper at %s does not answer", zk_source(backend->zk));
+        tls.refusal ? g_strdup(tls.refusal)
+                    : g_strdup_printf("ZooKeeper at %s does not answer", zk_source(backend->zk));
 }
 
 static void take_notice(struct storm_backend *backend, const struct storm_message *message)
 {
     if (message->path) {
         storm_follower_notice(&backend->follower, message->path);
-    } else {
+    } else if (message->notice != ZK_TLS_CHANGED) {
         backend->connected = message->notice == ZK_CONNECTED;
         /* Even with a new connection, the mirror is stale until it has been loaded. */
         mark_disconnected(backend);
@@ -120,10 +123,13 @@ static void note_failure(struct storm_backend *backend, const GError *error)
 static void post_link(struct storm_backend *backend, bool loading)
 {
     const char *leader = backend->mirror->leader ? backend->mirror->leader->host : NULL;
-    if (loading == backend->posted_loading && g_strcmp0(leader, backend->posted_leader) == 0 &&
+    ZK_TLS tls = zk_describe_tls(backend->zk);
+    if (loading == backend->posted_loading && tls.expires == backend->posted_expiry &&
+        g_strcmp0(leader, backend->posted_leader) == 0 &&
         g_strcmp0(backend->stale_reason, backend->posted_stale_reason) == 0)
         return;
     backend->posted_loading = loading;
+    backend->posted_expiry = tls.expires;
     g_free(backend->posted_leader);
     g_free(backend->posted_stale_reason);
     backend->posted_leader = g_strdup(leader);
@@ -133,6 +139,8 @@ static void post_link(struct storm_backend *backend, bool loading)
     update->link = (struct link){ .connected = !backend->stale_reason,
                                   .role = ROLE_OBSERVER,
                                   .leader = g_strdup(leader),
+                                  .tls = tls.is_on,
+                                  .cert_expires = tls.expires,
                                   .loading = loading };
     update->message = g_strdup(backend->stale_reason);
     mailbox_post(backend->updates, update);
@@ -141,8 +149,12 @@ static void post_link(struct storm_backend *backend, bool loading)
 static bool load(struct storm_backend *backend, GError **error)
 {
     /* Wait for the connection's notice. After a load, it would cause a needless resync. */
-    if (!backend->connected || zk_session(backend->zk) == 0)
-        return fail(error, FAULT_UNAVAILABLE, "%s", zk_result_text(ZK_AWAY));
+    if (!backend->connected || zk_session(backend->zk) == 0) {
+        ZK_TLS tls = zk_describe_tls(backend->zk);
+        return tls.is_refused_by_all
+                   ? fail(error, FAULT_DENIED, "%s", tls.refusal)
+                   : fail(error, FAULT_UNAVAILABLE, "%s", zk_result_text(ZK_AWAY));
+    }
     if (backend->mirror->published)
         storm_mirror_resync(backend->mirror);
     else

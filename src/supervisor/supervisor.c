@@ -14,7 +14,6 @@
 #include "topofs/keeper/keeper.h"
 #include "topofs/transfer/transfer.h"
 
-#include <fcntl.h>
 #include <signal.h>
 
 /* A worker's new status text waits this long, so that a talkative worker cannot flood ZooKeeper. */
@@ -194,10 +193,13 @@ static bool send_report(struct supervisor_loop *loop, GError **error)
     report->hold = loop->hold;
     report->warning = g_strdup(loop->save_trouble);
     slot_table_describe(loop->table, report);
+    ZK_TLS tls = zk_describe_tls(loop->link->zk);
+    report->has_tls = tls.is_on;
+    report->cert_expires = tls.expires;
     if (!report->warning)
-        report->warning = g_strdup(loop->state_dir->warning);
+        report->warning = g_strdup(tls.warning ? tls.warning : loop->state_dir->warning);
 
-    loop->needs_report = false;
+    loop->needs_report = loop->link->tls_changed = false;
     loop_timer_stop(&loop->message_delay);
     loop_timer_start(&loop->report_gap, REPORT_GAP);
     struct renewal renewal = has_leases(loop) ? loop->link->last_reading : (struct renewal){ 0 };
@@ -263,7 +265,7 @@ static void read_from_cluster(struct supervisor_loop *loop, GError **error)
 static void report_to_cluster(struct supervisor_loop *loop, GError **error)
 {
     enum slot_change change = slot_table_take_change(loop->table);
-    if (change == SLOT_CHANGE_STATE)
+    if (change == SLOT_CHANGE_STATE || loop->link->tls_changed)
         loop->needs_report = true;
     else if (change == SLOT_CHANGE_MESSAGE)
         loop_timer_fire_within(&loop->message_delay, MESSAGE_DELAY);
@@ -434,15 +436,7 @@ static bool serve(struct state_dir *state_dir, struct zk_link *link, int keeper_
 /* The supervisor keeps the file open, so an upgrade that replaces or removes it does no harm. */
 static int open_keeper_program(GError **error)
 {
-    g_autofree char *folder = NULL;
-    g_autofree char *path = process_find_program(KEEPER_PROGRAM, &folder);
-    int fd = path ? open(path, O_PATH | O_CLOEXEC) : -1;
-    if (!path)
-        fail(error, FAULT_NOT_FOUND,
-             "workers need the program " KEEPER_PROGRAM " in %s or on PATH: install it", folder);
-    else if (fd < 0)
-        fail_errno(error, "cannot open %s", path);
-    return fd;
+    return process_open_program(KEEPER_PROGRAM, "workers need", error);
 }
 
 /* Only a warning, since a topology that ships a few small files runs without it. */
@@ -455,6 +449,16 @@ static void check_transfer_program(void)
             "a topology with large files, links or a [download] needs the program " TRANSFER_PROGRAM
             " in %s or on PATH: install it",
             folder);
+}
+
+static void warn_of_readable_key(const struct state_dir *state_dir)
+{
+    const struct account *account = state_dir->account;
+    const char *key = state_dir->settings->tls_key;
+    if (key && (account_is_ours(account) || account_can_read(account, key)))
+        log_warning("workers run as %s, who can read the zk-tls-key %s: %s", account->name, key,
+                    account_is_ours(account) ? "run the supervisor as root, with another run-as"
+                                             : "chown root it, and chmod 600 it");
 }
 
 bool supervisor_run(const char *source, const struct settings *settings, GError **error)
@@ -472,6 +476,7 @@ bool supervisor_run(const char *source, const struct settings *settings, GError 
     check_transfer_program();
     if (state_dir->warning)
         log_warning("%s", state_dir->warning);
+    warn_of_readable_key(state_dir);
     if (!settings->secret_file)
         log_warning("no secret-file: whoever reaches ZooKeeper can run code here as %s",
                     state_dir->account->name);
@@ -485,9 +490,11 @@ bool supervisor_check(const struct settings *settings, GError **error)
 {
     AUTO_CLOSE int keeper_program = open_keeper_program(error);
     SCOPED(state_dir) *state_dir = keeper_program >= 0 ? state_dir_open(settings, error) : NULL;
-    if (state_dir)
-        check_transfer_program();
-    return state_dir != NULL;
+    if (!state_dir || !zk_check_tls(settings, error))
+        return false;
+    check_transfer_program();
+    warn_of_readable_key(state_dir);
+    return true;
 }
 
 bool supervisor_stop_workers(const struct settings *settings, GError **error)

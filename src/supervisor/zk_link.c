@@ -12,12 +12,13 @@ enum link_notice {
     NOTICE_ORDERS,
     NOTICE_FETCHES,
     NOTICE_RENEWAL,
+    NOTICE_TLS,
 };
 
 static void on_notice(void *context, enum zk_notice kind, const char *path)
 {
     const struct zk_link *link = context;
-    enum link_notice notice = NOTICE_CONNECTION;
+    enum link_notice notice = kind == ZK_TLS_CHANGED ? NOTICE_TLS : NOTICE_CONNECTION;
     if (kind == ZK_CHANGED || kind == ZK_CHILDREN_CHANGED)
         notice = g_str_has_suffix(path, link->fetches_path) ? NOTICE_FETCHES : NOTICE_ORDERS;
     mailbox_post(notice == NOTICE_FETCHES ? link->fetch_notices : link->notices,
@@ -62,7 +63,17 @@ void zk_link_take_notices(struct zk_link *link)
     for (int notice; (notice = GPOINTER_TO_INT(mailbox_take(link->notices)));) {
         link->joined &= notice != NOTICE_CONNECTION;
         link->orders_changed |= notice == NOTICE_ORDERS;
+        link->tls_changed |= notice == NOTICE_TLS;
     }
+}
+
+static bool fail_for_outage(const struct zk_link *link, GError **error)
+{
+    ZK_TLS tls = zk_describe_tls(link->zk);
+    if (tls.refusal)
+        return fail(error, tls.is_refused_by_all ? FAULT_DENIED : FAULT_UNAVAILABLE, "%s",
+                    tls.refusal);
+    return fail(error, FAULT_UNAVAILABLE, "no answer from ZooKeeper at %s", zk_source(link->zk));
 }
 
 /* After any failure the supervisor joins again, since its watches and its report may be gone. */
@@ -79,7 +90,7 @@ static bool fail_and_rejoin(struct zk_link *link, enum zk_result result, GError 
         return fail(error, FAULT_UNAVAILABLE, "no cluster at %s yet: the first mount makes it",
                     source);
     if (result == ZK_AWAY || result == ZK_LOST)
-        return fail(error, FAULT_UNAVAILABLE, "no answer from ZooKeeper at %s", source);
+        return fail_for_outage(link, error);
     g_autofree char *quota = result == ZK_OVER_QUOTA ? quota_explain(link->zk) : NULL;
     return fail(error, FAULT_UNAVAILABLE, "%s: %s", source, quota ? quota : zk_result_text(result));
 }

@@ -32,6 +32,7 @@ struct zk_link {
     bool over_quota; /* ZooKeeper refused a new report, but may still accept the old one */
     int report_version;
     bool orders_changed;
+    bool tls_changed; /* since the last report was made */
     struct renewal last_reading;
     struct renewal to_renew; /* with each report; it is set under the same rule as they are sent */
 };
@@ -41,7 +42,7 @@ struct zk_link *zk_link_open(const char *source, const struct state_dir *state_d
 /* Ends the session, and so ZooKeeper deletes the report. */
 void zk_link_close(struct zk_link *link);
 
-/* Empties `notices`, and updates `joined` and `orders_changed` by them. */
+/* Empties `notices`, and updates `joined`, `orders_changed` and `tls_changed` by them. */
 void zk_link_take_notices(struct zk_link *link);
 
 /* Checks that the cluster's root exists, is protected if we have a secret, and can be read. */

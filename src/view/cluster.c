@@ -42,6 +42,7 @@ void view_cluster_init(struct view_cluster *cluster, const char *source)
         .seq = UNKNOWN,
         .format = UNKNOWN,
         .stale_since = UNKNOWN,
+        .totals.first_expiry = NEVER,
         .topologies = g_tree_new_full(compare_names, NULL, NULL, shared_topology_unref),
         .supervisors = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                              (GDestroyNotify)model_supervisor_free),
@@ -77,15 +78,37 @@ static void tally(struct view_totals *totals, const struct model_supervisor *sup
     }
 }
 
+static msec expiry_of(const struct model_supervisor *supervisor)
+{
+    bool counts = supervisor && supervisor->status != SUPERVISOR_LOST;
+    return counts && supervisor->cert_expires != UNKNOWN ? supervisor->cert_expires : NEVER;
+}
+
+/* It looks at every supervisor only when the first certificate to expire has been renewed. */
+static void update_first_expiry(struct view_cluster *cluster, msec before, msec after)
+{
+    msec *first = &cluster->totals.first_expiry;
+    if (before != *first || after <= before) {
+        *first = MIN(*first, after);
+        return;
+    }
+    *first = NEVER;
+    EACH_VALUE (const struct model_supervisor, supervisor, cluster->supervisors)
+        *first = MIN(*first, expiry_of(supervisor));
+}
+
 void view_put_supervisor(struct view_cluster *cluster, const char *id,
                          struct model_supervisor *supervisor)
 {
-    tally(&cluster->totals, g_hash_table_lookup(cluster->supervisors, id), -1);
+    const struct model_supervisor *old = g_hash_table_lookup(cluster->supervisors, id);
+    msec old_expiry = expiry_of(old);
+    tally(&cluster->totals, old, -1);
     tally(&cluster->totals, supervisor, 1);
     if (supervisor)
         g_hash_table_replace(cluster->supervisors, supervisor->id, supervisor);
     else
         g_hash_table_remove(cluster->supervisors, id);
+    update_first_expiry(cluster, old_expiry, expiry_of(supervisor));
 }
 
 void view_cluster_info(GString *out, const struct view *view)
@@ -108,6 +131,8 @@ void view_cluster_info(GString *out, const struct view *view)
         NUMBER("slots-free", totals->slots_free),
         PROSE("reason", cluster->stale_reason),
         NUMBER("format", cluster->format),
+        WORD("tls", cluster->link.tls ? "on" : "off"),
+        TIME("cert-expires", cluster->link.cert_expires ? cluster->link.cert_expires : UNKNOWN),
     };
     fields_lines(out, fields, G_N_ELEMENTS(fields));
 }
@@ -160,6 +185,8 @@ void view_supervisor_info(GString *out, const struct view *view)
         THOUSANDTHS("cpu", supervisor->cpu),
         THOUSANDTHS("cpu-free", supervisor->cpu_free),
         WORD("limits", supervisor->limits),
+        WORD("tls", supervisor->tls),
+        TIME("cert-expires", supervisor->cert_expires),
     };
     fields_lines(out, fields, G_N_ELEMENTS(fields));
 }

@@ -105,6 +105,22 @@ static void append_commits(GString *out, const struct view_counters *counters)
     append_sample(out, "topofs_commit_seconds_count", NULL, counters->commits);
 }
 
+static void append_certificates(GString *out, const struct view_cluster *cluster)
+{
+    static const struct metric_family family = {
+        "topofs_certificate_expiry_timestamp_seconds", "gauge",
+        "When this mount's zk-tls-cert expires, and when the first of the supervisors' does."
+    };
+    msec own = cluster->link.cert_expires;
+    msec first = cluster->totals.first_expiry;
+    if (own == 0 && first == NEVER)
+        return;
+    append_description(out, &family);
+    append_sample(out, family.name, LABELS("of", "mount"), own ? own / SECOND : UNKNOWN);
+    append_sample(out, family.name, LABELS("of", "supervisors"),
+                  first != NEVER ? first / SECOND : UNKNOWN);
+}
+
 static void metrics_head(GString *out, const struct listing_row *row)
 {
     const struct view_cluster *cluster = row->view.cluster;
@@ -115,6 +131,7 @@ static void metrics_head(GString *out, const struct listing_row *row)
                  link->leader != NULL);
     append_gauge(out, "topofs_topologies", "Topologies.", g_tree_nnodes(cluster->topologies));
     append_supervisors(out, &cluster->totals);
+    append_certificates(out, cluster);
     append_commands(out, &cluster->counters);
     append_commits(out, &cluster->counters);
 }

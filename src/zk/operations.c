@@ -42,12 +42,6 @@ static char *absolute_path(const struct zk *zk, const char *path)
     return g_strconcat(zk->source.root, path[0] ? "/" : "", path, NULL);
 }
 
-/* A node does not inherit its parent's ACL, so every create passes this one. */
-static struct ACL_vector *own_acl(const struct zk *zk)
-{
-    return zk->secret ? &ZOO_CREATOR_ALL_ACL : &ZOO_OPEN_ACL_UNSAFE;
-}
-
 /* The library passes a completion its context as const. */
 static struct zk_request *request_of(const void *context)
 {
@@ -275,7 +269,7 @@ static bool multi_add(struct multi *multi, const struct zk *zk, const struct zk_
     switch (op->kind) {
     case ZK_CREATE:
     case ZK_CREATE_EPHEMERAL:
-        zoo_create_op_init(out, path, data, (int)size, own_acl(zk),
+        zoo_create_op_init(out, path, data, (int)size, &zk->acl.vector,
                            op->kind == ZK_CREATE ? ZOO_PERSISTENT : ZOO_EPHEMERAL, NULL, 0);
         break;
     case ZK_SET:
@@ -319,6 +313,17 @@ static enum zk_result send_multi(struct zk *zk, const struct multi *multi, size_
     return result;
 }
 
+/* A node with a wrong id would be closed to everyone. A root that we cannot read tells nothing. */
+static enum zk_result confirm_acl(struct zk *zk)
+{
+    pthread_mutex_lock(&zk->lock);
+    bool is_guess = zk->acl.is_guess;
+    pthread_mutex_unlock(&zk->lock);
+    bool is_open = false;
+    enum zk_result result = is_guess ? zk_is_open(zk, "", &is_open) : ZK_OK;
+    return result == ZK_NO_NODE || result == ZK_DENIED ? ZK_OK : result;
+}
+
 enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, size_t *culprit)
 {
     __attribute__((cleanup(multi_clear))) struct multi multi = {
@@ -331,7 +336,7 @@ enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, s
         index++;
 
     enum zk_result result = multi.bytes > ZK_COMMIT_BYTES ? ZK_TOO_BIG : ZK_FAILED;
-    if (index == count) {
+    if (index == count && (result = confirm_acl(zk)) == ZK_OK) {
         RETRY_THROTTLED (result, send_multi(zk, &multi, &index))
             continue;
     }
@@ -365,18 +370,20 @@ enum zk_result zk_make_parents(struct zk *zk)
 
 /* ---- Access ---- */
 
+struct acl_reply {
+    bool is_of_root;
+    bool is_open;
+};
+
 static void on_acl(int code, struct ACL_vector *acl, G_GNUC_UNUSED struct Stat *stat,
                    const void *context)
 {
     struct zk_request *request = request_of(context);
     if (zk_request_claim(request) && code == ZOK) {
-        bool open = false;
-        for (int i = 0; i < acl->count; i++) {
-            const char *scheme = acl->data[i].id.scheme;
-            if (strcmp(scheme, "world") == 0 || strcmp(scheme, "ip") == 0)
-                open = open || acl->data[i].perms != 0;
-        }
-        *(bool *)request->reply = open;
+        struct acl_reply *reply = request->reply;
+        reply->is_open = acl_is_open(acl);
+        if (reply->is_of_root)
+            own_acl_learn(&request->zk->acl, acl);
     }
     zk_request_finish(request, code);
 }
@@ -388,9 +395,11 @@ static enum zk_result try_is_open(struct zk *zk, const char *path, bool *open)
     ZK_CALL call;
     if (!zk_call_begin(&call, zk))
         return ZK_AWAY;
-    struct zk_request *request = zk_request_new(&call, &result, open);
+    struct acl_reply reply = { .is_of_root = !path[0] };
+    struct zk_request *request = zk_request_new(&call, &result, &reply);
     zk_request_sent(request, zoo_aget_acl(zk->handle, absolute, on_acl, request));
     zk_call_wait(&call, 0);
+    *open = reply.is_open;
     return result;
 }
 
@@ -410,8 +419,8 @@ static enum zk_result try_restrict(struct zk *zk, const char *path)
     if (!zk_call_begin(&call, zk))
         return ZK_AWAY;
     struct zk_request *request = zk_request_new(&call, &result, NULL);
-    zk_request_sent(request, zoo_aset_acl(zk->handle, absolute, ZK_ANY_VERSION,
-                                          &ZOO_CREATOR_ALL_ACL, on_done, request));
+    zk_request_sent(request, zoo_aset_acl(zk->handle, absolute, ZK_ANY_VERSION, &zk->acl.vector,
+                                          on_done, request));
     zk_call_wait(&call, 0);
     return result;
 }

@@ -1,5 +1,7 @@
 #include "session.h"
 
+#include "tunnel.h"
+
 #include "topofs/base/log.h"
 #include "topofs/base/text.h"
 
@@ -238,10 +240,19 @@ static zhandle_t *new_handle(struct zk *zk, const char *addresses)
 /*
  * We resolve names ourselves, since a disconnected library looks them up on each turn of its loop.
  */
+static char *find_addresses(const struct zk *zk, GError **error)
+{
+    g_autoptr(GArray) servers = zk_source_resolve(&zk->source, error);
+    if (!servers || !zk->tunnel)
+        return servers ? zk_addresses_format(servers) : NULL;
+    g_autoptr(GArray) entrances = tunnel_route(zk->tunnel, servers, error);
+    return entrances ? zk_addresses_format(entrances) : NULL;
+}
+
 static void start_session(struct zk *zk)
 {
     g_autoptr(GError) error = NULL;
-    g_autofree char *addresses = zk_source_resolve(&zk->source, &error);
+    g_autofree char *addresses = find_addresses(zk, &error);
     if (error && !zk->warned_unresolved)
         log_warning("%s: still trying", error->message);
     zk->warned_unresolved = error != NULL;
@@ -306,6 +317,11 @@ struct zk *zk_open(const char *source, const char *default_root, const struct se
         zk->secret = zk_secret_read(settings->secret_file, error);
         ready = zk->secret != NULL;
     }
+    if (ready && settings_use_tls(settings)) {
+        zk->tunnel = tunnel_open(&zk->source, settings, on_notice, context, error);
+        ready = zk->tunnel != NULL;
+    }
+    own_acl_init(&zk->acl, zk->secret, settings->tls_cert != NULL);
     if (!ready) {
         zk_close(zk);
         return NULL;
@@ -319,7 +335,9 @@ void zk_close(struct zk *zk)
     pthread_mutex_lock(&zk->lock);
     end_session(zk);
     pthread_mutex_unlock(&zk->lock);
+    g_clear_pointer(&zk->tunnel, tunnel_close);
     pthread_mutex_destroy(&zk->lock);
+    own_acl_clear(&zk->acl);
     g_hash_table_unref(zk->watches);
     zk_source_clear(&zk->source);
     g_free(zk->secret);
@@ -337,4 +355,9 @@ int64_t zk_session(struct zk *zk)
 const char *zk_source(const struct zk *zk)
 {
     return zk->source.text;
+}
+
+struct zk_tls zk_describe_tls(struct zk *zk)
+{
+    return zk->tunnel ? tunnel_describe(zk->tunnel) : (struct zk_tls){ 0 };
 }

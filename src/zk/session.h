@@ -4,17 +4,16 @@
  */
 #pragma once
 
+#include "acl.h"
 #include "source.h"
 #include "topofs/zk/zk.h"
 
 #include <pthread.h>
 
-#define THREADED
-#include <zookeeper/zookeeper.h>
-
 struct zk {
     struct zk_source source;
     char *secret;
+    struct tunnel *tunnel; /* NULL without TLS */
     msec wanted_timeout;
     zk_notice_fn on_notice;
     void *context;
@@ -25,6 +24,7 @@ struct zk {
     int64_t session; /* 0 while the connection is down */
     unsigned drops;
     bool authenticated;
+    struct own_acl acl;
     msec timeout;  /* as the server granted it */
     msec renew_at; /* when to replace this handle with a new one */
     GQueue requests;

@@ -104,34 +104,47 @@ void zk_source_clear(struct zk_source *source)
 }
 
 /* Returns getaddrinfo's code. */
-static int append_addresses(GString *out, const char *host, int port)
+static int append_addresses(GArray *addresses, const struct zk_source *source, unsigned server)
 {
     const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+    g_autofree char *port = g_strdup_printf("%d", g_array_index(source->ports, int, server));
     struct addrinfo *found = NULL;
-    int code = getaddrinfo(host, NULL, &hints, &found);
+    int code = getaddrinfo(source->hosts->pdata[server], port, &hints, &found);
     if (code != 0)
         return code;
     for (const struct addrinfo *at = found; at; at = at->ai_next) {
-        char address[NI_MAXHOST];
-        if (getnameinfo(at->ai_addr, at->ai_addrlen, address, sizeof address, NULL, 0,
-                        NI_NUMERICHOST) == 0)
-            g_string_append_printf(out, "%s%s:%d", out->len > 0 ? "," : "", address, port);
+        struct zk_address address = { .server = server, .length = at->ai_addrlen };
+        memcpy(&address.socket, at->ai_addr, at->ai_addrlen);
+        g_array_append_val(addresses, address);
     }
     freeaddrinfo(found);
     return 0;
 }
 
-char *zk_source_resolve(const struct zk_source *source, GError **error)
+GArray *zk_source_resolve(const struct zk_source *source, GError **error)
 {
-    g_autoptr(GString) addresses = g_string_new("");
+    g_autoptr(GArray) addresses = g_array_new(false, false, sizeof(struct zk_address));
     int code = 0;
     for (guint i = 0; i < source->hosts->len; i++)
-        code = append_addresses(addresses, source->hosts->pdata[i],
-                                g_array_index(source->ports, int, i));
+        code = append_addresses(addresses, source, i);
     if (addresses->len > 0)
-        return g_strdup(addresses->str);
+        return g_steal_pointer(&addresses);
     fail(error, FAULT_UNREACHABLE, "no host of %s resolves (%s)", source->text, gai_strerror(code));
     return NULL;
+}
+
+char *zk_addresses_format(const GArray *addresses)
+{
+    GString *out = g_string_new(NULL);
+    for (guint i = 0; i < addresses->len; i++) {
+        const struct zk_address *address = &g_array_index(addresses, struct zk_address, i);
+        char host[NI_MAXHOST];
+        char port[NI_MAXSERV];
+        if (getnameinfo((const struct sockaddr *)&address->socket, address->length, host,
+                        sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV) == 0)
+            g_string_append_printf(out, "%s%s:%s", out->len > 0 ? "," : "", host, port);
+    }
+    return g_string_free(out, false);
 }
 
 /* Returns the line that is neither blank nor a comment, or NULL unless there is exactly one. */

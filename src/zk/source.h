@@ -3,6 +3,8 @@
 
 #include "topofs/base/error.h"
 
+#include <sys/socket.h>
+
 /* ZK_OP_OVERHEAD allows for both, since every path contains the root and every ACL the user. */
 enum {
     ZK_ROOT_BYTES = 160,
@@ -21,10 +23,17 @@ bool zk_source_parse(struct zk_source *source, const char *text, const char *def
                      GError **error);
 void zk_source_clear(struct zk_source *source);
 
-/*
- * Returns all addresses of the hosts that resolve, as "address:port,...". Fails if there is none.
+struct zk_address {
+    unsigned server; /* its place in the source */
+    struct sockaddr_storage socket;
+    socklen_t length;
+};
+
+/* Returns a struct zk_address for each address of the hosts that resolve. Fails if there is none.
  */
-char *zk_source_resolve(const struct zk_source *source, GError **error);
+GArray *zk_source_resolve(const struct zk_source *source, GError **error);
+/* Returns "address:port,...", as the client library takes them. */
+char *zk_addresses_format(const GArray *addresses);
 
 /* Whether the client library would accept this absolute path. */
 bool zk_path_is_valid(const char *path);

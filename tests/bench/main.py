@@ -22,6 +22,7 @@ TITLES = {
     "placement": "Placement",
     "jobs": "Jobs",
     "logs": "Logs",
+    "tls": "TLS",
     "scale": "Scale, with simulated supervisors",
     "soak": "Soak",
     "baseline": "Against an earlier commit",

@@ -125,11 +125,13 @@ def run_unfenced(driver, seed, count):
 
 
 @contextlib.contextmanager
-def staged(folder, jars, stage_type=Stage):
-    """Every daemon's log ends in `folder`."""
+def staged(options, stage_type=Stage):
+    """Every daemon's log ends in the options' folder."""
+    folder = options.folder
     scratch = make_folder()
     network = Network(scratch, SERVERS + MOUNTS + NODES)
-    ensemble = Ensemble(scratch, [network.hosts[name] for name in SERVERS], jars)
+    ensemble = Ensemble(scratch, [network.hosts[name] for name in SERVERS], options.jars,
+                        options.tls)
     try:
         with Cluster(ensemble) as cluster:
             try:
@@ -155,7 +157,7 @@ def record(run, options):
     for part in ("faults", "requests", "samples"):
         (folder / part).write_text("")
     try:
-        with staged(folder, options.jars) as stage:
+        with staged(options) as stage:
             run(Driver(stage, folder), options.seed, options.faults)
     except (AssertionError, OSError):
         traceback.print_exc()
@@ -170,6 +172,7 @@ def parse_options(description, broken_flag, broken_help):
     parser.add_argument("--jars", type=Path, required=True, help="the folder of ZooKeeper's")
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--faults", type=int, required=True)
+    parser.add_argument("--tls", action="store_true", help="the daemons use mutual TLS")
     parser.add_argument(broken_flag, action="store_true", help=broken_help)
     return parser.parse_args()
 
@@ -179,7 +182,8 @@ def main():
                             "the build has no fencing: succeed only if the checker finds that")
     logging.getLogger("kazoo").setLevel(logging.CRITICAL)
 
-    print(f"==== the {'unfenced' if options.unfenced else 'real'} build, with seed {options.seed}")
+    print(f"==== the {'unfenced' if options.unfenced else 'real'} build, with seed {options.seed}"
+          + (", over TLS" if options.tls else ""))
     began = time.monotonic()
     finished = record(run_unfenced if options.unfenced else run_real, options)
     print(f"{time.monotonic() - began:.0f} s; the history is in {options.folder}")

@@ -4,15 +4,18 @@ import signal
 import socket
 import subprocess
 
+from harness.certificates import Authority
 from kazoo.client import KazooClient
 
 PORT = 2181
+SECURE_PORT = 2281
 
 
-def server_mode(address):
-    """"leader", "follower", or None while it does not serve."""
+def server_mode(address, tls=None):
+    """"leader", "follower", or None while it does not serve. `tls` is an SSLContext."""
     try:
-        with socket.create_connection((address, PORT), timeout=0.5) as connection:
+        plain = socket.create_connection((address, SECURE_PORT if tls else PORT), timeout=0.5)
+        with plain, tls.wrap_socket(plain) if tls else plain as connection:
             connection.sendall(b"srvr")
             answer = connection.makefile().read()
     except OSError:
@@ -21,7 +24,7 @@ def server_mode(address):
 
 
 class Server:
-    def __init__(self, folder, hosts, number, jars):
+    def __init__(self, folder, hosts, number, jars, authority):
         self._jars = jars
         self._host = hosts[number]
         self.name = self._host.name
@@ -36,6 +39,9 @@ class Server:
             "snapCount": 4000, "fastleader.maxNotificationInterval": 500,
             **{f"server.{n}": f"{host.address}:2888:3888" for n, host in hosts.items()},
         }
+        if authority:
+            settings.update(authority.server_settings(authority.issue(self._host.address)),
+                            secureClientPort=SECURE_PORT)
         self._settings = folder / f"{self.name}.cfg"
         self._settings.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         # Java looks up the name of every peer, and no name server is in reach.
@@ -71,18 +77,25 @@ class Server:
 
 
 class Ensemble:
-    """What the harness's Cluster needs of a ZooKeeper."""
+    """What the harness's Cluster needs of a ZooKeeper.
 
-    def __init__(self, folder, hosts, jars):
+    With `tls`, the daemons' `address` takes only mutual TLS, and each certificate names one server.
+    The checks keep a plain port of their own.
+    """
+
+    def __init__(self, folder, hosts, jars, tls):
         numbered = dict(enumerate(hosts, 1))
-        self.servers = [Server(folder, numbered, number, jars) for number in numbered]
-        self.address = ",".join(f"{host.address}:{PORT}" for host in hosts)
+        self.authority = Authority(folder) if tls else None
+        self.servers = [Server(folder, numbered, number, jars, self.authority)
+                        for number in numbered]
+        self.address = ",".join(f"{host.address}:{SECURE_PORT if tls else PORT}" for host in hosts)
+        self._plain_address = ",".join(f"{host.address}:{PORT}" for host in hosts)
 
     def serves(self):
         return all(server.mode() for server in self.servers)
 
     def connect(self, secret):
-        client = KazooClient(self.address, timeout=5, auth_data=[("digest", secret)],
+        client = KazooClient(self._plain_address, timeout=5, auth_data=[("digest", secret)],
                              connection_retry={"max_tries": -1, "max_delay": 0.3})
         client.start(60)
         return client

@@ -1,7 +1,7 @@
 # `make chaos` tests the checker, shows that it catches a build without fencing, and then runs the
-# real build through FAULTS faults. It does the same for placement and for jobs, and
-# takes a host from examples/three-hosts. It needs root.
-# Histories and logs stay in $(BUILD)/chaos/.
+# real build through FAULTS faults, over TLS unless PLAIN is set. It does the same for placement and
+# for jobs in plain text, and takes a host from examples/three-hosts.
+# It needs root. Histories and logs stay in $(BUILD)/chaos/.
 
 # For placement and for jobs, 20 faults bring every kind.
 SIDE_FAULTS := $(or $(FAULTS),20)
@@ -36,7 +36,7 @@ chaos-programs:
 chaos-commands: chaos-programs
 	@$(PYTHON) -m pytest -q tests/chaos/test_checker.py
 	@TOPOFS_BUILD=$(UNFENCED) $(CHAOS) --unfenced --faults 60 $(BUILD)/chaos/unfenced
-	@TOPOFS_BUILD=$(BUILD) $(CHAOS) --faults $(FAULTS) $(BUILD)/chaos/real
+	@TOPOFS_BUILD=$(BUILD) $(CHAOS) $(if $(PLAIN),,--tls) --faults $(FAULTS) $(BUILD)/chaos/real
 
 chaos-placement: chaos-programs
 	@$(PYTHON) -m pytest -q tests/chaos/test_witness.py

@@ -36,7 +36,7 @@ def main(description, run, planted_kinds, stage_type=Stage):
     print(f"==== {options.folder.name}, with seed {options.seed}")
     shutil.rmtree(options.folder, ignore_errors=True)
     (options.folder / "logs").mkdir(parents=True)
-    with staged(options.folder, options.jars, stage_type) as stage:
+    with staged(options, stage_type) as stage:
         found = run(stage, options)
     print(*found, f"Violations: {len(found)}.", sep="\n")
     if not options.planted:

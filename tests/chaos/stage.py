@@ -41,6 +41,8 @@ class Stage:
         self._folder = folder
         self._shipments = itertools.count(1)
         cluster.use_secret()
+        if self.ensemble.authority:
+            cluster.use_tls(self.ensemble.authority.daemon_settings())
         cluster.expect_error(GAVE_UP)
         for server in self.ensemble.servers:
             server.start()

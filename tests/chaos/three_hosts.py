@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from ensemble import server_mode
 from harness import REPOSITORY, Cluster, wait_equal, wait_until
+from harness.certificates import trusting_context
 from network import Network
 
 EXAMPLE = REPOSITORY / "examples/three-hosts"
@@ -14,11 +15,13 @@ NAMES = ["node1", "node2", "node3"]
 PATIENCE = 120
 # What the units do, but that three hosts share one filesystem here.
 HOST = """. /etc/topofs/environment; cd "$(hostname)"; mount --bind srv /srv
+    mount --bind . /etc/topofs/tls
     java -Xmx512m -XX:-UsePerfData -cp "$JARS/*" \\
         org.apache.zookeeper.server.quorum.QuorumPeerMain /etc/topofs/zoo.cfg > zookeeper.log 2>&1 &
     exec topofs-supervisor "$SOURCE" -c /etc/topofs/topofs.ini -o state-dir="$PWD/state" """
 MOUNT = """. /etc/topofs/environment; cd "$(hostname)"
-    exec topofs -f "$SOURCE" mount -c /etc/topofs/topofs.ini"""
+    exec topofs -f "$SOURCE" mount -c /etc/topofs/topofs.ini \\
+        -o zk-tls-ca=ca.pem,zk-tls-cert=cert.pem,zk-tls-key=key.pem"""
 
 
 def install(cluster, hosts):
@@ -29,6 +32,8 @@ def install(cluster, hosts):
     secret = Path("/etc/topofs/secret")
     secret.touch(0o600)
     secret.write_text("topofs:correct-horse\n")
+    Path("/etc/topofs/tls").mkdir()
+    cluster.run(f"/etc/topofs/make-certificates {' '.join(NAMES)}; chmod 755 node?")
     Path("/etc/hosts").write_text("".join(f"{host.address} {host.name}\n" for host in hosts))
     for number, host in enumerate(hosts, 1):
         data = cluster.folder / host.name / "srv/zookeeper"
@@ -41,14 +46,15 @@ def run(cluster, jars):
     network = Network(cluster.folder, NAMES)
     hosts = network.hosts.values()
     install(cluster, hosts)
+    tls = trusting_context(cluster.folder / "node1/cert.pem", cluster.folder / "node1/key.pem")
     for host in hosts:
         cluster.spawn(HOST, prefix=[*host.prefix, "unshare", "--mount"], env={"JARS": jars})
-    wait_equal(lambda: sorted(server_mode(host.address) or "" for host in hosts),
+    wait_equal(lambda: sorted(server_mode(host.address, tls) or "" for host in hosts),
                ["follower", "follower", "leader"], PATIENCE)
     for host in hosts:
         cluster.spawn(MOUNT, prefix=host.prefix)
 
-    [lost] = [host.name for host in hosts if server_mode(host.address) == "leader"]
+    [lost] = [host.name for host in hosts if server_mode(host.address, tls) == "leader"]
     others = network.others([lost])
     mount = cluster.folder / others[0] / "mount"
 
@@ -57,6 +63,9 @@ def run(cluster, jars):
         return (mount / "topologies/web/health").read_text(), {line.split()[1] for line in lines}
 
     wait_until(lambda: len(list((mount / "supervisors").iterdir())) == 3, timeout=PATIENCE)
+    for path in [mount / "cluster", *mount.glob("supervisors/*/info")]:
+        assert "\ntls on\n" in path.read_text(), path
+    assert not any(server_mode(host.address) for host in hosts), "a plain port is open"
     (mount / "inbox/web.ini").write_text("command = sleep 1000\nworkers = 3\n")
     (mount / "control").write_text("submit web\n")
     wait_equal(placed, ("healthy\n", {f"supervisor={name}" for name in NAMES}), PATIENCE)

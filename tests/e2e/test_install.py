@@ -100,7 +100,7 @@ def with_package(cluster, built, script, **variables):
 def test_install_fills_destdir_and_uninstall_empties_it(built):
     assert files_under(built / "staged/usr/local") >= {
         "bin/topofs", "bin/topofs-supervisor", "bin/topofs-keeper", "bin/topofs-transfer",
-        "share/man/man5/topofs.5",
+        "bin/topofs-tls", "share/man/man5/topofs.5",
         "share/man/man8/topofs.8", "share/man/man8/topofs-supervisor.8",
         "lib/systemd/system/topofs.service", "lib/systemd/system/topofs-supervisor.service",
         "lib/systemd/system/topofs-workers.service",
@@ -117,7 +117,7 @@ def test_a_strict_umask_hides_nothing_that_is_installed(built):
 
 
 @pytest.mark.parametrize("program", ["topofs", "topofs-supervisor", "topofs-keeper",
-                                     "topofs-transfer"])
+                                     "topofs-transfer", "topofs-tls"])
 def test_the_programs_are_hardened(built, program):
     elf = subprocess.check_output(
         ["readelf", "-W", "--dynamic", "--segments", "--dyn-syms", built / "prefix/bin" / program],

@@ -145,6 +145,11 @@ const char *zk_source(G_GNUC_UNUSED const struct zk *zk)
     return "simulated:2181/topofs";
 }
 
+struct zk_tls zk_describe_tls(G_GNUC_UNUSED struct zk *zk)
+{
+    return (struct zk_tls){ 0 };
+}
+
 void zk_node_clear(struct zk_node *node)
 {
     g_clear_pointer(&node->data, g_bytes_unref);

@@ -14,7 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 MAY_USE = {
     "src/base": "",
     "src/spec": "",
-    "src/zk": "",
+    "src/tls": "",
+    "src/zk": "tls",
     "src/local": "",
     "src/transfer": "spec",
     "src/model": "spec",

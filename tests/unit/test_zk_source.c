@@ -52,8 +52,10 @@ static void test_addresses(void)
 {
     struct zk_source source;
     g_assert_true(zk_source_parse(&source, "127.0.0.1:1,[::1]:2", "/topofs", NULL));
-    g_autofree char *addresses = zk_source_resolve(&source, NULL);
-    g_assert_cmpstr(addresses, ==, "127.0.0.1:1,::1:2");
+    g_autoptr(GArray) addresses = zk_source_resolve(&source, NULL);
+    g_assert_cmpuint(g_array_index(addresses, struct zk_address, 1).server, ==, 1);
+    g_autofree char *text = zk_addresses_format(addresses);
+    g_assert_cmpstr(text, ==, "127.0.0.1:1,::1:2");
     zk_source_clear(&source);
 }
 

@@ -42,6 +42,16 @@ void process_discard(int *pidfd);
  * it looked first, which the caller frees too.
  */
 char *process_find_program(const char *name, char **folder);
+/*
+ * Opens that program for `program_fd`, or returns -1. A message starts with `who_needs`, as in
+ * "workers need".
+ */
+int process_open_program(const char *name, const char *who_needs, GError **error);
+
+/* Sends one packet with a copy of `fd` on a Unix socket, and never blocks. */
+bool process_send_fd(int socket, const void *packet, size_t size, int fd);
+/* Waits for such a packet, and returns its descriptor. Returns -1 for anything else. */
+int process_receive_fd(int socket, void *packet, size_t size);
 
 /* For a child between fork and exec: unblocks every signal and restores its default action. */
 void process_reset_signals(void);

@@ -39,6 +39,9 @@ struct settings {
 
     msec session_timeout;
     char *secret_file;
+    char *tls_ca;
+    char *tls_cert;
+    char *tls_key;
     char *state_dir;
     char *store; /* an absolute path, a URL with a lower-case scheme, or NULL */
     char *store_region;
@@ -80,6 +83,9 @@ void settings_split(const char *list, GPtrArray *options);
 /* Adds "-o", "key=value" to `argv` for each given setting in `scope`. */
 void settings_to_arguments(const struct settings *settings, enum settings_scope scope,
                            GPtrArray *argv);
+
+/* Whether any of the zk-tls settings is given. */
+bool settings_use_tls(const struct settings *settings);
 
 /* The table of settings for `-h`. */
 void settings_describe(enum settings_scope scope, GString *out);

@@ -236,6 +236,8 @@ struct model_supervisor {
     int64_t cpu; /* the same, in thousandths of a core */
     int64_t cpu_free;
     const char *limits;    /* "on" or "off" */
+    const char *tls;       /* the same, for its connection to ZooKeeper */
+    msec cert_expires;     /* wall */
     GPtrArray *used_slots; /* by port */
     GPtrArray *folders;    /* by topology and worker */
 };
@@ -253,6 +255,8 @@ struct link {
     bool connected;
     enum role role;
     char *leader; /* its host */
+    bool tls;
+    msec cert_expires; /* wall; 0 if this mount has no certificate */
     bool loading; /* not connected yet, but ZooKeeper answers and the first load is under way */
 };
 

@@ -365,6 +365,8 @@ struct report {
     char *labels;       /* or NULL */
     struct resources capacity;
     bool has_limits;    /* it enforces memory and cpu */
+    bool has_tls;       /* to ZooKeeper */
+    msec cert_expires;  /* wall; or 0 */
     char *data_dir;     /* or NULL */
     GPtrArray *folders; /* of struct data_folder: those that are on its disk */
 };

@@ -24,6 +24,7 @@ struct view_totals {
     int64_t supervisors[SUPERVISOR_STATUS_COUNT];
     int64_t slots; /* of supervisors that are not lost */
     int64_t slots_free;
+    msec first_expiry; /* wall; of their certificates, or NEVER */
 };
 
 struct view_cluster {

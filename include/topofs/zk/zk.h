@@ -40,19 +40,21 @@ enum zk_notice {
     ZK_DISCONNECTED,
     ZK_CHANGED, /* a watched node was made, changed or deleted */
     ZK_CHILDREN_CHANGED,
+    ZK_TLS_CHANGED, /* zk_describe_tls has news */
 };
 
 /*
- * Runs on the client library's thread, so it may only copy its arguments and post them. `path` is
- * NULL for ZK_CONNECTED and ZK_DISCONNECTED.
+ * Runs on a thread of the connection, so it may only copy its arguments and post them. `path` is
+ * NULL unless a watch has fired.
  */
 typedef void (*zk_notice_fn)(void *context, enum zk_notice notice, const char *path);
 
 struct zk;
 
 /*
- * Starts to connect to `host:port[,host:port...][/root]`, with the settings' session timeout and
- * secret. Fails only for a bad source or secret file.
+ * Starts to connect to `host:port[,host:port...][/root]`, with the settings' session timeout,
+ * secret and TLS files. Fails only if the source or one of those files is bad. The settings outlive
+ * the connection.
  */
 struct zk *zk_open(const char *source, const char *default_root, const struct settings *settings,
                    zk_notice_fn on_notice, void *context, GError **error);
@@ -69,6 +71,27 @@ msec zk_maintain(struct zk *zk);
 int64_t zk_session(struct zk *zk);
 /* Returns "host:port/root", for messages. */
 const char *zk_source(const struct zk *zk);
+
+struct zk_tls {
+    bool is_on;
+    msec expires;  /* wall; of our certificate, or 0 if there is none */
+    char *warning; /* about renewed files, or NULL */
+    char *refusal; /* why TLS has failed with a server since the last connection, or NULL */
+    bool is_refused_by_all; /* and more than once by each, so an operator is needed */
+};
+
+struct zk_tls zk_describe_tls(struct zk *zk);
+
+static inline void zk_tls_clear(struct zk_tls *tls)
+{
+    g_free(tls->warning);
+    g_free(tls->refusal);
+}
+
+#define ZK_TLS __attribute__((cleanup(zk_tls_clear))) struct zk_tls
+
+/* Checks the TLS settings and their files as zk_open does, but connects to nothing. */
+bool zk_check_tls(const struct settings *settings, GError **error);
 
 struct zk_node {
     enum zk_result result;

@@ -17,11 +17,11 @@ from .inotify import Inotify
 from .places import BUILD, REPOSITORY, PortBlock, checked_environment
 from .processes import is_alive, is_mounted, waits_for_mount
 from .waiting import DEADLINE, in_background, stays, wait_equal, wait_until
-from .zookeeper import ZooKeeper
+from .zookeeper import SecureZooKeeper, ZooKeeper
 
 __all__ = [
     "BUILD", "DEADLINE", "ORDINARY_USER", "REPOSITORY", "Cluster", "Mount", "PortBlock",
     "Supervisor", "ZooKeeper", "checked_environment", "in_background", "is_alive", "is_mounted",
     "parse_logfmt", "parse_pairs", "spec", "stays", "wait_equal", "wait_until",
-    "Inotify", "fails_with", "waits_for_mount",
+    "Inotify", "fails_with", "waits_for_mount", "SecureZooKeeper",
 ]

@@ -121,6 +121,10 @@ class Cluster:
         self._shared_settings["secret_file"] = path
         return path
 
+    def use_tls(self, settings):
+        """Gives the daemons that follow these zk-tls settings."""
+        self._shared_settings.update(settings)
+
     def expect_error(self, pattern):
         """Lets the daemons log errors in which this regular expression is found."""
         self._expected_errors.append(pattern)

@@ -69,6 +69,10 @@ class Daemon:
             self.wait_ready()
         return self
 
+    def use_source(self, source):
+        """From its next start."""
+        self._arguments[0] = source
+
     def wait_ready(self):
         def ready():
             assert self.running, f"{self.name} exited with {self.wait_exit()}:\n{self.log()}"

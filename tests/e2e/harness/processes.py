@@ -56,6 +56,11 @@ def all_pids():
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
+def children_named(parent, name):
+    return [pid for pid in all_pids() if parent_of(pid) == parent and is_alive(pid)
+            and _proc(pid, "comm") == f"{name}\n".encode()]
+
+
 def keepers_under(folder):
     """A keeper holds its slot's lock, which is a file in its supervisor's folder."""
     def holds_file(pid):

@@ -15,3 +15,6 @@ bool port_secure(int reservation, int port);
 
 /* The socket does not block, and may still be connecting. */
 int port_connect(int port);
+
+/* Whether the other end of an accepted connection is one of our own descriptors. */
+bool port_peer_is_this_process(int connection);

@@ -1,4 +1,4 @@
-#include "ports.h"
+#include "topofs/base/ports.h"
 
 #include "topofs/base/files.h"
 
@@ -95,4 +95,34 @@ int port_connect(int port)
     bool begun = fd >= 0 && (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 ||
                              errno == EINPROGRESS);
     return begun ? g_steal_fd(&fd) : -1;
+}
+
+static bool get_ends(int fd, struct sockaddr_in *near, struct sockaddr_in *far)
+{
+    return getsockname(fd, (struct sockaddr *)near, &(socklen_t){ sizeof *near }) == 0 &&
+           getpeername(fd, (struct sockaddr *)far, &(socklen_t){ sizeof *far }) == 0 &&
+           near->sin_family == AF_INET;
+}
+
+static bool is_same_end(const struct sockaddr_in *a, const struct sockaddr_in *b)
+{
+    return a->sin_port == b->sin_port && a->sin_addr.s_addr == b->sin_addr.s_addr;
+}
+
+/* TCP has no SO_PEERCRED. But only one socket can have these two ends, so we look for it. */
+bool port_peer_is_this_process(int connection)
+{
+    struct sockaddr_in ours = { 0 };
+    struct sockaddr_in theirs = { 0 };
+    if (!get_ends(connection, &ours, &theirs))
+        return false;
+    g_autoptr(GDir) descriptors = g_dir_open("/proc/self/fd", 0, NULL);
+    for (const char *name; descriptors && (name = g_dir_read_name(descriptors));) {
+        struct sockaddr_in near = { 0 };
+        struct sockaddr_in far = { 0 };
+        if (get_ends((int)g_ascii_strtoll(name, NULL, 10), &near, &far) &&
+            is_same_end(&near, &theirs) && is_same_end(&far, &ours))
+            return true;
+    }
+    return false;
 }

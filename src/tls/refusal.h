@@ -1,0 +1,23 @@
+/* Says why a connection has failed before the server's first bytes, and how to mend that. */
+#pragma once
+
+#include "credentials.h"
+
+#include "topofs/tls/protocol.h"
+
+enum refusal_kind {
+    REFUSAL_NONE, /* TLS is not the cause */
+    REFUSAL_OF_SERVER,
+    REFUSAL_OF_US,
+};
+
+/* Call it right after the failure. Unless it returns REFUSAL_NONE, the caller frees `*text`. */
+enum refusal_kind refusal_explain(SSL *ssl, const struct tls_request *request,
+                                  const struct credentials *credentials, char **text);
+
+/*
+ * Whether a CA file that has changed would refuse the server of this established connection.
+ * Returns a warning that the caller frees, or NULL.
+ */
+char *refusal_foresee(SSL *ssl, const struct tls_request *request,
+                      const struct credentials *credentials);
