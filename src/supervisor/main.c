@@ -42,7 +42,7 @@ static const char usage[] =
     "\n"
     "  -c FILE                read settings from the [supervisor] section of FILE\n"
     "  -o KEY=VALUE           a setting, which wins over the file\n"
-    "  --check                check the settings, run-as and state-dir, and exit\n"
+    "  --check                check the settings, run-as, state-dir and TLS files, and exit\n"
     "  --stop-workers         stop the workers that a supervisor has left, and exit\n"
     "  -h, -V                 print this help, or the version\n"
     "\n"
