@@ -150,6 +150,7 @@ static void post_link(struct engine *engine, bool loading)
                          .leader = leader ? leader->host : NULL,
                          .tls = tls.is_on,
                          .cert_expires = tls.expires,
+                         .server_cert_expires = tls.server_expires,
                          .loading = loading };
     link_status_set(&engine->link_status, &link, engine->session.trouble);
 }

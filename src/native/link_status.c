@@ -15,7 +15,7 @@ static bool links_equal(const struct link *a, const struct link *b)
 {
     return a->connected == b->connected && a->role == b->role && a->loading == b->loading &&
            a->tls == b->tls && a->cert_expires == b->cert_expires &&
-           g_strcmp0(a->leader, b->leader) == 0;
+           a->server_cert_expires == b->server_cert_expires && g_strcmp0(a->leader, b->leader) == 0;
 }
 
 void link_status_set(struct link_status *status, const struct link *link, const char *trouble)

@@ -39,10 +39,11 @@ struct storm_backend {
     bool connected;      /* by the last notice; zk_session can be ahead of this */
     char *stale_reason;  /* why the mirror is not current, or NULL */
     msec next_load;      /* when to try again, while the mirror is stale */
-    char *posted_leader; /* these four are what the last link update said */
+    char *posted_leader; /* these five are what the last link update said */
     char *posted_stale_reason;
     bool posted_loading;
     msec posted_expiry;
+    msec posted_server_expiry;
 };
 
 static void message_free(void *posted)
@@ -125,11 +126,13 @@ static void post_link(struct storm_backend *backend, bool loading)
     const char *leader = backend->mirror->leader ? backend->mirror->leader->host : NULL;
     ZK_TLS tls = zk_describe_tls(backend->zk);
     if (loading == backend->posted_loading && tls.expires == backend->posted_expiry &&
+        tls.server_expires == backend->posted_server_expiry &&
         g_strcmp0(leader, backend->posted_leader) == 0 &&
         g_strcmp0(backend->stale_reason, backend->posted_stale_reason) == 0)
         return;
     backend->posted_loading = loading;
     backend->posted_expiry = tls.expires;
+    backend->posted_server_expiry = tls.server_expires;
     g_free(backend->posted_leader);
     g_free(backend->posted_stale_reason);
     backend->posted_leader = g_strdup(leader);
@@ -141,6 +144,7 @@ static void post_link(struct storm_backend *backend, bool loading)
                                   .leader = g_strdup(leader),
                                   .tls = tls.is_on,
                                   .cert_expires = tls.expires,
+                                  .server_cert_expires = tls.server_expires,
                                   .loading = loading };
     update->message = g_strdup(backend->stale_reason);
     mailbox_post(backend->updates, update);

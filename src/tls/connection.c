@@ -53,7 +53,7 @@ struct connection *connection_open(const struct tls_request *request, int client
 {
     struct connection *connection = g_new0(struct connection, 1);
     connection->request = *request;
-    connection->identity = credentials_choose(credentials);
+    connection->identity = credentials_choose(credentials, client < 0);
     connection->client = client;
     connection->server = -1;
     connection->server_events = POLLOUT;
@@ -64,6 +64,19 @@ struct connection *connection_open(const struct tls_request *request, int client
     }
     connection->has_ended = connection->trouble || !begin(connection, credentials->trust);
     return connection;
+}
+
+struct connection *connection_open_trial(const struct tls_request *request,
+                                         const struct credentials *credentials)
+{
+    struct connection *trial = connection_open(request, -1, credentials);
+    trial->upward.end = g_strlcpy(trial->upward.bytes, "srvr", sizeof trial->upward.bytes);
+    return trial;
+}
+
+msec connection_server_expiry(const struct connection *connection)
+{
+    return pem_wall_time(X509_get0_notAfter(SSL_get0_peer_certificate(connection->ssl)));
 }
 
 void connection_free(struct connection *connection)
@@ -84,6 +97,9 @@ static bool is_empty(const struct unsent *unsent)
 void connection_prepare_poll(const struct connection *connection,
                              struct pollfd sockets[CONNECTION_SOCKETS])
 {
+    sockets[CLIENT] = sockets[SERVER] = (struct pollfd){ .fd = -1 };
+    if (!connection || connection->has_ended)
+        return;
     int events = POLLRDHUP | (is_empty(&connection->upward) ? POLLIN : 0) |
                  (is_empty(&connection->downward) ? 0 : POLLOUT);
     sockets[CLIENT] = (struct pollfd){ .fd = connection->client, .events = (short)events };

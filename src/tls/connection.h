@@ -20,7 +20,7 @@ struct unsent {
 struct connection {
     struct tls_request request;
     struct identity identity;
-    int client;
+    int client; /* -1 for a trial */
     int server;
     SSL *ssl;
     short server_events; /* what OpenSSL waits for */
@@ -36,8 +36,14 @@ struct connection {
 /* Takes `client`. The connection may have ended already. */
 struct connection *connection_open(const struct tls_request *request, int client,
                                    const struct credentials *credentials);
+/* Opens one that asks the server for its status, only to see whether TLS would work. */
+struct connection *connection_open_trial(const struct tls_request *request,
+                                         const struct credentials *credentials);
+/* When the server's certificate expires, on the wall clock. Call it once it has an answer. */
+msec connection_server_expiry(const struct connection *connection);
 void connection_free(struct connection *connection);
 
+/* `connection` may be NULL. */
 void connection_prepare_poll(const struct connection *connection,
                              struct pollfd sockets[CONNECTION_SOCKETS]);
 /* Does all that it can without waiting. */

@@ -67,7 +67,7 @@ static bool has_expired(struct identity identity)
     return identity.expires != 0 && clock_wall() >= identity.expires;
 }
 
-static void refresh_identity(struct credentials *credentials, bool at_once)
+static bool refresh_identity(struct credentials *credentials, bool at_once)
 {
     struct renewable *files = &credentials->identity_files;
     /* The load then fails, and says why. */
@@ -75,23 +75,24 @@ static void refresh_identity(struct credentials *credentials, bool at_once)
         g_clear_pointer(&files->loaded_stamp, g_free);
     if (!is_due(files, (const char *[]){ credentials->cert_file, credentials->key_file, NULL },
                 at_once))
-        return;
+        return false;
     g_autoptr(GError) error = NULL;
     struct identity loaded = { 0 };
     loaded.context =
         pem_load_identity(credentials->cert_file, credentials->key_file, &loaded.expires, &error);
     note_load(files, error);
     if (!loaded.context)
-        return;
+        return false;
     SSL_CTX_free(credentials->newest.context);
     credentials->newest = loaded;
     credentials->falls_back = credentials->newest_is_refused = false;
+    return true;
 }
 
 bool credentials_refresh(struct credentials *credentials, bool at_once)
 {
-    refresh_identity(credentials, at_once);
-    return refresh_trust(credentials, at_once);
+    bool has_identity = refresh_identity(credentials, at_once);
+    return refresh_trust(credentials, at_once) || has_identity;
 }
 
 static struct identity share(struct identity identity)
@@ -101,26 +102,27 @@ static struct identity share(struct identity identity)
     return identity;
 }
 
-struct identity credentials_choose(const struct credentials *credentials)
+struct identity credentials_choose(const struct credentials *credentials, bool is_trial)
 {
     if (!credentials->trust)
         return (struct identity){ 0 };
-    return share(credentials->falls_back ? credentials->accepted : credentials->newest);
+    return share(credentials->falls_back && !is_trial ? credentials->accepted
+                                                      : credentials->newest);
 }
 
 void credentials_note_answer(struct credentials *credentials, struct identity presented,
                              bool is_accepted)
 {
-    bool is_newest = presented.context == credentials->newest.context;
     struct identity *accepted = &credentials->accepted;
-    if (!is_accepted) {
-        credentials->falls_back = is_newest && accepted->context && !has_expired(*accepted) &&
-                                  accepted->context != presented.context;
+    bool is_newest = presented.context == credentials->newest.context;
+    bool has_other =
+        accepted->context && accepted->context != presented.context && !has_expired(*accepted);
+    /* The servers may come to trust the newest, so it is tried again after each other attempt. */
+    credentials->falls_back = is_newest && !is_accepted && has_other;
+    if (is_newest)
+        credentials->newest_is_refused = credentials->falls_back;
+    if (!is_accepted)
         return;
-    }
-    /* The servers may come to trust the newest, so each later connection tries that first. */
-    credentials->newest_is_refused = credentials->falls_back;
-    credentials->falls_back = false;
     SSL_CTX_free(accepted->context);
     *accepted = share(presented);
 }

@@ -32,19 +32,22 @@ struct credentials {
     struct identity newest;
     struct identity accepted; /* the last that a server took */
     bool falls_back;          /* the next connection presents `accepted` */
-    bool newest_is_refused;   /* by a server that then took `accepted` */
+    bool newest_is_refused;   /* by a server that takes `accepted` */
 };
 
 void credentials_clear(struct credentials *credentials);
 
 /*
- * Loads the files that have changed, and returns whether the CA file was one. Unless `at_once`, it
+ * Loads the files that have changed, and returns whether any has loaded. Unless `at_once`, it
  * leaves those that have changed since the last call, as a renewal may be half done.
  */
 bool credentials_refresh(struct credentials *credentials, bool at_once);
 
-/* What to present now, with a reference of its own. Its context is NULL if nothing has loaded. */
-struct identity credentials_choose(const struct credentials *credentials);
+/*
+ * What to present now, with a reference of its own. A trial always gets the newest. The context is
+ * NULL if nothing has loaded.
+ */
+struct identity credentials_choose(const struct credentials *credentials, bool is_trial);
 void credentials_note_answer(struct credentials *credentials, struct identity presented,
                              bool is_accepted);
 

@@ -128,7 +128,7 @@ static EVP_PKEY *read_key(const char *path, GError **error)
     return key;
 }
 
-static msec wall_time(const ASN1_TIME *time)
+msec pem_wall_time(const ASN1_TIME *time)
 {
     struct tm parts;
     return ASN1_TIME_to_tm(time, &parts) ? timegm(&parts) * SECOND : 0;
@@ -139,8 +139,8 @@ static bool check_dates(const certificates *chain, const char *path, msec *expir
     msec begins = 0;
     *expires = NEVER;
     for (int i = 0; i < sk_X509_num(chain); i++) {
-        begins = MAX(begins, wall_time(X509_get0_notBefore(sk_X509_value(chain, i))));
-        *expires = MIN(*expires, wall_time(X509_get0_notAfter(sk_X509_value(chain, i))));
+        begins = MAX(begins, pem_wall_time(X509_get0_notBefore(sk_X509_value(chain, i))));
+        *expires = MIN(*expires, pem_wall_time(X509_get0_notAfter(sk_X509_value(chain, i))));
     }
     if (clock_wall() >= *expires)
         return fail(error, FAULT_INVALID, "the zk-tls-cert %s expired at %s: renew it", path,

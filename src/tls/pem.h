@@ -7,9 +7,7 @@
 #include <openssl/ssl.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(BIO, BIO_free)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(SSL, SSL_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SSL_CTX, SSL_CTX_free)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(X509_STORE_CTX, X509_STORE_CTX_free)
 
 X509_STORE *pem_load_trust(const char *ca_file, GError **error);
 
@@ -19,6 +17,9 @@ X509_STORE *pem_load_trust(const char *ca_file, GError **error);
  */
 SSL_CTX *pem_load_identity(const char *cert_file, const char *key_file, msec *expires,
                            GError **error);
+
+/* Returns 0 for a time that is damaged. */
+msec pem_wall_time(const ASN1_TIME *time);
 
 /* Takes the cause of OpenSSL's latest failure from its queue. Never NULL. */
 const char *pem_take_reason(void);

@@ -1,5 +1,7 @@
 #include "refusal.h"
 
+#include "topofs/base/text.h"
+
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
@@ -57,12 +59,17 @@ static char *explain_certificate(SSL *ssl, const struct tls_request *request, co
     }
 }
 
-static char *explain_our_refusal(const char *server, const char *cert_file, const char *reason)
+static char *explain_our_refusal(SSL *ssl, const char *server, const char *cert_file,
+                                 const char *reason)
 {
     if (!cert_file)
         return g_strdup_printf("%s wants a certificate from us (%s): set zk-tls-cert and "
                                "zk-tls-key",
                                server, reason);
+    msec expires = pem_wall_time(X509_get0_notAfter(SSL_get_certificate(ssl)));
+    if (clock_wall() >= expires)
+        return g_strdup_printf("%s refuses the zk-tls-cert %s, which expired at %s: renew it",
+                               server, cert_file, text_time(expires).text);
     return g_strdup_printf("%s refuses the zk-tls-cert %s (%s): get one for clientAuth from a CA "
                            "in that server's ssl.trustStore",
                            server, cert_file, reason);
@@ -81,7 +88,7 @@ enum refusal_kind refusal_explain(SSL *ssl, const struct tls_request *request,
     if (SSL_get_verify_result(ssl) != X509_V_OK) {
         *text = explain_certificate(ssl, request, credentials->ca_file);
     } else if (is_verified && is_alert) {
-        *text = explain_our_refusal(server, credentials->cert_file, reason);
+        *text = explain_our_refusal(ssl, server, credentials->cert_file, reason);
         return REFUSAL_OF_US;
     } else if (is_cut && BIO_number_read(SSL_get_rbio(ssl)) > 0) {
         return REFUSAL_NONE; /* as a server does that has no quorum */
@@ -95,22 +102,4 @@ enum refusal_kind refusal_explain(SSL *ssl, const struct tls_request *request,
                                 server, reason);
     }
     return REFUSAL_OF_SERVER;
-}
-
-char *refusal_foresee(SSL *ssl, const struct tls_request *request,
-                      const struct credentials *credentials)
-{
-    g_autoptr(X509_STORE_CTX) check = X509_STORE_CTX_new();
-    X509_STORE_CTX_init(check, credentials->trust, SSL_get0_peer_certificate(ssl),
-                        SSL_get_peer_cert_chain(ssl));
-    /* A server may have renewed its certificate since this connection began. */
-    X509_STORE_CTX_set_flags(check, X509_V_FLAG_NO_CHECK_TIME);
-    bool is_trusted = X509_verify_cert(check) == 1;
-    ERR_clear_error();
-    if (is_trusted)
-        return NULL;
-    g_autofree char *server = name_server(request);
-    return g_strdup_printf("the zk-tls-ca %s no longer has the CA of %s, so the next connection "
-                           "may fail: put that CA back until the server has a new certificate",
-                           credentials->ca_file, server);
 }

@@ -14,10 +14,3 @@ enum refusal_kind {
 /* Call it right after the failure. Unless it returns REFUSAL_NONE, the caller frees `*text`. */
 enum refusal_kind refusal_explain(SSL *ssl, const struct tls_request *request,
                                   const struct credentials *credentials, char **text);
-
-/*
- * Whether a CA file that has changed would refuse the server of this established connection.
- * Returns a warning that the caller frees, or NULL.
- */
-char *refusal_foresee(SSL *ssl, const struct tls_request *request,
-                      const struct credentials *credentials);

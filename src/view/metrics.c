@@ -109,14 +109,16 @@ static void append_certificates(GString *out, const struct view_cluster *cluster
 {
     static const struct metric_family family = {
         "topofs_certificate_expiry_timestamp_seconds", "gauge",
-        "When this mount's zk-tls-cert expires, and when the first of the supervisors' does."
+        "When the certificate of this mount, its server or the first supervisor expires."
     };
     msec own = cluster->link.cert_expires;
     msec first = cluster->totals.first_expiry;
-    if (own == 0 && first == NEVER)
+    msec server = cluster->link.server_cert_expires;
+    if (own == 0 && server == 0 && first == NEVER)
         return;
     append_description(out, &family);
     append_sample(out, family.name, LABELS("of", "mount"), own ? own / SECOND : UNKNOWN);
+    append_sample(out, family.name, LABELS("of", "server"), server ? server / SECOND : UNKNOWN);
     append_sample(out, family.name, LABELS("of", "supervisors"),
                   first != NEVER ? first / SECOND : UNKNOWN);
 }

@@ -19,7 +19,10 @@ static char *default_digest_id(const char *secret)
 void own_acl_init(struct own_acl *acl, const char *secret, bool has_certificate)
 {
     const struct ACL_vector *standard = secret ? &ZOO_CREATOR_ALL_ACL : &ZOO_OPEN_ACL_UNSAFE;
-    *acl = (struct own_acl){ { 1, &acl->entry }, standard->data[0], secret && has_certificate };
+    *acl = (struct own_acl){ { 1, &acl->entry },
+                             standard->data[0],
+                             .is_spelt_out = secret && has_certificate };
+    acl->is_guess = acl->is_spelt_out;
     acl->entry.id = acl->is_guess ? (struct Id){ "digest", default_digest_id(secret) }
                                   : (struct Id){ acl->entry.id.scheme, g_strdup(acl->entry.id.id) };
 }
@@ -43,7 +46,7 @@ void own_acl_learn(struct own_acl *acl, const struct ACL_vector *root)
             break;
         }
     }
-    acl->is_guess = false;
+    acl->is_guess &= acl_is_open(root);
 }
 
 bool acl_is_open(const struct ACL_vector *acl)

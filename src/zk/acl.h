@@ -15,6 +15,7 @@
 struct own_acl {
     struct ACL_vector vector; /* points to `entry` */
     struct ACL entry;
+    bool is_spelt_out;
     bool is_guess; /* the id assumes ZooKeeper's default digest, until the root has shown */
 };
 

@@ -1,6 +1,7 @@
 /* The reads and writes of zk.h. Each sends requests on the session, and waits for the replies. */
 #include "session.h"
 
+#include "topofs/base/log.h"
 #include "topofs/base/text.h"
 
 enum {
@@ -313,21 +314,31 @@ static enum zk_result send_multi(struct zk *zk, const struct multi *multi, size_
     return result;
 }
 
-/* A node with a wrong id would be closed to everyone. A root that we cannot read tells nothing. */
-static enum zk_result confirm_acl(struct zk *zk)
+static bool acl_is_guess(struct zk *zk)
 {
     pthread_mutex_lock(&zk->lock);
     bool is_guess = zk->acl.is_guess;
     pthread_mutex_unlock(&zk->lock);
+    return is_guess;
+}
+
+/*
+ * A node with a wrong id would be closed to everyone. So if the root cannot tell us the id, a
+ * commit that starts with a create also has to read its new node, or else fail as a whole.
+ */
+static enum zk_result confirm_acl(struct zk *zk, struct multi *multi, const struct zk_op *first)
+{
     bool is_open = false;
-    enum zk_result result = is_guess ? zk_is_open(zk, "", &is_open) : ZK_OK;
+    enum zk_result result = acl_is_guess(zk) ? zk_is_open(zk, "", &is_open) : ZK_OK;
+    if (result == ZK_NO_NODE && first->kind == ZK_CREATE)
+        multi_add(multi, zk, &(struct zk_op){ ZK_CHECK, first->path, .version = ZK_ANY_VERSION });
     return result == ZK_NO_NODE || result == ZK_DENIED ? ZK_OK : result;
 }
 
 enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, size_t *culprit)
 {
     __attribute__((cleanup(multi_clear))) struct multi multi = {
-        .ops = g_new0(zoo_op_t, count),
+        .ops = g_new0(zoo_op_t, count + 1),
         .paths = g_ptr_array_new_with_free_func(g_free),
     };
     /* The server drops the connection on too big a commit, which would look like a lost reply. */
@@ -336,10 +347,13 @@ enum zk_result zk_commit(struct zk *zk, const struct zk_op *ops, size_t count, s
         index++;
 
     enum zk_result result = multi.bytes > ZK_COMMIT_BYTES ? ZK_TOO_BIG : ZK_FAILED;
-    if (index == count && (result = confirm_acl(zk)) == ZK_OK) {
+    if (index == count && (result = confirm_acl(zk, &multi, ops)) == ZK_OK) {
         RETRY_THROTTLED (result, send_multi(zk, &multi, &index))
             continue;
     }
+    if (result == ZK_DENIED && index > 0 && multi.paths->len > count)
+        log_warning("ZooKeeper's digestAlg is not SHA1, so a mount with zk-tls-cert cannot make "
+                    "the root: create it with zkCli.sh, as an empty node");
     if (culprit && result != ZK_OK && index < count)
         *culprit = index;
     return result;
@@ -411,7 +425,7 @@ enum zk_result zk_is_open(struct zk *zk, const char *path, bool *open)
     return result;
 }
 
-static enum zk_result try_restrict(struct zk *zk, const char *path)
+static enum zk_result try_restrict(struct zk *zk, const char *path, struct ACL_vector *acl)
 {
     g_autofree char *absolute = absolute_path(zk, path);
     enum zk_result result = ZK_LOST;
@@ -419,8 +433,8 @@ static enum zk_result try_restrict(struct zk *zk, const char *path)
     if (!zk_call_begin(&call, zk))
         return ZK_AWAY;
     struct zk_request *request = zk_request_new(&call, &result, NULL);
-    zk_request_sent(request, zoo_aset_acl(zk->handle, absolute, ZK_ANY_VERSION, &zk->acl.vector,
-                                          on_done, request));
+    zk_request_sent(request,
+                    zoo_aset_acl(zk->handle, absolute, ZK_ANY_VERSION, acl, on_done, request));
     zk_call_wait(&call, 0);
     return result;
 }
@@ -428,7 +442,16 @@ static enum zk_result try_restrict(struct zk *zk, const char *path)
 enum zk_result zk_restrict(struct zk *zk, const char *path)
 {
     enum zk_result result;
-    RETRY_THROTTLED (result, try_restrict(zk, path))
+    RETRY_THROTTLED (result, try_restrict(zk, path, &ZOO_CREATOR_ALL_ACL))
         continue;
+    if (result != ZK_OK || !zk->acl.is_spelt_out)
+        return result;
+    /* That has admitted the certificate too, but has also shown us the secret's id. */
+    bool is_open = false;
+    result = zk_is_open(zk, path, &is_open);
+    if (result == ZK_OK) {
+        RETRY_THROTTLED (result, try_restrict(zk, path, &zk->acl.vector))
+            continue;
+    }
     return result;
 }

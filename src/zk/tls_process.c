@@ -1,9 +1,12 @@
 #include "tls_process.h"
 
 #include "topofs/base/files.h"
+#include "topofs/base/log.h"
 #include "topofs/base/process.h"
 
 #include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define START_TIMEOUT (30 * SECOND)
 #define EXIT_TIMEOUT SECOND
@@ -49,6 +52,18 @@ static bool check_settings(const struct settings *settings, GError **error)
                 settings->tls_cert ? "zk-tls-key" : "zk-tls-cert");
 }
 
+/* topofs-tls refuses a key whose mode is wrong. These two may be meant. */
+static void warn_of_other_users(const struct settings *settings)
+{
+    struct stat file;
+    if (settings->tls_key && stat(settings->tls_key, &file) == 0 && file.st_uid != 0 &&
+        file.st_uid != geteuid())
+        log_warning("another user owns the zk-tls-key %s, and so can read it: chown it",
+                    settings->tls_key);
+    if (stat(settings->tls_ca, &file) == 0 && file.st_mode & S_IWOTH)
+        log_warning("every user can add a CA to the zk-tls-ca %s: chmod o-w it", settings->tls_ca);
+}
+
 bool tls_process_init(struct tls_process *process, const struct settings *settings,
                       struct tls_news *first, GError **error)
 {
@@ -60,6 +75,7 @@ bool tls_process_init(struct tls_process *process, const struct settings *settin
     };
     if (!check_settings(settings, error))
         return false;
+    warn_of_other_users(settings);
     process->program = process_open_program(TLS_PROGRAM, "zk-tls-ca needs", error);
     if (process->program < 0 || !start(process, error))
         return false;

@@ -43,6 +43,7 @@ struct tunnel {
     pthread_mutex_t lock;            /* the thread holds it to change what is below */
     struct server_refusal *refusals; /* one for each server */
     msec expires;
+    msec server_expires;
     char *warning;
 };
 
@@ -71,6 +72,7 @@ static bool take_files(struct tunnel *tunnel, const struct tls_news *news)
     if (news->expires != tunnel->expires && news->expires != 0)
         log_info("the zk-tls-cert in use is now valid until %s", text_time(news->expires).text);
     tunnel->expires = news->expires;
+    tunnel->server_expires = news->server_expires;
     if (replace_text(&tunnel->warning, news->trouble) && tunnel->warning)
         log_warning("%s", tunnel->warning);
     return true;
@@ -243,6 +245,7 @@ struct zk_tls tunnel_describe(struct tunnel *tunnel)
     pthread_mutex_lock(&tunnel->lock);
     struct zk_tls tls = { .is_on = true,
                           .expires = tunnel->expires,
+                          .server_expires = tunnel->server_expires,
                           .warning = g_strdup(tunnel->warning),
                           .is_refused_by_all = true };
     for (guint i = 0; i < tunnel->source->hosts->len; i++) {

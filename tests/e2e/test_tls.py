@@ -3,6 +3,7 @@
 import calendar
 import os
 import re
+import shutil
 import signal
 import socket
 import struct
@@ -13,7 +14,8 @@ from pathlib import Path
 import pytest
 from kazoo.exceptions import NoAuthError
 
-from harness import BUILD, Cluster, SecureZooKeeper, is_alive, spec, stays, wait_equal, wait_until
+from harness import (BUILD, REPOSITORY, Cluster, SecureZooKeeper, is_alive, spec, stays,
+                     wait_equal, wait_until)
 from harness.certificates import Authority
 from harness.processes import children_named
 from harness.storm_stand_in import StandInStorm
@@ -55,12 +57,13 @@ def test_the_tree_says_what_is_encrypted_and_until_when(tls_cluster):
     for file, identity in ("cluster", own), ("supervisors/node1/info", first):
         info = mount.pairs(file)
         assert (info["tls"], seconds_of(info["cert-expires"])) == ("on", identity.expires)
-    assert expiries() == {"mount": own.expires, "supervisors": first.expires}
+    fixed = {"mount": own.expires, "server": tls_cluster.zookeeper.identity.expires}
+    assert expiries() == {**fixed, "supervisors": first.expires}
     assert (mount / "metrics").stat().st_size == len(mount.read("metrics"))
     subprocess.run(["promtool", "check", "metrics"], input=mount.read("metrics"), text=True,
                    check=True)
     nodes[0].stop()
-    wait_equal(expiries, {"mount": own.expires, "supervisors": later.expires})
+    wait_equal(expiries, {**fixed, "supervisors": later.expires})
 
 
 def test_without_tls_no_process_loads_it(web):
@@ -162,6 +165,24 @@ def test_a_supervisor_warns_if_its_workers_can_read_the_key(tls_cluster):
     wait_until(lambda: f"as nobody, who can read the zk-tls-key {key}: chown root" in node.log())
 
 
+@pytest.mark.root
+def test_files_that_other_users_control_are_warned_of(tls_cluster):
+    settings = tls_cluster.zookeeper.authority.daemon_settings()
+    settings["zk_tls_ca"] = Path(shutil.copy(settings["zk_tls_ca"], tls_cluster.folder))
+    settings["zk_tls_ca"].chmod(0o666)
+    shutil.chown(settings["zk_tls_key"], "nobody")
+    log = tls_cluster.add_mount(**settings).log()
+    assert "another user owns the zk-tls-key" in log and "every user can add a CA" in log
+
+
+def test_a_signal_to_all_of_a_daemons_processes_still_ends_its_session(tls_cluster):
+    mount = tls_cluster.add_mount(session_timeout=60)
+    os.kill(helper_of(mount), signal.SIGTERM)
+    mount.stop()
+    assert "has died" not in mount.log()
+    assert not tls_cluster.client().exists(f"{tls_cluster.root}/elected")
+
+
 def test_a_helper_that_dies_is_started_again_and_ends_with_its_daemon(tls_cluster):
     mount, node = run_web(tls_cluster)
     pids = node.worker_pids()
@@ -258,6 +279,37 @@ def test_a_cluster_moves_to_tls_one_daemon_at_a_time(digest):
         mounts[1].wait("last", "healthy")
         assert {mounts[1].pairs(f"supervisors/{node.id}/info")["tls"] for node in nodes} == {"on"}
         stays(lambda: [node.worker_pids("web") for node in nodes] == pids, 0.5)
+
+
+def test_under_another_digest_a_new_root_is_refused_whole_and_an_empty_one_works():
+    server = SecureZooKeeper()
+    server.settings["DigestAuthenticationProvider.digestAlg"] = "SHA-256"
+    with server, Cluster(server) as cluster:
+        cluster.use_secret()
+        cluster.use_tls(server.authority.daemon_settings())
+        cluster.expect_error("access is denied")
+        for source in cluster.source, f"{cluster.source}/below":
+            refused = cluster.add_mount(wait=False, source=source)
+            assert refused.wait_exit() == 1 and "digestAlg is not SHA1" in refused.log()
+        client = cluster.client()
+        client.create(cluster.root)
+        run_web(cluster)
+        assert [acl.id.scheme for acl in client.get_acls(cluster.root)[0]] == ["digest"]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_the_example_makes_certificates_that_work(host):
+    server = SecureZooKeeper()
+    script = REPOSITORY / "examples/three-hosts/make-certificates"
+    subprocess.run([script, host, "::1", "long." * 20 + "example"], cwd=server.folder, check=True,
+                   capture_output=True)
+    made = server.folder / host
+    server.settings.update({"ssl.keyStore.location": made / "zookeeper.pem"})
+    with server.authority.ca.open("a") as trusted:
+        trusted.write((made / "ca.pem").read_text())
+    with server, Cluster(server) as cluster:
+        cluster.add_mount(source=f"{host}:{server.port}", zk_tls_ca=made / "ca.pem",
+                          zk_tls_cert=made / "cert.pem", zk_tls_key=made / "key.pem")
 
 
 def test_the_helper_is_not_for_people():

@@ -134,21 +134,28 @@ def test_files_that_do_not_load_change_nothing(site):
 def test_a_renewal_that_the_server_refuses_gives_way_to_the_one_before(site):
     site.install(Authority(site.folder).issue(ends=9 * DAY))
     for _ in range(2):
-        site.reconnect()
         site.wait_for_warning("ZooKeeper refuses the renewed zk-tls-cert")
         site.wait_for_expiry(site.first)
+        site.reconnect()
 
 
 def test_a_ca_that_is_withdrawn_is_warned_of_and_then_obeyed(site):
     site.install(ca=Authority(site.folder).ca)
-    site.wait_for_warning(f"no longer has the CA of {site.wire.address}")
+    site.wait_for_warning(f"would fail: the certificate of {site.wire.address} is not from a CA")
     site.wire.cut()
     wait_until(lambda: "is not from a CA in" in site.mount.cluster_info()["reason"])
     site.install(ca=site.authority.ca)
     site.reconnect()
 
 
-def test_a_certificate_that_expires_in_use_is_warned_of(site):
-    site.install(site.authority.issue(ends=3))
-    site.wait_for_warning("expired at")
-    site.reconnect()
+def test_a_certificate_that_expires_in_use_is_named(tls_cluster):
+    brief = tls_cluster.zookeeper.authority.issue(ends=12)
+    with Wiretap(tls_cluster.zookeeper.port) as wire:
+        mount = tls_cluster.add_mount(source=wire.address + tls_cluster.root,
+                                      zk_tls_cert=brief.cert, zk_tls_key=brief.key)
+        wait_until(lambda: f"{brief.cert} expired at" in mount.log())
+        assert mount.cluster_info()["connection"] == "connected"
+        # Java takes a certificate throughout its last second.
+        wait_until(lambda: time.time() > brief.expires + 1)
+        wire.cut()
+        wait_until(lambda: "which expired at" in mount.cluster_info()["reason"])

@@ -256,7 +256,8 @@ struct link {
     enum role role;
     char *leader; /* its host */
     bool tls;
-    msec cert_expires; /* wall; 0 if this mount has no certificate */
+    msec cert_expires;        /* wall; 0 if this mount has no certificate */
+    msec server_cert_expires; /* the same, for its ZooKeeper server */
     bool loading; /* not connected yet, but ZooKeeper answers and the first load is under way */
 };
 

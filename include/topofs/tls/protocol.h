@@ -28,7 +28,7 @@ struct tls_request {
 };
 
 enum tls_news_kind {
-    TLS_FILES,       /* `expires` or `trouble` has changed */
+    TLS_FILES,       /* an expiry or `trouble` has changed */
     TLS_ACCEPTED,    /* the server has sent its first bytes over TLS */
     TLS_REFUSED,     /* one side has refused the other, for the reason in `trouble` */
     TLS_UNREACHABLE, /* it would have failed in plain text too */
@@ -38,5 +38,6 @@ struct tls_news {
     enum tls_news_kind kind;
     struct tls_request request;      /* unless it is TLS_FILES */
     msec expires;                    /* wall; of the certificate that is in use, or 0 */
+    msec server_expires;             /* the same, of the server that answered last */
     char trouble[TLS_TROUBLE_BYTES]; /* the cause and the mend, or "" */
 };

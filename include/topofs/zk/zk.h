@@ -74,9 +74,10 @@ const char *zk_source(const struct zk *zk);
 
 struct zk_tls {
     bool is_on;
-    msec expires;  /* wall; of our certificate, or 0 if there is none */
-    char *warning; /* about renewed files, or NULL */
-    char *refusal; /* why TLS has failed with a server since the last connection, or NULL */
+    msec expires;        /* wall; of our certificate, or 0 if there is none */
+    msec server_expires; /* the same, of the last server that answered */
+    char *warning;       /* about renewed files, or NULL */
+    char *refusal;       /* why TLS has failed with a server since the last connection, or NULL */
     bool is_refused_by_all; /* and more than once by each, so an operator is needed */
 };
 

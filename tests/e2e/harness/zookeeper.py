@@ -157,6 +157,7 @@ class SecureZooKeeper(ZooKeeper):
 
     def present(self, identity):
         """From its next start."""
+        self.identity = identity
         self.settings.update(self.authority.server_settings(identity))
 
     def _open(self):
