@@ -10,9 +10,9 @@ NEED := mountd/packaging/install-packages
 # Builds on every core, unless the caller has chosen with -j.
 CORES = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j"$$(nproc)")
 
-LIBRARIES := glib-2.0 jansson inih
+LIBRARIES := glib-2.0 jansson inih libsasl2 libzstd
 # Each costs a process memory and time to start, so only topofs-transfer links them.
-TRANSFER_LIBRARIES := libarchive libcrypto libcurl
+TRANSFER_LIBRARIES := libarchive libcrypto libcurl libxml-2.0
 # And only topofs-tls links these.
 TLS_LIBRARIES := 'libssl >= 3' libcrypto
 # For g_get_user_state_dir, and for noflush.

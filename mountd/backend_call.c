@@ -45,7 +45,7 @@ void backend_call_begin(struct backend_call *call, msec deadline)
 void backend_call_interrupt(struct backend_call *call)
 {
     msec soon = clock_steady() + SIGNAL_GRACE;
-    if (call->id && soon < call->timeout.due)
+    if (call->id && (!timeout_is_set(&call->timeout) || soon < call->timeout.due))
         timeout_set(call->mount->timeouts, &call->timeout, soon);
 }
 

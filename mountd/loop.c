@@ -141,7 +141,8 @@ static char *source_option(const struct loop *loop)
 {
     /* From 3.19 on, libfuse mounts with fsconfig(2), which refuses a longer value. */
     const int longest = 255;
-    const char *source = loop->config.private_cluster ? loop->source : loop->config.source;
+    const char *source =
+        loop->config.private_cluster || !loop->config.source ? loop->source : loop->config.source;
     bool is_cut = fuse_version() >= FUSE_MAKE_VERSION(3, 19);
     return g_strdup_printf("fsname=%.*s", is_cut ? longest : INT_MAX, source);
 }
@@ -251,6 +252,14 @@ static void build_mount(struct loop *loop, struct access *access)
     mount->waits = waits_new(mount);
 }
 
+static char *describe_source(const struct loop_config *config)
+{
+    const char *source = config->source;
+    if (!source)
+        return g_strdelimit(g_strdup(config->settings->nimbus), " ", ',');
+    return g_strconcat(source, strchr(source, '/') ? NULL : config->kind->default_root, NULL);
+}
+
 struct loop *loop_start(const struct loop_config *config, GError **error)
 {
     struct access *access = access_new(config->settings, error);
@@ -259,8 +268,7 @@ struct loop *loop_start(const struct loop_config *config, GError **error)
     struct loop *loop = g_new(struct loop, 1);
     *loop = (struct loop){
         .config = *config,
-        .source = g_strconcat(
-            config->source, strchr(config->source, '/') ? NULL : config->kind->default_root, NULL),
+        .source = describe_source(config),
         .mount_identity = mountpoint_identity(config->mountpoint),
         .kernel = -1,
     };

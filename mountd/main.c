@@ -39,7 +39,7 @@ static bool serve(struct options *options, const char *mountpoint, int parent, G
         .source = options->source,
         .mountpoint = mountpoint,
         .flags = options->flags,
-        .private_cluster = !options->source,
+        .private_cluster = options_are_private(options),
         .signals = take_over_signals(),
     };
     struct local_cluster *local = NULL;
@@ -100,7 +100,8 @@ static bool run(struct options *options, GError **error)
         return fail_errno(error, "cannot enter /");
     if (!mountpoint_prepare(mountpoint, error))
         return false;
-    if (!options->source && !check_state_dir(options->settings.state_dir, mountpoint, error))
+    if (options_are_private(options) &&
+        !check_state_dir(options->settings.state_dir, mountpoint, error))
         return false;
     if (options->foreground)
         return serve(options, mountpoint, -1, error);

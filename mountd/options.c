@@ -135,8 +135,6 @@ static bool read_settings(struct options *options, const GPtrArray *files, const
 
 static bool check_private_cluster(const struct settings *settings, GError **error)
 {
-    if (settings->storm)
-        return fail(error, FAULT_INVALID, "storm needs a SOURCE: the Storm cluster's ZooKeeper");
     if (settings->observer)
         return fail(error, FAULT_INVALID,
                     "%s needs a SOURCE: a private cluster has no other mount to lead it",
@@ -147,6 +145,26 @@ static bool check_private_cluster(const struct settings *settings, GError **erro
                     "are lost between beats: make it three intervals or more",
                     (double)settings->heartbeat_timeout / SECOND,
                     (double)settings->heartbeat_interval / SECOND);
+    return true;
+}
+
+static bool check_storm_settings(const struct options *options, GError **error)
+{
+    static const char *const keys[] = { "storm-home",      "submit-timeout",     "nimbus",
+                                        "nimbus-kerberos", "nimbus-secret-file", "logviewer-port" };
+    const struct settings *settings = &options->settings;
+    for (size_t i = 0; !settings->storm && i < G_N_ELEMENTS(keys); i++) {
+        if (g_hash_table_contains(settings->given, keys[i]))
+            return fail(error, FAULT_INVALID, "%s is a setting of a Storm mount: add -o storm",
+                        keys[i]);
+    }
+    if (settings->storm && !options->source && !settings->nimbus)
+        return fail(error, FAULT_INVALID,
+                    "storm needs a SOURCE: the Storm cluster's ZooKeeper. Where that cannot be "
+                    "reached, set nimbus=HOST");
+    if (settings->nimbus_kerberos && settings->nimbus_secret_file)
+        return fail(error, FAULT_INVALID,
+                    "a Nimbus takes either nimbus-kerberos or nimbus-secret-file: leave one out");
     return true;
 }
 
@@ -185,7 +203,13 @@ bool options_parse(struct options *options, int argc, char **argv, GError **erro
     if (!read_settings(options, files, given, error))
         return false;
     options->settings.observer |= options->settings.read_only;
-    return options->source || check_private_cluster(&options->settings, error);
+    return check_storm_settings(options, error) &&
+           (!options_are_private(options) || check_private_cluster(&options->settings, error));
+}
+
+bool options_are_private(const struct options *options)
+{
+    return !options->source && !options->settings.storm;
 }
 
 void options_clear(struct options *options)

@@ -18,3 +18,5 @@ struct options {
 /* Call options_clear whether it succeeds or not. */
 bool options_parse(struct options *options, int argc, char **argv, GError **error);
 void options_clear(struct options *options);
+/* Whether the mount runs a cluster of its own. */
+bool options_are_private(const struct options *options);

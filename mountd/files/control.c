@@ -140,13 +140,14 @@ static void accept_command(struct control_writer *writer, const struct update *d
                  done->details);
 }
 
-static void fail_write(struct control_writer *writer, enum fault fault, const char *message)
+static void fail_write(struct control_writer *writer, enum fault fault, const char *message,
+                       const char *details)
 {
     struct lines *lines = &writer->lines;
     fuse_req_t request = g_steal_pointer(&writer->request);
     end_command(writer, fault);
     g_ptr_array_set_size(writer->warnings, (int)writer->accepted_warnings);
-    save_outcome(writer, "error", writer->quoted_line, message, NULL);
+    save_outcome(writer, "error", writer->quoted_line, message, details);
     lines_drop_rest(lines);
     if (fault == FAULT_INTERRUPTED) {
         /*
@@ -184,7 +185,10 @@ static const char *intended_id(const struct control_writer *writer, const struct
 static void send_unsent(struct control_writer *writer)
 {
     struct mount *mount = writer->handle->mount;
-    msec deadline = MIN(clock_steady() + mount->settings->command_timeout, writer->write_deadline);
+    /* A jar's main and the wait of a kill take longer, and the back end limits each step. */
+    bool is_jar = verb_takes_files(writer->verb) && mount_has_feature(mount, FEATURE_JARS);
+    msec deadline = MIN(is_jar ? NEVER : clock_steady() + mount->settings->command_timeout,
+                        writer->write_deadline);
     backend_call_begin(&writer->call, deadline);
     mount->backend_kind->command(mount->backend, writer->call.id, g_steal_pointer(&writer->unsent),
                                  deadline);
@@ -194,7 +198,7 @@ static void on_files_ready(void *context, const GError *error)
 {
     struct control_writer *writer = context;
     if (error) {
-        fail_write(writer, fault_of(error), error->message);
+        fail_write(writer, fault_of(error), error->message, NULL);
         return;
     }
     send_unsent(writer);
@@ -264,7 +268,7 @@ static void run_lines(struct control_writer *writer)
             continue;
         g_autoptr(GError) error = NULL;
         if (!send_command(writer, line, length, &error))
-            fail_write(writer, fault_of(error), error->message);
+            fail_write(writer, fault_of(error), error->message, NULL);
         return;
     }
     line = lines_rest(&writer->lines, &length);
@@ -273,7 +277,7 @@ static void run_lines(struct control_writer *writer)
         return;
     }
     quote_line(writer, line, length);
-    fail_write(writer, FAULT_TOO_BIG, "a command line is over the limit of 4 KiB");
+    fail_write(writer, FAULT_TOO_BIG, "a command line is over the limit of 4 KiB", NULL);
 }
 
 static void on_answer(void *context, const struct update *done)
@@ -282,14 +286,15 @@ static void on_answer(void *context, const struct update *done)
     g_assert(writer->request);
     if (!done) {
         fail_write(writer, FAULT_IN_DOUBT,
-                   "no answer from the cluster, so it may or may not have run: see `events`");
+                   "no answer from the cluster, so it may or may not have run: see `events`", NULL);
         return;
     }
     if (done->fault != FAULT_NONE) {
         /* If the user got no signal, the call was cancelled because its deadline passed. */
         bool late = done->fault == FAULT_INTERRUPTED && !fuse_req_interrupted(writer->request);
         fail_write(writer, late ? FAULT_UNAVAILABLE : done->fault,
-                   late ? "no answer within command-timeout: nothing was done" : done->message);
+                   late ? "no answer within command-timeout: nothing was done" : done->message,
+                   done->details);
         return;
     }
     accept_command(writer, done);

@@ -28,6 +28,14 @@ static const char first_topology[] =
     "  echo 'command = python3 -m http.server -b 127.0.0.1 $TOPOFS_PORT' > inbox/web.ini\n"
     "  echo 'submit web' > control && cat wait/topologies/web/healthy topologies/web/assignment\n";
 
+static const char first_jar[] =
+    "Submit takes inbox/NAME/ with a jar and a topology.ini in it, and needs the setting "
+    "storm-home:\n"
+    "  mkdir inbox/words && cp words.jar inbox/words/\n"
+    "  printf 'jar = words.jar\\nmain = com.example.Words\\nargs = words\\n' > "
+    "inbox/words/topology.ini\n"
+    "  echo 'submit words' > control; cat control\n";
+
 /* Appends a sentence that names what is in a folder of this type, wrapped to the screen. */
 static void append_contents(GString *out, const struct mount *mount, const char *folder,
                             const struct node_type *type)
@@ -58,8 +66,7 @@ static void append_help(GString *out, const struct mount *mount)
             g_string_append(out, parts[i].text);
     }
     command_describe(CONTROL_ROOT, mount->backend_kind->verbs, out);
-    if (mount_has_feature(mount, FEATURE_SUBMIT))
-        g_string_append(out, first_topology);
+    g_string_append(out, mount_has_feature(mount, FEATURE_JARS) ? first_jar : first_topology);
 }
 
 static size_t help_size(struct mount *mount, G_GNUC_UNUSED struct node *node)

@@ -4,6 +4,7 @@
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 #include "topofs/spec/bundle.h"
+#include "topofs/spec/jar_spec.h"
 #include "topofs/spec/script.h"
 #include "topofs/spec/spec.h"
 #include "topofs/transfer/transfer.h"
@@ -49,6 +50,10 @@ static bool fail_missing(const struct mount *mount, const struct command *comman
                     command->name);
     if (command->from)
         return fail(error, FAULT_NOT_FOUND, "there is no inbox/%s: write it first", name);
+    if (mount_has_feature(mount, FEATURE_JARS))
+        return fail(error, FAULT_NOT_FOUND,
+                    "there is no folder inbox/%s: make it, with the jar and a " SPEC_NAME " in it",
+                    name);
     const struct node *similar = find_similar_archive(node_child(mount->root, "inbox"), name);
     g_autofree char *choice =
         similar ? g_strdup_printf(", or add \"--from %s\"", similar->name) : g_strdup("");
@@ -120,8 +125,19 @@ static bool check_storable(const struct node *node, GError **error)
     return fail(error, FAULT_INVALID, "%s is a pipe or a socket: remove it", path);
 }
 
-char *inbox_entry_check_spec(const char *origin, GBytes *text, GPtrArray *warnings, GError **error)
+static char *check_jar_spec(const char *origin, GBytes *text, GError **error)
 {
+    size_t length = 0;
+    const char *bytes = g_bytes_get_data(text, &length);
+    SCOPED(jar_spec) *spec = jar_spec_parse(origin, bytes, length, error);
+    return spec ? g_strndup(bytes, length) : NULL;
+}
+
+char *inbox_entry_check_spec(const struct mount *mount, const char *origin, GBytes *text,
+                             GPtrArray *warnings, GError **error)
+{
+    if (mount_has_feature(mount, FEATURE_JARS))
+        return check_jar_spec(origin, text, error);
     SCOPED(spec) *spec =
         spec_parse(origin, g_bytes_get_data(text, NULL), g_bytes_get_size(text), error);
     if (!spec)
@@ -156,7 +172,8 @@ static bool is_binary(GBytes *content)
     return size > 0 && memmem(bytes, size, "\0\0\0", 3);
 }
 
-char *inbox_entry_read_spec(const struct node *entry, GPtrArray *warnings, GError **error)
+char *inbox_entry_read_spec(const struct mount *mount, const struct node *entry,
+                            GPtrArray *warnings, GError **error)
 {
     const struct node *file = entry->children ? node_child(entry, SPEC_NAME) : entry;
     if (!file || file->children) {
@@ -177,7 +194,7 @@ char *inbox_entry_read_spec(const struct node *entry, GPtrArray *warnings, GErro
         fail(error, FAULT_INVALID, "%s is no topology file: " PROGRAM_ADVICE, path);
         return NULL;
     }
-    return text ? inbox_entry_check_spec(origin, text, warnings, error) : NULL;
+    return text ? inbox_entry_check_spec(mount, origin, text, warnings, error) : NULL;
 }
 
 /* The topology file travels by itself. */

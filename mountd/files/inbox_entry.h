@@ -11,8 +11,10 @@ const struct node *inbox_entry_find(const struct mount *mount, const struct comm
 bool inbox_entry_is_archive(const struct node *entry);
 
 /* Each returns the checked text of the entry's topology file, which the caller frees. */
-char *inbox_entry_read_spec(const struct node *entry, GPtrArray *warnings, GError **error);
-char *inbox_entry_check_spec(const char *origin, GBytes *text, GPtrArray *warnings, GError **error);
+char *inbox_entry_read_spec(const struct mount *mount, const struct node *entry,
+                            GPtrArray *warnings, GError **error);
+char *inbox_entry_check_spec(const struct mount *mount, const char *origin, GBytes *text,
+                             GPtrArray *warnings, GError **error);
 
 /* What an entry holds, besides its topology file and `.git`. */
 struct entry_survey {

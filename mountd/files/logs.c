@@ -19,8 +19,6 @@ void logs_update(struct mount *mount, const struct node *folder)
 {
     const struct model_topology *topology = folder->data;
     struct node *logs = node_child(folder, "logs");
-    if (!logs)
-        return;
     EACH (const struct model_worker, worker, topology->workers) {
         g_autofree char *name = g_strdup_printf("%" PRId64, worker->number);
         struct node *file = node_child(logs, name);

@@ -53,6 +53,11 @@ static void discard_archive(struct submission *submission)
     pthread_detach(closer);
 }
 
+static bool is_of_jar(const struct submission *submission)
+{
+    return mount_has_feature(submission->config.mount, FEATURE_JARS);
+}
+
 /* This may free the submission. */
 static void finish(void *context, const GError *error)
 {
@@ -60,7 +65,7 @@ static void finish(void *context, const GError *error)
     submission->is_working = false;
     timeout_cancel(&submission->give_up);
     discard_archive(submission);
-    if (!error) {
+    if (!error && !is_of_jar(submission)) {
         g_autoptr(GBytes) files = package_encode(submission->package);
         command_attach_files(submission->config.command, submission->spec, files, NULL);
     }
@@ -97,6 +102,20 @@ static GBytes *read_archive(int archive, GError **error)
                : NULL;
 }
 
+/* A jar stays on this host, so its tar is mapped whatever its size. A lone topology file has none.
+ */
+static bool attach_jar(struct submission *submission, GError **error)
+{
+    struct command *command = submission->config.command;
+    g_autoptr(GMappedFile) tar = NULL;
+    if (submission->archive >= 0 &&
+        !(tar = g_mapped_file_new_from_fd(submission->archive, false, error)))
+        return false;
+    command->spec = g_strdup(submission->spec);
+    command->files = tar ? g_mapped_file_get_bytes(tar) : g_bytes_new(NULL, 0);
+    return true;
+}
+
 static bool take_package(struct submission *submission, const struct transfer_status *packed,
                          GError **error)
 {
@@ -110,10 +129,13 @@ static bool take_package(struct submission *submission, const struct transfer_st
         return fail(error, fault_of(packed->error), "%s", packed->error->message);
     if (!submission->spec) {
         g_autofree char *origin = g_strconcat(submission->entry_name, "/" SPEC_NAME, NULL);
-        submission->spec = inbox_entry_check_spec(origin, packed->spec, config->warnings, error);
+        submission->spec =
+            inbox_entry_check_spec(config->mount, origin, packed->spec, config->warnings, error);
     }
     if (!submission->spec)
         return false;
+    if (is_of_jar(submission))
+        return attach_jar(submission, error);
     EACH (const char, warning, packed->warnings)
         g_ptr_array_add(config->warnings, g_strdup(warning));
 
@@ -129,7 +151,7 @@ static void on_packed(void *context, const struct transfer_status *packed)
 {
     struct submission *submission = context;
     g_autoptr(GError) error = NULL;
-    if (!take_package(submission, packed, &error) || packed->is_inline) {
+    if (!take_package(submission, packed, &error) || packed->is_inline || is_of_jar(submission)) {
         finish(submission, error);
         return;
     }
@@ -144,10 +166,15 @@ static void on_packed(void *context, const struct transfer_status *packed)
     });
 }
 
+static bool takes_large_entries(const struct mount *mount)
+{
+    return mount->settings->store || mount_has_feature(mount, FEATURE_JARS);
+}
+
 /* What must fit in ZooKeeper is packed in memory, so that it needs no disk. */
 static int open_archive(const struct mount *mount, bool is_small, GError **error)
 {
-    if (!is_small && mount->settings->store)
+    if (!is_small && takes_large_entries(mount))
         return spool_folder_open_file(mount, error);
     int archive = memfd_create("package", MFD_CLOEXEC);
     if (archive < 0)
@@ -171,7 +198,7 @@ static bool begin_packing(struct submission *submission, const struct node *entr
         .file = submission->archive,
         .label = label,
         .device = mount->device,
-        .no_store_advice = mount->settings->store ? NULL : STORE_ADVICE,
+        .no_store_advice = takes_large_entries(mount) ? NULL : STORE_ADVICE,
     };
     if (submission->archive < 0 || !transfer_call_begin(&submission->packing, &job, error))
         return false;
@@ -216,7 +243,7 @@ static bool take_folder_or_file(struct submission *submission, const struct node
 {
     const struct submission_config *config = &submission->config;
     struct entry_survey survey;
-    submission->spec = inbox_entry_read_spec(entry, config->warnings, error);
+    submission->spec = inbox_entry_read_spec(config->mount, entry, config->warnings, error);
     if (!submission->spec || !inbox_entry_survey(entry, &survey, error))
         return false;
 
@@ -238,8 +265,36 @@ static bool take_folder_or_file(struct submission *submission, const struct node
            begin_packing(submission, entry, entry_survey_is_small(&survey), error);
 }
 
+static bool take_jar(struct submission *submission, const struct node *entry, GError **error)
+{
+    const struct submission_config *config = &submission->config;
+    if (inbox_entry_is_archive(entry))
+        return begin_packing(submission, entry, false, error);
+    submission->spec = inbox_entry_read_spec(config->mount, entry, config->warnings, error);
+    return submission->spec && (entry->children ? begin_packing(submission, entry, false, error)
+                                                : attach_jar(submission, error));
+}
+
+/* Checks that this mount can run a jar's main for the sender of the request. */
+static bool prepare_main(const struct submission_config *config, fuse_req_t request, GError **error)
+{
+    if (!config->mount->settings->storm_home)
+        return fail(error, FAULT_UNSUPPORTED,
+                    "a jar's main needs Storm's client: mount with -o storm-home=FOLDER");
+    const struct fuse_ctx *caller = fuse_req_ctx(request);
+    config->command->account = account_of_user(caller->uid, caller->gid, error);
+    if (!config->command->account)
+        g_prefix_error(error,
+                       "a jar's main runs as the user who submits it, and this mount cannot become "
+                       "%s: use a mount of your own, as ",
+                       config->command->user);
+    return config->command->account;
+}
+
 static bool take_entry(struct submission *submission, const struct node *entry, GError **error)
 {
+    if (is_of_jar(submission))
+        return take_jar(submission, entry, error);
     if (!inbox_entry_is_archive(entry))
         return take_folder_or_file(submission, entry, error);
     if (!may_use_package(submission->config.mount))
@@ -251,6 +306,8 @@ struct submission *submission_begin(const struct submission_config *config, fuse
                                     GError **error)
 {
     struct mount *mount = config->mount;
+    if (mount_has_feature(mount, FEATURE_JARS) && !prepare_main(config, request, error))
+        return NULL;
     const struct node *entry = inbox_entry_find(mount, config->command, config->warnings, error);
     if (!entry)
         return NULL;

@@ -1,6 +1,7 @@
 #include "tree.h"
 
 #include "audit.h"
+#include "config.h"
 #include "control.h"
 #include "eventlog.h"
 #include "help.h"
@@ -34,14 +35,16 @@ static const struct node_type topology_files[] = {
     { "info",        PUBLIC,  &state_file,          .render = view_info,       .shows_health = true, .uses_clock = true },
     { "info.json",   PUBLIC,  &state_file,          .render = view_info_json,  .shows_health = true, .uses_clock = true, .summary = view_json_summary },
     { "errors",      PRIVATE, &state_file,          .render = view_errors,     .may_be_empty = true },
-    { "spec",        PRIVATE, &mappable_state_file, .render = view_spec,       .may_be_empty = true, .feature = FEATURE_SUBMIT },
+    { "spec",        PRIVATE, &mappable_state_file, .render = view_spec,       .may_be_empty = true, .feature = FEATURE_SPECS },
+    { "components",  PUBLIC,  &state_file,          .render = view_components, .may_be_empty = true, .feature = FEATURE_JARS },
+    { "config",      PRIVATE, &config_file,         .may_be_empty = true, .feature = FEATURE_JARS },
     { "versions",    PUBLIC,  &state_file,          .render = view_versions,   .may_be_empty = true, .feature = FEATURE_VERSIONS },
     { "runs",        PUBLIC,  &state_file,          .render = view_runs,       .may_be_empty = true, .feature = FEATURE_JOBS },
-    { "usage",       PUBLIC,  &usage_file,          .may_be_empty = true, .feature = FEATURE_LOGS },
+    { "usage",       PUBLIC,  &usage_file,          .may_be_empty = true, .feature = FEATURE_USAGE },
     { "events",      PUBLIC,  .ops = &eventlog_file },
     { "control",     CONTROL, .ops = &control_file },
     { "specs",       FOLDER,  &specs_folder, .feature = FEATURE_VERSIONS },
-    { "logs",        PRIVATE_FOLDER, &plain_folder, .feature = FEATURE_LOGS },
+    { "logs",        PRIVATE_FOLDER, .ops = &plain_folder },
     { 0 },
 };
 
@@ -49,7 +52,7 @@ static const struct node_type supervisor_files[] = {
     { "status",      PUBLIC,  &state_file,   .render = view_supervisor_status },
     { "info",        PUBLIC,  &state_file,   .render = view_supervisor_info,    .uses_clock = true },
     { "workers",     PUBLIC,  &state_file,   .render = view_supervisor_workers, .may_be_empty = true },
-    { "usage",       PUBLIC,  &usage_file,   .may_be_empty = true, .feature = FEATURE_LOGS },
+    { "usage",       PUBLIC,  &usage_file,   .may_be_empty = true, .feature = FEATURE_USAGE },
     { "data",        PUBLIC,  &state_file,   .render = view_supervisor_data,    .may_be_empty = true, .feature = FEATURE_DATA },
     { "control",     CONTROL, &control_file, .feature = FEATURE_DRAIN },
     { 0 },
@@ -73,7 +76,7 @@ static const struct node_type root_files[] = {
     { "events",      PUBLIC,  .ops = &eventlog_file },
     { "audit",       PUBLIC,  &audit_file, .may_be_empty = true, .feature = FEATURE_AUDIT },
     { "control",     CONTROL, .ops = &control_file },
-    { "inbox",       SCRATCH, &inbox_folder,  .feature = FEATURE_SUBMIT },
+    { "inbox",       SCRATCH, .ops = &inbox_folder },
     { "wait",        FOLDER,  &plain_folder,  .children = wait_folders },
     { "topologies",  FOLDER,  &plain_folder,  .child_type = &topology_folder },
     { "supervisors", FOLDER,  &plain_folder,  .child_type = &supervisor_folder },

@@ -119,13 +119,6 @@ static void read_usage(struct handle *handle, fuse_req_t request, size_t size, o
     handle_read_result(handle, request, size, offset);
 }
 
-/* As for a log, a caller that has not opened it gets the last reader's length, and at least 1. */
-static void stat_usage(fuse_req_t request, struct node *node, struct handle *open)
-{
-    size_t size = open ? handle_length(open) : MAX(node->size, 1);
-    attributes_reply(request, node, &(struct stat_answer){ .size = size, .mtime = node->mtime });
-}
-
 static void close_usage(struct handle *handle)
 {
     struct usage_reader *reader = handle->data;
@@ -135,7 +128,7 @@ static void close_usage(struct handle *handle)
 }
 
 const struct node_ops usage_file = {
-    .stat = stat_usage,
+    .stat = attributes_reply_fetched,
     .open = open_usage,
     .fetch = fetch_usage,
     .read = read_usage,

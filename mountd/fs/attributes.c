@@ -159,3 +159,9 @@ void attributes_reply_stat(fuse_req_t request, struct node *node, struct handle 
         open = handle_of_caller(fuse_req_ctx(request), node);
     node->type->ops->stat(request, node, open);
 }
+
+void attributes_reply_fetched(fuse_req_t request, struct node *node, struct handle *open)
+{
+    size_t size = open ? handle_length(open) : MAX(node->size, 1);
+    attributes_reply(request, node, &(struct stat_answer){ .size = size, .mtime = node->mtime });
+}

@@ -17,3 +17,8 @@ void attributes_reply_stat(fuse_req_t request, struct node *node, struct handle 
 /* These answer a look-up and a setattr. They never call the node's `stat` function. */
 void attributes_reply_entry(fuse_req_t request, struct node *node);
 void attributes_reply_change(fuse_req_t request, struct node *node);
+/*
+ * The `stat` of a file whose text is fetched for each reader. A caller that has not opened it gets
+ * the last reader's length, and at least 1.
+ */
+void attributes_reply_fetched(fuse_req_t request, struct node *node, struct handle *open);

@@ -3,6 +3,8 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,6 +72,18 @@ struct account *account_find(const char *run_as, GError **error)
     return NULL;
 }
 
+struct account *account_of_user(uid_t uid, gid_t gid, GError **error)
+{
+    if (uid == geteuid())
+        return own_account();
+    if (geteuid() != 0) {
+        fail(error, FAULT_DENIED, "only root can become another user");
+        return NULL;
+    }
+    const struct passwd *entry = getpwuid(uid);
+    return entry ? account_of(entry) : account_new(uid, gid);
+}
+
 struct account *account_copy(const struct account *account)
 {
     struct account *copy = account_new(account->uid, account->gid);
@@ -101,6 +115,16 @@ bool account_become(const struct account *account, GError **error)
     if (setgroups(account->groups->len, (void *)account->groups->data) != 0 ||
         setgid(account->gid) != 0 || setuid(account->uid) != 0)
         return fail_errno(error, "cannot become user %u", account->uid);
+    return true;
+}
+
+bool account_become_in_helper(const struct account *account, GError **error)
+{
+    pid_t daemon = getppid();
+    if (!account_become(account, error))
+        return false;
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != daemon)
+        return fail(error, FAULT_CANCELED, "the daemon has ended");
     return true;
 }
 

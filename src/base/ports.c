@@ -52,34 +52,41 @@ int port_reserve(int *port, GError **error)
     return bind_free_port(port, false, error);
 }
 
-/* Counts a port's listeners in a table of /proc/net. Our own user's go in counts[true]. */
-static void count_listeners(const char *table, int port, int counts[2])
+/*
+ * Counts the sockets in /proc/net whose two addresses and state match `ends`. Those that belong to
+ * `user` go in counts[true].
+ */
+static void count_sockets(const char *ends, uid_t user, int counts[2])
 {
-    g_autofree char *text = NULL;
-    if (!g_file_get_contents(table, &text, NULL, NULL))
-        return;
-    /*
-     * The pattern matches a local address that would take our connections (any, or 127.0.0.1 in
-     * either family), the remote address, the state, three more fields and the uid.
-     */
-    g_autofree char *pattern =
-        g_strdup_printf(" (?:0+%08X)?(?:0+|%08X):%04X \\S+ %02X(?: +\\S+){3} +(\\d+) ",
-                        htonl(UINT16_MAX), htonl(INADDR_LOOPBACK), (unsigned)port, TCP_LISTEN);
+    static const char *const tables[] = { "/proc/net/tcp", "/proc/net/tcp6" };
+    /* Three more fields come before the uid. */
+    g_autofree char *pattern = g_strdup_printf(" %s(?: +\\S+){3} +(\\d+) ", ends);
     g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match);
-         g_match_info_next(match, NULL)) {
-        g_autofree char *uid = g_match_info_fetch(match, 1);
-        counts[g_ascii_strtoull(uid, NULL, 10) == geteuid()]++;
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        g_autofree char *text = files_read_trimmed(tables[i]);
+        g_autoptr(GMatchInfo) match = NULL;
+        for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match);
+             g_match_info_next(match, NULL)) {
+            g_autofree char *uid = g_match_info_fetch(match, 1);
+            counts[g_ascii_strtoull(uid, NULL, 10) == user]++;
+        }
     }
 }
 
-static bool is_ours(int port)
+static bool are_all_of_user(const char *ends, uid_t user)
 {
     int counts[2] = { 0 };
-    count_listeners("/proc/net/tcp", port, counts);
-    count_listeners("/proc/net/tcp6", port, counts);
+    count_sockets(ends, user, counts);
     return counts[true] > 0 && counts[false] == 0;
+}
+
+/* A local address takes our connections if it is any address, or 127.0.0.1 in either family. */
+static bool is_ours(int port)
+{
+    g_autofree char *ends =
+        g_strdup_printf("(?:0+%08X)?(?:0+|%08X):%04X \\S+ %02X", htonl(UINT16_MAX),
+                        htonl(INADDR_LOOPBACK), (unsigned)port, TCP_LISTEN);
+    return are_all_of_user(ends, geteuid());
 }
 
 bool port_secure(int reservation, int port)
@@ -125,4 +132,22 @@ bool port_peer_is_this_process(int connection)
             return true;
     }
     return false;
+}
+
+static char *end_pattern(const struct sockaddr_in *end)
+{
+    return g_strdup_printf("(?:0+%08X)?%08X:%04X", htonl(UINT16_MAX), end->sin_addr.s_addr,
+                           ntohs(end->sin_port));
+}
+
+bool port_peer_is_user(int connection, uid_t user)
+{
+    struct sockaddr_in ours = { 0 };
+    struct sockaddr_in theirs = { 0 };
+    if (!get_ends(connection, &ours, &theirs))
+        return false;
+    g_autofree char *local = end_pattern(&theirs);
+    g_autofree char *remote = end_pattern(&ours);
+    g_autofree char *ends = g_strdup_printf("%s %s %02X", local, remote, TCP_ESTABLISHED);
+    return are_all_of_user(ends, user);
 }

@@ -50,6 +50,10 @@ static int arrange_descriptors(const struct spawn *spawn)
 /* Runs after fork in a process with threads, so it may use only async-signal-safe calls. */
 G_GNUC_NORETURN static void exec_child(const struct spawn *spawn, pid_t parent)
 {
+    /* A change of user cancels the signal below, so it comes first. */
+    if ((spawn->account && !account_become(spawn->account, NULL)) ||
+        (spawn->folder && chdir(spawn->folder) != 0))
+        _exit(EXIT_CANNOT_RUN);
     if (spawn->dies_with_caller && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
         _exit(EXIT_CANNOT_RUN);
     setsid();

@@ -10,6 +10,7 @@
 
 #define LONGEST_SETTING (3650 * DAY)
 #define LARGEST_SIZE (1024 * GIB)
+#define USUAL_NIMBUS_PORT 6627
 
 /* Each parser replaces the value in `field`, or leaves it and fails. */
 typedef bool (*parse_fn)(const char *text, void *field, GError **error);
@@ -116,6 +117,45 @@ static bool parse_host(const char *text, void *field, GError **error)
     return parse_text(text, field, error);
 }
 
+static bool parse_port(const char *text, void *field, GError **error)
+{
+    return text_parse_count(text, 1, LIMIT_PORT, field, error);
+}
+
+static bool parse_service(const char *text, void *field, GError **error)
+{
+    if (!text_is_word(text, ".-", LIMIT_NAME))
+        return fail(
+            error, FAULT_INVALID,
+            "write only the first part of Nimbus's principal: nimbus for nimbus/HOST@REALM");
+    return parse_text(text, field, error);
+}
+
+static bool append_nimbus(GString *list, const char *address, GError **error)
+{
+    g_autofree char *url = g_strconcat("thrift://", address, NULL);
+    g_autofree char *host = NULL;
+    int port = -1;
+    if (strpbrk(address, "/@?#") ||
+        !g_uri_split_network(url, G_URI_FLAGS_NONE, NULL, &host, &port, NULL) ||
+        !host_is_valid(host) || port == 0)
+        return fail(error, FAULT_INVALID, "\"%s\" is not HOST or HOST:PORT", address);
+    g_string_append_printf(list, "%s%s:%d", list->len ? " " : "", host,
+                           port < 0 ? USUAL_NIMBUS_PORT : port);
+    return true;
+}
+
+static bool parse_nimbuses(const char *text, void *field, GError **error)
+{
+    g_auto(GStrv) addresses = g_strsplit_set(text, ", \t", 0);
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (char **address = addresses; *address; address++) {
+        if (**address && !append_nimbus(list, *address, error))
+            return false;
+    }
+    return parse_text(list->str, field, error);
+}
+
 static bool parse_slots(const char *text, void *field, GError **error)
 {
     g_autoptr(GArray) slots = slots_parse(text, error);
@@ -179,6 +219,18 @@ static const struct setting {
       "group that may write, besides the owner and root" },
     { "storm",              SCOPE_MOUNT,      parse_switch, FIELD(storm),              NULL,
       "SOURCE is the ZooKeeper of an Apache Storm cluster" },
+    { "storm-home",         SCOPE_MOUNT,      parse_path,   FIELD(storm_home),         NULL,
+      "where Storm is installed, for submit and apply of a jar" },
+    { "submit-timeout",     SCOPE_MOUNT,      parse_period, FIELD(submit_timeout),     "60",
+      "longest that a jar's main may run" },
+    { "nimbus",             SCOPE_MOUNT,      parse_nimbuses, FIELD(nimbus),           NULL,
+      "Storm's nimbus.seeds, for a mount that cannot read its ZooKeeper" },
+    { "nimbus-secret-file", SCOPE_MOUNT,      parse_path,   FIELD(nimbus_secret_file), NULL,
+      "holds user:password for a Nimbus that takes DIGEST-MD5" },
+    { "nimbus-kerberos",    SCOPE_MOUNT,      parse_service, FIELD(nimbus_kerberos),   NULL,
+      "the service name of a Nimbus that takes Kerberos" },
+    { "logviewer-port",     SCOPE_MOUNT,      parse_port,   FIELD(logviewer_port),     "8000",
+      "of the logviewer on each of Storm's hosts" },
     { "session-timeout",    SCOPE_BOTH,       parse_period, FIELD(session_timeout),    "6",
       "of the ZooKeeper session" },
     { "secret-file",        SCOPE_BOTH,       parse_path,   FIELD(secret_file),        NULL,
@@ -245,6 +297,10 @@ void settings_init(struct settings *settings)
 void settings_clear(struct settings *settings)
 {
     g_free(settings->operators);
+    g_free(settings->storm_home);
+    g_free(settings->nimbus);
+    g_free(settings->nimbus_secret_file);
+    g_free(settings->nimbus_kerberos);
     g_free(settings->secret_file);
     g_free(settings->tls_ca);
     g_free(settings->tls_cert);

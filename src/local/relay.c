@@ -29,7 +29,7 @@ struct side {
     char bytes[BUFFER_BYTES];
 };
 
-struct connection {
+struct relayed_connection {
     struct side sides[SIDES];
 };
 
@@ -44,7 +44,7 @@ struct relay {
     int server_port;
 };
 
-static void connection_free(struct connection *connection)
+static void connection_free(struct relayed_connection *connection)
 {
     for (int i = 0; i < SIDES; i++)
         files_close(&connection->sides[i].fd);
@@ -62,7 +62,7 @@ static void accept_connection(struct relay *relay)
     if (server < 0)
         return;
 
-    struct connection *connection = g_new(struct connection, 1);
+    struct relayed_connection *connection = g_new(struct relayed_connection, 1);
     const int fds[SIDES] = { g_steal_fd(&client), server };
     for (int i = 0; i < SIDES; i++) {
         struct side *side = &connection->sides[i];
@@ -103,7 +103,7 @@ static void poll_once(struct relay *relay)
     struct pollfd polled[SIDES * MAX_CONNECTIONS + 2];
     nfds_t count = 0;
     g_assert(relay->connections->len <= MAX_CONNECTIONS);
-    EACH (const struct connection, connection, relay->connections) {
+    EACH (const struct relayed_connection, connection, relay->connections) {
         polled[count++] = pollfd_of(&connection->sides[0], &connection->sides[1]);
         polled[count++] = pollfd_of(&connection->sides[1], &connection->sides[0]);
     }
@@ -112,7 +112,7 @@ static void poll_once(struct relay *relay)
     poll(polled, count + 2, -1);
 
     for (size_t i = count / SIDES; i-- > 0;) {
-        struct side *sides = ((struct connection *)relay->connections->pdata[i])->sides;
+        struct side *sides = ((struct relayed_connection *)relay->connections->pdata[i])->sides;
         if (!forward(&sides[0], &sides[1], polled[SIDES * i].revents) ||
             !forward(&sides[1], &sides[0], polled[SIDES * i + 1].revents))
             g_ptr_array_remove_index(relay->connections, (guint)i);

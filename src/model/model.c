@@ -139,6 +139,18 @@ struct job_run *job_runs_newest(const GArray *runs)
     return NULL;
 }
 
+static void clear_component(void *item)
+{
+    g_free(((struct model_component *)item)->name);
+}
+
+GArray *model_components_new(void)
+{
+    GArray *components = g_array_new(false, false, sizeof(struct model_component));
+    g_array_set_clear_func(components, clear_component);
+    return components;
+}
+
 struct model_topology *model_topology_new(const char *name, const char *id, enum status status)
 {
     struct model_topology *topology = g_new(struct model_topology, 1);
@@ -176,6 +188,7 @@ void model_topology_free(struct model_topology *topology)
     g_ptr_array_unref(topology->workers);
     g_ptr_array_unref(topology->errors);
     g_ptr_array_unref(topology->versions);
+    g_clear_pointer(&topology->components, g_array_unref);
     if (topology->job)
         g_array_unref(topology->job->runs);
     g_free(topology->job);

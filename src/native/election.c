@@ -74,7 +74,7 @@ static struct leader_node *describe_us(const struct election *election)
         .host = g_strdup(election->host),
         .mount_identity = g_strdup(election->session->config->mount_identity),
         .keys = spec_known_keys(),
-        .verbs = ALL_VERBS,
+        .verbs = NATIVE_VERBS,
         .dry_run = true,
     };
     return us;

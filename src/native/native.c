@@ -253,8 +253,8 @@ static const char *const no_presets[] = { NULL };
 const struct backend_kind native_backend = {
     .default_root = LAYOUT_DEFAULT_ROOT,
     .presets = no_presets,
-    .verbs = ALL_VERBS,
-    .features = FEATURE_SUBMIT | FEATURE_VERSIONS | FEATURE_LOGS | FEATURE_DRAIN | FEATURE_AUDIT |
+    .verbs = NATIVE_VERBS,
+    .features = FEATURE_SPECS | FEATURE_VERSIONS | FEATURE_USAGE | FEATURE_DRAIN | FEATURE_AUDIT |
                 FEATURE_ENDPOINTS | FEATURE_DATA | FEATURE_JOBS,
     .start = start,
     .stop = stop,

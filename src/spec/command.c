@@ -102,6 +102,33 @@ static bool set_topology(struct command *command, const char *text, GError **err
     return topology_name_check(text, error);
 }
 
+static bool set_level(struct command *command, const char *text, GError **error)
+{
+    static const char *const levels[] = { "ALL",  "TRACE", "DEBUG", "INFO",
+                                          "WARN", "ERROR", "FATAL", "OFF" };
+    int found = text_find(text, TEXT_TABLE(levels));
+    command->level = found < 0 ? NULL : levels[found];
+    return command->level || text_same_keyword(text, "reset") ||
+           fail(error, FAULT_INVALID,
+                "\"%s\" is none of all, trace, debug, info, warn, error, fatal, off and reset",
+                text);
+}
+
+/* To Storm, a time of 0 means for ever. */
+static bool set_time(struct command *command, const char *text, GError **error)
+{
+    return set_wait(command, text, error) &&
+           (command->wait > 0 || fail(error, FAULT_INVALID, "it must be more than 0"));
+}
+
+static bool set_logger(struct command *command, const char *text, GError **error)
+{
+    if (!text[0])
+        return fail(error, FAULT_INVALID, "its name is empty");
+    command->logger = g_strdup(text);
+    return true;
+}
+
 static bool set_from(struct command *command, const char *text, GError **error)
 {
     if (!text[0])
@@ -127,6 +154,9 @@ enum argument_kind {
     ARG_FORMAT,
     ARG_SIGNAL,
     ARG_TOPOLOGY,
+    ARG_LEVEL,
+    ARG_TIME,
+    ARG_LOGGER,
     ARG_TO,
     ARG_WITHOUT_DATA,
     ARG_INACTIVE,
@@ -155,6 +185,9 @@ static const struct verb_argument {
     [ARG_FORMAT]    = { NULL,            "the format",       .set = set_number },
     [ARG_SIGNAL]    = { NULL,            "the signal",       .set = set_signal },
     [ARG_TOPOLOGY]  = { NULL,            "the topology",     .set = set_topology },
+    [ARG_LEVEL]     = { NULL,            "the level",        .set = set_level },
+    [ARG_TIME]      = { NULL,            "the time",         .set = set_time },
+    [ARG_LOGGER]    = { "--logger",      "the logger",       .set = set_logger },
     [ARG_TO]        = { "--to",          "the supervisor",   .set = set_to },
     [ARG_WITHOUT_DATA] = { "--without-data", "--without-data", set_without_data, .is_switch = true },
     [ARG_INACTIVE]  = { "--inactive",    "--inactive",       set_inactive,  .is_switch = true },
@@ -219,6 +252,9 @@ static const struct verb_form {
                           CONTROL_SUPERVISOR, ARG_TOPOLOGY, .second_positional = ARG_WORKER,
                           .required = BIT(ARG_TOPOLOGY) | BIT(ARG_WORKER) },
     [VERB_RUN]        = { "run", "", "start a run of a job", .control = CONTROL_TOPOLOGY },
+    [VERB_LOG_LEVEL]  = { "log-level", " LEVEL [SECS] [--logger LOGGER]",
+                          "set the workers' log level for SECS, or 10m", CONTROL_TOPOLOGY,
+                          ARG_LEVEL, BIT(ARG_LOGGER), BIT(ARG_LEVEL), .second_positional = ARG_TIME },
     /* clang-format on */
 };
 
@@ -526,6 +562,7 @@ void command_free(struct command *command)
     g_ptr_array_unref(command->executors);
     g_free(command->to);
     g_free(command->topology);
+    g_free(command->logger);
     g_free(command->from);
     g_free(command->reason);
     g_free(command->id);
@@ -536,5 +573,6 @@ void command_free(struct command *command)
     g_free(command->digest);
     g_free(command->object);
     g_free(command->format_1_digest);
+    g_clear_pointer(&command->account, account_free);
     g_free(command);
 }

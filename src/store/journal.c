@@ -389,7 +389,7 @@ struct command *request_decode(GBytes *bytes, GError **error)
         return NULL;
     SCOPED(command) *command =
         command_parse(sent->line, strlen(sent->line), sent->control,
-                      sent->control == CONTROL_ROOT ? NULL : sent->name, ALL_VERBS, error);
+                      sent->control == CONTROL_ROOT ? NULL : sent->name, NATIVE_VERBS, error);
     if (!command)
         return NULL;
     if (verb_takes_files(command->verb) && (!sent->spec || !files)) {

@@ -1,7 +1,9 @@
 #include "command_queue.h"
 
+#include "mirror/restarts.h"
 #include "mirror/status.h"
 #include "mirror/topologies.h"
+#include "nimbus/delivery.h"
 #include "topofs/base/each.h"
 #include "topofs/base/text.h"
 
@@ -10,49 +12,54 @@ enum {
 };
 
 struct queued_command {
-    uint64_t call_id;
+    struct storm_call call; /* its id is 0 for a later step of a restart, which nobody waits for */
     struct storm_own_command own_command;
+    struct command_delivery delivery;
     msec deadline;
     bool canceled;
-    struct nimbus_call *call; /* NULL until the command's turn comes */
+    bool call_started; /* it starts when the command's turn comes */
     bool call_finished;
 };
 
 static void queued_command_free(struct queued_command *queued)
 {
-    g_assert(!queued->call || queued->call_finished);
-    g_clear_pointer(&queued->call, nimbus_call_free);
+    g_assert(!queued->call_started || queued->call_finished);
+    g_clear_error(&queued->call.error);
+    g_free(queued->delivery.host);
     command_free(queued->own_command.command);
     g_free(queued);
 }
 
-void command_queue_init(struct command_queue *queue, struct storm_follower *follower,
-                        struct mailbox *updates)
+void command_queue_init(struct command_queue *queue, const struct storm_access *access,
+                        struct storm_follower *follower)
 {
-    *queue = (struct command_queue){ .follower = follower,
-                                     .updates = updates,
-                                     .finished_calls = mailbox_new(NULL),
-                                     .outage_deadline = NEVER };
+    *queue = (struct command_queue){ .follower = follower, .outage_deadline = NEVER };
+    storm_calls_init(&queue->calls, access, MAX_RUNNING_CALLS);
 }
 
 void command_queue_clear(struct command_queue *queue)
 {
-    for (GList *link = queue->commands.head; link; link = link->next)
-        command_queue_cancel(queue, ((struct queued_command *)link->data)->call_id);
-    while (queue->running_calls > 0) {
-        mailbox_wait(queue->finished_calls, NEVER);
-        command_queue_collect(queue);
-    }
+    storm_calls_clear(&queue->calls);
     g_queue_clear_full(&queue->commands, (GDestroyNotify)queued_command_free);
-    mailbox_free(queue->finished_calls);
+}
+
+static void deliver(struct storm_call *call)
+{
+    nimbus_deliver(&call->session, &((struct queued_command *)call)->delivery, &call->error);
+}
+
+static void note_finished(struct storm_call *call)
+{
+    ((struct queued_command *)call)->call_finished = true;
 }
 
 void command_queue_add(struct command_queue *queue, uint64_t call_id, struct command *command,
                        msec deadline)
 {
     struct queued_command *queued = g_new(struct queued_command, 1);
-    *queued = (struct queued_command){ .call_id = call_id,
+    *queued = (struct queued_command){ .call = { deliver, note_finished, .id = call_id },
                                        .own_command.command = command,
+                                       .delivery.own_command = &queued->own_command,
                                        .deadline = deadline };
     g_queue_push_tail(&queue->commands, queued);
 }
@@ -61,11 +68,11 @@ void command_queue_cancel(struct command_queue *queue, uint64_t call_id)
 {
     for (GList *link = queue->commands.head; link; link = link->next) {
         struct queued_command *queued = link->data;
-        if (queued->call_id != call_id)
+        if (queued->call.id != call_id)
             continue;
         queued->canceled = true;
-        if (queued->call)
-            nimbus_call_cancel(queued->call);
+        if (queued->call_started)
+            storm_call_cancel(&queued->call);
     }
 }
 
@@ -74,11 +81,19 @@ static struct storm_topology *topology_with_id(const struct command_queue *queue
     return g_hash_table_lookup(queue->follower->mirror->topologies, id);
 }
 
+static void abandon_restart(struct command_queue *queue, const struct queued_command *queued,
+                            const char *why)
+{
+    struct storm_topology *topology = topology_with_id(queue, queued->own_command.command->id);
+    if (topology)
+        storm_restarts_abandon(queue->follower->mirror, topology, why);
+}
+
 static void answer(struct command_queue *queue, struct queued_command *queued, enum fault fault,
                    const char *message)
 {
     struct storm_topology *topology =
-        queued->call ? topology_with_id(queue, queued->call->id) : NULL;
+        queued->call_started ? topology_with_id(queue, queued->own_command.command->id) : NULL;
     if (topology)
         topology->own_command = NULL;
     if (fault == FAULT_UNAVAILABLE && queued->canceled)
@@ -89,9 +104,12 @@ static void answer(struct command_queue *queue, struct queued_command *queued, e
     else if (fault == FAULT_IN_DOUBT)
         explained = g_strdup_printf("%s: it was sent, and may still run: see events", message);
 
-    storm_follower_publish(queue->follower, queue->updates);
-    mailbox_post(queue->updates,
-                 update_new_done(queued->call_id, fault, explained ? explained : message));
+    if (queued->call.id == 0 && fault != FAULT_NONE)
+        abandon_restart(queue, queued, explained ? explained : message);
+    storm_follower_publish(queue->follower);
+    if (queued->call.id != 0)
+        mailbox_post(queue->follower->updates,
+                     update_new_done(queued->call.id, fault, explained ? explained : message));
     g_queue_remove(&queue->commands, queued);
     queued_command_free(queued);
 }
@@ -112,52 +130,76 @@ static char *describe_wait(const struct command_queue *queue, const struct storm
 static char *describe_success(const struct command_queue *queue,
                               const struct queued_command *queued)
 {
-    const struct storm_topology *topology = topology_with_id(queue, queued->call->id);
+    const struct storm_topology *topology =
+        topology_with_id(queue, queued->own_command.command->id);
     char *wait = describe_wait(queue, topology);
     if (wait || !topology)
         return wait ? wait : g_strdup("removed");
-    bool unchanged = queued->call->from == topology->status &&
+    bool unchanged = queued->delivery.from == topology->status &&
                      queued->own_command.command->verb != VERB_REBALANCE;
     return g_strdup_printf("%s %s", unchanged ? "already" : "now", status_names[topology->status]);
+}
+
+static char *accept_restart(struct storm_mirror *mirror, struct storm_topology *topology,
+                            const struct queued_command *queued)
+{
+    int number = queued->own_command.command->number;
+    if (topology && number < 0)
+        storm_restarts_queue_all(mirror, topology);
+    for (guint i = 0; topology && i < topology->workers->len; i++) {
+        struct storm_worker *worker = topology->workers->pdata[i];
+        /* Its node in ZooKeeper may have told us already. */
+        bool is_noted = worker->restart_step == RESTART_ASKED;
+        if (!is_noted && worker->placement->port == queued->delivery.port &&
+            g_strcmp0(worker->placement->host, queued->delivery.host) == 0)
+            storm_restart_note(mirror, worker);
+    }
+    return number < 0 ? g_strdup("its workers restart in turn, for as long as this mount runs")
+                      : g_strdup_printf("worker %d restarts", number);
+}
+
+/* For the verbs that change no status. */
+static char *accept_other(struct command_queue *queue, const struct queued_command *queued)
+{
+    struct storm_mirror *mirror = queue->follower->mirror;
+    const struct command *command = queued->own_command.command;
+    if (queued->call.id != 0)
+        storm_status_record_other(mirror, command);
+    if (command->verb == VERB_RESTART)
+        return accept_restart(mirror, topology_with_id(queue, command->id), queued);
+    if (!command->level)
+        return g_strdup_printf("%s has its own level again", nimbus_logger_of(command));
+    return g_strdup_printf("%s is at %s for %s", nimbus_logger_of(command), command->level,
+                           text_duration(nimbus_wait_of(command)).text);
 }
 
 /* `current` says whether we have read the topology again since the call finished. */
 static void answer_with_result(struct command_queue *queue, struct queued_command *queued,
                                bool current)
 {
-    const GError *error = queued->call->error;
+    const GError *error = queued->call.error;
     g_autofree char *message = NULL;
     if (!error && queued->own_command.command->dry_run) {
         message = g_strdup("it passes this mount's checks, but Nimbus may still refuse it");
+    } else if (!error && !storm_status_follows_verb(queued->own_command.command->verb)) {
+        message = accept_other(queue, queued);
     } else if (!error && current) {
         storm_status_record_command(queue->follower->mirror, &queued->own_command,
-                                    queued->call->from);
+                                    queued->delivery.from);
         message = describe_success(queue, queued);
     } else if (!error) {
         storm_status_assume_command(queue->follower->mirror, &queued->own_command,
-                                    queued->call->from);
+                                    queued->delivery.from);
         message = g_strdup("Nimbus has accepted it, but this mount is stale");
     } else if (fault_of(error) == FAULT_BUSY) {
-        g_autofree char *wait = describe_wait(queue, topology_with_id(queue, queued->call->id));
+        g_autofree char *wait =
+            describe_wait(queue, topology_with_id(queue, queued->own_command.command->id));
         g_autofree char *aside = wait ? g_strdup_printf(" (%s)", wait) : g_strdup("");
         message = g_strdup_printf("%s%s: only \"kill\" is accepted now", error->message, aside);
     } else {
         message = g_strdup(error->message);
     }
     answer(queue, queued, fault_of(error), message);
-}
-
-void command_queue_collect(struct command_queue *queue)
-{
-    for (struct nimbus_call *call; (call = mailbox_take(queue->finished_calls));) {
-        nimbus_call_join(call);
-        for (GList *link = queue->commands.head; link; link = link->next) {
-            struct queued_command *queued = link->data;
-            queued->call_finished |= queued->call == call;
-        }
-        g_assert(queue->running_calls > 0);
-        queue->running_calls--;
-    }
 }
 
 static void refuse_unknown(struct command_queue *queue, struct queued_command *queued,
@@ -170,6 +212,39 @@ static void refuse_unknown(struct command_queue *queue, struct queued_command *q
                               name_is_taken ? ", and its name is now another topology's" : "")
             : g_strdup_printf("no topology is named %s: see index", command->name);
     answer(queue, queued, FAULT_NOT_FOUND, message);
+}
+
+/* A restart of all workers begins with the first. */
+static bool choose_slot(struct queued_command *queued, const struct storm_topology *topology,
+                        GError **error)
+{
+    guint number = (guint)MAX(queued->own_command.command->number, 0);
+    if (topology->workers->len == 0)
+        return fail(error, FAULT_INVALID, "%s has no worker: see its info", topology->name);
+    if (number >= topology->workers->len)
+        return fail(error, FAULT_INVALID, "%s has no worker %u: see its assignment", topology->name,
+                    number);
+    const struct storm_worker *worker = topology->workers->pdata[number];
+    queued->delivery.host = g_strdup(worker->placement->host ? worker->placement->host : "");
+    queued->delivery.port = worker->placement->port;
+    return true;
+}
+
+static void start_call(struct command_queue *queue, struct queued_command *queued,
+                       struct storm_topology *topology)
+{
+    g_autoptr(GError) error = NULL;
+    if (queued->own_command.command->verb == VERB_RESTART &&
+        !choose_slot(queued, topology, &error)) {
+        answer(queue, queued, fault_of(error), error->message);
+        return;
+    }
+    topology->own_command = &queued->own_command;
+    queued->call_started = true;
+    /* outage_deadline is from the previous pass, and a leader may have come back since. */
+    bool may_wait = queue->follower->mirror->leader || clock_steady() < queue->outage_deadline;
+    storm_calls_start(&queue->calls, &queued->call,
+                      may_wait ? queued->deadline : queue->outage_deadline);
 }
 
 /*
@@ -199,33 +274,39 @@ static bool dispatch(struct command_queue *queue, struct queued_command *queued,
     if (!command->id)
         command->id = g_strdup(topology->id);
 
-    if (!topology->own_command && queue->running_calls < MAX_RUNNING_CALLS) {
-        topology->own_command = &queued->own_command;
-        queue->running_calls++;
-        /* outage_deadline is from the previous pass, and a leader may have come back since. */
-        bool may_wait = mirror->leader || clock_steady() < queue->outage_deadline;
-        msec deadline = may_wait ? queued->deadline : queue->outage_deadline;
-        queued->call = nimbus_call_start(queue->follower->zk, topology->id, &queued->own_command,
-                                         deadline, queue->finished_calls);
-    }
+    if (!topology->own_command && queue->calls.running.length < MAX_RUNNING_CALLS)
+        start_call(queue, queued, topology);
     return true;
 }
 
 static bool advance_command(struct command_queue *queue, struct queued_command *queued,
                             GError **error)
 {
-    if (!queued->call)
+    if (!queued->call_started)
         return queued->canceled || dispatch(queue, queued, error);
     if (!queued->call_finished)
         return true;
-    if (!storm_follower_catch_up(queue->follower, queued->call->id, error))
+    if (!storm_follower_catch_up(queue->follower, queued->own_command.command->id, error))
         return false;
     answer_with_result(queue, queued, true);
     return true;
 }
 
+static void add_due_restarts(struct command_queue *queue)
+{
+    struct storm_mirror *mirror = queue->follower->mirror;
+    for (const struct storm_worker *worker; (worker = storm_restarts_take_next(mirror));) {
+        g_autofree char *line = g_strdup_printf("restart %d", worker->number);
+        struct command *command = command_parse(line, strlen(line), CONTROL_TOPOLOGY,
+                                                worker->topology->name, ALL_VERBS, NULL);
+        command->id = g_strdup(worker->topology->id);
+        command_queue_add(queue, 0, command, clock_steady() + mirror->settings->command_timeout);
+    }
+}
+
 bool command_queue_advance(struct command_queue *queue, GError **error)
 {
+    add_due_restarts(queue);
     for (GList *link = queue->commands.head, *next; link; link = next) {
         next = link->next;
         if (!advance_command(queue, link->data, error))
@@ -244,13 +325,13 @@ msec command_queue_expire(struct command_queue *queue, const char *outage)
     for (GList *link = queue->commands.head, *next; link; link = next) {
         next = link->next;
         struct queued_command *queued = link->data;
-        if (queued->call && !queued->call_finished)
+        if (queued->call_started && !queued->call_finished)
             continue; /* the call's thread enforces the deadline */
         msec deadline = MIN(queued->deadline, queue->outage_deadline);
         bool waits = !queued->canceled && now < deadline;
-        if (waits && !(queued->call && queued->call->error))
+        if (waits && !(queued->call_started && queued->call.error))
             next_deadline = MIN(next_deadline, deadline);
-        else if (queued->call)
+        else if (queued->call_started)
             answer_with_result(queue, queued, false);
         else
             answer(queue, queued, FAULT_UNAVAILABLE,

@@ -4,21 +4,19 @@
  */
 #pragma once
 
+#include "calls.h"
 #include "follower.h"
-#include "nimbus_call.h"
 
 struct command_queue {
     struct storm_follower *follower;
-    struct mailbox *updates;
-    struct mailbox *finished_calls; /* of struct nimbus_call */
-    GQueue commands;                /* oldest first */
-    int running_calls;
+    struct storm_calls calls;
+    GQueue commands; /* oldest first */
     /* When an outage will have lasted command-timeout, and commands stop waiting. Else NEVER. */
     msec outage_deadline;
 };
 
-void command_queue_init(struct command_queue *queue, struct storm_follower *follower,
-                        struct mailbox *updates);
+void command_queue_init(struct command_queue *queue, const struct storm_access *access,
+                        struct storm_follower *follower);
 /* Cancels the running calls, and waits for their threads. Queued commands get no answer. */
 void command_queue_clear(struct command_queue *queue);
 
@@ -27,8 +25,6 @@ void command_queue_add(struct command_queue *queue, uint64_t call_id, struct com
                        msec deadline);
 void command_queue_cancel(struct command_queue *queue, uint64_t call_id);
 
-/* Joins the threads of the calls that have finished. */
-void command_queue_collect(struct command_queue *queue);
 /*
  * Starts a call for each command that may go now. For each finished call, it reads the topology
  * again and answers the command. It fails as storm_follower_catch_up does.

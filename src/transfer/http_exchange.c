@@ -195,7 +195,7 @@ bool http_exchange_run(struct http_exchange *exchange, GError **error)
 
 void http_exchange_clear(struct http_exchange *exchange)
 {
-    credentials_clear(&exchange->credentials);
+    netrc_entry_clear(&exchange->credentials);
     g_free(exchange->location);
     if (exchange->body)
         g_string_free(exchange->body, true);

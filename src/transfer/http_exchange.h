@@ -14,7 +14,7 @@ struct http_exchange {
     enum http_method method;
     const char *url;
     const char *host;
-    struct credentials credentials;
+    struct netrc_entry credentials;
     const char *s3_region; /* if set, the credentials sign the request, and are not sent */
     int file;              /* PUT: the body */
     const char *sha256;    /* PUT: its digest */

@@ -41,7 +41,7 @@ static char *host_of(const char *url)
     return host;
 }
 
-static bool read_netrc(const char *path, const char *host, struct credentials *found,
+static bool read_netrc(const char *path, const char *host, struct netrc_entry *found,
                        GError **error)
 {
     g_autofree char *text = g_malloc(MOST_NETRC_BYTES);

@@ -1,4 +1,6 @@
 /* topofs-transfer: does one job for the daemon that started it, and exits. */
+#include "jar.h"
+#include "log_page.h"
 #include "objects.h"
 #include "pack.h"
 #include "progress.h"
@@ -39,6 +41,10 @@ static bool run(const struct transfer_job *job, struct transfer_status *status)
         return objects_delete(job, &status->error);
     case TRANSFER_UNPACK:
         return unpack_run(job, &status->error);
+    case TRANSFER_CHECK_JAR:
+        return jar_check(job, &status->error);
+    case TRANSFER_READ_LOG_PAGE:
+        return log_page_read(job, &status->error);
     default:
         g_assert_not_reached();
     }

@@ -9,7 +9,7 @@ struct netrc_scanner {
     int line;
 };
 
-void credentials_clear(struct credentials *credentials)
+void netrc_entry_clear(struct netrc_entry *credentials)
 {
     g_clear_pointer(&credentials->login, g_free);
     g_clear_pointer(&credentials->password, g_free);
@@ -64,7 +64,7 @@ static void skip_macro(struct netrc_scanner *scanner)
     }
 }
 
-static bool read_entries(struct netrc_scanner *scanner, const char *host, struct credentials *found)
+static bool read_entries(struct netrc_scanner *scanner, const char *host, struct netrc_entry *found)
 {
     enum {
         DEFAULT,
@@ -96,7 +96,7 @@ static bool read_entries(struct netrc_scanner *scanner, const char *host, struct
     return true;
 }
 
-bool netrc_find(const char *text, size_t length, const char *host, struct credentials *found,
+bool netrc_find(const char *text, size_t length, const char *host, struct netrc_entry *found,
                 GError **error)
 {
     if (memchr(text, '\0', length))
@@ -105,7 +105,7 @@ bool netrc_find(const char *text, size_t length, const char *host, struct creden
     g_autofree char *copy = g_strndup(text + mark, length - mark);
     struct netrc_scanner scanner = { .next = copy, .line = 1 };
     if (!read_entries(&scanner, host, found)) {
-        credentials_clear(found);
+        netrc_entry_clear(found);
         return fail(error, FAULT_INVALID,
                     "line %d: write machine HOST login USER password PASSWORD, with double quotes "
                     "around a word that has spaces",

@@ -6,13 +6,13 @@
 
 #include "topofs/base/error.h"
 
-struct credentials {
+struct netrc_entry {
     char *login;
     char *password;
 };
 
-void credentials_clear(struct credentials *credentials);
+void netrc_entry_clear(struct netrc_entry *credentials);
 
 /* Leaves both NULL if the host has no entry. No message quotes the text. */
-bool netrc_find(const char *text, size_t length, const char *host, struct credentials *found,
+bool netrc_find(const char *text, size_t length, const char *host, struct netrc_entry *found,
                 GError **error);

@@ -6,6 +6,7 @@
 #include "wording.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -47,7 +48,8 @@ static bool start_program(struct transfer *transfer, const struct transfer_job *
     transfer->progress_fd = ends[0];
     AUTO_CLOSE int writing_end = ends[1];
 
-    bool has_file = job->kind == TRANSFER_PACK || job->kind == TRANSFER_PUT;
+    bool has_file = job->kind == TRANSFER_PACK || job->kind == TRANSFER_PUT ||
+                    job->kind == TRANSFER_READ_LOG_PAGE;
     struct spawn spawn = {
         .program = program,
         .argv = (char *[]){ program, NULL },
@@ -137,4 +139,26 @@ const struct transfer_status *transfer_update(struct transfer *transfer)
     status->has_ended = true;
     process_discard(&transfer->pidfd);
     return status;
+}
+
+static bool await_end(struct transfer *transfer, int cancel_fd, GError **error)
+{
+    struct pollfd watched[] = { { transfer_fd(transfer), POLLIN, 0 }, { cancel_fd, POLLIN, 0 } };
+    while (!transfer_update(transfer)->has_ended) {
+        poll(watched, G_N_ELEMENTS(watched), clock_poll_timeout(transfer_deadline(transfer)));
+        if (watched[1].revents)
+            return fail(error, FAULT_INTERRUPTED, "interrupted");
+    }
+    if (!transfer->status.error)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&transfer->status.error));
+    return false;
+}
+
+bool transfer_run(const struct transfer_job *job, int cancel_fd, GError **error)
+{
+    struct transfer *transfer = transfer_start(job, error);
+    bool is_done = transfer && await_end(transfer, cancel_fd, error);
+    transfer_free(transfer);
+    return is_done;
 }

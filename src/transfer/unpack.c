@@ -8,8 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -164,17 +162,6 @@ static bool open_sources(const struct transfer_job *job, GArray *sources, GError
     return true;
 }
 
-/* A change of user clears the signal that the daemon's death sends. */
-static bool become(const struct account *account, GError **error)
-{
-    pid_t daemon = getppid();
-    if (!account_become(account, error))
-        return false;
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != daemon)
-        return fail(error, FAULT_CANCELED, "the daemon has ended");
-    return true;
-}
-
 bool unpack_run(const struct transfer_job *job, GError **error)
 {
     g_autoptr(GArray) sources = g_array_new(false, false, sizeof(struct extent));
@@ -184,7 +171,7 @@ bool unpack_run(const struct transfer_job *job, GError **error)
     AUTO_CLOSE int root = open(job->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (root < 0 || (job->account && !account_give(job->account, root)))
         return fail_io(error, "use the folder", job->path);
-    if (job->account && !become(job->account, error))
+    if (job->account && !account_become_in_helper(job->account, error))
         return false;
 
     SCOPED(manifest) *manifest = manifest_new();

@@ -32,7 +32,7 @@ struct shown_name show_url(const char *url)
 
 char *transfer_subject(const struct transfer_job *job)
 {
-    if (job->kind == TRANSFER_PACK)
+    if (job->kind == TRANSFER_PACK || job->kind == TRANSFER_CHECK_JAR)
         return g_strdup(show_path(job->label ? job->label : job->path).text);
     if (job->kind == TRANSFER_UNPACK)
         return g_strdup("cannot unpack");
@@ -44,7 +44,7 @@ char *transfer_subject(const struct transfer_job *job)
 
 void transfer_set_stalled(GError **error, enum transfer_kind kind, msec timeout)
 {
-    bool is_local = kind == TRANSFER_PACK || kind == TRANSFER_UNPACK;
+    bool is_local = kind == TRANSFER_PACK || kind == TRANSFER_UNPACK || kind == TRANSFER_CHECK_JAR;
     fault_set(error, FAULT_UNAVAILABLE, "stalled, with no progress for %s: check %s",
               text_duration(timeout).text,
               is_local ? "this host's disk and load" : "the server and the network");

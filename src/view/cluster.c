@@ -129,7 +129,7 @@ void view_cluster_info(GString *out, const struct view *view)
         NUMBER("supervisors", present),
         NUMBER("slots", totals->slots),
         NUMBER("slots-free", totals->slots_free),
-        PROSE("reason", cluster->stale_reason),
+        PROSE("reason", connected ? cluster->link.limitation : cluster->stale_reason),
         NUMBER("format", cluster->format),
         WORD("tls", cluster->link.tls ? "on" : "off"),
         TIME("cert-expires", cluster->link.cert_expires ? cluster->link.cert_expires : UNKNOWN),

@@ -39,10 +39,8 @@ static void append_description(GString *out, const struct metric_family *family)
 }
 
 /* `labels` is key, value, key, value... No value needs escaping: each is a name or a keyword. */
-static void append_sample(GString *out, const char *name, const char *const *labels, int64_t value)
+static void append_series(GString *out, const char *name, const char *const *labels)
 {
-    if (value == UNKNOWN)
-        return;
     g_string_append(out, name);
     for (size_t i = 0; labels && labels[i]; i += 2) {
         g_string_append_c(out, i == 0 ? '{' : ',');
@@ -52,6 +50,13 @@ static void append_sample(GString *out, const char *name, const char *const *lab
         g_string_append(out, labels[i + 2] ? "\"" : "\"}");
     }
     g_string_append_c(out, ' ');
+}
+
+static void append_sample(GString *out, const char *name, const char *const *labels, int64_t value)
+{
+    if (value == UNKNOWN)
+        return;
+    append_series(out, name, labels);
     append_number(out, value);
     g_string_append_c(out, '\n');
 }
@@ -250,19 +255,92 @@ static const struct topology_family {
     { { "topofs_job_workers", "gauge", "Workers of a job's newest run." }, job_worker_samples },
 };
 
+#define FIGURE(member) offsetof(struct model_component, member)
+
+/* None is a counter, since each is of a window that moves. */
+static const struct component_family {
+    struct metric_family family;
+    size_t figure;
+    int64_t units; /* of the figure, in one of the metric's */
+} component_families[] = {
+    { { "topofs_component_executors", "gauge", "Executors of a spout or bolt." },
+      FIGURE(executors),
+      1 },
+    { { "topofs_component_emitted", "gauge", "Tuples emitted in the last ten minutes." },
+      FIGURE(emitted),
+      1 },
+    { { "topofs_component_acked", "gauge", "Tuples acked in the last ten minutes." },
+      FIGURE(acked),
+      1 },
+    { { "topofs_component_failed", "gauge", "Tuples failed in the last ten minutes." },
+      FIGURE(failed),
+      1 },
+    { { "topofs_component_latency_seconds", "gauge", "Mean time to execute or complete a tuple." },
+      FIGURE(latency),
+      G_USEC_PER_SEC },
+    { { "topofs_component_capacity", "gauge", "Share of time that the busiest executor works." },
+      FIGURE(capacity),
+      1000 },
+};
+
+enum {
+    FAMILY_COUNT = G_N_ELEMENTS(topology_families) + G_N_ELEMENTS(component_families)
+};
+
+static void component_samples(GString *out, const struct component_family *entry,
+                              const struct model_topology *topology)
+{
+    for (guint i = 0; topology->components && i < topology->components->len; i++) {
+        const struct model_component *component =
+            &g_array_index(topology->components, struct model_component, i);
+        int64_t figure = G_STRUCT_MEMBER(int64_t, component, entry->figure);
+        if (figure == UNKNOWN)
+            continue;
+        char number[G_ASCII_DTOSTR_BUF_SIZE];
+        append_series(out, entry->family.name,
+                      LABELS("topology", topology->name, "component", component->name));
+        g_string_append(out, g_ascii_formatd(number, sizeof number, "%.15g",
+                                             (double)figure / (double)entry->units));
+        g_string_append_c(out, '\n');
+    }
+}
+
+static const struct metric_family *family_at(size_t index)
+{
+    return index < G_N_ELEMENTS(topology_families)
+               ? &topology_families[index].family
+               : &component_families[index - G_N_ELEMENTS(topology_families)].family;
+}
+
+static void append_samples(GString *out, size_t index, const struct view *view)
+{
+    if (index < G_N_ELEMENTS(topology_families))
+        topology_families[index].samples(out, family_at(index)->name, view);
+    else
+        component_samples(out, &component_families[index - G_N_ELEMENTS(topology_families)],
+                          view->topology);
+}
+
+/* Every topology of a mount has components, or none has. */
+static size_t family_count(const struct view *view)
+{
+    return view->topology->components ? FAMILY_COUNT : G_N_ELEMENTS(topology_families);
+}
+
 static void metrics_row(GString *out, const struct listing_row *row)
 {
-    const struct topology_family *entry = &topology_families[row->pass];
+    if (row->pass >= family_count(&row->view))
+        return;
     if (row->number == 0)
-        append_description(out, &entry->family);
-    entry->samples(out, entry->family.name, &row->view);
+        append_description(out, family_at(row->pass));
+    append_samples(out, row->pass, &row->view);
 }
 
 size_t topology_metrics_length(const struct view *view)
 {
     g_autoptr(GString) samples = g_string_sized_new(KIB);
-    for (size_t i = 0; i < G_N_ELEMENTS(topology_families); i++)
-        topology_families[i].samples(samples, topology_families[i].family.name, view);
+    for (size_t i = 0; i < family_count(view); i++)
+        append_samples(samples, i, view);
     return samples->len;
 }
 
@@ -271,13 +349,13 @@ static size_t metrics_length(const struct shared_topology *shared, const struct 
     if (row->number > 0)
         return shared->metrics_length;
     g_autoptr(GString) descriptions = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(topology_families); i++)
-        append_description(descriptions, &topology_families[i].family);
+    for (size_t i = 0; i < family_count(&row->view); i++)
+        append_description(descriptions, family_at(i));
     return descriptions->len + shared->metrics_length;
 }
 
 const struct listing_format metrics_listing = {
-    .passes = G_N_ELEMENTS(topology_families),
+    .passes = FAMILY_COUNT,
     .head = metrics_head,
     .row = metrics_row,
     .length = metrics_length,

@@ -255,3 +255,17 @@ void view_runs(GString *out, const struct view *view)
                                           NUMBER("version", run->version), TIME("due", run->due)));
     }
 }
+
+void view_components(GString *out, const struct view *view)
+{
+    const GArray *components = view->topology->components;
+    for (guint i = 0; components && i < components->len; i++) {
+        const struct model_component *one = &g_array_index(components, struct model_component, i);
+        field_list_logfmt(
+            out, FIELD_LIST(WORD("component", one->name), WORD("kind", one->kind),
+                            NUMBER("executors", one->executors), NUMBER("emitted", one->emitted),
+                            NUMBER("acked", one->acked), NUMBER("failed", one->failed),
+                            THOUSANDTHS("latency-ms", one->latency),
+                            THOUSANDTHS("capacity", one->capacity)));
+    }
+}

@@ -4,6 +4,7 @@
 #include "topofs/base/limits.h"
 #include "topofs/base/log.h"
 #include "topofs/base/text.h"
+#include "topofs/zk/zk.h"
 
 #include <fcntl.h>
 #include <netdb.h>

@@ -37,6 +37,3 @@ char *zk_addresses_format(const GArray *addresses);
 
 /* Whether the client library would accept this absolute path. */
 bool zk_path_is_valid(const char *path);
-
-/* Returns the file's "user:password". No error message quotes the file. */
-char *zk_secret_read(const char *path, GError **error);

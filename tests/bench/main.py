@@ -23,6 +23,7 @@ TITLES = {
     "jobs": "Jobs",
     "logs": "Logs",
     "tls": "TLS",
+    "storm_mount": "A Storm mount",
     "scale": "Scale, with simulated supervisors",
     "soak": "Soak",
     "baseline": "Against an earlier commit",

@@ -1,7 +1,9 @@
 """Commands on a Storm mount, against a Nimbus that fails at chosen moments."""
 
 import errno
+import os
 import signal
+import socket
 import threading
 
 import pytest
@@ -227,3 +229,89 @@ def test_a_nimbus_with_only_its_tls_port_open_is_named(storm):
     storm.put(nimbus.claim, f"127.0.0.1:{closed}:{nimbus.port}".encode())
     refuse(mount, "activate words", errno.EACCES, "secured with TLS")
     assert nimbus.commands == []
+
+
+def test_a_name_that_resolves_slowly_has_a_deadline(storm):
+    """The resolver reads this file before it asks any server, and the pipe never gives a byte."""
+    os.mkfifo(storm.cluster.folder / "aliases")
+    storm.cluster.environment["HOSTALIASES"] = str(storm.cluster.folder / "aliases")
+    storm.put("leader-lock/latch-0000000001", b"slow-nimbus:6627:0")
+    mount = storm.add_mount(command_timeout=1)
+    refuse(mount, "activate words", errno.EROFS, "not resolved in time: nothing was done")
+    mount.unmount()
+
+
+def test_restart_and_log_level_are_checked_and_recorded(storm):
+    nimbus = storm.add_nimbus()
+    mount = storm.add_mount()
+    refuse(mount, "restart words 2", errno.EINVAL, "has no worker 2")
+    refuse(mount, "log-level words loud", errno.EINVAL, "none of all, trace")
+    refuse(mount, "log-level words debug 0", errno.EINVAL, "more than 0")
+    assert mount.control("restart words 1") == "ok: restart words: worker 1 restarts"
+    assert mount.control("log-level words Warn").endswith("ROOT is at WARN for 10m")
+    assert mount.control("log-level words reset --logger a.B").endswith("its own level again")
+    assert nimbus.commands == ["setWorkerProfiler", "setLogConfig", "setLogConfig"]
+    assert [(event["event"], event.get("worker"), event.get("level"))
+            for event in mount.events()] == [("restart", "1", None), ("log-level", None, "WARN"),
+                                             ("log-level", None, "-")]
+
+
+def test_a_restart_in_turn_stops_at_a_worker_that_does_not_come_back(storm):
+    nimbus = storm.add_nimbus()
+    mount = storm.add_mount(launch_timeout=0.5)
+    mount.control("restart words")
+    event, = wait_until(lambda: mount.events(event="restart-failed", skipped=1))
+    assert "worker 0 has not restarted" in event["reason"]
+    assert nimbus.commands == ["setWorkerProfiler"]
+
+
+@pytest.mark.parametrize("answer, number, words", [
+    (None, errno.EROFS, "may not take SASL"),
+    (b"\3\0\0\0\x1dUnsupported mechanism type \x1b.", errno.EACCES, "try nimbus-kerberos"),
+    (b"\5\0\0\0\0", errno.EACCES, "did not prove"),
+    (b"\2\0\0\0\4junk", errno.EACCES, "did not prove"),
+    (b"\2\x7f\0\0\0", errno.EACCES, "does not speak SASL"),
+], ids=["plain", "other", "unproved", "junk", "huge"])
+def test_a_login_that_goes_wrong_is_named(storm, answer, number, words):
+    def serve():
+        while True:
+            with listener.accept()[0] as connection:
+                connection.recv(len(b"....." b"DIGEST-MD5" b"....."), socket.MSG_WAITALL)
+                connection.sendall(answer or b"")
+
+    secret = storm.cluster.folder / "nimbus-secret"
+    secret.write_text("me:horse\n")
+    secret.chmod(0o600)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        in_background(serve)
+        storm.put("leader-lock/latch-0000000001", b"127.0.0.1:%d:0" % listener.getsockname()[1])
+        refuse(storm.add_mount(nimbus_secret_file=secret, command_timeout=1), "activate words",
+               number, words)
+
+
+def test_a_mount_without_zookeeper_follows_nimbus_and_says_what_it_lacks(storm):
+    def summary():
+        return reply_frame("getClusterInfo", {0: Struct({
+            1: [Struct({1: "127.0.0.1", 3: 4, 5: "node\n1", 12: True})],
+            3: [Struct({1: WORDS, 2: "words", 6: 100, 7: "ACTIVE"})]})})
+
+    nimbus = storm.add_nimbus()
+    slots = [Struct({1: "node\n1", 2: "127.0.0.1", 3: port}) for port in (6700, 6701)]
+    nimbus.answers.update(
+        getLeader=lambda: reply_frame("getLeader", {0: Struct({1: "127.0.0.1", 2: nimbus.port})}),
+        getClusterInfo=summary,
+        getTopologyPageInfo=lambda: reply_frame("getTopologyPageInfo", {0: Struct({16: slots})}),
+        getUserTopology=lambda: reply_frame("getUserTopology", {0: Struct({})}))
+    closed, = storm.cluster.ports(1)
+    mount = storm.add_mount(source="", nimbus=f"127.0.0.1:{closed},127.0.0.1:{nimbus.port}")
+    assert "cannot show workers-wanted" in mount.cluster_info()["reason"]
+    assert mount.info("words").items() >= {"workers-wanted": "-", "status": "active"}.items()
+    assert [one["supervisor"] for one in mount.assignment("words")] == ["node%0A1"] * 2
+    assert mount.pairs("supervisors/node%0A1/info").items() >= {
+        "slots": "4", "ports": "-", "age": "-", "avoided": "host"}.items()
+    assert mount.control("activate words").endswith("already active")
+
+    nimbus.answers["getClusterInfo"] = lambda: None
+    wait_equal(lambda: mount.health("words"), "unknown")
+    nimbus.answers["getClusterInfo"] = summary
+    wait_equal(lambda: mount.cluster_info()["connection"], "connected")

@@ -3,13 +3,14 @@
 import errno
 import gzip
 import re
+import subprocess
 
 import pytest
 from kazoo.security import make_digest_acl
 
 from harness import stays, wait_equal, wait_until
 from harness.storm_stand_in import WORDS, StandInStorm, refuse
-from harness.storm_wire import INACTIVE, KILLED, recorded, storm_base
+from harness.storm_wire import INACTIVE, KILLED, Long, Struct, encode, recorded, storm_base
 
 
 @pytest.fixture
@@ -37,17 +38,18 @@ def refusal_to_mount(storm, **settings):
 
 def test_only_what_storm_has_is_in_the_tree(storm):
     mount = storm.add_mount()
-    assert mount.list(".") == ["cluster", "control", "events", "help", "index", "index.json",
-                               "metrics", "supervisors", "topologies", "wait"]
+    assert mount.list(".") == ["cluster", "control", "events", "help", "inbox", "index",
+                               "index.json", "metrics", "supervisors", "topologies", "wait"]
     assert mount.list("topologies/words") == [
-        "assignment", "control", "errors", "events", "health", "heartbeat", "info", "info.json",
-        "status"]
+        "assignment", "components", "config", "control", "errors", "events", "health", "heartbeat",
+        "info", "info.json", "logs", "status"]
     assert mount.list(f"supervisors/{storm.supervisor}") == ["info", "status", "workers"]
     for condition in ("topologies/words/deployed", "topologies/words/canary",
                       f"supervisors/{storm.supervisor}/drained"):
         with pytest.raises(FileNotFoundError):
             mount.read(f"wait/{condition}")
-    assert not re.search("submit|inbox|rollback|drain", mount.read("help"))
+    assert not re.search("rollback|drain|command =", mount.read("help"))
+    assert max(map(len, mount.read("help").splitlines())) <= 100
     assert mount.read("events") == ""
     assert mount.cluster_info().items() >= {
         "role": "observer", "leader": "-", "slots": "4", "slots-free": "2"}.items()
@@ -57,13 +59,16 @@ def test_only_what_storm_has_is_in_the_tree(storm):
     assert not re.search(r"(endpoints|unready|surging|rollout)\{", mount.read("metrics"))
     assert {(worker["pid"], worker["message"]) for worker in mount.heartbeat("words")} == {
         ("-", "-")}
-    for line in "submit x", "scale words 2", "restart words", "rollback words", "drain node":
+    for line in "scale words 2", "signal words HUP", "rollback words", "drain node":
         refuse(mount, line, errno.EOPNOTSUPP, line.split()[0])
 
 
 def test_components_have_names_once_nimbus_tells_them(storm):
     mount = storm.add_mount()
     assert executors(mount) == ["-:1-1,-:3-4,-:7-7", "-:2-2,-:5-6"]
+    assert mount.read("topologies/words/components") == "".join(
+        f"component={name} kind=- executors=- emitted=- acked=- failed=- latency-ms=- capacity=-\n"
+        for name in ("my%20bolt", "source"))
     storm.add_nimbus()
     wait_equal(lambda: executors(mount),
                ["__acker:1-1,my%20bolt:3-4,source:7-7", "__acker:2-2,my%20bolt:5-6"])
@@ -170,18 +175,31 @@ def test_a_wrong_root_is_refused(storm):
     assert "holds no Storm cluster" in refusal_to_mount(storm, source=storm.cluster.source + "/x")
 
 
-@pytest.mark.parametrize("magic, name", [(b"\x28\xb5\x2f\xfd", "zstd"),
-                                         (b"\xac\xed\0\5", "Java serialisation")])
-def test_another_encoding_is_refused_by_name(storm, magic, name):
+def test_java_serialisation_is_refused_by_name(storm):
     for node in f"storms/{WORDS}", f"assignments/{WORDS}", f"supervisors/{storm.supervisor}":
-        storm.put(node, magic + bytes(20))
-    assert name in refusal_to_mount(storm)
+        storm.put(node, b"\xac\xed\0\5" + bytes(20))
+    assert "Java serialisation" in refusal_to_mount(storm)
+
+
+def test_storm_3s_zstd_and_its_wider_heartbeat_are_read(storm):
+    def zstd(packed):
+        return subprocess.run(["zstd"], input=gzip.decompress(packed), capture_output=True,
+                              check=True).stdout
+
+    storm.put(f"storms/{WORDS}", zstd(recorded("inactive.base")))
+    storm.put(f"assignments/{WORDS}", zstd(recorded("words.assignment")))
+    for port in 6700, 6701:
+        storm.put(f"workerbeats/{WORDS}/{storm.supervisor}-{port}",
+                  zstd(gzip.compress(encode(Struct({1: WORDS, 3: Long(1 << 32), 4: 99}))[1])))
+    mount = storm.add_mount()
+    assert (mount.status("words"), mount.health("words")) == ("inactive", "healthy")
 
 
 def test_a_secured_zookeeper_needs_its_password(storm):
     storm.client.set_acls(storm.path("storms"), [make_digest_acl("storm", "horse", all=True)])
     refusal = refusal_to_mount(storm)
     assert "this Storm cluster is secured" in refusal and "secret-file" in refusal
+    assert "nimbus=HOST" in refusal
     storm.cluster.use_secret("storm:horse")
     assert storm.add_mount().status("words") == "active"
 

@@ -5,10 +5,10 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     g_autoptr(GError) error = NULL;
-    struct credentials found = { 0 };
+    struct netrc_entry found = { 0 };
     bool is_read = netrc_find((const char *)data, size, "host", &found, &error);
     g_assert_true(!found.login == !found.password);
     g_assert_true(accepted(is_read, error) || !found.login);
-    credentials_clear(&found);
+    netrc_entry_clear(&found);
     return 0;
 }

@@ -13,6 +13,7 @@ fuzz:
 	@$(MAKE) $(CORES) --keep-going $(FUZZERS:%=run-fuzzer-%) BUILD=$(BUILD)/fuzz CC=clang \
 		SANITIZE=fuzzer-no-link,address,undefined CFLAGS='-O1 -g' WARNINGS=
 
+$(BUILD)/fuzz_log_page: LIBS += $(TRANSFER_LIBS)
 $(BUILD)/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(ARCHIVE)
 	@echo "  LD $@"
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)

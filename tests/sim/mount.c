@@ -276,7 +276,7 @@ static GBytes *pack_files(const char *spec)
     if (!archive)
         return g_steal_pointer(&bundle);
 
-    SCOPED(command) *old = command_parse("apply a", 7, CONTROL_ROOT, NULL, ALL_VERBS, NULL);
+    SCOPED(command) *old = command_parse("apply a", 7, CONTROL_ROOT, NULL, NATIVE_VERBS, NULL);
     command_attach_files(old, spec, bundle, NULL);
     g_autoptr(GBytes) bytes = g_bytes_new(archive, strlen(archive));
     g_autofree char *sha256 = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, bytes);
@@ -296,7 +296,7 @@ struct outcome *mount_send(struct mount *mount, const char *line, const char *sp
     g_autoptr(GError) error = NULL;
     g_autofree char *tagged = g_strdup_printf("%s --reason %" PRIu64, line, outcome->call_id);
     SCOPED(command) *command =
-        command_parse(tagged, strlen(tagged), CONTROL_ROOT, NULL, ALL_VERBS, &error);
+        command_parse(tagged, strlen(tagged), CONTROL_ROOT, NULL, NATIVE_VERBS, &error);
     if (!command || !mount->engine || mount->dead) {
         outcome->answered = true;
         outcome->fault = command ? FAULT_UNAVAILABLE : fault_of(error);

@@ -4,12 +4,16 @@ import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 import org.apache.storm.StormSubmitter;
 import org.apache.storm.generated.GetInfoOptions;
 import org.apache.storm.generated.KillOptions;
 import org.apache.storm.generated.Nimbus;
+import org.apache.storm.generated.NodeInfo;
 import org.apache.storm.generated.NumErrorsChoice;
+import org.apache.storm.generated.ProfileAction;
+import org.apache.storm.generated.ProfileRequest;
 import org.apache.storm.generated.RebalanceOptions;
 import org.apache.storm.generated.SubmitOptions;
 import org.apache.storm.generated.TopologyInfo;
@@ -63,6 +67,11 @@ public final class Client {
                 return nimbus.getClusterInfo();
             case "info":
                 return info(nimbus, (String) request.get("id"));
+            case "page":
+                return nimbus.getTopologyPageInfo((String) request.get("id"), "600", false);
+            case "restart":
+                nimbus.setWorkerProfiler((String) request.get("id"), restartRequest(request));
+                return null;
             case "submit":
                 submit(name, request);
                 return null;
@@ -108,6 +117,14 @@ public final class Client {
         }
         options.set_num_executors((Map<String, Integer>) request.get("executors"));
         return options;
+    }
+
+    private static ProfileRequest restartRequest(Map<String, Object> request) {
+        long slot = (Integer) request.get("slot");
+        ProfileRequest restart = new ProfileRequest(new NodeInfo("127.0.0.1", Set.of(slot)),
+                                                    ProfileAction.JVM_RESTART);
+        restart.set_time_stamp(System.currentTimeMillis());
+        return restart;
     }
 
     private static KillOptions killOptions(Map<String, Object> request) {

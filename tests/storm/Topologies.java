@@ -13,6 +13,7 @@ import org.apache.storm.tuple.Fields;
 import org.apache.storm.tuple.Tuple;
 import org.apache.storm.tuple.Values;
 import org.apache.storm.utils.Utils;
+import org.slf4j.LoggerFactory;
 
 /** The tests' topology: a spout that counts, and bolts that take its numbers. */
 final class Topologies {
@@ -49,7 +50,7 @@ final class Topologies {
 
         @Override
         public void nextTuple() {
-            collector.emit(new Values(next++));
+            collector.emit(new Values(next), next++);
             Utils.sleep(100);
         }
 
@@ -59,7 +60,10 @@ final class Topologies {
         }
     }
 
-    /** With the fault "crash" it ends its worker, and with "report" it only reports an error. */
+    /**
+     * With the fault "crash" it ends its worker, and with "report" it only reports an error. With
+     * "slow" it barely keeps up with the spout, and with "hang" it stops after some tuples.
+     */
     public static final class Sink extends BaseRichBolt {
         private final String fault;
         private transient OutputCollector collector;
@@ -84,6 +88,14 @@ final class Topologies {
 
         @Override
         public void execute(Tuple tuple) {
+            if (fault.equals("slow")) {
+                Utils.sleep(105);
+            }
+            if (fault.equals("hang") && tuple.getLong(0) >= 20) {
+                Utils.sleep(Long.MAX_VALUE);
+            }
+            LoggerFactory.getLogger("sink").debug("took {}: <b>caf\u00e9</b> &amp; \ud83d\ude00",
+                                                  tuple.getLong(0));
             collector.ack(tuple);
         }
 

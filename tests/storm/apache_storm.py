@@ -97,11 +97,11 @@ class Jvm:
 
 
 class Nimbus(Jvm):
-    def __init__(self, storm, number, port):
+    def __init__(self, storm, number, port, settings):
         # Storm tells its Nimbuses apart by host alone.
         self.host = f"127.0.0.{number}"
         self.port = port
-        settings = {"storm.local.hostname": self.host, "nimbus.thrift.port": port}
+        settings = {"storm.local.hostname": self.host, "nimbus.thrift.port": port, **settings}
         super().__init__(storm, f"nimbus{number}", "org.apache.storm.daemon.nimbus.Nimbus",
                          settings)
 
@@ -136,30 +136,34 @@ class Storm:
             **(QUICK if settings is None else settings),
         }
         fetched = Path(os.environ["TOPOFS_STORM"])
-        self._jar = fetched / "topofs-tests.jar"
-        for folder in "conf", "logs", "log4j2":
+        self.jar = fetched / "topofs-tests.jar"
+        for folder in "bin", "conf", "logs", "log4j2":
             (self.home / folder).mkdir()
         for folder in "lib", "lib-worker":
             (self.home / folder).symlink_to(fetched / "lib")
-        shutil.copy(Path(__file__).with_name("log4j2.xml"), self.home / "log4j2/worker.xml")
+        for name in "log4j2.xml", "worker.xml":
+            shutil.copy(Path(__file__).with_name(name), self.home / "log4j2")
+        # A supervisor restarts a worker through this script, which is in no jar.
+        (self.home / "bin/flight.bash").write_text('#!/bin/sh\n[ "$2" = kill ] && kill -9 "$1"\n')
+        (self.home / "bin/flight.bash").chmod(0o755)
 
     def java(self, main, name, settings):
         """The command line of a JVM with these settings beside the cluster's."""
         conf = self.home / f"conf/{name}.yaml"
         local = {"storm.local.dir": str(self.home / name)}
         conf.write_text(json.dumps({**self._settings, **local, **settings}))
-        return ["java", "-Xmx512m", *SMALL_JVM, "-cp", f"{self.home}/lib/*:{self._jar}",
+        return ["java", "-Xmx512m", *SMALL_JVM, "-cp", f"{self.home}/lib/*:{self.jar}",
                 f"-Dstorm.home={self.home}", f"-Dstorm.log.dir={self.home}/logs",
-                f"-Dstorm.conf.file={conf}", f"-Dstorm.jar={self._jar}",
-                f"-Dlog4j.configurationFile={self.home}/log4j2/worker.xml", main]
+                f"-Dstorm.conf.file={conf}", f"-Dstorm.jar={self.jar}",
+                f"-Dlog4j.configurationFile={self.home}/log4j2/log4j2.xml", main]
 
     def command(self, name, *arguments):
         """What the storm script runs in the end: `storm list` is "ListTopologies"."""
         return [*self.java(f"org.apache.storm.command.{name}", "command", {}), *arguments]
 
-    def add_nimbus(self):
+    def add_nimbus(self, settings=None):
         port = self.cluster.ports(1)[0] if self.nimbuses else self._port
-        nimbus = Nimbus(self, len(self.nimbuses) + 1, port)
+        nimbus = Nimbus(self, len(self.nimbuses) + 1, port, settings or {})
         self.nimbuses.append(nimbus)
         nimbus.wait_listening()
         nimbus.wait_until(lambda: self.children("leader-lock"), "to find a leader")
@@ -182,10 +186,23 @@ class Storm:
         self._zookeeper.create(f"{self.cluster.root}/supervisors/{supervisor_id}",
                                supervisor_info(supervisor_id, ports, own_port), ephemeral=True)
 
+    def remove_slots(self, supervisor_id):
+        self._zookeeper.delete(f"{self.cluster.root}/supervisors/{supervisor_id}")
+
     def add_mount(self, **settings):
         patient = {"heartbeat_timeout": None, "launch_timeout": None, "command_timeout": None,
                    "session_timeout": 20}
-        return self.cluster.add_mount(storm=True, **{**patient, **settings})
+        return self.cluster.add_mount(storm=True, **{"storm_home": self.home, **patient, **settings})
+
+    def add_nimbus_mount(self, **settings):
+        """One that has no ZooKeeper."""
+        seeds = " ".join(f"{nimbus.host}:{nimbus.port}" for nimbus in self.nimbuses)
+        return self.add_mount(**{"source": "", "nimbus": seeds, **settings})
+
+    def stage(self, mount, name, args):
+        """Puts the tests' jar into the inbox, with these steps for JarMain."""
+        mount.stage(name, f"jar = app.jar\nmain = JarMain\nargs = {args}\n",
+                    {"app.jar": self.jar.read_bytes()})
 
     def children(self, folder):
         path = f"{self.cluster.root}/{folder}"
@@ -206,10 +223,10 @@ class Storm:
         return answer["result"]
 
     def submit(self, name, components=COMPONENTS, workers=2, inactive=False, fault="none",
-               message_timeout=300, ackers=0):
+               message_timeout=300, ackers=0, conf=None):
         """Returns its id."""
         conf = {"topology.workers": workers, "topology.acker.executors": ackers,
-                "topology.message.timeout.secs": message_timeout}
+                "topology.message.timeout.secs": message_timeout, **(conf or {})}
         self.call("submit", name=name, components=components, conf=conf, inactive=inactive,
                   fault=fault)
         return self.id_of(name)

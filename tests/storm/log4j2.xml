@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Every JVM logs to its standard error. -->
+<!-- Every JVM but a worker logs to its standard error. -->
 <configuration>
   <appenders>
     <Console name="stderr" target="SYSTEM_ERR">

@@ -30,7 +30,8 @@ WITH_STORM = TOPOFS_BUILD=$(abspath $(BUILD)) TOPOFS_STORM=$(abspath $(STORM)) \
 test-storm:
 	@$(NEED) build run test storm
 	@$(MAKE) $(CORES) all storm
-	@$(WITH_STORM) $(PYTHON) -m pytest $(or $(TESTS),tests/storm)
+	@$(WITH_STORM) $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile \
+		$(or $(TESTS),tests/storm)
 
 # Replaces tests/storm/recorded, the bytes with which `make test` checks the decoder.
 record-storm: storm

@@ -24,7 +24,7 @@ MAY_USE = {
     "src/core": "spec model records",
     "src/store": "spec model records zk",
     "src/native": "spec model records zk store core transfer",
-    "src/storm": "spec model zk",
+    "src/storm": "spec model zk transfer",
     "src/keeper": "spec model records store",
     "src/supervisor": "spec model records zk store view keeper transfer",
     "mountd": "spec model view local native storm transfer",

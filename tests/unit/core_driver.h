@@ -27,7 +27,7 @@ static inline enum fault run(const char *line, const char *spec)
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) none = bundle_new();
     SCOPED(command) *command =
-        command_parse(line, strlen(line), CONTROL_ROOT, NULL, ALL_VERBS, &error);
+        command_parse(line, strlen(line), CONTROL_ROOT, NULL, NATIVE_VERBS, &error);
     g_assert_no_error(error);
     g_autoptr(GBytes) files = bundle_pack(none, NULL);
     if (verb_takes_files(command->verb))

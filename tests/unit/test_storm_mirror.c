@@ -2,6 +2,7 @@
 #include "../../src/storm/mirror/errors.h"
 #include "../../src/storm/mirror/health.h"
 #include "../../src/storm/mirror/publish.h"
+#include "../../src/storm/mirror/restarts.h"
 #include "../../src/storm/mirror/status.h"
 #include "../../src/storm/mirror/supervisors.h"
 #include "../../src/storm/mirror/topologies.h"
@@ -26,18 +27,6 @@ static void pass(msec duration)
 {
     world.mirror->now.steady += duration;
     world.mirror->now.wall += duration;
-}
-
-static void put_number(GByteArray *out, int id, int32_t value)
-{
-    thrift_put_field(out, FIELD(id, I32));
-    thrift_put_i32(out, value);
-}
-
-static void put_text(GByteArray *out, int id, const char *text)
-{
-    thrift_put_field(out, FIELD(id, STRING));
-    thrift_put_string(out, text);
 }
 
 static void put_longs(GByteArray *out, int count, int32_t value)
@@ -93,16 +82,16 @@ static void poll_now(void)
 static void write_base(enum status status, int workers, int wait)
 {
     GByteArray *out = g_byte_array_new();
-    put_text(out, 1, "web");
-    put_number(out, 2, (int32_t)status + 1);
-    put_number(out, 3, workers);
+    thrift_put_string_field(out, 1, "web");
+    thrift_put_i32_field(out, 2, (int32_t)status + 1);
+    thrift_put_i32_field(out, 3, workers);
     thrift_put_field(out, FIELD(4, MAP));
     thrift_put_map(out, THRIFT_STRING, THRIFT_I32, 1);
     thrift_put_string(out, "source");
     thrift_put_i32(out, 2);
     thrift_put_field(out, FIELD(7, STRUCT));
     thrift_put_field(out, FIELD(1, STRUCT));
-    put_number(out, 1, wait);
+    thrift_put_i32_field(out, 1, wait);
     thrift_put_stop(out);
     thrift_put_stop(out);
     write_node(&world.base, out);
@@ -111,12 +100,12 @@ static void write_base(enum status status, int workers, int wait)
 static void write_assignment(int port_of_first, int port_of_second)
 {
     GByteArray *out = g_byte_array_new();
-    put_text(out, 1, "folder");
+    thrift_put_string_field(out, 1, "folder");
     thrift_put_field(out, FIELD(3, MAP));
     thrift_put_map(out, THRIFT_LIST, THRIFT_STRUCT, 2);
     for (int task = 1; task <= 2; task++) {
         put_longs(out, 2, task);
-        put_text(out, 1, "node");
+        thrift_put_string_field(out, 1, "node");
         thrift_put_field(out, FIELD(2, SET));
         put_longs(out, 1, task == 1 ? port_of_first : port_of_second);
         thrift_put_stop(out);
@@ -147,7 +136,7 @@ static void set_supervisor(bool present)
     ZK_NODE node = { .result = ZK_NO_NODE };
     if (present) {
         GByteArray *out = g_byte_array_new();
-        put_text(out, 2, "host");
+        thrift_put_string_field(out, 2, "host");
         write_node(&node, out);
     }
     g_autoptr(GPtrArray) ids = g_ptr_array_new();
@@ -164,13 +153,13 @@ static void write_heartbeat(struct zk_node *node, int uptime, int tasks)
     thrift_put_field(out, FIELD(2, MAP));
     thrift_put_map(out, THRIFT_STRUCT, THRIFT_STRUCT, (size_t)tasks);
     for (int task = 1; task <= tasks; task++) {
-        put_number(out, 1, task);
-        put_number(out, 2, task);
+        thrift_put_i32_field(out, 1, task);
+        thrift_put_i32_field(out, 2, task);
         thrift_put_stop(out);
         thrift_put_stop(out);
     }
-    put_number(out, 3, (int32_t)(world.mirror->now.steady / SECOND));
-    put_number(out, 4, uptime);
+    thrift_put_i32_field(out, 3, (int32_t)(world.mirror->now.steady / SECOND));
+    thrift_put_i32_field(out, 4, uptime);
     write_node(node, out);
 }
 
@@ -309,6 +298,43 @@ static void test_a_skewed_clock_loses_no_worker(void)
     heartbeat_after(0, 61 + 7200);
     expect_health(HEALTH_HEALTHY, WORKER_RUNNING, NULL);
     g_assert_cmpint(worker()->heard, ==, world.mirror->now.steady);
+}
+
+static void test_a_restart_on_purpose_is_no_crash(void)
+{
+    begin_healthy();
+    storm_restart_note_node(world.mirror, ID, "_6700_JVM_RESTART");
+    heartbeat_after(1, 62);
+    heartbeat_after(5, 1);
+    expect_health(HEALTH_STARTING, WORKER_STARTING, NULL);
+    expect_events("health>starting");
+    g_assert_cmpint(worker()->restarts, ==, 0);
+    heartbeat_after(10, 1);
+    expect_health(HEALTH_DOWN, WORKER_RESTARTING, "crash-loop");
+}
+
+static void test_a_worker_that_never_starts_on_a_full_cluster(void)
+{
+    begin_placed();
+    for (int round = 0; round < 3; round++) {
+        pass(121 * SECOND);
+        poll_now();
+        zk_node_clear(&world.assignment);
+        world.assignment = (struct zk_node){ .result = ZK_NO_NODE };
+        follow();
+        g_assert_true(g_str_has_prefix(world.shown->reason, "launch-timeout"));
+        pass(10 * SECOND);
+        assign(6700, 6700);
+        poll_now();
+        expect_health(HEALTH_DOWN, WORKER_STARTING, "launch-timeout");
+    }
+    expect_events("health>down assign assign assign assign assign assign");
+    zk_node_clear(&world.assignment);
+    world.assignment = (struct zk_node){ .result = ZK_NO_NODE };
+    follow();
+    pass(MINUTE);
+    poll_now();
+    g_assert_true(g_str_has_prefix(world.shown->reason, "no-slots"));
 }
 
 static void test_no_crash_loop_looks_healthy(void)
@@ -532,9 +558,9 @@ static void test_each_own_command_is_one_event(void)
 static void report_error(int time, int port, const char *trace)
 {
     GByteArray *out = g_byte_array_new();
-    put_text(out, 1, trace);
-    put_number(out, 2, time);
-    put_number(out, 4, port);
+    thrift_put_string_field(out, 1, trace);
+    thrift_put_i32_field(out, 2, time);
+    thrift_put_i32_field(out, 4, port);
     ZK_NODE node = { 0 };
     write_node(&node, out);
     storm_error_put(world.mirror, topology(), "my+bolt", "errors/" ID, &node);
@@ -597,6 +623,9 @@ int main(int argc, char **argv)
     add("/storm/mirror/three-minutes-of-silence-are-not", test_three_minutes_of_silence_are_not);
     add("/storm/mirror/an-outage-loses-no-worker", test_an_outage_loses_no_worker);
     add("/storm/mirror/a-skewed-clock-loses-no-worker", test_a_skewed_clock_loses_no_worker);
+    add("/storm/mirror/a-restart-on-purpose-is-no-crash", test_a_restart_on_purpose_is_no_crash);
+    add("/storm/mirror/a-worker-that-never-starts-on-a-full-cluster",
+        test_a_worker_that_never_starts_on_a_full_cluster);
     add("/storm/mirror/no-crash-loop-looks-healthy", test_no_crash_loop_looks_healthy);
     add("/storm/mirror/a-heartbeat-before-the-executors-start-counts",
         test_a_heartbeat_before_the_executors_start_counts);

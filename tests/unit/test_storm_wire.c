@@ -1,15 +1,16 @@
 /* Storm's nodes, calls and replies, against bytes that `make record-storm` took from Storm. */
 #include "expect.h"
 
+#include "../../src/storm/wire/commands.h"
 #include "../../src/storm/wire/envelope.h"
 #include "../../src/storm/wire/leader.h"
 #include "../../src/storm/wire/names.h"
-#include "../../src/storm/wire/rpc.h"
 #include "topofs/base/each.h"
 #include "topofs/base/settings.h"
 
 #include <limits.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #define BYTES(literal) g_bytes_new_static(literal, sizeof(literal) - 1)
 
@@ -76,12 +77,12 @@ static char *describe_assignment(const char *file)
             struct storm_executor run =
                 g_array_index(placement->executors, struct storm_executor, i);
             g_string_append_printf(text, " %s:%d-%d",
-                                   storm_component_of(info->task_ranges, run.first), run.first,
-                                   run.last);
+                                   storm_component_of(info->info->task_ranges, run.first),
+                                   run.first, run.last);
         }
         g_string_append_c(text, ']');
     }
-    g_assert_null(storm_component_of(info->task_ranges, 8));
+    g_assert_null(storm_component_of(info->info->task_ranges, 8));
     return g_string_free(text, false);
 }
 
@@ -185,12 +186,12 @@ static void test_calls_are_those_of_storms_client(void)
     expect_frame(request_for("kill 30", NULL), "kill.call");
     expect_frame(request_for("kill 29.001", NULL), "kill.call");
     expect_frame(request_for("rebalance -w 5 -n 1 -e my%20bolt=4", NULL), "rebalance.call");
-    expect_frame(nimbus_request_probe(), "leader.call");
+    expect_frame(nimbus_request_new(NIMBUS_GET_LEADER, NULL), "leader.call");
 
     g_autoptr(GBytes) info = recorded("info.call");
     const char *start = memmem(g_bytes_get_data(info, NULL), g_bytes_get_size(info), "words-", 6);
     g_autofree char *id = g_strndup(start, (size_t)start[-1]);
-    expect_frame(nimbus_request_topology_info(id), "info.call");
+    expect_frame(nimbus_request_topology_info(id, false), "info.call");
 }
 
 static void test_calls_that_are_refused(void)
@@ -289,7 +290,7 @@ static void expect_unreadable(GBytes *node, enum fault fault, const char *words)
 
 static void test_damage_is_named(void)
 {
-    expect_unreadable(BYTES("\x28\xb5\x2f\xfd..."), FAULT_UNSUPPORTED, "zstd");
+    expect_unreadable(BYTES("\x28\xb5\x2f\xfd..."), FAULT_SYSTEM, "zstd data is damaged");
     expect_unreadable(BYTES("\xac\xed\x00\x05"), FAULT_UNSUPPORTED, "Java serialisation");
     expect_unreadable(BYTES("\x1f\x8b not gzip"), FAULT_SYSTEM, "gzip data is damaged");
     expect_unreadable(BYTES("\x00"), FAULT_SYSTEM, "StormBase: it has no name");
@@ -322,10 +323,19 @@ static GBytes *gzip(size_t size)
     return g_bytes_new_take(packed, stream.total_out);
 }
 
+static GBytes *zstd(size_t size)
+{
+    g_autofree uint8_t *plain = g_malloc0(size);
+    uint8_t *packed = g_malloc(MIB);
+    return g_bytes_new_take(packed, ZSTD_compress(packed, MIB, plain, size, 1));
+}
+
 static void test_inflated_size_is_capped(void)
 {
     expect_unreadable(gzip(STORM_INFLATED_BYTES), FAULT_SYSTEM, "it has no name");
     expect_unreadable(gzip(STORM_INFLATED_BYTES + 1), FAULT_SYSTEM, "inflates to over 16 MiB");
+    expect_unreadable(zstd(STORM_INFLATED_BYTES), FAULT_SYSTEM, "it has no name");
+    expect_unreadable(zstd(STORM_INFLATED_BYTES + 1), FAULT_SYSTEM, "inflates to over 16 MiB");
 }
 
 static GBytes *nested_structs(int depth)

@@ -78,7 +78,8 @@ static void test_every_verb_is_covered(void)
 {
     for (enum verb verb = 0; verb < VERB_COUNT; verb++) {
         g_autofree char *start = g_strconcat(verb_name(verb), " ", NULL);
-        bool covered = verb_is_for_supervisor(verb) || verb_is_for_cluster(verb);
+        bool covered = !(NATIVE_VERBS & VERB_BIT(verb)) || verb_is_for_supervisor(verb) ||
+                       verb_is_for_cluster(verb);
         for (size_t row = 0; row < G_N_ELEMENTS(verbs); row++)
             covered = covered || g_str_has_prefix(verbs[row].line, start);
         if (!covered)

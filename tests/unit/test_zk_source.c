@@ -1,4 +1,5 @@
 #include "../../src/zk/source.h"
+#include "topofs/zk/zk.h"
 
 #include <glib/gstdio.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-/* The user that workers run as. */
+/* The user that workers, or a jar's main, run as. */
 #pragma once
 
 #include "topofs/base/error.h"
@@ -22,6 +22,8 @@ struct account *account_new(uid_t uid, gid_t gid);
  * may name another user.
  */
 struct account *account_find(const char *run_as, GError **error);
+/* The account of a user whom the kernel has named. Only root may ask for another's. */
+struct account *account_of_user(uid_t uid, gid_t gid, GError **error);
 struct account *account_copy(const struct account *account);
 void account_free(struct account *account);
 DEFINE_SCOPED(account)
@@ -29,6 +31,8 @@ DEFINE_SCOPED(account)
 bool account_is_ours(const struct account *account);
 /* Switches this process to the account, for good. Call it only between fork and exec. */
 bool account_become(const struct account *account, GError **error);
+/* The same for a helper that must die with its parent, since a change of user cancels that. */
+bool account_become_in_helper(const struct account *account, GError **error);
 /* Makes the account the owner of an open file. */
 bool account_give(const struct account *account, int fd);
 

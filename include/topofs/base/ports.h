@@ -3,6 +3,8 @@
 
 #include "topofs/base/error.h"
 
+#include <sys/types.h>
+
 /* Listens on a free port. */
 int port_listen(int *port, GError **error);
 /* Finds a free port for another program to listen on, and keeps the kernel from handing it out. */
@@ -18,3 +20,5 @@ int port_connect(int port);
 
 /* Whether the other end of an accepted connection is one of our own descriptors. */
 bool port_peer_is_this_process(int connection);
+/* Whether that end is a socket of this user's. */
+bool port_peer_is_user(int connection, uid_t user);

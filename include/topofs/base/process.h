@@ -1,7 +1,7 @@
 /* Child processes, signals and the service manager. */
 #pragma once
 
-#include "topofs/base/error.h"
+#include "topofs/base/account.h"
 
 #include <sys/types.h>
 
@@ -19,6 +19,8 @@ struct spawn {
     bool dies_with_caller;    /* gets SIGKILL when the calling thread ends */
     char *const *environment; /* NULL for our own */
     const int *program_fd;    /* if set, this open file runs, and `program` is only for messages */
+    const struct account *account; /* NULL for our own */
+    const char *folder;            /* in which it starts; NULL for our own */
 };
 
 /*

@@ -36,6 +36,12 @@ struct settings {
     bool allow_other;
     char *operators;
     bool storm;
+    char *storm_home;
+    msec submit_timeout;
+    char *nimbus; /* "host:port host:port", or NULL */
+    char *nimbus_secret_file;
+    char *nimbus_kerberos; /* the service's name in Nimbus's principal, or NULL */
+    int logviewer_port;
 
     msec session_timeout;
     char *secret_file;

@@ -15,14 +15,15 @@
 
 /* The parts of the tree that a kind of cluster may lack. It may lack verbs too. */
 enum feature {
-    FEATURE_SUBMIT = 1,     /* inbox/ and spec */
+    FEATURE_SPECS = 1,      /* spec; and submit takes a topology file that has a command */
     FEATURE_VERSIONS = 2,   /* versions, specs/, and the conditions canary and deployed */
-    FEATURE_LOGS = 4,       /* logs/ and usage */
+    FEATURE_USAGE = 4,      /* usage */
     FEATURE_DRAIN = 8,      /* a supervisor's control, and the conditions draining and drained */
     FEATURE_AUDIT = 16,     /* audit */
     FEATURE_ENDPOINTS = 32, /* endpoints */
     FEATURE_DATA = 64,      /* a supervisor's data */
     FEATURE_JOBS = 128,     /* runs, and the condition finished */
+    FEATURE_JARS = 256,     /* components and config; and submit takes a jar */
 };
 
 enum update_kind {
@@ -56,7 +57,7 @@ struct update {
     enum fault fault;
     char *message; /* "removal in 30s", or a failure's cause and remedy; omits the command */
     char *warning; /* about a command that was accepted, or NULL */
-    char *details; /* whole lines about a dry run, or NULL */
+    char *details; /* whole lines, such as a dry run's plan or a program's output; or NULL */
     struct fetch_answer *log;
 };
 
@@ -68,7 +69,7 @@ DEFINE_SCOPED(update)
 
 /* Everything that this points to must outlive the back end. */
 struct backend_config {
-    const char *source;
+    const char *source; /* NULL for a Storm mount that has only the setting `nimbus` */
     const struct settings *settings;
     const char *mount_identity; /* the same for every daemon at one mountpoint of one host */
     bool owns_server;           /* the ZooKeeper is private, so deny others access to all of it */
@@ -96,16 +97,19 @@ struct backend_kind {
      * the refusal that the command would get, or has the name of an object in `message`. That is
      * the command's own, which is now recorded. With `may_reuse`, it can instead be an object that
      * should have the same bytes already. A dry run records nothing. NULL without
-     * FEATURE_SUBMIT, as is end_upload.
+     * FEATURE_SPECS, as is end_upload.
      */
     void (*begin_upload)(struct backend *backend, uint64_t call_id, struct command *command,
                          bool may_reuse, msec deadline);
     /* Follows all but a dry run's begin_upload. If no command has taken the object by now, none
      * ever will. */
     void (*end_upload)(struct backend *backend, const char *object);
-    /* Also reads usage. NULL without FEATURE_LOGS. It has no deadline: the mount cancels it. */
+    /* Also reads usage, with FEATURE_USAGE. It has no deadline: the mount cancels it. */
     void (*read_log)(struct backend *backend, uint64_t call_id, const char *supervisor,
                      const struct fetch_request *request);
+    /* The answer has the lines of `config` in its details. NULL without FEATURE_JARS. */
+    void (*read_config)(struct backend *backend, uint64_t call_id, const char *topology_id,
+                        msec deadline);
     /*
      * Asks for an early answer, which is FAULT_INTERRUPTED if nothing was done. Any answer can be
      * late while the back end waits for the network, so the mount keeps deadlines of its own.

@@ -137,6 +137,18 @@ struct model_error {
     char *cause;
 };
 
+/* A spout or a bolt. Its figures are of the last ten minutes. */
+struct model_component {
+    char *name;
+    const char *kind; /* "spout" or "bolt" */
+    int64_t executors;
+    int64_t emitted;
+    int64_t acked;
+    int64_t failed;
+    int64_t latency;  /* microseconds */
+    int64_t capacity; /* thousandths */
+};
+
 struct model_version {
     int64_t number;
     msec time; /* wall */
@@ -197,6 +209,7 @@ struct model_topology {
     GPtrArray *workers;    /* by number */
     GPtrArray *errors;     /* oldest first */
     GPtrArray *versions;   /* oldest first */
+    GArray *components;    /* of struct model_component, by name; NULL without FEATURE_JARS */
 };
 
 /* A line of a supervisor's `workers`. */
@@ -254,7 +267,8 @@ struct event {
 struct link {
     bool connected;
     enum role role;
-    char *leader; /* its host */
+    char *leader;           /* its host */
+    const char *limitation; /* what this mount cannot show, or NULL; it is never freed */
     bool tls;
     msec cert_expires;        /* wall; 0 if this mount has no certificate */
     msec server_cert_expires; /* the same, for its ZooKeeper server */
@@ -268,6 +282,7 @@ struct model_topology *model_topology_new(const char *name, const char *id, enum
 void model_topology_free(struct model_topology *topology);
 struct model_error *model_add_error(struct model_topology *topology);
 struct model_version *model_add_version(struct model_topology *topology);
+GArray *model_components_new(void);
 
 struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_status status);
 void model_supervisor_free(struct model_supervisor *supervisor);

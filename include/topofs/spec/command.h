@@ -1,6 +1,7 @@
 /* The commands that `control` files take. Pure. */
 #pragma once
 
+#include "topofs/base/account.h"
 #include "topofs/base/clock.h"
 #include "topofs/base/error.h"
 #include "topofs/base/scoped.h"
@@ -29,11 +30,13 @@ enum verb {
     VERB_MOVE,
     VERB_DISCARD,
     VERB_RUN,
+    VERB_LOG_LEVEL,
     VERB_COUNT
 };
 
 #define VERB_BIT(verb) (1U << (verb))
 #define ALL_VERBS (VERB_BIT(VERB_COUNT) - 1)
+#define NATIVE_VERBS (ALL_VERBS & ~VERB_BIT(VERB_LOG_LEVEL))
 #define VERBS_OF_FORMAT_1 (VERB_BIT(VERB_FORGET + 1) - 1) /* so a new verb goes last */
 G_STATIC_ASSERT(VERB_COUNT < 32);
 
@@ -65,8 +68,10 @@ struct command {
     bool force;
     bool dry_run;
     bool without_data;
-    char *to;       /* the supervisor that a move names, or NULL */
-    char *topology; /* whose data a discard deletes */
+    char *to;          /* the supervisor that a move names, or NULL */
+    char *topology;    /* whose data a discard deletes */
+    const char *level; /* in upper case; NULL to reset the logger */
+    char *logger;      /* NULL for the root logger */
     char *from;
     char *reason;
     int sender_format; /* the newest that the mount which took the command reads */
@@ -84,6 +89,12 @@ struct command {
     /* Each is NULL unless the package has one: see struct package. */
     char *object;
     char *format_1_digest;
+
+    /*
+     * Only on a Storm mount: who runs the jar's main. There `spec` is for jar_spec_parse, `files`
+     * is a tar or is empty, and the others above are not set.
+     */
+    struct account *account;
 };
 
 /* Whether a line is blank or a comment. */

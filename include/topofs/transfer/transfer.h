@@ -1,6 +1,6 @@
 /*
  * Runs one job in topofs-transfer. Only that program links libcurl and libarchive, and it runs only
- * while there is a job, so no daemon pays for them. Nothing here blocks.
+ * while there is a job, so no daemon pays for them. Only transfer_run blocks.
  */
 #pragma once
 
@@ -29,6 +29,10 @@ enum transfer_kind {
      * nothing, and after a failure the caller removes the folder.
      */
     TRANSFER_UNPACK,
+    /* Checks, as `account`, that the file at `path` is a whole jar. */
+    TRANSFER_CHECK_JAR,
+    /* Writes to the open `file` the log that a page of Storm's logviewer, at `url`, shows. */
+    TRANSFER_READ_LOG_PAGE,
     TRANSFER_KIND_COUNT
 };
 
@@ -58,7 +62,7 @@ struct transfer_job {
     const char *url;
     const char *sha256;
 
-    const char *label; /* PACK: what messages call the entry, such as "inbox/web" */
+    const char *label; /* PACK and CHECK_JAR: what messages call it, such as "inbox/web" */
     dev_t device;      /* PACK: `path` must be on this device, unless it is 0 */
     /* PACK: if set, an entry too large for ZooKeeper fails at once, with this advice. */
     const char *no_store_advice;
@@ -96,3 +100,6 @@ int transfer_fd(const struct transfer *transfer);
 msec transfer_deadline(const struct transfer *transfer);
 /* Call it on either of those two. The transfer owns the status. */
 const struct transfer_status *transfer_update(struct transfer *transfer);
+
+/* Runs a job to its end. It gives FAULT_INTERRUPTED once `cancel_fd` is readable. */
+bool transfer_run(const struct transfer_job *job, int cancel_fd, GError **error);

@@ -80,6 +80,7 @@ void view_spec(GString *out, const struct view *view);
 void view_errors(GString *out, const struct view *view);
 void view_versions(GString *out, const struct view *view);
 void view_runs(GString *out, const struct view *view);
+void view_components(GString *out, const struct view *view);
 
 void view_supervisor_status(GString *out, const struct view *view);
 void view_supervisor_info(GString *out, const struct view *view);

@@ -91,6 +91,9 @@ static inline void zk_tls_clear(struct zk_tls *tls)
 
 #define ZK_TLS __attribute__((cleanup(zk_tls_clear))) struct zk_tls
 
+/* Returns a secret-file's "user:password". No error message quotes the file. */
+char *zk_secret_read(const char *path, GError **error);
+
 /* Checks the TLS settings and their files as zk_open does, but connects to nothing. */
 bool zk_check_tls(const struct settings *settings, GError **error);
 

@@ -55,24 +55,31 @@ static void find_worker(const struct storm_mirror *mirror, const struct storm_to
     }
 }
 
+static void fill_from_info(const struct storm_mirror *mirror, const struct storm_topology *topology,
+                           const struct storm_error_info *info, msec written,
+                           struct storm_error *kept)
+{
+    kept->time = info->time;
+    kept->slot = g_strdup_printf("%s:%d", info->host ? info->host : "", info->port);
+    kept->trace = text_from_bytes(info->trace, strlen(info->trace), TRACE_BYTES);
+    kept->cause = cause_of(info->trace);
+    find_worker(mirror, topology, info, written, kept);
+}
+
 static void fill_from_node(struct storm_mirror *mirror, const struct storm_topology *topology,
                            const char *path, const struct zk_node *node, struct storm_error *kept)
 {
     g_autoptr(GError) error = NULL;
     SCOPED(storm_error_info) *info =
         storm_node_check(node, &error) ? storm_error_info_decode(node->data, &error) : NULL;
-    if (!info) {
-        struct storm_stamp stamp = { 0 };
-        storm_mirror_note_decoding(mirror, &stamp, path, error);
-        kept->time = node->modified;
-        kept->cause = stamp.damage;
+    if (info) {
+        fill_from_info(mirror, topology, info, node->modified, kept);
         return;
     }
-    kept->time = info->time;
-    kept->slot = g_strdup_printf("%s:%d", info->host ? info->host : "", info->port);
-    kept->trace = text_from_bytes(info->trace, strlen(info->trace), TRACE_BYTES);
-    kept->cause = cause_of(info->trace);
-    find_worker(mirror, topology, info, node->modified, kept);
+    struct storm_stamp stamp = { 0 };
+    storm_mirror_note_decoding(mirror, &stamp, path, error);
+    kept->time = node->modified;
+    kept->cause = stamp.damage;
 }
 
 static bool same_error(const struct storm_error *a, const struct storm_error *b)
@@ -94,15 +101,17 @@ static int index_for(const GPtrArray *errors, const struct storm_error *candidat
     return index == 0 && errors->len == LIMIT_ERRORS ? -1 : index;
 }
 
-void storm_error_put(struct storm_mirror *mirror, struct storm_topology *topology,
-                     const char *folder, const char *path, const struct zk_node *node)
+static struct storm_error *error_new(char *component)
 {
-    if (node->result == ZK_NO_NODE)
-        return;
     struct storm_error *kept = g_new(struct storm_error, 1);
-    *kept =
-        (struct storm_error){ .worker = UNKNOWN, .component = storm_name_of_error_folder(folder) };
-    fill_from_node(mirror, topology, path, node, kept);
+    *kept = (struct storm_error){ .worker = UNKNOWN };
+    kept->component = component;
+    return kept;
+}
+
+static void keep(struct storm_mirror *mirror, struct storm_topology *topology,
+                 struct storm_error *kept)
+{
     int index = index_for(topology->errors, kept);
     if (index < 0) {
         storm_error_free(kept);
@@ -112,4 +121,23 @@ void storm_error_put(struct storm_mirror *mirror, struct storm_topology *topolog
     if (topology->errors->len > LIMIT_ERRORS)
         g_ptr_array_remove_index(topology->errors, 0);
     g_hash_table_add(mirror->changed_topologies, topology);
+}
+
+void storm_error_put(struct storm_mirror *mirror, struct storm_topology *topology,
+                     const char *folder, const char *path, const struct zk_node *node)
+{
+    if (node->result == ZK_NO_NODE)
+        return;
+    struct storm_error *kept = error_new(storm_name_of_error_folder(folder));
+    fill_from_node(mirror, topology, path, node, kept);
+    keep(mirror, topology, kept);
+}
+
+void storm_error_put_info(struct storm_mirror *mirror, struct storm_topology *topology,
+                          const struct storm_error_info *info)
+{
+    struct storm_error *kept = error_new(g_strdup(info->component));
+    /* We see a placement up to a poll late. */
+    fill_from_info(mirror, topology, info, info->time + mirror->settings->monitor_interval, kept);
+    keep(mirror, topology, kept);
 }

@@ -1,5 +1,6 @@
 #include "health.h"
 
+#include "components.h"
 #include "topofs/base/each.h"
 #include "topofs/base/text.h"
 
@@ -80,10 +81,36 @@ static const char *damage_of(const struct storm_topology *topology)
     return topology->assignment_stamp.damage;
 }
 
+bool storm_health_is_between_slots(const struct storm_mirror *mirror,
+                                   const struct storm_topology *topology)
+{
+    return topology->unplaced != UNKNOWN && mirror->now.steady - topology->unplaced < PLACED_WITHIN;
+}
+
+static char *describe_shortage(const struct storm_mirror *mirror,
+                               const struct storm_topology *topology)
+{
+    msec timeout = mirror->settings->launch_timeout;
+    if (storm_health_is_between_slots(mirror, topology) &&
+        topology->polled - MAX(topology->unplaced_silent_since, mirror->resynced) > timeout)
+        return g_strdup_printf("launch-timeout: a worker has not reported within %s of being "
+                               "placed, and Nimbus is placing it again",
+                               text_duration(timeout).text);
+    GString *reason = g_string_new("no-slots: Nimbus has placed ");
+    if (mirror->from_nimbus_alone)
+        g_string_append(reason, "no worker");
+    else
+        g_string_append_printf(reason, "%u of %" PRId64 " workers", topology->workers->len,
+                               topology->wanted);
+    if (topology->scheduler_status)
+        g_string_append_printf(reason, ", and says: %s", topology->scheduler_status);
+    return g_string_free(reason, false);
+}
+
 static bool awaits_first_tick(const struct storm_topology *topology)
 {
     return topology->assignment_stamp.result == ZK_NO_NODE && topology->workers->len == 0 &&
-           topology->polled - topology->appeared < PLACED_WITHIN;
+           !topology->scheduler_status && topology->polled - topology->appeared < PLACED_WITHIN;
 }
 
 int64_t storm_health_count_running(const struct storm_topology *topology)
@@ -101,6 +128,10 @@ static enum health compute_health(const struct storm_mirror *mirror,
         *reason = g_strconcat("damaged: ", damage_of(topology), NULL);
         return HEALTH_UNKNOWN;
     }
+    if (topology->denial) {
+        *reason = g_strconcat("denied: ", topology->denial, NULL);
+        return HEALTH_UNKNOWN;
+    }
     if (awaits_first_tick(topology))
         return HEALTH_STARTING;
 
@@ -108,10 +139,12 @@ static enum health compute_health(const struct storm_mirror *mirror,
     for (guint i = 0; i < placed && !*reason; i++)
         *reason = describe_problem(mirror, topology->workers->pdata[i]);
     if (!*reason && placed < topology->wanted)
-        *reason = g_strdup_printf("no-slots: Nimbus has placed %u of %" PRId64 " workers", placed,
-                                  topology->wanted);
+        *reason = describe_shortage(mirror, topology);
 
     int64_t running = storm_health_count_running(topology);
+    /* A JVM is slow at first, and tuples fail while any worker starts. */
+    if (!*reason && running == placed && topology->status == STATUS_ACTIVE)
+        *reason = storm_components_describe_trouble(topology);
     if (*reason)
         return running == 0 ? HEALTH_DOWN : HEALTH_DEGRADED;
     return running == placed ? HEALTH_HEALTHY : HEALTH_STARTING;

@@ -6,6 +6,8 @@ void storm_worker_free(struct storm_worker *worker)
 {
     storm_placement_free(worker->placement);
     g_free(worker->stamp.damage);
+    g_clear_pointer(&worker->statistics, g_array_unref);
+    g_clear_pointer(&worker->earlier_statistics, g_array_unref);
     g_free(worker);
 }
 
@@ -29,6 +31,9 @@ static void topology_free(struct storm_topology *topology)
     g_free(topology->assignment_stamp.damage);
     g_ptr_array_unref(topology->workers);
     g_clear_pointer(&topology->task_ranges, g_array_unref);
+    g_clear_pointer(&topology->kinds, g_hash_table_unref);
+    g_free(topology->scheduler_status);
+    g_free(topology->denial);
     g_free(topology->reason);
     g_hash_table_unref(topology->error_stamps);
     g_ptr_array_unref(topology->errors);
@@ -58,11 +63,14 @@ struct storm_mirror *storm_mirror_new(const struct settings *settings, const cha
         .name_counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .supervisors =
             g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)supervisor_free),
+        .deployments = g_hash_table_new(g_str_hash, g_str_equal),
+        .restarting = g_hash_table_new(NULL, NULL),
         .update = update_new(UPDATE_RESET),
         .changed_topologies = g_hash_table_new(NULL, NULL),
         .changed_supervisors = g_hash_table_new(NULL, NULL),
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
+    worklist_init(&mirror->to_look_up);
     return mirror;
 }
 
@@ -70,6 +78,9 @@ void storm_mirror_free(struct storm_mirror *mirror)
 {
     g_hash_table_unref(mirror->changed_topologies);
     g_hash_table_unref(mirror->changed_supervisors);
+    g_hash_table_unref(mirror->deployments);
+    g_hash_table_unref(mirror->restarting);
+    worklist_destroy(&mirror->to_look_up);
     g_hash_table_unref(mirror->by_name);
     g_hash_table_unref(mirror->name_counts);
     g_hash_table_unref(mirror->topologies);

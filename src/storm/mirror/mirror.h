@@ -7,12 +7,20 @@
  */
 #pragma once
 
-#include "../wire/leader.h"
-#include "../wire/rpc.h"
+#include "../wire/commands.h"
 #include "node.h"
+#include "topofs/base/worklist.h"
 #include "topofs/model/backend.h"
 
 #include <stdatomic.h>
+
+/* How far a restart that an operator has asked for has got. */
+enum restart_step {
+    RESTART_NONE,
+    RESTART_QUEUED, /* it waits for the workers before it */
+    RESTART_ASKED,  /* its next start is no failure */
+    RESTART_STARTED,
+};
 
 struct storm_worker {
     struct storm_topology *topology;
@@ -31,6 +39,12 @@ struct storm_worker {
     enum worker_state state;
     bool failed; /* it has restarted, and has not yet stayed up for long */
     int64_t restarts;
+    enum restart_step restart_step;
+    msec restart_asked;
+
+    /* Of struct storm_statistics, from its last two heartbeats. Either may be NULL. */
+    GArray *statistics;
+    GArray *earlier_statistics;
 };
 
 struct storm_error {
@@ -61,9 +75,16 @@ struct storm_topology {
     struct storm_own_command *own_command; /* borrowed from the command queue, or NULL */
 
     struct storm_stamp assignment_stamp;
-    GPtrArray *workers;  /* by number */
-    int64_t wanted;      /* how many workers it should have */
-    GArray *task_ranges; /* NULL until Nimbus has named its components */
+    GPtrArray *workers;     /* by number */
+    int64_t wanted;         /* how many workers it should have */
+    GArray *task_ranges;    /* NULL until Nimbus has named its components */
+    GHashTable *kinds;      /* from storm_component_kinds_read; NULL until Nimbus has told them */
+    char *scheduler_status; /* Storm's own words, or NULL */
+    char *denial; /* why Nimbus will not describe it to a mount that needs that, or NULL */
+
+    /* Of the last worker that Nimbus took away before its first heartbeat. */
+    msec unplaced; /* or UNKNOWN */
+    msec unplaced_silent_since;
 
     msec appeared;
     msec polled; /* when we last read its heartbeats: silence is measured up to then */
@@ -78,6 +99,7 @@ struct storm_supervisor {
     char *id;     /* as Storm spells it */
     char *name;   /* escaped */
     bool present; /* it has a node in ZooKeeper */
+    bool is_blacklisted;
     struct storm_stamp stamp;
     struct storm_supervisor_info *info; /* the last one that could be decoded, or NULL */
     msec heard;
@@ -86,7 +108,8 @@ struct storm_supervisor {
 
 struct storm_mirror {
     const struct settings *settings;
-    const char *source; /* for messages */
+    const char *source;     /* for messages */
+    bool from_nimbus_alone; /* it is fed summaries, and no nodes */
     struct moment now;
     msec server_ahead; /* how far ZooKeeper's clock is ahead of our wall clock */
     msec resynced;     /* when the last outage ended, or UNKNOWN */
@@ -96,6 +119,10 @@ struct storm_mirror {
     GHashTable *name_counts; /* how many topologies have each storm_name */
     GHashTable *supervisors; /* by id */
     struct storm_leader *leader;
+    GHashTable *deployments;    /* the struct storm_own_command of each submit or apply, by name */
+    struct worklist to_look_up; /* ids of the topologies to ask Nimbus about */
+    int64_t polls;              /* how many have begun */
+    GHashTable *restarting;     /* the topologies that have a restart under way */
 
     bool published; /* the mount has had its first update, so changes now make events */
     int64_t seq;

@@ -21,6 +21,7 @@ bool storm_node_check(const struct zk_node *node, GError **error)
     if (node->result == ZK_DENIED)
         return fail(error, FAULT_DENIED,
                     "ZooKeeper denies access to it: this Storm cluster is secured. If a digest ACL "
-                    "lets a user read its nodes, put that user:password in secret-file");
+                    "lets a user read its nodes, put that user:password in secret-file. Otherwise "
+                    "set nimbus=HOST, to work from Nimbus alone");
     return node->result == ZK_OK || fail(error, FAULT_SYSTEM, "%s", zk_result_text(node->result));
 }

@@ -1,5 +1,6 @@
 #include "publish.h"
 
+#include "components.h"
 #include "health.h"
 #include "topofs/base/each.h"
 
@@ -47,10 +48,11 @@ static struct model_topology *publish_topology(const struct storm_mirror *mirror
         model_topology_new(topology->name, topology->id, topology->status);
     model->health = topology->health;
     model->reason = g_strdup(topology->reason);
-    model->workers_wanted = topology->wanted;
+    model->workers_wanted = mirror->from_nimbus_alone ? UNKNOWN : topology->wanted;
     model->workers_running = storm_health_count_running(topology);
     model->pending_due = topology->due;
     model->pending_is_estimate = true;
+    model->components = storm_components_list(topology);
     if (topology->base) {
         model->owner = g_strdup(topology->base->owner);
         model->submitted = topology->base->launched;
@@ -75,11 +77,11 @@ static void publish_info(const struct storm_supervisor *supervisor, struct model
     model->host = g_strdup(info->host);
     model->release = g_strdup(info->release);
     model->ports = slots_format(info->ports);
-    model->slots = info->ports->len;
+    model->slots = info->slots;
     int64_t unused = model->slots;
     EACH (const struct storm_worker, worker, supervisor->workers)
-        unused -= slots_contain(info->ports, worker->placement->port);
-    model->slots_free = supervisor->present ? MAX(unused, 0) : 0;
+        unused -= info->ports->len == 0 || slots_contain(info->ports, worker->placement->port);
+    model->slots_free = supervisor->present && !supervisor->is_blacklisted ? MAX(unused, 0) : 0;
 }
 
 static struct model_supervisor *publish_supervisor(struct storm_supervisor *supervisor)
@@ -88,6 +90,11 @@ static struct model_supervisor *publish_supervisor(struct storm_supervisor *supe
         supervisor->name, supervisor->present ? SUPERVISOR_UP : SUPERVISOR_LOST);
     model->heard = supervisor->heard;
     model->reason = g_strdup(supervisor->stamp.damage);
+    if (supervisor->is_blacklisted)
+        model->avoided = g_strdup("host");
+    if (supervisor->is_blacklisted && !model->reason)
+        model->reason = g_strdup("blacklisted: Nimbus places no new worker here, as this "
+                                 "supervisor has gone missing too often");
     if (supervisor->info)
         publish_info(supervisor, model);
 

@@ -49,6 +49,14 @@ static struct event *record_step(struct storm_mirror *mirror, const struct storm
     return event;
 }
 
+/* Returns this mount's submit or apply of that name, if it has begun to change the cluster. */
+static const struct command *deployment_of(const struct storm_mirror *mirror,
+                                           const struct storm_topology *topology)
+{
+    const struct storm_own_command *own = g_hash_table_lookup(mirror->deployments, topology->name);
+    return own && own->sent ? own->command : NULL;
+}
+
 /* `own_command` is NULL for a command that came from elsewhere. */
 static void record_verb(struct storm_mirror *mirror, const struct storm_topology *topology,
                         enum status from, enum status to, msec wait,
@@ -57,11 +65,13 @@ static void record_verb(struct storm_mirror *mirror, const struct storm_topology
     struct event *event = record_step(mirror, topology, verb_name(verbs_towards[to]), from, to);
     if (status_pending_event(to))
         event_add(event, "wait", wait == UNKNOWN ? NULL : text_seconds(wait).text);
-    if (own_command)
-        add_counts(event, own_command->command);
-    add_author(event, own_command ? own_command->command : NULL);
-    if (own_command)
-        own_command->recorded = true;
+    if (!own_command) {
+        add_author(event, to == STATUS_KILLED ? deployment_of(mirror, topology) : NULL);
+        return;
+    }
+    add_counts(event, own_command->command);
+    add_author(event, own_command->command);
+    own_command->recorded = true;
 }
 
 /* Returns this mount's running command if it explains a change to this status, or else NULL. */
@@ -154,7 +164,7 @@ void storm_status_record_submit(struct storm_mirror *mirror, const struct storm_
     struct event *event = storm_mirror_add_event(mirror, verb_name(VERB_SUBMIT), topology);
     event_add(event, "from", NULL);
     event_add(event, "to", status_names[topology->status]);
-    add_author(event, NULL);
+    add_author(event, deployment_of(mirror, topology));
 }
 
 void storm_status_record_removal(struct storm_mirror *mirror, struct storm_topology *topology)
@@ -169,4 +179,36 @@ void storm_status_record_removal(struct storm_mirror *mirror, struct storm_topol
         storm_mirror_add_event(mirror, status_pending_event(STATUS_KILLED), topology);
     event_add(event, "from", status_names[topology->status]);
     event_add(event, "to", NULL);
+}
+
+bool storm_status_follows_verb(enum verb verb)
+{
+    return verb != VERB_RESTART && verb != VERB_LOG_LEVEL;
+}
+
+void storm_status_record_other(struct storm_mirror *mirror, const struct command *command)
+{
+    const struct storm_topology named = { .id = command->id, .name = command->name };
+    struct event *event = storm_mirror_add_event(mirror, verb_name(command->verb), &named);
+    if (command->verb == VERB_RESTART && command->number >= 0)
+        event_add_number(event, "worker", command->number);
+    if (command->verb == VERB_LOG_LEVEL) {
+        event_add(event, "logger", nimbus_logger_of(command));
+        event_add(event, "level", command->level);
+        event_add(event, "secs",
+                  command->level ? text_seconds(nimbus_wait_of(command)).text : NULL);
+    }
+    add_author(event, command);
+}
+
+void storm_status_record_apply(struct storm_mirror *mirror, const struct command *command,
+                               const char *result, const char *message)
+{
+    const struct storm_topology *topology = g_hash_table_lookup(mirror->by_name, command->name);
+    const struct storm_topology named = { .id = topology ? topology->id : NULL,
+                                          .name = command->name };
+    struct event *event = storm_mirror_add_event(mirror, verb_name(VERB_APPLY), &named);
+    event_add(event, "result", result);
+    event_add(event, "message", message);
+    add_author(event, command);
 }

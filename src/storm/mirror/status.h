@@ -21,3 +21,10 @@ void storm_status_record_command(struct storm_mirror *mirror, struct storm_own_c
 /* Does the same when we cannot read the result from ZooKeeper, and also sets the new status. */
 void storm_status_assume_command(struct storm_mirror *mirror, struct storm_own_command *own_command,
                                  enum status from);
+
+/* Those two are for the verbs that this accepts. The next makes the event of any other. */
+bool storm_status_follows_verb(enum verb verb);
+void storm_status_record_other(struct storm_mirror *mirror, const struct command *command);
+/* Makes the event that ends an apply which had begun to replace a topology. */
+void storm_status_record_apply(struct storm_mirror *mirror, const struct command *command,
+                               const char *result, const char *message);

@@ -51,6 +51,12 @@ static void set_present(struct storm_mirror *mirror, struct storm_supervisor *su
         storm_health_update(mirror, worker->topology);
 }
 
+static void set_all_present(struct storm_mirror *mirror, GHashTable *listed)
+{
+    EACH_VALUE (struct storm_supervisor, supervisor, mirror->supervisors)
+        set_present(mirror, supervisor, g_hash_table_contains(listed, supervisor));
+}
+
 static void put_info(struct storm_mirror *mirror, struct storm_supervisor *supervisor,
                      const struct zk_node *node)
 {
@@ -96,6 +102,29 @@ void storm_supervisors_put(struct storm_mirror *mirror, const GPtrArray *ids, co
         g_hash_table_add(listed, supervisor);
         put_info(mirror, supervisor, node);
     }
-    EACH_VALUE (struct storm_supervisor, supervisor, mirror->supervisors)
-        set_present(mirror, supervisor, g_hash_table_contains(listed, supervisor));
+    set_all_present(mirror, listed);
+}
+
+void storm_supervisors_put_summaries(struct storm_mirror *mirror, const GPtrArray *summaries)
+{
+    g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
+    EACH (struct storm_supervisor_summary, summary, summaries) {
+        struct storm_supervisor *supervisor = find_or_add(mirror, summary->id);
+        g_hash_table_add(listed, supervisor);
+        g_clear_pointer(&supervisor->info, storm_supervisor_info_free);
+        supervisor->info = g_steal_pointer(&summary->info);
+        g_hash_table_add(mirror->changed_supervisors, supervisor);
+    }
+    set_all_present(mirror, listed);
+}
+
+void storm_supervisors_put_blacklist(struct storm_mirror *mirror, const GPtrArray *summaries)
+{
+    EACH (const struct storm_supervisor_summary, summary, summaries) {
+        struct storm_supervisor *supervisor = g_hash_table_lookup(mirror->supervisors, summary->id);
+        if (!supervisor || supervisor->is_blacklisted == summary->is_blacklisted)
+            continue;
+        supervisor->is_blacklisted = summary->is_blacklisted;
+        g_hash_table_add(mirror->changed_supervisors, supervisor);
+    }
 }

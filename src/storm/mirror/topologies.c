@@ -6,7 +6,12 @@
 #include "status.h"
 #include "supervisors.h"
 #include "topofs/base/each.h"
+#include "topofs/base/text.h"
 #include "workers.h"
+
+enum {
+    STATUS_BYTES = 512
+};
 
 static int name_count(const struct storm_mirror *mirror, const char *storm_name)
 {
@@ -29,8 +34,8 @@ bool storm_topology_has_namesake(const struct storm_mirror *mirror,
     return name_count(mirror, topology->storm_name) > 1;
 }
 
-static struct storm_topology *topology_new(struct storm_mirror *mirror, const char *id,
-                                           const struct storm_base *base)
+struct storm_topology *storm_topology_new(struct storm_mirror *mirror, const char *id,
+                                          const struct storm_base *base)
 {
     char *name = base ? g_strdup(base->name) : storm_name_of_id(id);
     struct storm_topology *topology = g_new(struct storm_topology, 1);
@@ -43,6 +48,7 @@ static struct storm_topology *topology_new(struct storm_mirror *mirror, const ch
         .due = UNKNOWN,
         .workers = g_ptr_array_new_with_free_func((GDestroyNotify)storm_worker_free),
         .wanted = UNKNOWN,
+        .unplaced = UNKNOWN,
         .polled = mirror->now.steady,
         .health = HEALTH_STARTING,
         .error_stamps = storm_error_stamps_new(),
@@ -68,9 +74,21 @@ void storm_topology_remove(struct storm_mirror *mirror, struct storm_topology *t
         storm_supervisor_remove_worker(mirror, worker);
     g_ptr_array_add(mirror->update->gone_topologies, g_strdup(topology->name));
     g_hash_table_remove(mirror->changed_topologies, topology);
+    g_hash_table_remove(mirror->restarting, topology);
     count_name(mirror, topology->storm_name, -1);
     g_hash_table_remove(mirror->by_name, topology->name);
     g_hash_table_remove(mirror->topologies, topology->id);
+}
+
+void storm_topologies_keep_only(struct storm_mirror *mirror, const GPtrArray *ids)
+{
+    g_autoptr(GHashTable) gone = g_hash_table_new(NULL, NULL);
+    EACH_VALUE (struct storm_topology, topology, mirror->topologies)
+        g_hash_table_add(gone, topology);
+    EACH (const char, id, ids)
+        g_hash_table_remove(gone, g_hash_table_lookup(mirror->topologies, id));
+    EACH_VALUE (struct storm_topology, topology, gone)
+        storm_topology_remove(mirror, topology);
 }
 
 static struct storm_topology *put_base(struct storm_mirror *mirror, struct storm_topology *topology,
@@ -83,7 +101,7 @@ static struct storm_topology *put_base(struct storm_mirror *mirror, struct storm
     struct storm_base *base =
         storm_node_check(node, &error) ? storm_base_decode(node->data, &error) : NULL;
     if (!topology) {
-        topology = topology_new(mirror, id, base);
+        topology = storm_topology_new(mirror, id, base);
         topology->appeared = storm_mirror_steady_time(mirror, node->modified);
         storm_stamp_advance(&topology->base_stamp, node);
     }
@@ -93,6 +111,17 @@ static struct storm_topology *put_base(struct storm_mirror *mirror, struct storm
         storm_status_put_base(mirror, topology, base, node->modified);
     g_hash_table_add(mirror->changed_topologies, topology);
     return topology;
+}
+
+bool storm_topology_place(struct storm_mirror *mirror, struct storm_topology *topology,
+                          GPtrArray *placements, msec written)
+{
+    if (!storm_workers_place(mirror, topology, placements, written))
+        return false;
+    event_add_number(storm_mirror_add_event(mirror, "assign", topology), "workers",
+                     topology->workers->len);
+    g_hash_table_add(mirror->changed_topologies, topology);
+    return true;
 }
 
 /* Returns whether the workers have changed. */
@@ -116,14 +145,10 @@ static bool put_assignment(struct storm_mirror *mirror, struct storm_topology *t
         g_autofree char *path = g_strconcat("assignments/", topology->id, NULL);
         storm_mirror_note_decoding(mirror, &topology->assignment_stamp, path, error);
     }
-    if (!placements || !storm_workers_place(mirror, topology, placements, node->modified))
-        return false;
-    event_add_number(storm_mirror_add_event(mirror, "assign", topology), "workers",
-                     topology->workers->len);
-    return true;
+    return placements && storm_topology_place(mirror, topology, placements, node->modified);
 }
 
-static int64_t workers_wanted(const struct storm_topology *topology)
+static int64_t workers_asked(const struct storm_topology *topology)
 {
     if (!topology->base)
         return UNKNOWN;
@@ -132,6 +157,14 @@ static int64_t workers_wanted(const struct storm_topology *topology)
     EACH (const struct storm_worker, worker, topology->workers)
         executors += worker->placement->executors->len;
     return CLAMP(topology->base->workers, 0, executors);
+}
+
+/* The resource-aware scheduler ignores topology.workers, and says when it has placed everything. */
+static int64_t workers_wanted(const struct storm_topology *topology)
+{
+    bool is_placed = topology->workers->len > 0 && topology->scheduler_status &&
+                     strstr(topology->scheduler_status, "Fully Scheduled");
+    return is_placed ? topology->workers->len : workers_asked(topology);
 }
 
 void storm_topology_put(struct storm_mirror *mirror, const char *id, const struct zk_node *base,
@@ -152,8 +185,10 @@ void storm_topology_put(struct storm_mirror *mirror, const char *id, const struc
         storm_health_update(mirror, topology);
 }
 
-bool storm_topology_lacks_components(const struct storm_topology *topology)
+bool storm_topology_needs_lookup(const struct storm_topology *topology)
 {
+    if (!topology->kinds || topology->workers->len < workers_asked(topology))
+        return true;
     EACH (const struct storm_worker, worker, topology->workers) {
         const GArray *executors = worker->placement->executors;
         for (guint i = 0; i < executors->len; i++) {
@@ -165,10 +200,32 @@ bool storm_topology_lacks_components(const struct storm_topology *topology)
     return false;
 }
 
-void storm_topology_put_components(struct storm_mirror *mirror, struct storm_topology *topology,
-                                   GArray *task_ranges)
+void storm_topology_put_info(struct storm_mirror *mirror, struct storm_topology *topology,
+                             const struct storm_topology_info *info)
 {
-    g_clear_pointer(&topology->task_ranges, g_array_unref);
-    topology->task_ranges = g_array_ref(task_ranges);
+    if (info->task_ranges->len > 0) {
+        g_clear_pointer(&topology->task_ranges, g_array_unref);
+        topology->task_ranges = g_array_ref(info->task_ranges);
+    }
+    const char *status = info->scheduler_status;
+    g_free(topology->scheduler_status);
+    topology->scheduler_status =
+        status && *status ? g_strstrip(text_from_bytes(status, strlen(status), STATUS_BYTES))
+                          : NULL;
+    if (mirror->from_nimbus_alone)
+        topology->wanted = MAX(topology->workers->len, 1);
+    else if (topology->status != STATUS_REBALANCING)
+        topology->wanted = workers_wanted(topology);
+    g_hash_table_add(mirror->changed_topologies, topology);
+    storm_health_update(mirror, topology);
+}
+
+void storm_topology_put_kinds(struct storm_mirror *mirror, struct storm_topology *topology,
+                              GBytes *storm_topology)
+{
+    g_autoptr(GBytes) nothing = g_bytes_new(NULL, 0);
+    struct thrift in = thrift_open(storm_topology ? storm_topology : nothing);
+    g_clear_pointer(&topology->kinds, g_hash_table_unref);
+    topology->kinds = storm_component_kinds_read(&in);
     g_hash_table_add(mirror->changed_topologies, topology);
 }

@@ -1,5 +1,6 @@
 #include "workers.h"
 
+#include "health.h"
 #include "supervisors.h"
 #include "topofs/base/each.h"
 
@@ -58,6 +59,18 @@ static GHashTable *take_workers_by_task(GPtrArray *workers)
     return by_task;
 }
 
+/* `former` has the workers that have no successor. */
+static void note_unplaced(const struct storm_mirror *mirror, struct storm_topology *topology,
+                          GHashTable *former)
+{
+    EACH_VALUE (const struct storm_worker, worker, former) {
+        if (worker->heard != UNKNOWN || topology->status == STATUS_REBALANCING)
+            continue;
+        topology->unplaced = mirror->now.steady;
+        topology->unplaced_silent_since = worker->silent_since;
+    }
+}
+
 bool storm_workers_place(struct storm_mirror *mirror, struct storm_topology *topology,
                          GPtrArray *placements, msec written)
 {
@@ -80,6 +93,9 @@ bool storm_workers_place(struct storm_mirror *mirror, struct storm_topology *top
             successor->follows_launch = launching;
             if (worker)
                 inherit(successor, worker);
+            else if (storm_health_is_between_slots(mirror, topology))
+                successor->silent_since = topology->unplaced_silent_since;
+            g_hash_table_remove(former, task);
             worker = successor;
             changed = true;
         }
@@ -87,6 +103,7 @@ bool storm_workers_place(struct storm_mirror *mirror, struct storm_topology *top
         g_ptr_array_add(topology->workers, worker);
         storm_supervisor_add_worker(mirror, worker);
     }
+    note_unplaced(mirror, topology, former);
     g_ptr_array_set_free_func(placements, NULL);
     g_ptr_array_unref(placements);
     return changed;
@@ -102,9 +119,20 @@ char *storm_worker_heartbeat_path(const struct storm_worker *worker)
  * A worker writes a heartbeat as it starts, so a crash loop is never silent. We can detect one only
  * because the start time changes.
  */
-static void note_start(struct storm_mirror *mirror, struct storm_worker *worker, msec started)
+static void note_start(struct storm_mirror *mirror, struct storm_worker *worker,
+                       const struct storm_heartbeat *heartbeat, msec heard)
 {
-    if (worker->started != UNKNOWN && ABS(started - worker->started) > START_TOLERANCE) {
+    msec started = heartbeat->time - heartbeat->uptime;
+    bool has_restarted =
+        worker->started != UNKNOWN && ABS(started - worker->started) > START_TOLERANCE;
+    if (has_restarted)
+        g_clear_pointer(&worker->statistics, g_array_unref);
+    bool is_first_and_late =
+        worker->started == UNKNOWN && heard - heartbeat->uptime > worker->restart_asked;
+    if (worker->restart_step == RESTART_ASKED && (has_restarted || is_first_and_late)) {
+        worker->restart_step = RESTART_STARTED;
+        worker->failed = false;
+    } else if (has_restarted) {
         worker->failed = true;
         worker->restarts++;
         struct event *event = storm_mirror_add_event(mirror, "worker-exit", worker->topology);
@@ -125,6 +153,23 @@ static bool is_own_heartbeat(const struct storm_worker *worker,
             storm_executors_equal(heartbeat->executors, worker->placement->executors));
 }
 
+void storm_worker_take_heartbeat(struct storm_mirror *mirror, struct storm_worker *worker,
+                                 const struct storm_heartbeat *heartbeat, msec written)
+{
+    if (!is_own_heartbeat(worker, heartbeat, written))
+        return;
+    worker->heard = storm_mirror_steady_time(mirror, written);
+    /* A process's first heartbeat names no executors, so it may be from the one being replaced. */
+    if (!worker->follows_launch || heartbeat->executors->len > 0)
+        note_start(mirror, worker, heartbeat, worker->heard);
+    worker->follows_launch = false;
+    worker->uptime = heartbeat->uptime;
+    g_clear_pointer(&worker->earlier_statistics, g_array_unref);
+    worker->earlier_statistics = worker->statistics;
+    worker->statistics = g_array_ref(heartbeat->statistics);
+    g_hash_table_add(mirror->changed_topologies, worker->topology);
+}
+
 void storm_worker_put_heartbeat(struct storm_mirror *mirror, struct storm_worker *worker,
                                 const struct zk_node *node)
 {
@@ -136,13 +181,6 @@ void storm_worker_put_heartbeat(struct storm_mirror *mirror, struct storm_worker
     g_autofree char *path = storm_worker_heartbeat_path(worker);
     storm_mirror_note_decoding(mirror, &worker->stamp, path, error);
 
-    if (!heartbeat || !is_own_heartbeat(worker, heartbeat, node->modified))
-        return;
-    /* A process's first heartbeat names no executors, so it may be from the one being replaced. */
-    if (!worker->follows_launch || heartbeat->executors->len > 0)
-        note_start(mirror, worker, heartbeat->time - heartbeat->uptime);
-    worker->follows_launch = false;
-    worker->uptime = heartbeat->uptime;
-    worker->heard = storm_mirror_steady_time(mirror, node->modified);
-    g_hash_table_add(mirror->changed_topologies, worker->topology);
+    if (heartbeat)
+        storm_worker_take_heartbeat(mirror, worker, heartbeat, node->modified);
 }

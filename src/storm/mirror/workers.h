@@ -14,3 +14,6 @@ bool storm_workers_place(struct storm_mirror *mirror, struct storm_topology *top
 char *storm_worker_heartbeat_path(const struct storm_worker *worker);
 void storm_worker_put_heartbeat(struct storm_mirror *mirror, struct storm_worker *worker,
                                 const struct zk_node *node);
+/* The same, for one that is decoded. `written` is on ZooKeeper's clock. */
+void storm_worker_take_heartbeat(struct storm_mirror *mirror, struct storm_worker *worker,
+                                 const struct storm_heartbeat *heartbeat, msec written);

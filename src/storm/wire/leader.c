@@ -30,6 +30,31 @@ struct storm_leader *storm_leader_parse(const char *lock_node, GBytes *address)
     return leader;
 }
 
+struct storm_leader *storm_leader_read(struct thrift *in)
+{
+    g_autofree char *host = NULL;
+    int port = -1;
+    EACH_FIELD (field, in) {
+        if (field == FIELD(1, STRING))
+            thrift_string(in, &host);
+        else if (field == FIELD(2, I32))
+            port = thrift_i32(in);
+        else
+            thrift_skip(in, field);
+    }
+    g_autofree char *address = g_strdup_printf("%s:%d:0", host ? host : "", port);
+    g_autoptr(GBytes) bytes = g_bytes_new_static(address, strlen(address));
+    return storm_leader_parse(address, bytes);
+}
+
+struct storm_leader *storm_leader_copy(const struct storm_leader *leader)
+{
+    struct storm_leader *copy = g_memdup2(leader, sizeof *leader);
+    copy->lock_node = g_strdup(leader->lock_node);
+    copy->host = g_strdup(leader->host);
+    return copy;
+}
+
 bool storm_leader_equal(const struct storm_leader *a, const struct storm_leader *b)
 {
     return a && b ? g_str_equal(a->lock_node, b->lock_node) : a == b;

@@ -19,12 +19,6 @@ static bool decode(GBytes *node, const char *type, void (*read)(struct thrift *i
     return !in.flaw || fail(error, FAULT_SYSTEM, "it is a damaged %s: %s", type, in.flaw);
 }
 
-static void require(struct thrift *in, bool present, const char *flaw)
-{
-    if (!present)
-        thrift_reject(in, flaw);
-}
-
 static msec read_seconds(struct thrift *in)
 {
     return thrift_i32(in) * SECOND;
@@ -33,7 +27,7 @@ static msec read_seconds(struct thrift *in)
 static int read_port(struct thrift *in)
 {
     int64_t port = thrift_i64(in);
-    require(in, port >= 0 && port <= LIMIT_PORT, "a port is out of range");
+    thrift_require(in, port >= 0 && port <= LIMIT_PORT, "a port is out of range");
     return (int)port;
 }
 
@@ -97,20 +91,26 @@ static void read_base(struct thrift *in, void *result)
         else
             thrift_skip(in, field);
     }
-    require(in, base->name && *base->name, "it has no name");
-    require(in, base->status != STATUS_COUNT, "it has no status that topofs knows");
+    thrift_require(in, base->name && *base->name, "it has no name");
+    thrift_require(in, base->status != STATUS_COUNT, "it has no status that topofs knows");
     /* Storm leaves the options in place after a rebalance has ended. */
     if (!in->flaw && !status_pending_event(base->status))
         base->wait = UNKNOWN;
 }
 
-struct storm_base *storm_base_decode(GBytes *node, GError **error)
+struct storm_base *storm_base_new(void)
 {
-    SCOPED(storm_base) *base = g_new(struct storm_base, 1);
+    struct storm_base *base = g_new(struct storm_base, 1);
     *base = (struct storm_base){ .status = STATUS_COUNT,
                                  .components = g_ptr_array_new_with_free_func(g_free),
                                  .launched = UNKNOWN,
                                  .wait = UNKNOWN };
+    return base;
+}
+
+struct storm_base *storm_base_decode(GBytes *node, GError **error)
+{
+    SCOPED(storm_base) *base = storm_base_new();
     return decode(node, "StormBase", read_base, base, error) ? g_steal_pointer(&base) : NULL;
 }
 
@@ -159,6 +159,19 @@ static GArray *executors_new(void)
     return g_array_new(false, false, sizeof(struct storm_executor));
 }
 
+static char *host_text(const char *host)
+{
+    return host ? text_from_bytes(host, strnlen(host, LIMIT_HOST), LIMIT_HOST) : NULL;
+}
+
+struct storm_placement *storm_placement_new(const char *supervisor, const char *host, int port)
+{
+    struct storm_placement *placement = g_new(struct storm_placement, 1);
+    *placement =
+        (struct storm_placement){ g_strdup(supervisor), host_text(host), port, executors_new() };
+    return placement;
+}
+
 struct assignment_decoder {
     GPtrArray *placements;
     GHashTable *by_slot;
@@ -178,10 +191,10 @@ static void read_hosts(struct thrift *in, GHashTable *hosts)
 
 static struct storm_executor read_task_pair(struct thrift *in)
 {
-    require(in, thrift_list(in, THRIFT_I64) == 2, "an executor is not a pair of tasks");
+    thrift_require(in, thrift_list(in, THRIFT_I64) == 2, "an executor is not a pair of tasks");
     int64_t first = thrift_i64(in);
     int64_t last = thrift_i64(in);
-    require(in, first >= 0 && first <= last && last <= INT32_MAX, "a task is out of range");
+    thrift_require(in, first >= 0 && first <= last && last <= INT32_MAX, "a task is out of range");
     return (struct storm_executor){ (int32_t)first, (int32_t)last };
 }
 
@@ -200,17 +213,14 @@ static struct storm_placement *read_slot(struct thrift *in, struct assignment_de
             thrift_skip(in, field);
         }
     }
-    require(in, supervisor && *supervisor && port >= 0, "an executor has no slot");
+    thrift_require(in, supervisor && *supervisor && port >= 0, "an executor has no slot");
     if (in->flaw)
         return NULL;
 
     g_autofree char *slot = g_strdup_printf("%s-%d", supervisor, port);
     struct storm_placement *placement = g_hash_table_lookup(decoder->by_slot, slot);
     if (!placement) {
-        placement = g_new(struct storm_placement, 1);
-        *placement = (struct storm_placement){ .supervisor = g_steal_pointer(&supervisor),
-                                               .port = port,
-                                               .executors = executors_new() };
+        placement = storm_placement_new(supervisor, NULL, port);
         g_ptr_array_add(decoder->placements, placement);
         g_hash_table_insert(decoder->by_slot, g_steal_pointer(&slot), placement);
     }
@@ -240,7 +250,7 @@ static void read_assignment(struct thrift *in, void *result)
         else
             thrift_skip(in, field);
     }
-    require(in, has_code_folder, "it lacks its one required field");
+    thrift_require(in, has_code_folder, "it lacks its one required field");
 }
 
 static int compare_placements(const void *a, const void *b)
@@ -248,6 +258,13 @@ static int compare_placements(const void *a, const void *b)
     const struct storm_placement *one = *(struct storm_placement *const *)a;
     const struct storm_placement *other = *(struct storm_placement *const *)b;
     return storm_executor_compare(one->executors->data, other->executors->data);
+}
+
+void storm_placements_sort(GPtrArray *placements)
+{
+    EACH (struct storm_placement, placement, placements)
+        g_array_sort(placement->executors, storm_executor_compare);
+    g_ptr_array_sort(placements, compare_placements);
 }
 
 GPtrArray *storm_assignment_decode(GBytes *node, GError **error)
@@ -260,13 +277,9 @@ GPtrArray *storm_assignment_decode(GBytes *node, GError **error)
     if (!decode(node, "Assignment", read_assignment, &decoder, error))
         return NULL;
 
-    EACH (struct storm_placement, placement, placements) {
-        const char *host = g_hash_table_lookup(hosts, placement->supervisor);
-        placement->host =
-            host ? text_from_bytes(host, strnlen(host, LIMIT_HOST), LIMIT_HOST) : NULL;
-        g_array_sort(placement->executors, storm_executor_compare);
-    }
-    g_ptr_array_sort(placements, compare_placements);
+    EACH (struct storm_placement, placement, placements)
+        placement->host = host_text(g_hash_table_lookup(hosts, placement->supervisor));
+    storm_placements_sort(placements);
     return g_steal_pointer(&placements);
 }
 
@@ -300,8 +313,9 @@ static void read_supervisor_info(struct thrift *in, void *result)
             thrift_skip(in, field);
         }
     }
-    require(in, info->host, "it has no host");
+    thrift_require(in, info->host, "it has no host");
     g_array_sort(info->ports, compare_ports);
+    info->slots = info->ports->len;
 }
 
 struct storm_supervisor_info *storm_supervisor_info_decode(GBytes *node, GError **error)
@@ -320,16 +334,27 @@ void storm_supervisor_info_free(struct storm_supervisor_info *info)
     g_free(info);
 }
 
-static void read_statistics(struct thrift *in, GArray *executors)
+static void read_statistics(struct thrift *in, struct storm_heartbeat *heartbeat)
 {
     EACH_ITEM (in, thrift_map(in, THRIFT_STRUCT, THRIFT_STRUCT)) {
-        struct storm_executor executor = storm_executor_read(in);
-        thrift_skip(in, THRIFT_STRUCT);
+        struct storm_statistics statistics = { .tasks = storm_executor_read(in) };
+        storm_statistics_read(in, &statistics);
         /* Each worker also runs the system's executor, task -1, which no assignment lists. */
-        if (executor.first >= 0)
-            g_array_append_val(executors, executor);
+        if (statistics.tasks.first < 0)
+            continue;
+        g_array_append_val(heartbeat->executors, statistics.tasks);
+        if (statistics.kind != COMPONENT_UNKNOWN)
+            g_array_append_val(heartbeat->statistics, statistics);
     }
-    g_array_sort(executors, storm_executor_compare);
+    g_array_sort(heartbeat->executors, storm_executor_compare);
+    g_array_sort(heartbeat->statistics, storm_executor_compare);
+}
+
+static msec read_long_seconds(struct thrift *in)
+{
+    int64_t seconds = thrift_i64(in);
+    thrift_require(in, seconds >= 0 && seconds <= INT64_MAX / 4 / SECOND, "a time is out of range");
+    return in->flaw ? 0 : seconds * SECOND;
 }
 
 static void read_heartbeat(struct thrift *in, void *result)
@@ -337,22 +362,32 @@ static void read_heartbeat(struct thrift *in, void *result)
     struct storm_heartbeat *heartbeat = result;
     EACH_FIELD (field, in) {
         if (field == FIELD(2, MAP))
-            read_statistics(in, heartbeat->executors);
+            read_statistics(in, heartbeat);
         else if (field == FIELD(3, I32))
             heartbeat->time = read_seconds(in);
+        else if (field == FIELD(3, I64)) /* Storm 3 */
+            heartbeat->time = read_long_seconds(in);
         else if (field == FIELD(4, I32))
             heartbeat->uptime = read_seconds(in);
         else
             thrift_skip(in, field);
     }
-    require(in, heartbeat->time != UNKNOWN && heartbeat->uptime >= 0,
-            "it has no time or no uptime");
+    thrift_require(in, heartbeat->time != UNKNOWN && heartbeat->uptime >= 0,
+                   "it has no time or no uptime");
+}
+
+struct storm_heartbeat *storm_heartbeat_new(void)
+{
+    struct storm_heartbeat *heartbeat = g_new(struct storm_heartbeat, 1);
+    *heartbeat =
+        (struct storm_heartbeat){ UNKNOWN, UNKNOWN, executors_new(),
+                                  g_array_new(false, false, sizeof(struct storm_statistics)) };
+    return heartbeat;
 }
 
 struct storm_heartbeat *storm_heartbeat_decode(GBytes *node, GError **error)
 {
-    SCOPED(storm_heartbeat) *heartbeat = g_new(struct storm_heartbeat, 1);
-    *heartbeat = (struct storm_heartbeat){ UNKNOWN, UNKNOWN, executors_new() };
+    SCOPED(storm_heartbeat) *heartbeat = storm_heartbeat_new();
     bool sound = decode(node, "ClusterWorkerHeartbeat", read_heartbeat, heartbeat, error);
     return sound ? g_steal_pointer(&heartbeat) : NULL;
 }
@@ -360,12 +395,14 @@ struct storm_heartbeat *storm_heartbeat_decode(GBytes *node, GError **error)
 void storm_heartbeat_free(struct storm_heartbeat *heartbeat)
 {
     g_array_unref(heartbeat->executors);
+    g_array_unref(heartbeat->statistics);
     g_free(heartbeat);
 }
 
 static void read_error_info(struct thrift *in, void *result)
 {
     struct storm_error_info *info = result;
+    info->time = UNKNOWN;
     EACH_FIELD (field, in) {
         if (field == FIELD(1, STRING))
             thrift_string(in, &info->trace);
@@ -378,13 +415,19 @@ static void read_error_info(struct thrift *in, void *result)
         else
             thrift_skip(in, field);
     }
-    require(in, info->trace && info->time != UNKNOWN, "it has no text or no time");
+    thrift_require(in, info->trace && info->time != UNKNOWN, "it has no text or no time");
+}
+
+struct storm_error_info *storm_error_info_read(struct thrift *in)
+{
+    struct storm_error_info *info = g_new0(struct storm_error_info, 1);
+    read_error_info(in, info);
+    return info;
 }
 
 struct storm_error_info *storm_error_info_decode(GBytes *node, GError **error)
 {
     SCOPED(storm_error_info) *info = g_new0(struct storm_error_info, 1);
-    info->time = UNKNOWN;
     bool sound = decode(node, "ErrorInfo", read_error_info, info, error);
     return sound ? g_steal_pointer(&info) : NULL;
 }
@@ -392,6 +435,7 @@ struct storm_error_info *storm_error_info_decode(GBytes *node, GError **error)
 void storm_error_info_free(struct storm_error_info *info)
 {
     g_free(info->trace);
+    g_free(info->component);
     g_free(info->host);
     g_free(info);
 }

@@ -21,6 +21,12 @@ void thrift_reject(struct thrift *in, const char *flaw)
     in->left = 0;
 }
 
+void thrift_require(struct thrift *in, bool holds, const char *flaw)
+{
+    if (!holds)
+        thrift_reject(in, flaw);
+}
+
 static const uint8_t *take(struct thrift *in, size_t size)
 {
     if (in->flaw || size > in->left) {
@@ -56,6 +62,11 @@ static size_t take_count(struct thrift *in)
     return in->flaw ? 0 : count;
 }
 
+bool thrift_bool(struct thrift *in)
+{
+    return take_number(in, 1) != 0;
+}
+
 int32_t thrift_i32(struct thrift *in)
 {
     return (int32_t)take_number(in, 4);
@@ -64,6 +75,21 @@ int32_t thrift_i32(struct thrift *in)
 int64_t thrift_i64(struct thrift *in)
 {
     return (int64_t)take_number(in, 8);
+}
+
+double thrift_double(struct thrift *in)
+{
+    uint64_t bits = take_number(in, 8);
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+void thrift_binary(struct thrift *in, GBytes **bytes)
+{
+    size_t length = take_count(in);
+    g_bytes_unref(*bytes);
+    *bytes = g_bytes_new(take(in, length), length);
 }
 
 void thrift_string(struct thrift *in, char **text)
@@ -115,6 +141,14 @@ void thrift_skip(struct thrift *in, int field)
     skip_value(in, (uint8_t)field, 1);
 }
 
+void thrift_raw_struct(struct thrift *in, GBytes **bytes)
+{
+    const uint8_t *start = in->at;
+    thrift_skip(in, THRIFT_STRUCT);
+    g_bytes_unref(*bytes);
+    *bytes = g_bytes_new(start, in->flaw ? 0 : (size_t)(in->at - start));
+}
+
 static size_t take_typed_count(struct thrift *in, bool types_match)
 {
     size_t count = take_count(in);
@@ -139,16 +173,37 @@ static void put_number(GByteArray *out, uint32_t number, unsigned size)
     g_byte_array_append(out, (const uint8_t *)&big_endian + sizeof big_endian - size, size);
 }
 
+void thrift_put_bool(GByteArray *out, bool value)
+{
+    put_number(out, value, 1);
+}
+
 void thrift_put_i32(GByteArray *out, int32_t value)
 {
     put_number(out, (uint32_t)value, 4);
 }
 
+void thrift_put_i64(GByteArray *out, int64_t value)
+{
+    put_number(out, (uint32_t)((uint64_t)value >> 32), 4);
+    put_number(out, (uint32_t)value, 4);
+}
+
+void thrift_put_binary(GByteArray *out, const void *bytes, size_t length)
+{
+    put_number(out, (uint32_t)length, 4);
+    g_byte_array_append(out, bytes, (guint)length);
+}
+
 void thrift_put_string(GByteArray *out, const char *text)
 {
-    uint32_t length = (uint32_t)strlen(text);
-    put_number(out, length, 4);
-    g_byte_array_append(out, (const uint8_t *)text, length);
+    thrift_put_binary(out, text, strlen(text));
+}
+
+void thrift_put_list(GByteArray *out, enum thrift_type item, size_t count)
+{
+    put_number(out, item, 1);
+    put_number(out, (uint32_t)count, 4);
 }
 
 void thrift_put_field(GByteArray *out, int field)
@@ -166,4 +221,40 @@ void thrift_put_map(GByteArray *out, enum thrift_type key, enum thrift_type valu
 void thrift_put_stop(GByteArray *out)
 {
     put_number(out, THRIFT_STOP, 1);
+}
+
+void thrift_put_i32_field(GByteArray *out, int id, int32_t value)
+{
+    thrift_put_field(out, FIELD(id, I32));
+    thrift_put_i32(out, value);
+}
+
+void thrift_put_string_field(GByteArray *out, int id, const char *text)
+{
+    thrift_put_field(out, FIELD(id, STRING));
+    thrift_put_string(out, text);
+}
+
+void thrift_put_raw_struct_field(GByteArray *out, int id, GBytes *bytes)
+{
+    thrift_put_field(out, FIELD(id, STRUCT));
+    g_byte_array_append(out, g_bytes_get_data(bytes, NULL), (guint)g_bytes_get_size(bytes));
+}
+
+GByteArray *thrift_frame_begin(int32_t type, const char *method, int32_t sequence)
+{
+    GByteArray *out = g_byte_array_new();
+    thrift_put_i32(out, 0);
+    thrift_put_i32(out, type);
+    thrift_put_string(out, method);
+    thrift_put_i32(out, sequence);
+    return out;
+}
+
+GBytes *thrift_frame_end(GByteArray *out)
+{
+    thrift_put_stop(out);
+    uint32_t length = GUINT32_TO_BE(out->len - (guint)sizeof length);
+    memcpy(out->data, &length, sizeof length);
+    return g_byte_array_free_to_bytes(out);
 }

@@ -45,13 +45,21 @@ struct thrift {
 struct thrift thrift_open(GBytes *bytes);
 void thrift_reject(struct thrift *in, const char *flaw);
 
+/* Rejects the input unless `holds`. */
+void thrift_require(struct thrift *in, bool holds, const char *flaw);
+
+bool thrift_bool(struct thrift *in);
 int32_t thrift_i32(struct thrift *in);
 int64_t thrift_i64(struct thrift *in);
+double thrift_double(struct thrift *in);
 /*
  * Sets `*text` to valid UTF-8, which the caller frees. It frees the old text, since a field may
  * come twice.
  */
 void thrift_string(struct thrift *in, char **text);
+/* The same for a string that is not text, and for a whole struct as it is encoded. */
+void thrift_binary(struct thrift *in, GBytes **bytes);
+void thrift_raw_struct(struct thrift *in, GBytes **bytes);
 
 /* Returns a struct's next FIELD, or 0 at its end. The caller must read or skip the value. */
 int thrift_field(struct thrift *in);
@@ -63,8 +71,28 @@ size_t thrift_list(struct thrift *in, enum thrift_type item);
 size_t thrift_map(struct thrift *in, enum thrift_type key, enum thrift_type value);
 #define EACH_ITEM(in, count) for (size_t items = (count); items > 0 && !(in)->flaw; items--)
 
+void thrift_put_bool(GByteArray *out, bool value);
 void thrift_put_i32(GByteArray *out, int32_t value);
+void thrift_put_i64(GByteArray *out, int64_t value);
 void thrift_put_string(GByteArray *out, const char *text);
+void thrift_put_binary(GByteArray *out, const void *bytes, size_t length);
 void thrift_put_field(GByteArray *out, int field);
+/* Write a set as a list. */
+void thrift_put_list(GByteArray *out, enum thrift_type item, size_t count);
 void thrift_put_map(GByteArray *out, enum thrift_type key, enum thrift_type value, size_t count);
 void thrift_put_stop(GByteArray *out);
+
+/* Each writes a field's header and its value. */
+void thrift_put_i32_field(GByteArray *out, int id, int32_t value);
+void thrift_put_string_field(GByteArray *out, int id, const char *text);
+void thrift_put_raw_struct_field(GByteArray *out, int id, GBytes *bytes);
+
+/* A message is a header and one struct. Its frame has the length first. */
+#define THRIFT_MESSAGE(type) ((int32_t)(0x80010000U | (type)))
+#define THRIFT_CALL THRIFT_MESSAGE(1)
+#define THRIFT_REPLY THRIFT_MESSAGE(2)
+#define THRIFT_EXCEPTION THRIFT_MESSAGE(3)
+
+/* The caller writes the struct's fields between these two. The second frees `out`. */
+GByteArray *thrift_frame_begin(int32_t type, const char *method, int32_t sequence);
+GBytes *thrift_frame_end(GByteArray *out);

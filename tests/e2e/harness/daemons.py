@@ -154,7 +154,7 @@ class Mount(Daemon):
         self.path.mkdir()
         arguments = [*([source] if source else []), self.path, "-f"]
         super().__init__(cluster, name, "topofs", arguments, settings, prefix)
-        self._private = not source
+        self._private = not source and not settings.get("storm")
 
     def __truediv__(self, relative):
         return self.path / relative

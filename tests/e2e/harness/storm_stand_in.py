@@ -1,5 +1,6 @@
 """Storm's nodes in a real ZooKeeper, and a Nimbus that fails on cue as a real one cannot."""
 
+import collections
 import contextlib
 import errno
 import gzip
@@ -28,10 +29,12 @@ class StandInNimbus:
     """`answers` maps a method to a function that gives its reply's bytes, or None to hang up.
 
     `unanswerable` holds ids: a call about one of them gets a reply that is too large to take.
+    `calls` has the frames that have come, by method.
     """
 
     def __init__(self):
         self.commands = []
+        self.calls = collections.defaultdict(list)
         self.unanswerable = set()
         self.answers = {"getLeader": lambda: recorded("leader.reply"),
                         "getTopologyInfoWithOpts": lambda: recorded("info.reply")}
@@ -47,6 +50,7 @@ class StandInNimbus:
         with connection:
             while frame := read_frame(connection):
                 method = frame[12:12 + frame[11]].decode()
+                self.calls[method].append(frame)
                 if not method.startswith("get"):
                     self.commands.append(method)
                 reply = self.answers.get(method, lambda: reply_frame(method, {}))()

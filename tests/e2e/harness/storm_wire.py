@@ -21,6 +21,10 @@ class Struct(dict):
 
 def encode(value):
     """Its Thrift type and its bytes. No container may be empty."""
+    if isinstance(value, bool):
+        return 2, bytes([value])
+    if isinstance(value, bytes):
+        return 11, struct.pack(">i", len(value)) + value
     if isinstance(value, Long):
         return 10, struct.pack(">q", value)
     if isinstance(value, int):

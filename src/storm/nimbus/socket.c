@@ -1,5 +1,6 @@
-#include "nimbus_socket.h"
+#include "socket.h"
 
+#include "topofs/base/blocking.h"
 #include "topofs/base/limits.h"
 
 #include <errno.h>
@@ -18,13 +19,10 @@ enum {
  * The first byte of a secured server's answer to a plain request. No frame within REPLY_BYTES
  * starts with any of them.
  */
-static const struct {
-    uint8_t first_byte;
-    const char *name;
-} security_protocols[] = {
-    { 0x03, "SASL" },
-    { 0x04, "SASL" },
-    { 0x15, "TLS" },
+enum {
+    SASL_BAD = 0x03,
+    SASL_ERROR = 0x04,
+    TLS_ALERT = 0x15,
 };
 
 struct nimbus_socket {
@@ -70,19 +68,52 @@ static bool connect_socket(struct nimbus_socket *nimbus, const struct addrinfo *
     return failure == 0;
 }
 
+struct host_lookup {
+    char *host;
+    char *service;
+    int failure;
+    struct addrinfo *addresses;
+};
+
+static void look_up(void *data)
+{
+    struct host_lookup *lookup = data;
+    struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
+    lookup->failure = getaddrinfo(lookup->host, lookup->service, &hints, &lookup->addresses);
+}
+
+static void lookup_free(void *data)
+{
+    struct host_lookup *lookup = data;
+    g_clear_pointer(&lookup->addresses, freeaddrinfo);
+    g_free(lookup->host);
+    g_free(lookup->service);
+    g_free(lookup);
+}
+
+static struct addrinfo *resolve(const char *host, int port, int cancel_fd, msec deadline,
+                                GError **error)
+{
+    struct host_lookup *lookup = g_new(struct host_lookup, 1);
+    *lookup = (struct host_lookup){ g_strdup(host), .service = g_strdup_printf("%d", port) };
+    if (!blocking_call(look_up, lookup, lookup_free, cancel_fd, deadline)) {
+        fail(error, FAULT_UNAVAILABLE, "has a name that this host has not resolved in time");
+        return NULL;
+    }
+    if (lookup->failure)
+        fail(error, FAULT_UNAVAILABLE, "has a name that this host cannot resolve (%s)",
+             gai_strerror(lookup->failure));
+    struct addrinfo *addresses = g_steal_pointer(&lookup->addresses);
+    lookup_free(lookup);
+    return addresses;
+}
+
 struct nimbus_socket *nimbus_socket_connect(const char *host, int port, int cancel_fd,
                                             msec deadline, GError **error)
 {
-    g_autofree char *service = g_strdup_printf("%d", port);
-    struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
-    struct addrinfo *addresses;
-    int failure = getaddrinfo(host, service, &hints, &addresses);
-    if (failure) {
-        fail(error, FAULT_UNAVAILABLE, "has a name that this host cannot resolve (%s)",
-             gai_strerror(failure));
+    struct addrinfo *addresses = resolve(host, port, cancel_fd, deadline, error);
+    if (!addresses)
         return NULL;
-    }
-
     SCOPED(nimbus_socket) *nimbus = g_new(struct nimbus_socket, 1);
     *nimbus = (struct nimbus_socket){ .socket = -1, .cancel_fd = cancel_fd };
     const struct addrinfo *address = addresses;
@@ -100,19 +131,19 @@ void nimbus_socket_free(struct nimbus_socket *nimbus)
     g_free(nimbus);
 }
 
-bool nimbus_socket_fail_secured(const char *security, GError **error)
+bool nimbus_socket_fail_tls(GError **error)
 {
-    return fail(error, FAULT_DENIED,
-                "is secured with %s, which topofs does not speak: use the storm command", security);
+    return fail(
+        error, FAULT_DENIED,
+        "is secured with TLS, which topofs does not speak to Nimbus: use the storm command");
 }
 
-bool nimbus_socket_send(struct nimbus_socket *nimbus, const struct nimbus_request *request,
-                        msec deadline, GError **error)
+bool nimbus_socket_send(struct nimbus_socket *nimbus, GBytes *bytes, msec deadline, GError **error)
 {
     size_t size;
-    const uint8_t *bytes = g_bytes_get_data(request->frame, &size);
+    const uint8_t *start = g_bytes_get_data(bytes, &size);
     for (size_t done = 0; done < size;) {
-        ssize_t sent = send(nimbus->socket, bytes + done, size - done, MSG_NOSIGNAL);
+        ssize_t sent = send(nimbus->socket, start + done, size - done, MSG_NOSIGNAL);
         if (sent >= 0)
             done += (size_t)sent;
         else if (errno != EAGAIN || !await(nimbus, POLLOUT, deadline))
@@ -131,11 +162,11 @@ bool nimbus_socket_wait_readable(struct nimbus_socket *nimbus, msec deadline)
     return await(nimbus, POLLIN, deadline);
 }
 
-static bool receive_exactly(struct nimbus_socket *nimbus, uint8_t *bytes, size_t size,
-                            msec deadline, GError **error)
+bool nimbus_socket_read(struct nimbus_socket *nimbus, void *bytes, size_t size, msec deadline,
+                        GError **error)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t received = recv(nimbus->socket, bytes + done, size - done, 0);
+        ssize_t received = recv(nimbus->socket, (char *)bytes + done, size - done, 0);
         if (received > 0)
             done += (size_t)received;
         else if (received == 0)
@@ -150,13 +181,14 @@ static bool receive_length(struct nimbus_socket *nimbus, size_t *length, msec de
                            GError **error)
 {
     uint32_t header;
-    if (!receive_exactly(nimbus, (uint8_t *)&header, sizeof header, deadline, error))
+    if (!nimbus_socket_read(nimbus, &header, sizeof header, deadline, error))
         return false;
     *length = GUINT32_FROM_BE(header);
-    for (size_t i = 0; i < G_N_ELEMENTS(security_protocols); i++) {
-        if (*length >> 24 == security_protocols[i].first_byte)
-            return nimbus_socket_fail_secured(security_protocols[i].name, error);
-    }
+    if (*length >> 24 == TLS_ALERT)
+        return nimbus_socket_fail_tls(error);
+    if (*length >> 24 == SASL_BAD || *length >> 24 == SASL_ERROR)
+        return fail(error, FAULT_DENIED,
+                    "is secured with SASL: mount with nimbus-kerberos or nimbus-secret-file");
     return *length <= REPLY_BYTES ||
            fail(error, FAULT_UNAVAILABLE, "sent a reply of over %d MiB", REPLY_BYTES / MIB);
 }
@@ -170,7 +202,7 @@ struct nimbus_reply *nimbus_socket_receive(struct nimbus_socket *nimbus,
         return NULL;
     uint8_t *bytes = g_malloc(length);
     g_autoptr(GBytes) frame = g_bytes_new_take(bytes, length);
-    if (!receive_exactly(nimbus, bytes, length, deadline, error))
+    if (!nimbus_socket_read(nimbus, bytes, length, deadline, error))
         return NULL;
     return nimbus_reply_decode(request->method, frame, error);
 }

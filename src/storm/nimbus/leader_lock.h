@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "../wire/leader.h"
 #include "topofs/zk/zk.h"
-#include "wire/leader.h"
 
 #define STORM_LEADER_LOCK "leader-lock"
 

@@ -1,0 +1,11 @@
+/* Shows and edits a topology's configuration, a JSON object. Pure. The caller frees each result. */
+#pragma once
+
+#include "topofs/base/error.h"
+
+/* Returns the lines of `config`: each key, in order, and its value as JSON. */
+char *storm_conf_describe(const char *conf, GError **error);
+/* `keys` ends with NULL. */
+char *storm_conf_without(const char *conf, const char *const *keys, GError **error);
+/* Turns what Nimbus has stored into what a submit takes. It sets `workers` if that is over 0. */
+char *storm_conf_for_submit(const char *conf, int workers, GError **error);
