@@ -76,6 +76,15 @@ static void append_details(GString *out, const char *details)
     }
 }
 
+static void keep_outcome(const struct control_writer *writer, struct node *node)
+{
+    if (!node->data)
+        node->data = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_hash_table_insert(node->data, GUINT_TO_POINTER(writer->handle->user),
+                        g_strdup(writer->outcome));
+    node->mtime = clock_wall();
+}
+
 static void save_outcome(struct control_writer *writer, const char *label, const char *subject,
                          const char *message, const char *details)
 {
@@ -91,11 +100,13 @@ static void save_outcome(struct control_writer *writer, const char *label, const
     writer->handle->reached_end = NEVER;
 
     struct node *node = writer->handle->node;
-    if (!node->data)
-        node->data = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_hash_table_insert(node->data, GUINT_TO_POINTER(writer->handle->user),
-                        g_strdup(writer->outcome));
-    node->mtime = clock_wall();
+    keep_outcome(writer, node);
+    /* On a Storm mount, an apply replaces the folder that it was written in. */
+    if (node->gone && writer->verb == VERB_APPLY) {
+        const struct node *successor = node_child(writer->handle->mount->topologies, writer->name);
+        keep_outcome(writer,
+                     node_child(successor ? successor : writer->handle->mount->root, "control"));
+    }
 }
 
 static void quote_line(struct control_writer *writer, const char *line, size_t length)

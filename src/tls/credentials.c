@@ -31,7 +31,7 @@ static char *stamp_of(const char *const *paths)
     return g_string_free(stamp, false);
 }
 
-/* A failed load is tried again, since time alone can mend it. */
+/* Due once the files stop changing, and until they load: time alone can mend a failed load. */
 static bool is_due(struct renewable *files, const char *const *paths, bool at_once)
 {
     g_autofree char *before = files->seen_stamp;

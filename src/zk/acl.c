@@ -19,12 +19,13 @@ static char *default_digest_id(const char *secret)
 void own_acl_init(struct own_acl *acl, const char *secret, bool has_certificate)
 {
     const struct ACL_vector *standard = secret ? &ZOO_CREATOR_ALL_ACL : &ZOO_OPEN_ACL_UNSAFE;
-    *acl = (struct own_acl){ { 1, &acl->entry },
-                             standard->data[0],
-                             .is_spelt_out = secret && has_certificate };
-    acl->is_guess = acl->is_spelt_out;
-    acl->entry.id = acl->is_guess ? (struct Id){ "digest", default_digest_id(secret) }
-                                  : (struct Id){ acl->entry.id.scheme, g_strdup(acl->entry.id.id) };
+    *acl = (struct own_acl){ .vector = { 1, &acl->entry }, .entry = standard->data[0] };
+    if (secret && has_certificate) {
+        acl->is_spelt_out = acl->is_guess = true;
+        acl->entry.id = (struct Id){ "digest", default_digest_id(secret) };
+    } else {
+        acl->entry.id.id = g_strdup(acl->entry.id.id);
+    }
 }
 
 void own_acl_clear(struct own_acl *acl)

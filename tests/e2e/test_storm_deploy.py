@@ -1,7 +1,8 @@
-"""Submit and apply on a Storm mount, with a fake `java` and a Nimbus that fails at chosen moments."""
+"""Submit and apply on a Storm mount, with a fake `java` and a Nimbus that fails on cue."""
 
 import errno
 import io
+import json
 import os
 import shutil
 import signal
@@ -41,7 +42,8 @@ class Scene:
         self.nimbus.answers.update({
             **{method: lambda method=method, result=result: reply_frame(method, {0: result})
                for method, result in (("getUserTopology", Struct({7: "old topology"})),
-                                      ("getTopologyConf", OLD_CONF), ("beginFileUpload", "there"))},
+                                      ("beginFileUpload", "there"))},
+            "getTopologyConf": self._conf,
             "beginBlobDownload": lambda: chunks.extend([b"", b"old jar"]) or reply_frame(
                 "beginBlobDownload", {0: Struct({2: "session"})}),
             "downloadBlobChunk": lambda: reply_frame("downloadBlobChunk", {0: chunks.pop()}),
@@ -69,8 +71,13 @@ class Scene:
     def remove(self):
         self.storm.delete(f"storms/{WORDS}")
 
-    def accept(self):
-        frame = self.nimbus.calls[SUBMIT][-1]
+    def _conf(self):
+        is_ours = b"-2-1" in self.nimbus.calls["getTopologyConf"][-1]
+        return reply_frame("getTopologyConf", {0: self._accepted if is_ours else OLD_CONF})
+
+    def accept(self, number=-1):
+        frame = self.nimbus.calls[SUBMIT][number]
+        self._accepted = frame.decode(errors="ignore")
         start = 12 + len(SUBMIT) + 4 + 7
         name = frame[start:start + frame[start - 1]].decode()
         self.storm.put(f"storms/{name}-2-1", storm_base(name))
@@ -253,11 +260,14 @@ def test_a_refused_topology_gives_way_to_the_old_one(scene):
     scene.submit_replies = [refusal("no such stream")]
     mount = scene.add_mount()
     stage(mount, "words")
-    refuse(mount, "apply words", errno.EINVAL, "no such stream.*old topology was submitted again")
+    expect_refusal(lambda: mount.control("apply", "topologies/words"), errno.EINVAL,
+                   "no such stream.*old topology was submitted again")
     assert scene.submitted() == ["new", "old"]
     assert b"old jar" in scene.nimbus.calls["uploadChunk"][-1]
-    assert (b'{"rate":0.05,"topology.kryo.register":["A",{"B":"C"}],"topology.workers":2}'
+    assert (b'"topology.kryo.register":["A",{"B":"C"}],"topology.workers":2}'
             in scene.nimbus.calls[SUBMIT][-1])
+    assert "no such stream" in mount.outcome("topologies/words")
+    assert "no such stream" not in mount.read("events")
     assert (mount.list("inbox"), scene.leftovers(mount)) == (["words"], [])
 
 
@@ -265,13 +275,55 @@ def test_the_jars_are_kept_if_nimbus_takes_neither(scene):
     scene.submit_replies = [refusal("first"), refusal("second")]
     mount = scene.add_mount()
     stage(mount, "words")
-    refuse(mount, "apply words", errno.EIO, "first.*second.*Both jars are in")
+    refuse(mount, "apply words", errno.EIO, "both jars are kept in.*first.*second")
     kept, = scene.leftovers(mount)
     assert str(kept) in mount.outcome() and (kept / "old.jar").read_bytes() == b"old jar"
     mount.restart()
     stage(mount, "words")
     mount.control("submit words")
     assert scene.submitted() == ["new", "old", "new"]
+
+
+def internal_error():
+    return reply_frame(SUBMIT, {9: Struct({1: "Internal error"})})
+
+
+def test_a_kill_that_throws_after_it_has_worked_is_followed_up(scene):
+    scene.nimbus.answers["killTopologyWithOpts"] = lambda: scene.kill() and reply_frame(
+        "killTopologyWithOpts", {9: Struct({1: "Internal error"})})
+    mount = scene.add_mount()
+    stage(mount, "words")
+    mount.control("apply words")
+    assert scene.submitted() == ["new"]
+
+
+def test_errors_without_a_cause_never_cost_the_old_topology(scene):
+    def fail_the_old_one_four_times():
+        if scene.submitted().count("old") <= 4:
+            return internal_error()
+        scene.accept()
+        return reply_frame(SUBMIT, {})
+
+    scene.nimbus.answers[SUBMIT] = fail_the_old_one_four_times
+    mount = scene.add_mount(command_timeout=1)
+    stage(mount, "words")
+    with pytest.raises(OSError):
+        mount.control("apply words")
+    wait_until(lambda: mount.events(event="apply", result="undone"))
+
+
+def test_a_new_topology_that_lands_late_is_not_taken_for_the_old(scene):
+    scene.submit_replies = [refusal("no"), lambda: scene.accept(0)]
+    mount = scene.add_mount()
+    stage(mount, "words")
+    assert mount.control("apply words").endswith("the old topology is replaced")
+
+
+def test_a_first_submit_with_no_reply_is_in_doubt(scene):
+    scene.nimbus.answers[SUBMIT] = lambda: None
+    mount = scene.add_mount(command_timeout=1)
+    stage(mount, "web")
+    refuse(mount, "submit web", errno.ETIMEDOUT, "may still run")
 
 
 def begin_apply(scene, mount):
@@ -303,35 +355,58 @@ def test_an_apply_outlasts_an_outage_of_nimbus(scene):
 
 def test_an_apply_leaves_a_newcomer_of_its_name_alone(scene):
     mount = scene.add_mount()
-    writer = begin_apply(scene, mount)
-    scene.storm.put("storms/words-9-9", storm_base("words"))
+    begin_apply(scene, mount)
+    mount.stop()
     scene.remove()
-    assert writer.wait(DEADLINE) != 0 and "somebody else has submitted" in mount.outcome()
-    assert scene.submitted() == []
+    scene.storm.put("storms/words-9-9", storm_base("words"))
+    mount.start()
+    wait_until(lambda: mount.events(event="apply", result="canceled"))
+    assert scene.submitted() == [] and "somebody else has submitted" in mount.log()
 
 
-@pytest.mark.parametrize("moment, result, submitted", [
-    ("before the kill", "canceled", []), ("after the kill", "done", ["new"]),
-    ("after the submit", "done", ["new"]), ("after a refusal", "undone", ["new", "old", "old"])])
-def test_the_next_mount_finishes_or_undoes_an_apply(scene, moment, result, submitted):
+def crash_in_apply(scene, moment):
     def die():
+        scene.nimbus.answers["killTopologyWithOpts"] = scene.kill
         mount.process.kill()
 
     if moment.endswith("kill"):
         scene.nimbus.answers["killTopologyWithOpts"] = (
             die if moment.startswith("before") else lambda: die() or scene.kill())
     else:
-        scene.submit_replies = ([lambda: die() or scene.accept()] if moment.endswith("submit")
+        scene.submit_replies = ([lambda: scene.accept() or die()] if moment.endswith("submit")
                                 else [refusal("no"), die])
     mount = scene.add_mount()
     stage(mount, "words")
     with pytest.raises(OSError):
         mount.control("apply words")
     assert mount.wait_exit() == -signal.SIGKILL
+    return mount
+
+
+@pytest.mark.parametrize("moment, result, submitted", [
+    ("before the kill", "done", ["new"]), ("after the kill", "done", ["new"]),
+    ("after the submit", "done", ["new"]), ("after a refusal", "undone", ["new", "old", "old"])])
+def test_the_next_mount_finishes_or_undoes_an_apply(scene, moment, result, submitted):
+    mount = crash_in_apply(scene, moment)
     mount.start()
     wait_until(lambda: mount.events(event="apply", result=result))
     assert (mount.status("words"), scene.submitted()) == ("active", submitted)
     assert scene.leftovers(mount) == []
+
+
+@pytest.mark.parametrize("moment, result, submitted", [
+    ("before the kill", "canceled", []), ("after the kill", "done", ["new"]),
+    ("after the submit", "failed", ["new"])])
+def test_a_mount_that_starts_a_day_later_overrules_no_operator(scene, moment, result, submitted):
+    mount = crash_in_apply(scene, moment)
+    path, = mount.state_dir.glob("storm/*/words/plan.json")
+    plan = json.loads(path.read_text())
+    path.write_text(json.dumps({**plan, "time": plan["time"] - 86400 * 1000}))
+    if moment == "after the submit":
+        scene.storm.delete("storms/words-2-1")
+    mount.start()
+    wait_until(lambda: mount.events(event="apply", result=result))
+    assert (scene.submitted(), len(scene.leftovers(mount))) == (submitted, result == "failed")
 
 
 def test_an_unmount_in_mid_apply_waits_for_nothing_and_loses_nothing(scene):

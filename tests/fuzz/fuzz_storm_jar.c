@@ -36,7 +36,7 @@ static void try_conf(const char *conf)
         return;
     for (const char *at = lines; *at; at++)
         g_assert_true(*at == '\n' || !g_ascii_iscntrl(*at));
-    g_autofree char *edited = storm_conf_for_submit(conf, 1, NULL);
+    g_autofree char *edited = storm_conf_for_submit(conf, 1, false, NULL);
     g_autofree char *again = storm_conf_without(edited, (const char *[]){ NULL }, NULL);
     g_assert_cmpstr(edited, ==, again);
 }

@@ -32,6 +32,7 @@ QUICK = {
     "supervisor.worker.shutdown.sleep.secs": 1,
     "executor.metrics.frequency.secs": 2,
     "task.refresh.poll.secs": 1,
+    "worker.log.level.reset.poll.secs": 1,
     "storm.zookeeper.session.timeout": 10000,
     # No worker ever starts in a slot of add_slots.
     "nimbus.task.launch.secs": 3600,
@@ -192,7 +193,8 @@ class Storm:
     def add_mount(self, **settings):
         patient = {"heartbeat_timeout": None, "launch_timeout": None, "command_timeout": None,
                    "session_timeout": 20}
-        return self.cluster.add_mount(storm=True, **{"storm_home": self.home, **patient, **settings})
+        return self.cluster.add_mount(storm=True,
+                                      **{"storm_home": self.home, **patient, **settings})
 
     def add_nimbus_mount(self, **settings):
         """One that has no ZooKeeper."""

@@ -3,6 +3,7 @@
 import errno
 import json
 import shutil
+from unittest.mock import ANY
 
 import pytest
 
@@ -59,7 +60,8 @@ def test_a_bad_main_is_refused_with_its_last_lines(storm, mount, args, words):
 def test_a_main_that_hangs_is_ended_and_refused(storm, mount):
     hasty = storm.add_mount(submit_timeout=8)
     storm.stage(hasty, "words", "hang")
-    refuse(hasty, "apply words", errno.EINVAL, "submit-timeout, 8s: nothing was done\nmain: step hang")
+    refuse(hasty, "apply words", errno.EINVAL,
+           "submit-timeout, 8s: nothing was done\nmain: step hang")
     assert children_named(hasty.pid, "java") == [] and mount.status("words") == "active"
 
 
@@ -99,7 +101,8 @@ def test_the_old_topology_comes_back_if_nimbus_refuses_the_new(storm, mount, nam
            "Nimbus refuses it .*old topology was submitted again")
     assert storm.id_of(name) != old_id
     assert (mount.status(name), components(mount, name)) == ("inactive", ["sink", "source"])
-    assert config(mount, name) == {**old, "storm.id": storm.id_of(name), "topology.workers": 2}
+    assert config(mount, name) == {**old, "storm.id": storm.id_of(name), "topology.workers": 2,
+                                   "topofs.submission": ANY}
     jar, = (storm.home / "nimbus1/blobs").glob(f"*/data_{storm.id_of(name)}-stormjar.jar/data")
     assert jar.read_bytes() == storm.jar.read_bytes()
     assert mount.events(topology=name, event="apply", result="undone")

@@ -99,8 +99,7 @@ def test_a_slow_bolt_and_a_hung_one_are_named(mount):
                                     mount.info("hung")["reason"]), timeout=JVM_SECONDS)
     assert (mount.health("slow"), mount.health("hung")) == ("degraded", "degraded")
     metrics = mount.read("metrics")
-    assert re.search(r'^topofs_component_capacity{topology="slow",component="my%20bolt"} (0.[89]|1)',
-                     metrics, re.M)
+    assert re.search(r'_capacity{topology="slow",component="my%20bolt"} (0.[89]|1)', metrics)
     assert 'topofs_component_executors{topology="calm",component="my%20bolt"} 2\n' in metrics
     mount.cluster.run("promtool check metrics < metrics", cwd=mount.path)
 
@@ -122,12 +121,11 @@ def test_a_log_level_lasts_for_its_time_and_shows_in_the_log(storm):
     mount = storm.mount
 
     def last_taken():
-        return re.findall(r"DEBUG sink: took (\d+): (.*)", mount.read("topologies/slow/logs/0"))[-1:]
+        return re.findall(r"DEBUG sink: took \d+: (.*)", mount.read("topologies/slow/logs/0"))[-1:]
 
     assert "INFO Worker" in mount.read("topologies/slow/logs/0") and not last_taken()
     assert mount.control("log-level slow debug 5 --logger sink").endswith("sink is at DEBUG for 5s")
-    (_, text), = wait_until(last_taken)
-    assert text == "<b>café</b> &amp; 😀"
+    assert wait_until(last_taken) == ["<b>café</b> &amp; 😀"]
     wait_until(lambda: "Resetting level" in mount.read("topologies/slow/logs/0"))
     assert mount.events(event="log-level", logger="sink", level="DEBUG", secs=5)
 

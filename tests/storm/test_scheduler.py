@@ -11,8 +11,9 @@ pytestmark = pytest.mark.timeout(3 * JVM_SECONDS)
 @pytest.fixture(scope="module")
 def storm(shared_cluster):
     made = Storm(shared_cluster)
-    made.add_nimbus({"storm.scheduler": "org.apache.storm.scheduler.resource.ResourceAwareScheduler",
-                     "blacklist.scheduler.tolerance.count": 1})
+    made.add_nimbus({
+        "storm.scheduler": "org.apache.storm.scheduler.resource.ResourceAwareScheduler",
+        "blacklist.scheduler.tolerance.count": 1})
     made.add_slots("node", 8)
     made.mounts = made.add_mount(), made.add_nimbus_mount()
     return made

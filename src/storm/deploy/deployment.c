@@ -4,15 +4,14 @@
 #include "../nimbus/delivery.h"
 #include "files.h"
 #include "jar_main.h"
+#include "submit.h"
 #include "topofs/base/log.h"
 
 #define FIRST_PAUSE (SECOND / 4)
 #define LONGEST_PAUSE (2 * SECOND)
 
-enum {
-    /* Nimbus gives no cause for some refusals, and hangs up on a call that is too large. */
-    MOST_SUBMITS = 3
-};
+/* After this long, what became of the topology may be an operator's doing, and not our own. */
+#define RECENT (10 * MINUTE)
 
 /* A step fails with FAULT_UNAVAILABLE if it is worth another try. */
 typedef bool step_fn(struct storm_deployment *deployment, GError **error);
@@ -51,18 +50,6 @@ void storm_deployment_answer(struct storm_deployment *deployment, enum fault fau
     mailbox_post(deployment->updates, done);
 }
 
-static const char *name_of(const struct storm_deployment *deployment)
-{
-    return deployment->own_command.command->name;
-}
-
-static struct nimbus_session *session_of(struct storm_deployment *deployment)
-{
-    struct nimbus_session *session = &deployment->call.session;
-    session->deadline = clock_steady() + session->access->settings->command_timeout;
-    return session;
-}
-
 static bool pause_for(struct storm_deployment *deployment, msec duration, GError **error)
 {
     mailbox_wait(deployment->call.session.cancel, clock_steady() + duration);
@@ -74,14 +61,14 @@ static void report_delay(struct storm_deployment *deployment, const GError *caus
 {
     g_autofree char *message = g_strdup_printf(
         "%s: the mount goes on trying, and events will have the result", cause->message);
-    log_warning("apply %s: %s", name_of(deployment), message);
+    log_warning("apply %s: %s", deployment_name(deployment), message);
     storm_deployment_answer(deployment, FAULT_IN_DOUBT, message, NULL);
 }
 
 /* Tries a step for command-timeout. Once there is a plan, only the writer gives up then. */
 static bool persist(struct storm_deployment *deployment, step_fn *step, GError **error)
 {
-    msec patience = session_of(deployment)->deadline;
+    msec patience = deployment_session(deployment)->deadline;
     for (msec pause = FIRST_PAUSE;; pause = MIN(2 * pause, LONGEST_PAUSE)) {
         g_autoptr(GError) failure = NULL;
         if (step(deployment, &failure))
@@ -109,11 +96,11 @@ static bool persist(struct storm_deployment *deployment, step_fn *step, GError *
 
 static bool find_old(struct storm_deployment *deployment, GError **error)
 {
-    const char *name = name_of(deployment);
+    const char *name = deployment_name(deployment);
     struct deploy_plan *plan = &deployment->plan;
     g_clear_pointer(&plan->old_id, g_free);
     g_clear_pointer(&deployment->old_base, storm_base_free);
-    if (!storm_current_id(session_of(deployment), name, &plan->old_id, error))
+    if (!storm_current_id(deployment_session(deployment), name, &plan->old_id, error))
         return false;
     const char *meant = deployment->own_command.command->id;
     if (meant && g_strcmp0(meant, plan->old_id) != 0)
@@ -124,7 +111,7 @@ static bool find_old(struct storm_deployment *deployment, GError **error)
         return fail(error, FAULT_EXISTS, "%s exists already: use \"apply\" to change it", name);
     int version;
     const struct storm_base *base = deployment->old_base =
-        storm_current_base(session_of(deployment), plan->old_id, name, &version, error);
+        storm_current_base(deployment_session(deployment), plan->old_id, name, &version, error);
     return base && (!status_pending_event(base->status) ||
                     fail(error, FAULT_BUSY, "%s is %s", name, status_names[base->status]));
 }
@@ -145,18 +132,12 @@ static bool run_main(struct storm_deployment *deployment, GError **error)
 static bool save_old(struct storm_deployment *deployment, GError **error)
 {
     deployment->plan.old =
-        storm_download_topology(session_of(deployment), deployment->folder, deployment->plan.old_id,
-                                deployment->old_base, error);
+        storm_download_topology(deployment_session(deployment), deployment->folder,
+                                deployment->plan.old_id, deployment->old_base, error);
     if (!deployment->plan.old)
         g_prefix_error(error, "cannot save the running topology, to fall back on: ");
-    return deployment->plan.old;
-}
-
-static bool upload(struct storm_deployment *deployment, GError **error)
-{
-    deployment->location = storm_upload_jar(session_of(deployment), deployment->folder,
-                                            deployment->plan.refusal ? OLD_JAR : NEW_JAR, error);
-    return deployment->location;
+    return deployment->plan.old &&
+           deployment_add_token(&deployment->plan, deployment->plan.old, error);
 }
 
 static bool commit(struct storm_deployment *deployment, GError **error)
@@ -164,58 +145,6 @@ static bool commit(struct storm_deployment *deployment, GError **error)
     enum deployment_phase expected = DEPLOYMENT_PREPARING;
     return atomic_compare_exchange_strong(&deployment->phase, &expected, DEPLOYMENT_COMMITTED) ||
            fail(error, FAULT_INTERRUPTED, "interrupted");
-}
-
-/* ---- Submitting ---- */
-
-static bool note_failed_submit(struct storm_deployment *deployment, const char *message,
-                               GError **error)
-{
-    deployment->failed_submits++;
-    g_free(deployment->submit_failure);
-    deployment->submit_failure = g_strdup(message);
-    return fail(error, FAULT_UNAVAILABLE, "%s", message);
-}
-
-static bool send_submit(struct storm_deployment *deployment, GError **error)
-{
-    const struct deploy_plan *plan = &deployment->plan;
-    g_autofree char *location = g_steal_pointer(&deployment->location);
-    g_autoptr(GError) failure = NULL;
-    deployment->own_command.sent = true;
-    SCOPED(nimbus_reply) *reply = nimbus_tell(
-        session_of(deployment),
-        nimbus_request_submit(plan->refusal ? plan->old : plan->new, location), &failure);
-    if (!reply) {
-        deployment->may_have_submitted |= fault_of(failure) == FAULT_IN_DOUBT;
-        return note_failed_submit(deployment, failure->message, error);
-    }
-    if (reply->refusal == FAULT_NONE)
-        return true;
-    g_autofree char *message = g_strdup_printf(
-        "Nimbus %s it (%s)", reply->refusal == FAULT_DENIED ? "denies" : "refuses", reply->message);
-    /* The next try sees whose it is. Nimbus also says this for a moment after a removal. */
-    if (reply->refusal == FAULT_EXISTS)
-        return fail(error, FAULT_UNAVAILABLE, "%s", message);
-    return reply->refusal == FAULT_UNAVAILABLE ? note_failed_submit(deployment, message, error)
-                                               : fail(error, reply->refusal, "%s", message);
-}
-
-/* Storm lets a name be taken once, so a submit whose reply was lost can be sent again. */
-static bool submit(struct storm_deployment *deployment, GError **error)
-{
-    g_autofree char *id = NULL;
-    if (!storm_current_id(session_of(deployment), name_of(deployment), &id, error))
-        return false;
-    if (id)
-        return deployment->may_have_submitted ||
-               fail(error, FAULT_EXISTS, "somebody else has submitted %s meanwhile",
-                    name_of(deployment));
-    if (deployment->failed_submits == MOST_SUBMITS)
-        return fail(error, FAULT_SYSTEM, "%s, %d times: see its log", deployment->submit_failure,
-                    MOST_SUBMITS);
-    return (deployment->location || upload(deployment, error)) &&
-           nimbus_probe(session_of(deployment), error) && send_submit(deployment, error);
 }
 
 /* ---- Replacing ---- */
@@ -226,8 +155,8 @@ static bool kill_old(struct storm_deployment *deployment, GError **error)
     kill.id = deployment->plan.old_id;
     struct storm_own_command own = { .command = &kill };
     deployment->own_command.sent = true;
-    return nimbus_deliver(session_of(deployment), &(struct command_delivery){ .own_command = &own },
-                          error);
+    return nimbus_deliver(deployment_session(deployment),
+                          &(struct command_delivery){ .own_command = &own }, error);
 }
 
 static bool read_old(struct storm_deployment *deployment, GError **error)
@@ -235,8 +164,9 @@ static bool read_old(struct storm_deployment *deployment, GError **error)
     g_autoptr(GError) failure = NULL;
     int version;
     g_clear_pointer(&deployment->old_base, storm_base_free);
-    deployment->old_base = storm_current_base(session_of(deployment), deployment->plan.old_id,
-                                              name_of(deployment), &version, &failure);
+    deployment->old_base =
+        storm_current_base(deployment_session(deployment), deployment->plan.old_id,
+                           deployment_name(deployment), &version, &failure);
     /* We can do nothing until we know, and even a denial passes once a ticket is renewed. */
     return deployment->old_base || fault_of(failure) == FAULT_NOT_FOUND ||
            fail(error, FAULT_UNAVAILABLE, "%s", failure->message);
@@ -272,21 +202,34 @@ static bool is_left_for_later(const struct storm_deployment *deployment)
     return nimbus_session_is_canceled(&deployment->call.session);
 }
 
+static bool note_done(struct storm_deployment *deployment)
+{
+    deployment->result = "done";
+    deployment->message = g_strdup("the old topology is replaced");
+    return true;
+}
+
+static bool set_aside(struct storm_deployment *deployment, GError **error)
+{
+    deploy_folder_set_aside(deployment->folder);
+    deployment->result = "failed";
+    g_prefix_error(error, "both jars are kept in %s: ", deployment->folder->path);
+    return false;
+}
+
 static bool restore_old(struct storm_deployment *deployment, enum fault fault, GError **error)
 {
     const struct deploy_plan *plan = &deployment->plan;
     g_autoptr(GError) failure = NULL;
-    if (persist(deployment, submit, &failure)) {
+    if (persist(deployment, deployment_submit, &failure)) {
+        if (deployment->has_found_new)
+            return note_done(deployment);
         deployment->result = "undone";
         return fail(error, fault, "%s: the old topology was submitted again", plan->refusal);
     }
-    if (!is_left_for_later(deployment)) {
-        deploy_folder_set_aside(deployment->folder);
-        deployment->result = "failed";
-    }
-    return fail(error, FAULT_SYSTEM,
-                "%s. The old topology could not be submitted again either: %s. Both jars are in %s",
-                plan->refusal, failure->message, deployment->folder->path);
+    fail(error, FAULT_SYSTEM, "%s. The old topology could not be submitted again either: %s",
+         plan->refusal, failure->message);
+    return !is_left_for_later(deployment) && set_aside(deployment, error);
 }
 
 static bool replace(struct storm_deployment *deployment, GError **error)
@@ -295,19 +238,15 @@ static bool replace(struct storm_deployment *deployment, GError **error)
     if (plan->refusal)
         return restore_old(deployment, FAULT_INVALID, error);
     g_autoptr(GError) failure = NULL;
-    if (await_removal(deployment, &failure) && persist(deployment, submit, &failure)) {
-        deployment->result = "done";
-        deployment->message = g_strdup("the old topology is replaced");
-        return true;
-    }
+    if (await_removal(deployment, &failure) && persist(deployment, deployment_submit, &failure))
+        return note_done(deployment);
     enum fault fault = fault_of(failure);
     if (is_left_for_later(deployment) || fault == FAULT_CANCELED || fault == FAULT_EXISTS) {
         deployment->result = is_left_for_later(deployment) ? NULL : "canceled";
         return fail(error, fault, "%s", failure->message);
     }
     plan->refusal = g_strdup(failure->message);
-    /* Without the note, a later mount only tries the new one again first. */
-    deploy_folder_write_plan(deployment->folder, plan, deployment->own_command.command, NULL);
+    deployment_update_plan(deployment);
     g_clear_pointer(&deployment->location, g_free);
     deployment->failed_submits = 0;
     return restore_old(deployment, fault, error);
@@ -318,13 +257,15 @@ static bool replace(struct storm_deployment *deployment, GError **error)
 static bool submit_first(struct storm_deployment *deployment, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    if (persist(deployment, submit, &failure)) {
+    if (persist(deployment, deployment_submit, &failure)) {
         deployment->message =
             g_strdup(deployment->plan.new->is_inactive ? "now inactive" : "now active");
         return true;
     }
-    bool is_in_doubt = deployment->may_have_submitted && fault_of(failure) == FAULT_UNAVAILABLE;
-    return fail(error, is_in_doubt ? FAULT_IN_DOUBT : fault_of(failure), "%s", failure->message);
+    enum fault fault = fault_of(failure);
+    bool has_no_verdict = fault == FAULT_UNAVAILABLE || fault == FAULT_SYSTEM;
+    return fail(error, deployment->is_in_doubt && has_no_verdict ? FAULT_IN_DOUBT : fault, "%s",
+                failure->message);
 }
 
 static bool kill_and_replace(struct storm_deployment *deployment, GError **error)
@@ -355,25 +296,40 @@ static bool deploy(struct storm_deployment *deployment, GError **error)
     }
     plan->new->is_inactive |=
         command->inactive || (plan->old_id && deployment->old_base->status == STATUS_INACTIVE);
-    if ((plan->old_id && !persist(deployment, save_old, error)) ||
-        !persist(deployment, upload, error))
+    plan->token = g_uuid_string_random();
+    if (!deployment_add_token(plan, plan->new, error) ||
+        (plan->old_id && !persist(deployment, save_old, error)) ||
+        !persist(deployment, deployment_upload, error))
         return false;
     return plan->old_id ? kill_and_replace(deployment, error)
                         : commit(deployment, error) && submit_first(deployment, error);
 }
 
+/* Fails with FAULT_NOT_FOUND if no topology has the name. */
+static bool check_name_is_taken(struct storm_deployment *deployment, GError **error)
+{
+    g_autofree char *id = NULL;
+    return storm_current_id(deployment_session(deployment), deployment_name(deployment), &id,
+                            error) &&
+           (id || fail(error, FAULT_NOT_FOUND,
+                       "an earlier mount may have submitted %s, and an operator may have killed it "
+                       "since, so it is not submitted again",
+                       deployment_name(deployment)));
+}
+
 static bool resume(struct storm_deployment *deployment, GError **error)
 {
-    if (!deploy_folder_read_plan(deployment->folder, &deployment->plan,
-                                 deployment->own_command.command, error)) {
-        deploy_folder_set_aside(deployment->folder);
-        deployment->result = "failed";
-        g_prefix_error(error, "its files are now in %s: ", deployment->folder->path);
-        return false;
-    }
-    log_info("apply %s: going on from where an earlier mount stopped", name_of(deployment));
-    deployment->may_have_submitted = true;
+    struct deploy_plan *plan = &deployment->plan;
+    if (!deploy_folder_read_plan(deployment->folder, plan, deployment->own_command.command, error))
+        return set_aside(deployment, error);
+    log_info("apply %s: going on from where an earlier mount stopped", deployment_name(deployment));
     deployment->own_command.sent = true;
+    bool is_recent = clock_wall() - plan->time < RECENT;
+    if (plan->has_sent && !is_recent && !persist(deployment, check_name_is_taken, error))
+        return !is_left_for_later(deployment) && set_aside(deployment, error);
+    /* The earlier mount's kill may still be on its way. */
+    if (!plan->has_sent && is_recent && !persist(deployment, kill_for_sure, error))
+        return false;
     return replace(deployment, error);
 }
 
@@ -381,7 +337,7 @@ void storm_deployment_run(struct storm_call *call)
 {
     struct storm_deployment *deployment = (struct storm_deployment *)call;
     deployment->folder =
-        deploy_folder_open(call->session.access, name_of(deployment), &call->error);
+        deploy_folder_open(call->session.access, deployment_name(deployment), &call->error);
     if (!deployment->folder)
         return;
     bool has_plan = deploy_folder_has_plan(deployment->folder);
@@ -390,7 +346,7 @@ void storm_deployment_run(struct storm_call *call)
         fail(&call->error, FAULT_BUSY,
              "another mount has left an apply of %s unfinished: this one now finishes it, so see "
              "events",
-             name_of(deployment));
+             deployment_name(deployment));
     else if (has_plan)
         resume(deployment, &call->error);
     else if (call->id != 0)

@@ -39,7 +39,9 @@ struct storm_deployment {
     char *location;       /* of an uploaded jar that no submit has used yet */
     int failed_submits;   /* of the topology that is being submitted */
     char *submit_failure; /* the last one's message */
-    bool may_have_submitted;
+    msec first_failure;
+    bool is_in_doubt;   /* a submit has had no reply */
+    bool has_found_new; /* the new topology runs, though we may have given it up */
 };
 
 /* It takes ownership of the command. */
@@ -52,3 +54,16 @@ void storm_deployment_run(struct storm_call *call);
 /* Answers the writer, unless that is done already. Any thread may call it. */
 void storm_deployment_answer(struct storm_deployment *deployment, enum fault fault,
                              const char *message, const char *details);
+
+static inline const char *deployment_name(const struct storm_deployment *deployment)
+{
+    return deployment->own_command.command->name;
+}
+
+/* Gives the session a new command-timeout. */
+static inline struct nimbus_session *deployment_session(struct storm_deployment *deployment)
+{
+    struct nimbus_session *session = &deployment->call.session;
+    session->deadline = clock_steady() + session->access->settings->command_timeout;
+    return session;
+}

@@ -115,7 +115,7 @@ static void answer(struct storm_deployments *deployments, struct storm_deploymen
     const struct command *command = deployment->own_command.command;
     g_autofree char *message = describe_end(deployment);
     if (deployment->result) {
-        storm_status_record_apply(mirror, command, deployment->result, message);
+        storm_status_record_apply(mirror, command, deployment->result);
         storm_follower_publish(deployments->follower);
         (deployment->call.error ? log_warning : log_info)("apply %s: %s", command->name, message);
     }

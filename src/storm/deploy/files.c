@@ -78,9 +78,13 @@ struct storm_submission *storm_download_topology(struct nimbus_session *session,
         get(session, nimbus_request_new(NIMBUS_GET_TOPOLOGY, id), error);
     SCOPED(nimbus_reply) *stored =
         topology ? get(session, nimbus_request_new(NIMBUS_GET_CONF, id), error) : NULL;
-    /* A rebalance changes the count of workers in the StormBase alone. */
+    /*
+     * A rebalance changes the count of workers in the StormBase alone. Nimbus tells only
+     * how many are placed.
+     */
     g_autofree char *conf =
-        stored ? storm_conf_for_submit(stored->text, base->workers, error) : NULL;
+        stored ? storm_conf_for_submit(stored->text, base->workers, session->access->zk, error)
+               : NULL;
     if (!conf || !download_jar(session, folder, id, error))
         return NULL;
     struct storm_submission *submission = g_new(struct storm_submission, 1);

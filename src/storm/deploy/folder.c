@@ -132,6 +132,7 @@ void deploy_folder_remove_work(struct deploy_folder *folder)
 void deploy_plan_clear(struct deploy_plan *plan)
 {
     g_free(plan->old_id);
+    g_free(plan->token);
     g_clear_pointer(&plan->old, storm_submission_free);
     g_clear_pointer(&plan->new, storm_submission_free);
     g_free(plan->refusal);
@@ -192,14 +193,16 @@ static bool write_files(const struct deploy_folder *folder, const struct deploy_
     return true;
 }
 
-bool deploy_folder_write_plan(const struct deploy_folder *folder, const struct deploy_plan *plan,
+bool deploy_folder_write_plan(const struct deploy_folder *folder, struct deploy_plan *plan,
                               const struct command *command, GError **error)
 {
     if (!deploy_folder_has_plan(folder) && !write_files(folder, plan, error))
         return false;
-    json_auto_t *object =
-        json_pack("{ss ss* ss* ss* ss*}", "old-id", plan->old_id, "refusal", plan->refusal, "user",
-                  command->user, "host", command->host, "reason", command->reason);
+    plan->time = clock_wall();
+    json_auto_t *object = json_pack(
+        "{ss ss sI sb ss* ss* ss* ss*}", "old-id", plan->old_id, "token", plan->token, "time",
+        (json_int_t)plan->time, "has-sent", plan->has_sent, "refusal", plan->refusal, "user",
+        command->user, "host", command->host, "reason", command->reason);
     g_autofree char *text = json_dumps(object, JSON_INDENT(1));
     g_autofree char *path = deploy_folder_path(folder, PLAN);
     if (!text)
@@ -218,11 +221,14 @@ bool deploy_folder_read_plan(const struct deploy_folder *folder, struct deploy_p
     g_autofree char *path = deploy_folder_path(folder, PLAN);
     json_auto_t *object = json_load_file(path, 0, NULL);
     plan->old_id = text_of(object, "old-id");
+    plan->token = text_of(object, "token");
+    plan->time = json_integer_value(json_object_get(object, "time"));
+    plan->has_sent = json_is_true(json_object_get(object, "has-sent"));
     plan->refusal = text_of(object, "refusal");
     command->user = text_of(object, "user");
     command->host = text_of(object, "host");
     command->reason = text_of(object, "reason");
-    if (!plan->old_id)
+    if (!plan->old_id || !plan->token || plan->time <= 0)
         return fail(error, FAULT_SYSTEM, "%s is damaged", path);
     plan->old = read_call(folder, OLD_CALL, error);
     plan->new = plan->old ? read_call(folder, NEW_CALL, error) : NULL;

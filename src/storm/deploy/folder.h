@@ -39,6 +39,9 @@ void deploy_folder_remove_work(struct deploy_folder *folder);
 
 struct deploy_plan {
     char *old_id;
+    char *token;   /* random. It goes into both configurations, so that we can know our own */
+    msec time;     /* wall; when the plan was last written */
+    bool has_sent; /* a submit, which may have run */
     struct storm_submission *old; /* these two go with OLD_JAR and NEW_JAR */
     struct storm_submission *new;
     char *refusal; /* why Nimbus did not take the new one, once it has not; or NULL */
@@ -48,7 +51,7 @@ void deploy_plan_clear(struct deploy_plan *plan);
 
 bool deploy_folder_has_plan(const struct deploy_folder *folder);
 /* Once this has returned, the plan and the jars outlast a power cut. `command` is its author's. */
-bool deploy_folder_write_plan(const struct deploy_folder *folder, const struct deploy_plan *plan,
+bool deploy_folder_write_plan(const struct deploy_folder *folder, struct deploy_plan *plan,
                               const struct command *command, GError **error);
 /* Also gives `command` its user, host and reason. */
 bool deploy_folder_read_plan(const struct deploy_folder *folder, struct deploy_plan *plan,

@@ -202,13 +202,12 @@ void storm_status_record_other(struct storm_mirror *mirror, const struct command
 }
 
 void storm_status_record_apply(struct storm_mirror *mirror, const struct command *command,
-                               const char *result, const char *message)
+                               const char *result)
 {
     const struct storm_topology *topology = g_hash_table_lookup(mirror->by_name, command->name);
     const struct storm_topology named = { .id = topology ? topology->id : NULL,
                                           .name = command->name };
     struct event *event = storm_mirror_add_event(mirror, verb_name(VERB_APPLY), &named);
     event_add(event, "result", result);
-    event_add(event, "message", message);
     add_author(event, command);
 }

@@ -25,6 +25,7 @@ void storm_status_assume_command(struct storm_mirror *mirror, struct storm_own_c
 /* Those two are for the verbs that this accepts. The next makes the event of any other. */
 bool storm_status_follows_verb(enum verb verb);
 void storm_status_record_other(struct storm_mirror *mirror, const struct command *command);
-/* Makes the event that ends an apply which had begun to replace a topology. */
+/* Makes the event that ends an apply which had begun to replace a topology. It leaves out the
+ * cause, since Nimbus's words may quote the configuration. */
 void storm_status_record_apply(struct storm_mirror *mirror, const struct command *command,
-                               const char *result, const char *message);
+                               const char *result);

@@ -37,7 +37,9 @@ static bool explain_refusal(struct nimbus_session *session, const struct command
     g_autoptr(GError) read_error = NULL;
     int version;
     SCOPED(storm_base) *base = read_allowing_base(session, command, &version, &read_error);
-    if (fault_of(read_error) == FAULT_BUSY || fault_of(read_error) == FAULT_NOT_FOUND)
+    bool is_barred = fault_of(read_error) == FAULT_BUSY || fault_of(read_error) == FAULT_NOT_FOUND;
+    /* Nimbus can kill and then throw, and an apply must not leave off after its own kill. */
+    if (is_barred && command->verb != VERB_APPLY)
         return fail(error, fault_of(read_error), "%s", read_error->message);
     return fail(error, base && version == version_before ? FAULT_UNAVAILABLE : FAULT_IN_DOUBT,
                 "%s refuses it, as one that does not lead would (%s)", nimbus, reply->message);

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #define KRYO_REGISTER "topology.kryo.register"
+#define WORKERS "topology.workers"
 #define SPACES " \t\r\n"
 
 static int compare_keys(const void *a, const void *b, G_GNUC_UNUSED void *context)
@@ -64,7 +65,10 @@ static GTree *members_parse(const char *conf, GError **error)
 static void append_json(GString *out, const json_t *value, size_t style)
 {
     char *text = json_dumps(value, style | JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-    g_string_append(out, text);
+    /* Jansson leaves this one control character as it is. */
+    g_autoptr(GString) escaped = g_string_new(text);
+    g_string_replace(escaped, "\x7f", "\\u007F", 0);
+    g_string_append(out, escaped->str);
     free(text);
 }
 
@@ -129,13 +133,23 @@ static void list_kryo_classes(GTree *members)
     g_tree_replace(members, g_strdup(KRYO_REGISTER), g_string_free(text, false));
 }
 
-char *storm_conf_for_submit(const char *conf, int workers, GError **error)
+char *storm_conf_with(const char *conf, const char *key, const char *text, GError **error)
+{
+    g_autoptr(GTree) members = members_parse(conf, error);
+    if (!members)
+        return NULL;
+    g_tree_replace(members, g_strdup(key), g_strdup_printf("\"%s\"", text));
+    return members_format(members);
+}
+
+char *storm_conf_for_submit(const char *conf, int workers, bool is_exact, GError **error)
 {
     g_autoptr(GTree) members = members_parse(conf, error);
     if (!members)
         return NULL;
     list_kryo_classes(members);
-    if (workers > 0)
-        g_tree_replace(members, g_strdup("topology.workers"), g_strdup_printf("%d", workers));
+    const char *stored = g_tree_lookup(members, WORKERS);
+    if (workers > (is_exact || !stored ? 0 : g_ascii_strtoll(stored, NULL, 10)))
+        g_tree_replace(members, g_strdup(WORKERS), g_strdup_printf("%d", workers));
     return members_format(members);
 }

@@ -7,5 +7,10 @@
 char *storm_conf_describe(const char *conf, GError **error);
 /* `keys` ends with NULL. */
 char *storm_conf_without(const char *conf, const char *const *keys, GError **error);
-/* Turns what Nimbus has stored into what a submit takes. It sets `workers` if that is over 0. */
-char *storm_conf_for_submit(const char *conf, int workers, GError **error);
+/* Sets one key to a text that needs no escaping. */
+char *storm_conf_with(const char *conf, const char *key, const char *text, GError **error);
+/*
+ * Turns what Nimbus has stored into what a submit takes. It gets `workers`, but unless that count
+ * `is_exact`, only if it is more than the stored one.
+ */
+char *storm_conf_for_submit(const char *conf, int workers, bool is_exact, GError **error);

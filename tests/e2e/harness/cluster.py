@@ -90,7 +90,8 @@ class Cluster:
 
     def add_mount(self, wait=True, source=None, prefix=(), build=BUILD, **settings):
         settings = {**MOUNT_DEFAULTS, **self._shared_settings, **settings}
-        return self._start_mount(self.source if source is None else source, settings, prefix, wait, build)
+        source = self.source if source is None else source
+        return self._start_mount(source, settings, prefix, wait, build)
 
     def add_private(self, wait=True, slots=8, prefix=(), build=BUILD, **settings):
         """A mount with no source, which runs a ZooKeeper and a supervisor itself."""

@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Stands in for `java` and a jar's main. Its arguments are steps, as those of storm/JarMain.java."""
+"""Stands in for `java` and a jar's main. Its arguments are steps, as in storm/JarMain.java."""
 
 import json
 import os
