@@ -135,7 +135,9 @@ def test_alerts_are_sent_for_trouble_alone(cluster):
     alerter.wait()
 
 
-def test_three_host_settings_run_a_cluster(cluster):
+def test_three_host_settings_run_a_cluster(tls_cluster):
+    cluster = tls_cluster
+
     def with_file(program):
         settings = EXAMPLES / "three-hosts/topofs.ini"
         return ["sh", "-c", f'shift; exec {program} "$@" -c {settings}', "sh"]

@@ -122,9 +122,11 @@ def test_the_programs_are_hardened(built, program):
     elf = subprocess.check_output(
         ["readelf", "-W", "--dynamic", "--segments", "--dyn-syms", built / "prefix/bin" / program],
         text=True)
-    for sign in (r"FLAGS_1.*NOW PIE", "GNU_RELRO", r"GNU_STACK.* RW ", "__stack_chk_fail",
-                 r"__\w+_chk@"):
+    for sign in (r"FLAGS_1.*NOW PIE", "GNU_RELRO", r"GNU_STACK.* RW ", "__stack_chk_fail"):
         assert re.search(sign, elf), sign
+    assert not re.search(r" v?(f|s|sn)?printf@", elf)
+    # The helper for TLS makes no call that the C library has a checked form of.
+    assert re.search(r"__\w+_chk@", elf) or program == "topofs-tls"
 
 
 def test_an_ordinary_user_runs_the_main_job_from_a_prefix(cluster, built):
@@ -143,7 +145,7 @@ def test_the_package_depends_on_what_it_links_and_only_recommends_the_server(bui
                    "libarchive", "libcurl", "libssl"):
         assert any(package.startswith(needed) for package in field("Depends")), needed
     assert not any(re.search("^zookeeper|java|jre|-dev$", name) for name in field("Depends"))
-    assert field("Recommends") == ["zookeeper"]
+    assert field("Recommends") == ["libsasl2-modules", "zookeeper"]
 
 
 @pytest.mark.root

@@ -32,7 +32,8 @@ def test_each_file_has_its_format(web):
     formats = {
         "index": r"NAME  STATUS  HEALTH   WORKERS  UPTIME\nweb   active  healthy  2/2      \d+s\n",
         "cluster": r"connection connected\nstale-secs 0\nrole leader\nleader \S+\nsource \S+\n"
-                   r"seq \d+\nsupervisors 1\nslots 8\nslots-free 6\nreason -\nformat 2\n",
+                   r"seq \d+\nsupervisors 1\nslots 8\nslots-free 6\nreason -\nformat 2\n"
+                   r"tls off\ncert-expires -\n",
         "events": rf"(time={TIME} seq=\d+ topology=(web|-) event=[a-z-]+.*\n)+",
         "audit": rf"time={TIME} seq=\d+ topology=web event=submit .*\n",
         "topologies/web/status": "active\n",
