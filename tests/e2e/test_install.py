@@ -145,7 +145,7 @@ def test_the_package_depends_on_what_it_links_and_only_recommends_the_server(bui
                    "libarchive", "libcurl", "libssl"):
         assert any(package.startswith(needed) for package in field("Depends")), needed
     assert not any(re.search("^zookeeper|java|jre|-dev$", name) for name in field("Depends"))
-    assert field("Recommends") == ["libsasl2-modules", "zookeeper"]
+    assert field("Recommends") == ["zookeeper"]
 
 
 @pytest.mark.root

@@ -37,11 +37,10 @@ def test_the_demo_runs_twice_and_its_advice_works(cluster):
 
 
 @pytest.mark.parametrize("uid, present, announcement, commands", [
-    (0, "fuse3 libsasl2-modules zookeeper python3", "", []),
-    (0, "libsasl2-modules python3", "Installing the missing packages: fuse3 zookeeper\n",
+    (0, "fuse3 zookeeper python3", "", []),
+    (0, "python3", "Installing the missing packages: fuse3 zookeeper\n",
      ["apt-get update", "apt-get zookeeper"]),
-    (1000, "fuse3 libsasl2-modules python3",
-     "Installing the missing packages, with sudo: zookeeper\n",
+    (1000, "fuse3 python3", "Installing the missing packages, with sudo: zookeeper\n",
      ["sudo", "apt-get update", "sudo", "apt-get zookeeper"]),
 ])
 def test_only_missing_packages_are_installed(cluster, uid, present, announcement, commands):
