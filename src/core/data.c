@@ -40,6 +40,13 @@ static void plan_folder(struct step *step, const struct supervisor_entry *host, 
     event_add(event, "id", id);
 }
 
+/* On older orders, the host may still make a folder that was abandoned while it was planned. */
+static bool may_get_old_folder(const struct supervisor_entry *host, const char *name, int worker)
+{
+    const struct data_folder *old = data_folders_find(host->record->folders, name, worker);
+    return old && host->report->orders_seq < old->seq;
+}
+
 bool data_plan_folder(struct step *step)
 {
     if (step->now.steady < data_first_binding_at(step->state))
@@ -50,7 +57,8 @@ bool data_plan_folder(struct step *step)
             continue;
         const struct supervisor_entry *host = state_supervisor(step->state, placement->supervisor);
         if (host_fit_status(host) != FIT_OK ||
-            data_folders_find(host->report->folders, step->topology->name, placement->worker))
+            data_folders_find(host->report->folders, step->topology->name, placement->worker) ||
+            may_get_old_folder(host, step->topology->name, placement->worker))
             continue;
         plan_folder(step, host, placement->worker);
         return true;

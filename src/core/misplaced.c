@@ -51,6 +51,17 @@ bool misplaced_leave_overcommitted(struct step *step, place_fn place)
     return false;
 }
 
+static bool has_abandoned_folder(const struct step *step, const struct placement *placement)
+{
+    const struct supervisor_entry *host = state_supervisor(step->state, placement->supervisor);
+    const struct data_folder *folder =
+        host->record && host->report
+            ? data_folders_find(host->record->folders, step->topology->name, placement->worker)
+            : NULL;
+    return folder && folder->state == DATA_ABANDONED &&
+           data_folders_contain(host->report->folders, folder);
+}
+
 bool misplaced_follow_data(struct step *step, place_fn place)
 {
     EACH (const struct placement, placement, step->assignment->placements) {
@@ -59,6 +70,8 @@ bool misplaced_follow_data(struct step *step, place_fn place)
         struct binding binding = claims_find(step->state, step->topology->name, placement->worker);
         if (binding.rival || (binding.host && strcmp(binding.host->id, placement->supervisor) != 0))
             return move(step, place, placement->worker, binding.rival ? "data-conflict" : "data");
+        if (!binding.host && has_abandoned_folder(step, placement))
+            return move(step, place, placement->worker, "data");
         if (!binding.host &&
             supervisor_is_draining(state_supervisor(step->state, placement->supervisor)))
             return move(step, place, placement->worker, "drain");

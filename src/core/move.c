@@ -80,8 +80,10 @@ static void abandon_folder(struct step *step, int worker)
     event_add(step->event, "without-data", "yes");
     if (!host)
         return;
-    data_folders_find(step_edit_supervisor(step, host)->folders, name, worker)->state =
-        DATA_ABANDONED;
+    struct data_folder *folder =
+        data_folders_find(step_edit_supervisor(step, host)->folders, name, worker);
+    folder->seq = folder->state == DATA_PLANNED ? step->event->seq : 0;
+    folder->state = DATA_ABANDONED;
     step_warn(step, "its old folder stays listed on %s until \"discard %s %s %d\"", host->id,
               host->id, name, worker);
 }

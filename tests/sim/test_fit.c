@@ -220,6 +220,26 @@ static void test_a_count_becomes_each_and_back(void)
     world_stop();
 }
 
+/* The host has made the first folder, but the leader has not heard so when the move comes. */
+static void test_a_folder_that_is_abandoned_before_it_is_reported_blocks_nothing(void)
+{
+    script_start("monitor-interval=1,heartbeat-timeout=3", 2, 4);
+    world_run(4 * SECOND);
+    struct node *first = node_at(0);
+    first->frozen_until = sim.now + SECOND;
+    expect_files_ok("submit web", "data = on");
+    g_assert_cmpstr(hosts_of("web"), ==, "node1");
+    SCOPED(supervisor) *record =
+        supervisor_decode(ensemble_get(FOLDER_SUPERVISORS "/node1", LATEST)->data, NULL);
+    data_folders_add(first->folders, record->folders->pdata[0])->state = DATA_BOUND;
+
+    expect_ok("move web 0 --to node1 --without-data");
+    world_run(5 * SECOND);
+    g_assert_cmpstr(hosts_of("web"), ==, "node2");
+    g_assert_cmpint(shown("web")->health, ==, HEALTH_HEALTHY);
+    world_stop();
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -229,5 +249,7 @@ int main(int argc, char **argv)
     g_test_add_func("/fit/each", test_a_count_becomes_each_and_back);
     g_test_add_func("/fit/adding-spread", test_adding_spread_evens_the_zones);
     g_test_add_func("/fit/surge", test_a_surge_ends_evenly_spread);
+    g_test_add_func("/fit/abandoned-unreported",
+                    test_a_folder_that_is_abandoned_before_it_is_reported_blocks_nothing);
     return g_test_run();
 }
