@@ -106,6 +106,8 @@ GArray *plan_workers(const struct step *step, const struct plan *plan)
     g_autoptr(GArray) wanted = assignment_wanted_workers(step->assignment, step->topology);
     int for_new = versions_pick_for_new_worker(step->entry, step->topology, step->assignment);
     int canaries_left = rollout_upgrades_left(step->entry, step->topology, step->assignment);
+    for (int i = 0; i < LIMIT_WORKERS && canaries_left > 0; i++)
+        canaries_left -= plan->actions[i] == PLACE_UPGRADE;
     g_autofree struct planned_worker *all = g_new(struct planned_worker, wanted->len + 1);
     for (guint i = 0; i < wanted->len; i++) {
         int worker = g_array_index(wanted, int, i);

@@ -29,12 +29,18 @@ struct candidate {
 struct survey {
     int down;
     int new_and_down;
-    /* The first workers of each kind that may be replaced now. */
-    struct candidate known_down; /* replacing it costs nothing, and may fix it */
-    struct candidate serving;
-    struct candidate to_surge; /* of the serving ones */
+    /* Of struct candidate: the workers of each kind that may be replaced now. */
+    GArray *known_down; /* replacing one costs nothing, and may fix it */
+    GArray *serving;
+    struct candidate to_surge; /* the first of the serving ones to surge */
     struct surge_rank rank;    /* of that one */
 };
+
+static void survey_clear(struct survey *survey)
+{
+    g_array_unref(survey->known_down);
+    g_array_unref(survey->serving);
+}
 
 static enum placement_action action_now(const struct step *step, const struct placement *placement,
                                         bool may_upgrade)
@@ -75,7 +81,8 @@ static struct survey take_survey(const struct step *step)
     bool may_surge = entry_current_spec(step->entry)->max_surge > 0;
     g_autoptr(GHashTable) domains = NULL;
     bool may_upgrade = rollout_may_upgrade(step->entry);
-    struct survey survey = { 0 };
+    struct survey survey = { .known_down = g_array_new(false, false, sizeof(struct candidate)),
+                             .serving = g_array_new(false, false, sizeof(struct candidate)) };
     EACH (const struct placement, placement, step->assignment->placements) {
         bool is_serving = rollout_is_serving(step, placement);
         bool is_down = !is_serving || has_failed_since_replaced(step, placement);
@@ -86,34 +93,45 @@ static struct survey take_survey(const struct step *step)
         if (candidate.action == PLACE_KEEP)
             continue;
         struct liveness liveness = liveness_of(step->state, step->entry, placement);
-        if (!survey.known_down.placement && liveness_is_known_down(&liveness))
-            survey.known_down = candidate;
-        if (!survey.serving.placement && is_serving)
-            survey.serving = candidate;
+        if (liveness_is_known_down(&liveness))
+            g_array_append_val(survey.known_down, candidate);
+        if (is_serving)
+            g_array_append_val(survey.serving, candidate);
         if (is_serving && may_surge)
             rank_for_surge(step, &survey, &domains, candidate);
     }
     return survey;
 }
 
-static bool replace_in_place(struct step *step, struct candidate candidate)
+/* Replaces the first `most` of the candidates, but no more than the canaries that are left. */
+static bool replace_in_place(struct step *step, const GArray *candidates, int most)
 {
     struct plan plan = { .cause = "rollout" };
-    plan.actions[candidate.placement->worker] = candidate.action;
-    return schedule_workers(step, &plan);
+    int upgrades_left = rollout_upgrades_left(step->entry, step->topology, step->assignment);
+    for (int i = 0; i < MIN(most, (int)candidates->len); i++) {
+        struct candidate candidate = g_array_index(candidates, struct candidate, i);
+        if (candidate.action == PLACE_UPGRADE && upgrades_left-- == 0)
+            break;
+        plan.actions[candidate.placement->worker] = candidate.action;
+    }
+    return most > 0 && schedule_workers(step, &plan);
 }
 
 static bool replace_serving(struct step *step, const struct survey *survey)
 {
     const struct spec *spec = entry_current_spec(step->entry);
-    struct candidate next = survey->to_surge.placement ? survey->to_surge : survey->serving;
+    struct candidate next = survey->to_surge.placement
+                                ? survey->to_surge
+                                : g_array_index(survey->serving, struct candidate, 0);
     struct worker_needs needs = next_needs(step, next);
     int surging = assignment_surging(step->assignment);
     /* A surge that is under way gives its slot back, which is worth waiting for. */
     if (spec->max_surge > 0 && (surging > 0 || host_fit_any(step->state, &needs)))
         return surging + survey->new_and_down < spec->max_surge &&
                surge_begin(step, next.placement, &needs, SURGE_ROLLOUT);
-    return survey->down < spec->max_unavailable && replace_in_place(step, survey->serving);
+    /* With max-surge, the slot that one worker gives up may let the next ones surge. */
+    int allowed = spec->max_unavailable - survey->down;
+    return replace_in_place(step, survey->serving, spec->max_surge > 0 ? MIN(allowed, 1) : allowed);
 }
 
 /*
@@ -125,9 +143,9 @@ bool rollout_replace_next(struct step *step, const struct fetch_progress *fetch)
     if (fetch->awaited)
         return false;
     const struct spec *spec = entry_current_spec(step->entry);
-    struct survey survey = take_survey(step);
-    if (survey.known_down.placement &&
-        survey.new_and_down < MAX(spec->max_unavailable, spec->max_surge))
-        return replace_in_place(step, survey.known_down);
-    return survey.serving.placement && !fetch->held && replace_serving(step, &survey);
+    __attribute__((cleanup(survey_clear))) struct survey survey = take_survey(step);
+    int allowed = MAX(spec->max_unavailable, spec->max_surge) - survey.new_and_down;
+    if (survey.known_down->len > 0 && allowed > 0)
+        return replace_in_place(step, survey.known_down, allowed);
+    return survey.serving->len > 0 && !fetch->held && replace_serving(step, &survey);
 }
