@@ -34,9 +34,16 @@ enum {
 struct log_retention {
     const struct state_dir *state_dir;
     GHashTable *live;   /* by the path of each log that is not retired: NULL unless a job's */
+    GArray *writers;    /* of struct log_writer_id: those that `live` was made from, or NULL */
     GHashTable *checks; /* of struct removal_check, by topology id */
     msec first_check;   /* or NEVER */
     struct loop_timer cleanup;
+};
+
+struct log_writer_id {
+    char *topology_id;
+    int worker;
+    bool is_job;
 };
 
 /* When to ask whether a topology that has retired logs is still there. */
@@ -234,6 +241,7 @@ void log_retention_free(struct log_retention *retention)
     loop_timer_stop(&retention->cleanup);
     g_hash_table_unref(retention->live);
     g_hash_table_unref(retention->checks);
+    g_clear_pointer(&retention->writers, g_array_unref);
     g_free(retention);
 }
 
@@ -291,25 +299,70 @@ static void expire_logs_of_removed(struct log_retention *retention, struct zk *z
         expire_soon(retention, removed);
 }
 
-void log_retention_update(struct log_retention *retention, const GPtrArray *slots, struct zk *zk)
+/* They borrow their texts. */
+static GArray *list_writers(const GPtrArray *slots)
 {
-    g_autoptr(GHashTable) before = retention->live;
-    retention->live = new_text_set();
+    GArray *writers = g_array_new(false, false, sizeof(struct log_writer_id));
     EACH (const struct slot, slot, slots) {
         const struct order *order = &slot->order;
         const struct worker_report *report = slot->report;
-        if (report)
-            note_live(retention, report->topology_id, report->worker,
-                      slot->config && spec_is_job(slot->config->spec));
+        if (report && (report->worker != order->worker ||
+                       g_strcmp0(report->topology_id, order->topology_id) != 0)) {
+            struct log_writer_id running = { report->topology_id, report->worker,
+                                             slot->config && spec_is_job(slot->config->spec) };
+            g_array_append_val(writers, running);
+        }
+        struct log_writer_id ordered = { order->topology_id, order->worker, order->try_number > 0 };
         if (order->topology_id)
-            note_live(retention, order->topology_id, order->worker, order->try_number > 0);
+            g_array_append_val(writers, ordered);
     }
+    return writers;
+}
+
+static bool are_same_writers(const GArray *some, const GArray *others)
+{
+    bool are_same = some && some->len == others->len;
+    for (guint i = 0; are_same && i < some->len; i++) {
+        const struct log_writer_id *a = &g_array_index(some, struct log_writer_id, i);
+        const struct log_writer_id *b = &g_array_index(others, struct log_writer_id, i);
+        are_same = a->worker == b->worker && a->is_job == b->is_job &&
+                   strcmp(a->topology_id, b->topology_id) == 0;
+    }
+    return are_same;
+}
+
+static void clear_writer(void *writer)
+{
+    g_free(((struct log_writer_id *)writer)->topology_id);
+}
+
+/* Keeps the array, with texts of its own. */
+static void retire_all_but(struct log_retention *retention, GArray *writers)
+{
+    g_autoptr(GHashTable) before = retention->live;
+    retention->live = new_text_set();
+    for (guint i = 0; i < writers->len; i++) {
+        struct log_writer_id *writer = &g_array_index(writers, struct log_writer_id, i);
+        writer->topology_id = g_strdup(writer->topology_id);
+        note_live(retention, writer->topology_id, writer->worker, writer->is_job);
+    }
+    g_array_set_clear_func(writers, clear_writer);
+    g_clear_pointer(&retention->writers, g_array_unref);
+    retention->writers = g_array_ref(writers);
+
     GHashTableIter paths;
     g_hash_table_iter_init(&paths, before);
     for (void *path, *is_of_job; g_hash_table_iter_next(&paths, &path, &is_of_job);) {
         if (!g_hash_table_contains(retention->live, path))
             retire(retention, path, is_of_job != NULL);
     }
+}
+
+void log_retention_update(struct log_retention *retention, const GPtrArray *slots, struct zk *zk)
+{
+    g_autoptr(GArray) writers = list_writers(slots);
+    if (!are_same_writers(retention->writers, writers))
+        retire_all_but(retention, writers);
     if (zk && clock_steady() >= retention->first_check)
         expire_logs_of_removed(retention, zk);
 }
