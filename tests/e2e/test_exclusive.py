@@ -97,13 +97,16 @@ def test_a_lease_outlasts_the_leader_and_a_restart_of_the_supervisor(cluster, si
 def test_an_outage_stops_the_worker_until_it_is_over(lone_cluster):
     cluster = lone_cluster
     singleton = Singleton(cluster)
-    mount = cluster.add_mount(heartbeat_timeout=LEASE)
+    # The mount must miss the server before it misses the supervisor, or it would move the worker.
+    mount = cluster.add_mount(heartbeat_timeout=LEASE, session_timeout=LEASE)
     cluster.add_supervisor()
     before = run_healthy(mount, "one", singleton.spec())
     cluster.zookeeper.freeze()
     wait_dead(before)
     cluster.zookeeper.thaw()
-    wait_until(lambda: mount.errors("one") and mount.health("one") == "healthy")
+    wait_until(lambda: mount.errors("one") or len(mount.events(event="assign")) > 1)
+    assert mount.errors("one"), mount.read("events")
+    mount.wait("one", "healthy")
     # A keeper that is held up for a quarter of a second is killed by the kernel.
     assert mount.errors("one")[0]["exit"] in ("lease", "keeper") and not singleton.ran_twice
 
