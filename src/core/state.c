@@ -333,6 +333,7 @@ void state_set_format(struct state *state, int format)
     EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
         occupancy_recount(state, supervisor);
         state_mark_supervisor(state, supervisor);
+        worklist_add(&state->stale_orders, supervisor->id);
     }
 }
 
@@ -351,7 +352,7 @@ static void mark_owners(struct state *state, const struct supervisor *record)
 static bool changes_orders(const struct supervisor *old, const struct supervisor *record)
 {
     return !old || old->lost != record->lost || old->resume_seq != record->resume_seq ||
-           !data_folders_equal(old->folders, record->folders);
+           old->format != record->format || !data_folders_equal(old->folders, record->folders);
 }
 
 struct supervisor *state_swap_supervisor(struct state *state, const char *id,

@@ -9,13 +9,7 @@ enum {
     /* JSON may need six bytes to escape one byte of text. */
     ESCAPED = 6,
     EVENT_OVERHEAD = 384,
-};
-
-struct node_write {
-    char *path;
-    GBytes *data; /* NULL deletes the node */
-    bool existed; /* as far as we know */
-    bool journaled;
+    DEAD_PARTS_PER_COMMIT = 500,
 };
 
 struct batch {
@@ -27,19 +21,8 @@ struct batch {
     GArray *required; /* of struct zk_op, which own their paths and data */
     size_t bytes;
     bool stores_version;
+    bool is_trial; /* it will not be committed */
 };
-
-static void write_free(struct node_write *write)
-{
-    g_free(write->path);
-    g_bytes_unref(write->data);
-    g_free(write);
-}
-
-static GPtrArray *writes_new(void)
-{
-    return g_ptr_array_new_with_free_func((GDestroyNotify)write_free);
-}
 
 static void op_clear(struct zk_op *op)
 {
@@ -54,7 +37,7 @@ struct batch *batch_new(struct replica *replica, const struct head *head)
         .replica = replica,
         .entry = journal_entry_new(),
         .changes = g_ptr_array_new_with_free_func((GDestroyNotify)change_free),
-        .writes = writes_new(),
+        .writes = node_writes_new(),
         .by_path = g_hash_table_new(g_str_hash, g_str_equal),
         .required = g_array_new(false, false, sizeof(struct zk_op)),
     };
@@ -85,14 +68,6 @@ bool batch_is_full(const struct batch *batch)
     return batch->bytes >= FULL_BYTES;
 }
 
-/* Takes `path` and `data`. */
-static void plan_write(GPtrArray *writes, char *path, GBytes *data, bool existed, bool journaled)
-{
-    struct node_write *write = g_new(struct node_write, 1);
-    *write = (struct node_write){ path, data, existed, journaled };
-    g_ptr_array_add(writes, write);
-}
-
 static bool uses_source(const struct topology *topology, int source)
 {
     EACH (const struct version, version, topology->versions) {
@@ -107,38 +82,40 @@ static void plan_versions(GPtrArray *writes, const struct change *change, GBytes
 {
     const char *id = change->topology_id;
     if (change->spec)
-        plan_write(writes, layout_version_path(FOLDER_SPECS, id, change->source),
-                   spec_encode(change->spec), !files, true);
+        node_writes_add(writes, layout_version_path(FOLDER_SPECS, id, change->source),
+                        spec_encode(change->spec), !files, true);
     if (change->spec && files)
-        plan_write(writes, layout_version_path(FOLDER_FILES, id, change->source),
-                   g_bytes_ref(files), false, false);
+        node_writes_add(writes, layout_version_path(FOLDER_FILES, id, change->source),
+                        g_bytes_ref(files), false, false);
     /* The cleanup deletes the versions of a topology that is removed. */
     if (!old || !change->topology)
         return;
     EACH (const struct version, version, old->versions) {
         if (uses_source(change->topology, version->source))
             continue;
-        plan_write(writes, layout_version_path(FOLDER_SPECS, id, version->source), NULL, true,
-                   true);
-        plan_write(writes, layout_version_path(FOLDER_FILES, id, version->source), NULL, true,
-                   false);
+        node_writes_add(writes, layout_version_path(FOLDER_SPECS, id, version->source), NULL, true,
+                        true);
+        node_writes_add(writes, layout_version_path(FOLDER_FILES, id, version->source), NULL, true,
+                        false);
     }
 }
 
-static void plan_topology(GPtrArray *writes, const struct state *state, const struct change *change,
-                          GBytes *files)
+static void plan_topology(GPtrArray *writes, const struct replica *replica,
+                          const struct change *change, GBytes *files)
 {
+    const struct state *state = replica->state;
     const char *id = change->topology_id;
     const struct topology_entry *entry = state_topology(state, id);
     if (change->parts & PART_TOPOLOGY)
-        plan_write(writes, layout_path(FOLDER_TOPOLOGIES, id),
-                   change->topology ? topology_encode(change->topology) : NULL, entry, true);
-    if (change->parts & PART_ASSIGNMENT)
-        plan_write(writes, layout_path(FOLDER_ASSIGNMENTS, id),
-                   change->assignment ? assignment_encode(change->assignment) : NULL, entry, true);
+        node_writes_add(writes, layout_path(FOLDER_TOPOLOGIES, id),
+                        change->topology ? topology_encode(change->topology) : NULL, entry, true);
+    if (change->assignment)
+        chains_plan_assignment(&replica->chains, state, id, change->assignment, writes);
+    else if (change->parts & PART_ASSIGNMENT)
+        node_writes_add(writes, layout_path(FOLDER_ASSIGNMENTS, id), NULL, entry, true);
     if (change->parts & PART_ERRORS)
-        plan_write(writes, layout_path(FOLDER_ERRORS, id), errors_encode(change->errors),
-                   entry->errors->entries->len > 0, true);
+        node_writes_add(writes, layout_path(FOLDER_ERRORS, id), errors_encode(change->errors),
+                        entry->errors->entries->len > 0, true);
     plan_versions(writes, change, files, entry ? entry->record : NULL);
 }
 
@@ -146,14 +123,14 @@ static void plan_supervisor(GPtrArray *writes, const struct state *state,
                             const struct change *change)
 {
     const char *id = change->supervisor_id;
-    plan_write(writes, layout_path(FOLDER_SUPERVISORS, id),
-               change->supervisor ? supervisor_encode(change->supervisor) : NULL,
-               state_supervisor(state, id)->record, true);
+    node_writes_add(writes, layout_path(FOLDER_SUPERVISORS, id),
+                    change->supervisor ? supervisor_encode(change->supervisor) : NULL,
+                    state_supervisor(state, id)->record, true);
     if (change->supervisor)
         return;
-    plan_write(writes, layout_path(FOLDER_ORDERS, id), NULL, true, false);
-    plan_write(writes, layout_path(FOLDER_FETCHES, id), NULL, true, false);
-    plan_write(writes, layout_path(FOLDER_LEASES, id), NULL, true, false);
+    node_writes_add(writes, layout_path(FOLDER_ORDERS, id), NULL, true, false);
+    node_writes_add(writes, layout_path(FOLDER_FETCHES, id), NULL, true, false);
+    node_writes_add(writes, layout_path(FOLDER_LEASES, id), NULL, true, false);
 }
 
 static size_t size_of(const struct node_write *write, bool with_journal)
@@ -184,7 +161,7 @@ static void merge(struct batch *batch, GPtrArray *writes)
         if (earlier) {
             g_bytes_unref(earlier->data);
             earlier->data = g_steal_pointer(&write->data);
-            write_free(write);
+            node_write_free(write);
         } else {
             g_ptr_array_add(batch->writes, write);
             g_hash_table_insert(batch->by_path, write->path, write);
@@ -192,26 +169,27 @@ static void merge(struct batch *batch, GPtrArray *writes)
     }
 }
 
-static GPtrArray *plan_change(const struct state *state, const struct change *change, GBytes *files)
+static GPtrArray *plan_change(const struct replica *replica, const struct change *change,
+                              GBytes *files)
 {
-    GPtrArray *writes = writes_new();
+    GPtrArray *writes = node_writes_new();
     if (change->topology_id)
-        plan_topology(writes, state, change, files);
+        plan_topology(writes, replica, change, files);
     if (change->supervisor_id)
-        plan_supervisor(writes, state, change);
+        plan_supervisor(writes, replica->state, change);
     if (change->audited) {
         const struct event *event = change->events->pdata[0];
-        plan_write(writes, numbered_path(FOLDER_AUDIT, event->seq), event_encode(event), false,
-                   false);
+        node_writes_add(writes, numbered_path(FOLDER_AUDIT, event->seq), event_encode(event), false,
+                        false);
     }
     return writes;
 }
 
 /* Leaves out of the change what it can do without, if it is too large with that. */
-static GPtrArray *plan_change_to_fit(const struct state *state, struct change *change,
+static GPtrArray *plan_change_to_fit(const struct replica *replica, struct change *change,
                                      GBytes *files)
 {
-    GPtrArray *writes = plan_change(state, change, files);
+    GPtrArray *writes = plan_change(replica, change, files);
     /*
      * What fits in format 1 must fit in format 2. The leader resolves the spec in a later commit.
      * That parses the text, which does not say that the files are a package.
@@ -220,13 +198,13 @@ static GPtrArray *plan_change_to_fit(const struct state *state, struct change *c
         size_of_all(writes, change->events, false) > BATCH_MOST_BYTES) {
         change->spec->is_resolved = false;
         g_ptr_array_unref(writes);
-        writes = plan_change(state, change, files);
+        writes = plan_change(replica, change, files);
     }
     /* Where the workers ran before is not worth refusing a move for. */
     if (change->assignment && size_of_all(writes, change->events, false) > BATCH_MOST_BYTES) {
         assignment_forget_moves(change->assignment);
         g_ptr_array_unref(writes);
-        writes = plan_change(state, change, files);
+        writes = plan_change(replica, change, files);
     }
     return writes;
 }
@@ -234,7 +212,7 @@ static GPtrArray *plan_change_to_fit(const struct state *state, struct change *c
 /* Returns false if they do not fit. */
 static bool add_writes(struct batch *batch, struct change *change, GBytes *files)
 {
-    g_autoptr(GPtrArray) writes = plan_change_to_fit(batch->replica->state, change, files);
+    g_autoptr(GPtrArray) writes = plan_change_to_fit(batch->replica, change, files);
     /* A first change that is too large for the journal is left out of it: other mounts reload. */
     bool reload =
         batch->entry->reload ||
@@ -245,6 +223,8 @@ static bool add_writes(struct batch *batch, struct change *change, GBytes *files
     batch->entry->reload = reload;
     batch->stores_version |= change->spec != NULL;
     batch->bytes += size;
+    if (!batch->is_trial)
+        chains_note_writes(&batch->replica->chains, writes);
     merge(batch, writes);
     return true;
 }
@@ -286,25 +266,36 @@ void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, 
     batch->bytes += ZK_OP_OVERHEAD + strlen(path) + (data ? g_bytes_get_size(data) : 0);
 }
 
-static GBytes *encode_orders(const struct batch *batch, const struct supervisor_entry *supervisor)
+static struct orders *make_orders(const struct batch *batch,
+                                  const struct supervisor_entry *supervisor)
 {
     const struct replica *replica = batch->replica;
-    SCOPED(orders) *orders = state_orders(replica->state, supervisor);
+    struct orders *orders = state_orders(replica->state, supervisor);
     orders->cluster = g_strdup(replica->cluster);
     orders->term = batch->entry->head.term;
     orders->writer = g_strdup(batch->entry->head.writer.text);
-    return orders_encode(orders);
+    return orders;
 }
 
-/* For writes that the journal does not repeat. */
-static bool add_if_fitting(struct batch *batch, GPtrArray *writes)
+/* These three are for writes that the journal does not repeat. */
+static size_t size_without_journal(const GPtrArray *writes)
 {
     size_t size = 0;
     EACH (const struct node_write, write, writes)
         size += size_of(write, false);
-    if (batch->bytes + size > BATCH_MOST_BYTES)
+    return size;
+}
+
+static bool fits(const struct batch *batch, const GPtrArray *writes)
+{
+    return batch->bytes + size_without_journal(writes) <= BATCH_MOST_BYTES;
+}
+
+static bool add_if_fitting(struct batch *batch, GPtrArray *writes)
+{
+    if (!fits(batch, writes))
         return false;
-    batch->bytes += size;
+    batch->bytes += size_without_journal(writes);
     merge(batch, writes);
     return true;
 }
@@ -313,20 +304,25 @@ static bool add_orders_of(struct batch *batch, const struct supervisor_entry *su
 {
     g_autofree char *record_path = layout_path(FOLDER_SUPERVISORS, supervisor->id);
     const struct node_write *record = g_hash_table_lookup(batch->by_path, record_path);
-    g_autoptr(GPtrArray) writes = writes_new();
-    plan_write(writes, layout_path(FOLDER_ORDERS, supervisor->id), encode_orders(batch, supervisor),
-               !record || record->existed, false);
+    g_autoptr(GPtrArray) writes = node_writes_new();
+    struct chains *chains = &batch->replica->chains;
+    SCOPED(orders) *orders = make_orders(batch, supervisor);
+    chains_plan_orders(chains, batch->replica->state, supervisor, orders,
+                       !record || record->existed, writes);
+    if (!fits(batch, writes))
+        return false;
+    chains_note_writes(chains, writes);
+    chains_keep_orders(chains, supervisor->id, g_steal_pointer(&orders));
     return add_if_fitting(batch, writes);
 }
 
 static bool add_list(struct batch *batch, const struct list_write *write)
 {
-    g_autoptr(GPtrArray) writes = writes_new();
-    /* A cluster has no such folder until its first list. `adapt` then makes it. */
+    g_autoptr(GPtrArray) writes = node_writes_new();
     if (write->list)
-        plan_write(writes, g_strdup(FOLDER_ENDPOINTS), g_bytes_new_static("", 0), true, false);
-    plan_write(writes, layout_path(FOLDER_ENDPOINTS, write->name),
-               write->list ? endpoint_list_encode(write->list) : NULL, write->existed, false);
+        node_writes_add_folder(writes, FOLDER_ENDPOINTS);
+    node_writes_add(writes, layout_path(FOLDER_ENDPOINTS, write->name),
+                    write->list ? endpoint_list_encode(write->list) : NULL, write->existed, false);
     return add_if_fitting(batch, writes);
 }
 
@@ -360,6 +356,18 @@ void batch_add_orders(struct batch *batch)
             worklist_add(&state->stale_orders, id);
             return;
         }
+    }
+}
+
+void batch_add_dead_parts(struct batch *batch)
+{
+    GQueue *dead = &batch->replica->chains.dead_parts;
+    for (int i = 0; i < DEAD_PARTS_PER_COMMIT && dead->head; i++) {
+        g_autoptr(GPtrArray) writes = node_writes_new();
+        node_writes_add(writes, g_strdup(dead->head->data), NULL, true, false);
+        if (!add_if_fitting(batch, writes))
+            return;
+        g_free(g_queue_pop_head(dead));
     }
 }
 
@@ -451,6 +459,7 @@ static enum zk_result send_ops(const struct batch *batch, struct zk *zk, const c
 static void undo(const struct batch *batch)
 {
     struct state *state = batch->replica->state;
+    chains_clear(&batch->replica->chains);
     for (guint i = batch->changes->len; i-- > 0;)
         change_swap(batch->changes->pdata[i], state);
     EACH (const struct node_write, write, batch->writes) {
@@ -481,6 +490,7 @@ enum zk_result batch_try_change(struct replica *replica, struct zk *zk, struct c
                                 GBytes *files)
 {
     SCOPED(batch) *batch = batch_new(replica, &replica->head);
+    batch->is_trial = true;
     if (!add_writes(batch, change, files))
         return ZK_TOO_BIG;
     if (!batch->stores_version)

@@ -38,6 +38,8 @@ void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, 
                    int version);
 /* Rewrites the lists of endpoints, and then the orders, that are out of date, as many as fit. */
 void batch_add_orders(struct batch *batch);
+/* Deletes some parts of chains that have ended. */
+void batch_add_dead_parts(struct batch *batch);
 
 /*
  * On success the replica advances past the commit. On failure the changes are taken out of the

@@ -2,7 +2,7 @@
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"
-#include "topofs/store/layout.h"
+#include "topofs/store/chain_reader.h"
 
 /* A watch on each record would not scale. So each run reads this many, and the next continues. */
 enum {
@@ -88,6 +88,7 @@ struct comparison {
     const char *id;
     enum part part;
     GBytes *ours;
+    struct chain_position chain; /* of an assignment */
 };
 
 /* The records that one run compares. */
@@ -116,14 +117,16 @@ static void add_topology(struct record_sample *sample, const struct topology_ent
     if (!entry || !entry->record || entry->record->damage || entry->assignment->is_placeholder)
         return;
     const char *id = entry->id;
-    add_comparison(sample, FOLDER_TOPOLOGIES,
-                   (struct comparison){ id, PART_TOPOLOGY, topology_encode(entry->record) });
     add_comparison(
-        sample, FOLDER_ASSIGNMENTS,
-        (struct comparison){ id, PART_ASSIGNMENT, assignment_encode(entry->assignment) });
+        sample, FOLDER_TOPOLOGIES,
+        (struct comparison){ id, PART_TOPOLOGY, .ours = topology_encode(entry->record) });
+    add_comparison(sample, FOLDER_ASSIGNMENTS,
+                   (struct comparison){ id, PART_ASSIGNMENT, assignment_encode(entry->assignment),
+                                        entry->assignment->chain });
     if (entry->errors->entries->len > 0)
-        add_comparison(sample, FOLDER_ERRORS,
-                       (struct comparison){ id, PART_ERRORS, errors_encode(entry->errors) });
+        add_comparison(
+            sample, FOLDER_ERRORS,
+            (struct comparison){ id, PART_ERRORS, .ours = errors_encode(entry->errors) });
     sample->placements += entry->assignment->placements->len;
 }
 
@@ -132,7 +135,7 @@ static void add_supervisor(struct record_sample *sample, const struct supervisor
     if (supervisor && supervisor->record)
         add_comparison(sample, FOLDER_SUPERVISORS,
                        (struct comparison){ supervisor->id, PART_SUPERVISOR,
-                                            supervisor_encode(supervisor->record) });
+                                            .ours = supervisor_encode(supervisor->record) });
 }
 
 static void choose_records(struct damage_search *search, const struct state *state,
@@ -157,17 +160,29 @@ static void choose_records(struct damage_search *search, const struct state *sta
     }
 }
 
-/* Returns a stored record as this release would write it, or NULL if it cannot be decoded. */
-static GBytes *recode(enum part part, GBytes *stored)
+static GBytes *recode_chain(struct zk *zk, const struct comparison *comparison, GBytes *stored)
 {
+    SCOPED(assignment) *assignment = assignment_decode(stored, NULL);
+    g_autoptr(GError) damage = NULL;
+    if (!assignment)
+        return NULL;
+    enum zk_result result = assignment_catch_up(assignment, zk, comparison->id, &damage);
+    if (!zk_result_is_answer(result))
+        return g_bytes_ref(comparison->ours);
+    bool is_whole = result == ZK_OK && !damage && assignment->chain.part == comparison->chain.part;
+    return is_whole ? assignment_encode(assignment) : NULL;
+}
+
+/* Returns a stored record as this release would write it, or NULL if it cannot be decoded. */
+static GBytes *recode(struct zk *zk, const struct comparison *comparison, GBytes *stored)
+{
+    enum part part = comparison->part;
     if (part == PART_TOPOLOGY) {
         SCOPED(topology) *topology = topology_decode(stored, NULL);
         return topology ? topology_encode(topology) : NULL;
     }
-    if (part == PART_ASSIGNMENT) {
-        SCOPED(assignment) *assignment = assignment_decode(stored, NULL);
-        return assignment ? assignment_encode(assignment) : NULL;
-    }
+    if (part == PART_ASSIGNMENT)
+        return recode_chain(zk, comparison, stored);
     if (part == PART_ERRORS) {
         SCOPED(errors) *errors = errors_decode(stored, NULL);
         return errors ? errors_encode(errors) : NULL;
@@ -177,11 +192,11 @@ static GBytes *recode(enum part part, GBytes *stored)
 }
 
 /* Another release may have written the same record with keys of its own. */
-static bool was_overwritten(const struct comparison *comparison, GBytes *stored)
+static bool was_overwritten(struct zk *zk, const struct comparison *comparison, GBytes *stored)
 {
-    if (!stored || g_bytes_equal(stored, comparison->ours))
+    if (!stored || (comparison->chain.id == 0 && g_bytes_equal(stored, comparison->ours)))
         return false;
-    g_autoptr(GBytes) recoded = recode(comparison->part, stored);
+    g_autoptr(GBytes) recoded = recode(zk, comparison, stored);
     return !recoded || !g_bytes_equal(recoded, comparison->ours);
 }
 
@@ -199,7 +214,7 @@ static void find_overwritten(struct damage_search *search, struct zk *zk, const 
     struct record_damage damage = { 0 };
     for (guint i = 0; i < comparisons->len; i++) {
         const struct comparison *comparison = &g_array_index(comparisons, struct comparison, i);
-        if (was_overwritten(comparison, g_array_index(nodes, struct zk_node, i).data))
+        if (was_overwritten(zk, comparison, g_array_index(nodes, struct zk_node, i).data))
             damage.overwritten |= comparison->part;
         if (i + 1 == comparisons->len || comparison[1].id != comparison->id) {
             note_damage(search, comparison->id, damage);

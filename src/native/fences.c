@@ -1,6 +1,6 @@
 #include "fences.h"
 
-#include "topofs/store/layout.h"
+#include "topofs/store/chain_reader.h"
 
 /* The leader writes no orders for a supervisor that has no record, so it deletes the old ones. */
 static bool delete_orders(struct session *session, const char *path)
@@ -22,8 +22,8 @@ static bool read_fence(struct session *session, struct state *state,
         !session_check(session, zk_get(session->zk, lease_path, false, &renewal)))
         return false;
     /* Nothing is renewed on orders that are missing or damaged. */
-    SCOPED(orders) *orders = stored.data ? orders_decode(stored.data, NULL) : NULL;
-    state_put_fence(state, supervisor->id, orders ? orders->seq : state->seq,
+    int64_t seq = stored.data ? orders_node_seq(stored.data) : UNKNOWN;
+    state_put_fence(state, supervisor->id, seq == UNKNOWN ? state->seq : seq,
                     renewal.data ? renewal_decode(renewal.data) : UNKNOWN, clock_steady());
     return true;
 }

@@ -98,6 +98,7 @@ void leader_free(struct leader *leader)
     damage_search_clear(&leader->damage_search);
     worklist_destroy(&leader->unmigrated);
     stored_ids_clear(&leader->stored_ids);
+    chains_clear(&leader->replica->chains);
     g_free(leader->no_room);
     g_free(leader);
 }
@@ -150,6 +151,7 @@ static bool search_for_damage(struct leader *leader)
 {
     bool searched = damage_search_run(&leader->damage_search, leader->session,
                                       leader->replica->state, &leader->stored_ids);
+    chains_check_quota(&leader->replica->chains, leader->session->zk, leader->replica->state);
     state_check_lists(leader->replica->state, leader->stored_ids.endpoints);
     stored_ids_clear(&leader->stored_ids);
     return searched && cluster_root_restore_folders(leader->session) && check_term(leader);
@@ -159,6 +161,9 @@ bool leader_gather(struct leader *leader)
 {
     if (clock_steady() >= leader->next_cleanup)
         request_cleanup(leader);
+    struct chains *chains = &leader->replica->chains;
+    if (!chains->by_record && !chains_load(chains, leader->session, leader->replica->state))
+        return false;
     if (!fences_read(leader->session, leader->replica->state))
         return false;
     if (leader->requests_changed && !leader->requests.head) {
@@ -177,7 +182,8 @@ static bool has_urgent_work(const struct leader *leader)
     return leader->requests_changed || leader->requests.head || leader->delayed_events.head ||
            leader->damage_search.found.head || pending_commands_first_queued(leader->commands) ||
            core_has_work(state) || !worklist_is_empty(&state->stale_orders) ||
-           !worklist_is_empty(&state->stale_lists) || !worklist_is_empty(&state->unfenced);
+           !worklist_is_empty(&state->stale_lists) || !worklist_is_empty(&state->unfenced) ||
+           leader->replica->chains.dead_parts.head;
 }
 
 bool leader_has_work(const struct leader *leader)
@@ -336,6 +342,7 @@ static void add_repairs(struct leader *leader, struct batch *batch)
     const struct state *state = leader->replica->state;
     while (found->head && !batch_is_full(batch)) {
         const struct damaged_record *record = found->head->data;
+        chains_doubt_assignment(&leader->replica->chains, record->id);
         if (!add_own_change(batch, core_repair(state, record->id, record->damage, clock_moment())))
             return;
         damaged_record_free(g_queue_pop_head(found));
@@ -421,6 +428,7 @@ static void commit_urgent_work(struct leader *leader)
     if (has_room)
         add_reconciles(leader, batch);
     batch_add_orders(batch);
+    batch_add_dead_parts(batch);
     bool upgrades = leader->replica->state->format != leader->replica->head.format;
     if (upgrades)
         add_upgrade(leader, batch);

@@ -3,8 +3,6 @@
 #include "journal_reader.h"
 #include "stored_records.h"
 
-#include "topofs/base/each.h"
-
 void replica_init(struct replica *replica)
 {
     *replica = (struct replica){ .update = update_new(UPDATE_DELTA), .answers = answers_new() };
@@ -67,8 +65,7 @@ static bool replay(struct replica *replica, const struct zk_node *node)
     if (!entry || entry->reload || entry->head.format > FORMAT_NEWEST ||
         strcmp(entry->previous.text, replica->head.writer.text) != 0)
         return false;
-    EACH (const struct stored_record, record, entry->records)
-        stored_records_put(replica->state, record->path, record->data);
+    stored_records_put_changed(replica->state, entry->records);
     replica_advance(replica, entry, g_bytes_get_size(node->data));
     return true;
 }

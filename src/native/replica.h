@@ -1,6 +1,7 @@
 /* This mount's copy of the cluster's state, and its position in the journal. */
 #pragma once
 
+#include "chains.h"
 #include "session.h"
 
 #include "topofs/core/state.h"
@@ -14,6 +15,8 @@ struct replica {
 
     GQueue entry_sizes;   /* of the entries that the cleanup must keep, oldest first */
     size_t journal_bytes; /* their sum */
+
+    struct chains chains; /* loaded only while this mount leads */
 
     /* These two only grow. They tell when much memory may have been freed. */
     uint64_t loads;

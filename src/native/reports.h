@@ -6,11 +6,12 @@
 #include "topofs/core/state.h"
 
 struct reports {
-    GHashTable *last;        /* the bytes of each watched report, by supervisor id */
+    GHashTable *last;        /* what was last read of each watched report, by supervisor id */
     struct worklist changed; /* the ids of those to read again */
     bool list_changed;       /* the folder may have new ones */
     msec next_read;          /* changed reports wait until then, to be read together */
-    bool are_ahead;          /* one has news from after a commit that the state does not have */
+    GHashTable *deleted; /* by supervisor id: when we last deleted a report that we cannot decode */
+    bool are_ahead;      /* one has news from after a commit that the state does not have */
 };
 
 void reports_init(struct reports *reports);

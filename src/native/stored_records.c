@@ -3,9 +3,19 @@
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"
 #include "topofs/core/core.h"
-#include "topofs/store/layout.h"
+#include "topofs/store/chain.h"
+#include "topofs/store/journal.h"
 
-static void put_topology(struct state *state, const char *id, GBytes *data, GError **error)
+struct record_sink {
+    struct state *state;
+    /*
+     * By id; NULL for one that is deleted. Each goes into the state once all its patches are in. An
+     * earlier value might take a slot from the topology that has it now.
+     */
+    GTree *assignments;
+};
+
+static void put_topology(struct record_sink *sink, const char *id, GBytes *data, GError **error)
 {
     struct topology *topology = data ? topology_decode(data, error) : NULL;
     if (topology && strcmp(topology->id, id) != 0) {
@@ -17,7 +27,7 @@ static void put_topology(struct state *state, const char *id, GBytes *data, GErr
             g_strconcat("its record cannot be read: ", (*error)->message, NULL);
         topology = core_placeholder(id, damage);
     }
-    topology_free(state_swap_topology(state, id, topology));
+    topology_free(state_swap_topology(sink->state, id, topology));
 }
 
 static struct assignment *placeholder_assignment(void)
@@ -27,49 +37,74 @@ static struct assignment *placeholder_assignment(void)
     return assignment;
 }
 
-static void put_assignment(struct state *state, const char *id, GBytes *data, GError **error)
+static void put_assignment(struct record_sink *sink, const char *id, GBytes *data, GError **error)
 {
     struct assignment *assignment = data ? assignment_decode(data, error) : NULL;
     if (data && !assignment)
         assignment = placeholder_assignment();
-    assignment_free(state_swap_assignment(state, id, assignment));
+    g_tree_insert(sink->assignments, g_strdup(id), assignment);
 }
 
-static void put_errors(struct state *state, const char *id, GBytes *data, GError **error)
+/* A part of a chain that has ended may be stored for a while longer, and is passed over. */
+static void put_assignment_part(struct record_sink *sink, const char *name, GBytes *data,
+                                GError **error)
 {
-    errors_free(state_swap_errors(state, id, data ? errors_decode(data, error) : NULL));
+    g_autofree char *path = layout_path(FOLDER_ASSIGNMENT_PARTS, name);
+    struct chain_position at = { 0 };
+    g_autofree char *record_path = data ? chain_parse_path(path, &at) : NULL;
+    if (!record_path || at.part == 0)
+        return;
+    const char *id = record_path + strlen(FOLDER_ASSIGNMENTS "/");
+    const struct topology_entry *entry = state_topology(sink->state, id);
+    void *pending = NULL;
+    bool is_pending = g_tree_lookup_extended(sink->assignments, id, NULL, &pending);
+    struct assignment *assignment = is_pending || !entry ? pending : entry->assignment;
+    if (!assignment || assignment->chain.id != at.id)
+        return;
+    if (!is_pending) {
+        assignment = assignment_copy(assignment);
+        g_tree_insert(sink->assignments, g_strdup(id), assignment);
+    }
+    if (++assignment->chain.part != at.part)
+        fail(error, FAULT_INVALID, "the part before it is missing");
+    else if (assignment_patch(assignment, data, error))
+        return;
+    g_tree_insert(sink->assignments, g_strdup(id), placeholder_assignment());
 }
 
-static void put_spec(struct state *state, const char *name, GBytes *data, GError **error)
+static void put_errors(struct record_sink *sink, const char *id, GBytes *data, GError **error)
+{
+    errors_free(state_swap_errors(sink->state, id, data ? errors_decode(data, error) : NULL));
+}
+
+static void put_spec(struct record_sink *sink, const char *name, GBytes *data, GError **error)
 {
     const char *dot = strrchr(name, '.');
     struct spec *spec = data && dot ? spec_decode(data, error) : NULL;
     if (!spec)
         return;
     g_autofree char *id = g_strndup(name, (size_t)(dot - name));
-    spec_free(state_swap_spec(state, id, (int)g_ascii_strtoll(dot + 1, NULL, 10), spec));
+    spec_free(state_swap_spec(sink->state, id, (int)g_ascii_strtoll(dot + 1, NULL, 10), spec));
 }
 
 /* A supervisor whose record is damaged is registered again from its report. */
-static void put_supervisor(struct state *state, const char *id, GBytes *data, GError **error)
+static void put_supervisor(struct record_sink *sink, const char *id, GBytes *data, GError **error)
 {
     struct supervisor *supervisor = data ? supervisor_decode(data, error) : NULL;
     if (supervisor && strcmp(supervisor->id, id) != 0) {
         fail(error, FAULT_INVALID, "id: not the name of its node");
         g_clear_pointer(&supervisor, supervisor_free);
     }
-    supervisor_free(state_swap_supervisor(state, id, supervisor));
+    supervisor_free(state_swap_supervisor(sink->state, id, supervisor));
 }
 
 static const struct record_kind {
     const char *folder;
-    void (*put)(struct state *state, const char *name, GBytes *data, GError **error);
+    void (*put)(struct record_sink *sink, const char *name, GBytes *data, GError **error);
 } kinds[] = {
-    { FOLDER_SUPERVISORS, put_supervisor },
-    { FOLDER_TOPOLOGIES, put_topology },
-    { FOLDER_ASSIGNMENTS, put_assignment },
-    { FOLDER_ERRORS, put_errors },
-    { FOLDER_SPECS, put_spec },
+    { FOLDER_SUPERVISORS, put_supervisor }, { FOLDER_TOPOLOGIES, put_topology },
+    { FOLDER_ASSIGNMENTS, put_assignment }, { FOLDER_ASSIGNMENT_PARTS, put_assignment_part },
+    { FOLDER_ERRORS, put_errors },          { FOLDER_SPECS, put_spec },
 };
 
 const char *stored_records_folder(size_t index)
@@ -84,22 +119,47 @@ static const char *name_in(const char *folder, const char *path)
     return strncmp(path, folder, length) == 0 && path[length] == '/' ? path + length + 1 : NULL;
 }
 
-void stored_records_put(struct state *state, const char *path, GBytes *data)
+static gboolean put_record(void *path, void *data, void *sink)
 {
     g_autoptr(GError) error = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         const char *name = name_in(kinds[i].folder, path);
         if (name)
-            kinds[i].put(state, name, data, &error);
+            kinds[i].put(sink, name, data, &error);
     }
     if (error)
-        log_warning("%s is damaged: %s", path, error->message);
+        log_warning("%s is damaged: %s", (char *)path, error->message);
+    return false;
 }
 
-static gboolean put_record(void *path, void *data, void *state)
+static int compare_ids(const void *a, const void *b, G_GNUC_UNUSED void *unused)
 {
-    stored_records_put(state, path, data);
-    return false;
+    return strcmp(a, b);
+}
+
+static struct record_sink sink_open(struct state *state)
+{
+    return (struct record_sink){ state, g_tree_new_full(compare_ids, NULL, g_free,
+                                                        (GDestroyNotify)assignment_free) };
+}
+
+static void sink_close(struct record_sink *sink)
+{
+    for (GTreeNode *first; (first = g_tree_node_first(sink->assignments));) {
+        g_autofree char *id = g_tree_node_key(first);
+        struct assignment *assignment = g_tree_node_value(first);
+        g_tree_steal(sink->assignments, id);
+        assignment_free(state_swap_assignment(sink->state, id, assignment));
+    }
+    g_tree_unref(sink->assignments);
+}
+
+void stored_records_put_changed(struct state *state, const GPtrArray *records)
+{
+    struct record_sink sink = sink_open(state);
+    EACH (const struct stored_record, record, records)
+        put_record(record->path, record->data, &sink);
+    sink_close(&sink);
 }
 
 /* The workers of a topology whose record was deleted keep running, until an operator decides. */
@@ -123,9 +183,31 @@ static void add_placeholder_assignments(struct state *state, GTree *records)
     }
 }
 
+/* Without its last patches an assignment would still be valid, but out of date. */
+static gboolean check_chain_end(void *id, void *value, void *records)
+{
+    struct assignment *assignment = value;
+    if (!assignment || assignment->chain.id == 0)
+        return false;
+    g_autofree char *path = chain_assignment_head_path(id, assignment->chain.id);
+    GBytes *stored = g_tree_lookup(records, path);
+    struct chain_head head = { 0 };
+    if (stored && chain_head_decode(stored, &head) && head.last.part <= assignment->chain.part)
+        return false;
+    log_warning("the assignment of %s is damaged: %s or a later part is missing", (char *)id, path);
+    SCOPED(assignment) *outdated = placeholder_assignment();
+    struct assignment placeholder = *outdated;
+    *outdated = *assignment;
+    *assignment = placeholder;
+    return false;
+}
+
 void stored_records_put_all(struct state *state, GTree *records)
 {
-    g_tree_foreach(records, put_record, state);
+    struct record_sink sink = sink_open(state);
+    g_tree_foreach(records, put_record, &sink);
+    g_tree_foreach(sink.assignments, check_chain_end, records);
+    sink_close(&sink);
     add_placeholder_topologies(state);
     add_placeholder_assignments(state, records);
 }

@@ -7,10 +7,10 @@
 const char *stored_records_folder(size_t index);
 
 /*
- * Puts the record at `path` into the state, or removes it if `data` is NULL. A damaged record is
- * logged. A damaged topology or assignment is replaced by a placeholder.
+ * Puts a journal entry's records into the state. A damaged record is logged. A damaged topology or
+ * assignment is replaced by a placeholder.
  */
-void stored_records_put(struct state *state, const char *path, GBytes *data);
+void stored_records_put_changed(struct state *state, const GPtrArray *records);
 
 /*
  * Fills a new state from all of a cluster's records, which `records` has by path. Where a topology

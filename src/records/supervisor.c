@@ -1,6 +1,7 @@
 /* The records of a supervisor: itself, its orders and its report. */
 #include "topofs/records/records.h"
 
+#include "topofs/base/each.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 
@@ -70,6 +71,13 @@ static void free_order(void *order)
     g_free(order);
 }
 
+static void *copy_wanted_version(const void *item, G_GNUC_UNUSED void *unused)
+{
+    struct wanted_version *copy = g_memdup2(item, sizeof *copy);
+    copy->topology_id = g_strdup(copy->topology_id);
+    return copy;
+}
+
 static void free_wanted_version(void *item)
 {
     struct wanted_version *version = item;
@@ -85,6 +93,22 @@ struct orders *orders_new(void)
     orders->signals = pending_signals_new();
     orders->folders = data_folders_new();
     return orders;
+}
+
+struct orders *orders_copy(const struct orders *orders)
+{
+    struct orders *copy = g_memdup2(orders, sizeof *copy);
+    copy->cluster = g_strdup(orders->cluster);
+    copy->writer = g_strdup(orders->writer);
+    copy->workers = g_ptr_array_new_full(orders->workers->len, free_order);
+    EACH (const struct order, order, orders->workers)
+        order_set(orders_add(copy), order);
+    copy->versions = g_ptr_array_copy(orders->versions, copy_wanted_version, NULL);
+    copy->signals = pending_signals_new();
+    EACH (const struct pending_signal, pending, orders->signals)
+        pending_signals_add(copy->signals, pending);
+    copy->folders = data_folders_copy(orders->folders);
+    return copy;
 }
 
 void orders_free(struct orders *orders)
@@ -173,6 +197,14 @@ struct worker_exit *worker_report_add_exit(struct worker_report *worker)
     return worker_exit;
 }
 
+static void *copy_fetch_result(const void *item, G_GNUC_UNUSED void *unused)
+{
+    struct fetch_result *copy = g_memdup2(item, sizeof *copy);
+    copy->topology_id = g_strdup(copy->topology_id);
+    copy->failure = g_strdup(copy->failure);
+    return copy;
+}
+
 static void free_fetch_result(void *item)
 {
     struct fetch_result *fetch = item;
@@ -192,6 +224,25 @@ struct report *report_new(void)
     report->fetches = g_ptr_array_new_with_free_func(free_fetch_result);
     report->folders = data_folders_new();
     return report;
+}
+
+struct report *report_copy(const struct report *report)
+{
+    struct report *copy = g_memdup2(report, sizeof *copy);
+    copy->instance = g_strdup(report->instance);
+    copy->release = g_strdup(report->release);
+    copy->host = g_strdup(report->host);
+    copy->slots = g_array_copy(report->slots);
+    copy->blocked = g_array_copy(report->blocked);
+    copy->warning = g_strdup(report->warning);
+    copy->workers = g_ptr_array_new_full(report->workers->len, (GDestroyNotify)worker_report_free);
+    EACH (const struct worker_report, worker, report->workers)
+        g_ptr_array_add(copy->workers, worker_report_copy(worker));
+    copy->fetches = g_ptr_array_copy(report->fetches, copy_fetch_result, NULL);
+    copy->labels = g_strdup(report->labels);
+    copy->data_dir = g_strdup(report->data_dir);
+    copy->folders = data_folders_copy(report->folders);
+    return copy;
 }
 
 void report_free(struct report *report)

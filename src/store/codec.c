@@ -5,6 +5,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+static bool equal_bytes(const struct codec_field *field, const void *member, const void *other)
+{
+    return memcmp(member, other, field->size) == 0;
+}
+
 static json_t *write_bool(const struct codec_field *field, const void *member)
 {
     bool value = *(const bool *)member;
@@ -18,7 +23,7 @@ static bool read_bool(G_GNUC_UNUSED const struct codec_field *field, const json_
     return !json || json_is_boolean(json) || fail(error, FAULT_INVALID, "neither true nor false");
 }
 
-const struct codec_type codec_bool = { write_bool, read_bool };
+const struct codec_type codec_bool = { write_bool, read_bool, equal_bytes };
 
 bool codec_read_integer(const json_t *json, int64_t least, int64_t most, int64_t *value,
                         GError **error)
@@ -45,7 +50,7 @@ static bool read_int64(const struct codec_field *field, const json_t *json, void
     return !json || codec_read_integer(json, field->least, field->most, member, error);
 }
 
-const struct codec_type codec_int64 = { write_int64, read_int64 };
+const struct codec_type codec_int64 = { write_int64, read_int64, equal_bytes };
 
 static json_t *write_int(const struct codec_field *field, const void *member)
 {
@@ -63,7 +68,7 @@ static bool read_int(const struct codec_field *field, const json_t *json, void *
     return true;
 }
 
-const struct codec_type codec_int = { write_int, read_int };
+const struct codec_type codec_int = { write_int, read_int, equal_bytes };
 
 static json_t *write_enum(const struct codec_field *field, const void *member)
 {
@@ -87,7 +92,7 @@ static bool read_enum(const struct codec_field *field, const json_t *json, void 
     return true;
 }
 
-const struct codec_type codec_enum = { write_enum, read_enum };
+const struct codec_type codec_enum = { write_enum, read_enum, equal_bytes };
 
 static json_t *write_text(const struct codec_field *field, const void *member)
 {
@@ -119,7 +124,13 @@ static bool read_text(const struct codec_field *field, const json_t *json, void 
     return true;
 }
 
-const struct codec_type codec_text = { write_text, read_text };
+static bool equal_texts(G_GNUC_UNUSED const struct codec_field *field, const void *member,
+                        const void *other)
+{
+    return g_strcmp0(*(char *const *)member, *(char *const *)other) == 0;
+}
+
+const struct codec_type codec_text = { write_text, read_text, equal_texts };
 
 static json_t *write_text_or_empty(const struct codec_field *field, const void *member)
 {
@@ -135,7 +146,8 @@ static bool read_text_or_empty(const struct codec_field *field, const json_t *js
     return read_text(field, json, member, error);
 }
 
-const struct codec_type codec_text_or_empty = { write_text_or_empty, read_text_or_empty };
+const struct codec_type codec_text_or_empty = { write_text_or_empty, read_text_or_empty,
+                                                equal_texts };
 
 json_t *codec_to_json(const struct codec_schema *schema, const void *record)
 {
@@ -149,8 +161,8 @@ json_t *codec_to_json(const struct codec_schema *schema, const void *record)
     return object;
 }
 
-static bool read_field(const struct codec_field *field, const json_t *object, void *record,
-                       GError **error)
+bool codec_read_field(const struct codec_field *field, const json_t *object, void *record,
+                      GError **error)
 {
     const json_t *value = json_object_get(object, field->key);
     if (json_is_null(value))
@@ -169,10 +181,30 @@ static bool read_record(const struct codec_schema *schema, const json_t *json, v
     if (json && !json_is_object(json))
         return fail(error, FAULT_INVALID, "not a JSON object");
     for (size_t i = 0; i < schema->field_count; i++) {
-        if (!read_field(&schema->fields[i], json, record, error))
+        if (!codec_read_field(&schema->fields[i], json, record, error))
             return false;
     }
     return !schema->check || schema->check(record, error);
+}
+
+bool codec_field_equal(const struct codec_field *field, const void *record, const void *other)
+{
+    const char *ours = (const char *)record + field->offset;
+    const char *theirs = (const char *)other + field->offset;
+    if (field->type->equal)
+        return field->type->equal(field, ours, theirs);
+    json_auto_t *one = field->type->write(field, ours);
+    json_auto_t *two = field->type->write(field, theirs);
+    return one == two || json_equal(one, two);
+}
+
+bool codec_equal(const struct codec_schema *schema, const void *record, const void *other)
+{
+    for (size_t i = 0; i < schema->field_count; i++) {
+        if (!codec_field_equal(&schema->fields[i], record, other))
+            return false;
+    }
+    return true;
 }
 
 static json_t *write_struct(const struct codec_field *field, const void *member)
@@ -187,9 +219,9 @@ static bool read_struct(const struct codec_field *field, const json_t *json, voi
     return read_record(field->schema, json, member, error);
 }
 
-const struct codec_type codec_struct = { write_struct, read_struct };
+const struct codec_type codec_struct = { .write = write_struct, .read = read_struct };
 
-static void *create(const struct codec_schema *schema)
+void *codec_create(const struct codec_schema *schema)
 {
     return schema->create ? schema->create() : g_malloc0(schema->size);
 }
@@ -232,7 +264,7 @@ static json_t *write_pointers(const struct codec_field *field, const void *membe
 
 static void *append_pointer(const struct codec_schema *schema, void *array)
 {
-    void *item = create(schema);
+    void *item = codec_create(schema);
     g_ptr_array_add(array, item);
     return item;
 }
@@ -243,7 +275,17 @@ static bool read_pointers(const struct codec_field *field, const json_t *json, v
     return read_list(field, json, *(GPtrArray **)member, append_pointer, error);
 }
 
-const struct codec_type codec_pointers = { write_pointers, read_pointers };
+static bool equal_pointers(const struct codec_field *field, const void *member, const void *other)
+{
+    const GPtrArray *ours = *(GPtrArray *const *)member;
+    const GPtrArray *theirs = *(GPtrArray *const *)other;
+    bool is_equal = ours->len == theirs->len;
+    for (guint i = 0; is_equal && i < ours->len; i++)
+        is_equal = codec_equal(field->schema, ours->pdata[i], theirs->pdata[i]);
+    return is_equal;
+}
+
+const struct codec_type codec_pointers = { write_pointers, read_pointers, equal_pointers };
 
 static json_t *write_values(const struct codec_field *field, const void *member)
 {
@@ -268,7 +310,7 @@ static bool read_values(const struct codec_field *field, const json_t *json, voi
     return read_list(field, json, *(GArray **)member, append_value, error);
 }
 
-const struct codec_type codec_values = { write_values, read_values };
+const struct codec_type codec_values = { .write = write_values, .read = read_values };
 
 GBytes *codec_dump(json_t *json)
 {
@@ -298,7 +340,7 @@ void *codec_decode(const struct codec_schema *schema, GBytes *bytes, GError **er
     json_auto_t *json = codec_load(bytes, error);
     if (!json)
         return NULL;
-    void *record = create(schema);
+    void *record = codec_create(schema);
     if (read_record(schema, json, record, error))
         return record;
     schema->destroy(record);

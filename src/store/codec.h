@@ -22,11 +22,14 @@ struct codec_type {
     json_t *(*write)(const struct codec_field *field, const void *member);
     /* `json` is NULL if the key is absent. After a failure, `member` is still safe to free. */
     bool (*read)(const struct codec_field *field, const json_t *json, void *member, GError **error);
+    /* May be NULL: what `write` gives is then compared, which is slower. */
+    bool (*equal)(const struct codec_field *field, const void *member, const void *other);
 };
 
 struct codec_field {
     const char *key;
     size_t offset;
+    size_t size;
     const struct codec_type *type;
     bool required; /* always written, and refused if absent */
 
@@ -58,7 +61,8 @@ extern const struct codec_type codec_bool, codec_int, codec_int64, codec_enum, c
 
 #define SCHEMA(type, table) \
     .fields = (table), .field_count = G_N_ELEMENTS(table), .size = sizeof(type)
-#define AT(type, member) .offset = offsetof(type, member)
+#define AT(type, member) \
+    .offset = offsetof(type, member), .size = sizeof(__typeof__(((type *)0)->member))
 
 #define BOOL .type = &codec_bool
 #define INT(from, to) .type = &codec_int, .least = (from), .most = (to)
@@ -91,6 +95,13 @@ json_t *codec_to_json(const struct codec_schema *schema, const void *record);
 /* Takes the reference to `json`. */
 GBytes *codec_dump(json_t *json);
 json_t *codec_load(GBytes *bytes, GError **error);
+
+/* The steps of a patch. An absent or null field of `object` reads as its default. */
+void *codec_create(const struct codec_schema *schema);
+bool codec_read_field(const struct codec_field *field, const json_t *object, void *record,
+                      GError **error);
+bool codec_field_equal(const struct codec_field *field, const void *record, const void *other);
+bool codec_equal(const struct codec_schema *schema, const void *record, const void *other);
 
 /* For use in the `read` of a custom codec_type. */
 bool codec_read_integer(const json_t *json, int64_t least, int64_t most, int64_t *value,

@@ -34,7 +34,7 @@ static bool read_token(G_GNUC_UNUSED const struct codec_field *field, const json
     return true;
 }
 
-static const struct codec_type token_type = { write_token, read_token };
+static const struct codec_type token_type = { .write = write_token, .read = read_token };
 
 static const struct codec_field head_fields[] = {
     { "commit", AT(struct head, commit), SEQ, .required = true },
@@ -93,7 +93,7 @@ static bool read_pairs(G_GNUC_UNUSED const struct codec_field *field, const json
     return true;
 }
 
-static const struct codec_type pairs_type = { write_pairs, read_pairs };
+static const struct codec_type pairs_type = { .write = write_pairs, .read = read_pairs };
 
 static void *create_event(void)
 {
@@ -139,7 +139,7 @@ static bool read_fault(G_GNUC_UNUSED const struct codec_field *field, const json
     return true;
 }
 
-static const struct codec_type fault_type = { write_fault, read_fault };
+static const struct codec_type fault_type = { .write = write_fault, .read = read_fault };
 
 static const struct codec_field answer_fields[] = {
     { "request", AT(struct answer, request), LABEL, .required = true },
@@ -240,8 +240,8 @@ static bool read_partial(const struct codec_field *field, const json_t *json, vo
     return entry->head.format == FORMAT_1 || codec_bool.read(field, json, &entry->reload, error);
 }
 
-static const struct codec_type reload_type = { write_reload, read_reload };
-static const struct codec_type partial_type = { write_partial, read_partial };
+static const struct codec_type reload_type = { .write = write_reload, .read = read_reload };
+static const struct codec_type partial_type = { .write = write_partial, .read = read_partial };
 
 static const struct codec_field entry_fields[] = {
     { "head", AT(struct journal_entry, head), STRUCT(head_schema), .required = true },

@@ -64,7 +64,7 @@ static bool read_signal(G_GNUC_UNUSED const struct codec_field *field, const jso
     return true;
 }
 
-const struct codec_type signal_type = { write_signal, read_signal };
+const struct codec_type signal_type = { .write = write_signal, .read = read_signal };
 
 static bool read_stop_signal(const struct codec_field *field, const json_t *json, void *member,
                              GError **error)
@@ -73,7 +73,8 @@ static bool read_stop_signal(const struct codec_field *field, const json_t *json
     return !json || read_signal(field, json, member, error);
 }
 
-static const struct codec_type stop_signal_type = { write_signal, read_stop_signal };
+static const struct codec_type stop_signal_type = { .write = write_signal,
+                                                    .read = read_stop_signal };
 
 static json_t *write_texts(G_GNUC_UNUSED const struct codec_field *field, const void *member)
 {
@@ -98,7 +99,7 @@ static bool read_variables(G_GNUC_UNUSED const struct codec_field *field, const 
     return true;
 }
 
-static const struct codec_type variables_type = { write_texts, read_variables };
+static const struct codec_type variables_type = { .write = write_texts, .read = read_variables };
 
 static bool read_uses(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
                       void *member, GError **error)
@@ -114,7 +115,7 @@ static bool read_uses(G_GNUC_UNUSED const struct codec_field *field, const json_
     return true;
 }
 
-static const struct codec_type uses_type = { write_texts, read_uses };
+static const struct codec_type uses_type = { .write = write_texts, .read = read_uses };
 
 static const struct codec_field download_fields[] = {
     { "path", AT(struct download, path), WORD(download_path_is_valid), .required = true },
@@ -227,7 +228,7 @@ static bool read_config(const struct codec_field *field, const json_t *json, voi
     return !json || codec_struct.read(field, json, record, error);
 }
 
-static const struct codec_type config_type = { write_config, read_config };
+static const struct codec_type config_type = { .write = write_config, .read = read_config };
 
 static json_t *write_shared_text(const struct codec_field *field, const void *member)
 {
@@ -244,7 +245,8 @@ static bool read_shared_text(const struct codec_field *field, const json_t *json
     return true;
 }
 
-static const struct codec_type shared_text_type = { write_shared_text, read_shared_text };
+static const struct codec_type shared_text_type = { .write = write_shared_text,
+                                                    .read = read_shared_text };
 #define SPEC_TEXT .type = &shared_text_type, .most = LIMIT_SPEC_BYTES, .required = true
 
 static const struct codec_field spec_fields[] = {

@@ -1,6 +1,7 @@
 /* The stored forms of a supervisor, its orders and its report. */
 #include "topofs/store/layout.h"
 
+#include "patch.h"
 #include "schemas.h"
 
 #include "topofs/base/text.h"
@@ -29,7 +30,7 @@ static bool read_slots(G_GNUC_UNUSED const struct codec_field *field, const json
     return true;
 }
 
-static const struct codec_type slots_type = { write_slots, read_slots };
+static const struct codec_type slots_type = { .write = write_slots, .read = read_slots };
 
 static int64_t rank_avoidance(const void *record)
 {
@@ -178,6 +179,7 @@ static const struct codec_field orders_fields[] = {
     { "signals", AT(struct orders, signals), POINTERS(pending_signal_schema, LIMIT_PORT) },
     { "folders", AT(struct orders, folders), FOLDERS },
     { "only-host", AT(struct orders, is_only_host), BOOL },
+    { "chains", AT(struct orders, allows_chains), BOOL },
 };
 
 static const struct codec_schema orders_schema = {
@@ -194,6 +196,16 @@ GBytes *orders_encode(const struct orders *orders)
 struct orders *orders_decode(GBytes *bytes, GError **error)
 {
     return codec_decode(&orders_schema, bytes, error);
+}
+
+GBytes *orders_diff(const struct orders *before, const struct orders *after)
+{
+    return patch_make(&orders_schema, before, after);
+}
+
+bool orders_patch(struct orders *orders, GBytes *patch, GError **error)
+{
+    return patch_apply(&orders_schema, orders, patch, error);
 }
 
 static int64_t rank_exit(const void *record)
@@ -340,6 +352,19 @@ GBytes *report_encode(const struct report *report)
 struct report *report_decode(GBytes *bytes, GError **error)
 {
     return codec_decode(&report_schema, bytes, error);
+}
+
+GBytes *report_diff(const struct report *before, const struct report *after)
+{
+    struct report news = *after;
+    news.clock = before->clock;
+    news.orders_seq = before->orders_seq;
+    return patch_make(&report_schema, before, &news);
+}
+
+bool report_patch(struct report *report, GBytes *patch, GError **error)
+{
+    return patch_apply(&report_schema, report, patch, error);
 }
 
 /* Reads `opening` and a number from the start of `*rest`, and removes them from it. */

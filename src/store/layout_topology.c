@@ -1,6 +1,7 @@
 /* The stored forms of a topology, its assignment, its endpoints and its errors. */
 #include "topofs/store/layout.h"
 
+#include "patch.h"
 #include "schemas.h"
 
 #include "topofs/base/each.h"
@@ -190,7 +191,18 @@ static bool read_executors(G_GNUC_UNUSED const struct codec_field *field, const 
     return true;
 }
 
-static const struct codec_type executors_type = { write_executors, read_executors };
+static bool equal_executors(G_GNUC_UNUSED const struct codec_field *field, const void *member,
+                            const void *other)
+{
+    const GArray *ours = *(GArray *const *)member;
+    const GArray *theirs = *(GArray *const *)other;
+    return ours->len == theirs->len &&
+           (ours->len == 0 ||
+            memcmp(ours->data, theirs->data, ours->len * sizeof(struct executor)) == 0);
+}
+
+static const struct codec_type executors_type = { write_executors, read_executors,
+                                                  equal_executors };
 
 static void *create_placement(void)
 {
@@ -355,6 +367,7 @@ static const struct codec_field assignment_fields[] = {
     { "run", AT(struct assignment, run), SEQ },
     { "due", AT(struct assignment, due), TIME, .absent = UNKNOWN },
     { "lost", AT(struct assignment, lost), SUPERVISOR_ID },
+    { "chain", AT(struct assignment, chain.id), SEQ },
 };
 
 static const struct codec_schema assignment_schema = {
@@ -372,6 +385,16 @@ GBytes *assignment_encode(const struct assignment *assignment)
 struct assignment *assignment_decode(GBytes *bytes, GError **error)
 {
     return codec_decode(&assignment_schema, bytes, error);
+}
+
+GBytes *assignment_diff(const struct assignment *before, const struct assignment *after)
+{
+    return patch_make(&assignment_schema, before, after);
+}
+
+bool assignment_patch(struct assignment *assignment, GBytes *patch, GError **error)
+{
+    return patch_apply(&assignment_schema, assignment, patch, error);
 }
 
 static const struct codec_field endpoint_fields[] = {

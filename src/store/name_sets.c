@@ -61,8 +61,8 @@ static bool read_supported_keys(const struct codec_field *field, const json_t *j
     return read_names(field, json, spec_key_name, 0, member, error);
 }
 
-const struct codec_type keys_type = { write_keys, read_keys };
-const struct codec_type supported_keys_type = { write_keys, read_supported_keys };
+const struct codec_type keys_type = { .write = write_keys, .read = read_keys };
+const struct codec_type supported_keys_type = { .write = write_keys, .read = read_supported_keys };
 
 static const char *name_of_verb(int bit)
 {
@@ -80,4 +80,4 @@ static bool read_verbs(const struct codec_field *field, const json_t *json, void
     return read_names(field, json, name_of_verb, 0, member, error);
 }
 
-const struct codec_type supported_verbs_type = { write_verbs, read_verbs };
+const struct codec_type supported_verbs_type = { .write = write_verbs, .read = read_verbs };

@@ -199,6 +199,12 @@ enum zk_result quota_commit(struct zk *zk, enum quota_use use, const struct zk_o
     return result;
 }
 
+bool quota_is_set(struct zk *zk)
+{
+    QUOTA quota = read_quota(zk);
+    return quota.path != NULL;
+}
+
 char *quota_explain(struct zk *zk)
 {
     QUOTA quota = read_quota(zk);

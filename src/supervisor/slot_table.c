@@ -204,6 +204,7 @@ static void update_waits(const struct slot_table *table)
 void slot_table_set_joined(struct slot_table *table, msec joined)
 {
     table->joined = joined;
+    topology_cache_doubt_assignments(table->cache);
 }
 
 void slot_table_renew_leases(const struct slot_table *table, msec sent)

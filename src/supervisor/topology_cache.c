@@ -1,5 +1,6 @@
 #include "topology_cache.h"
 
+#include "assignment_cache.h"
 #include "endpoint_files.h"
 #include "log_retention.h"
 #include "worker_setup.h"
@@ -20,6 +21,7 @@ struct topology_cache {
     GHashTable *topologies;    /* by topology id */
     GHashTable *has_endpoints; /* the slots whose workers' lists are as new as the orders */
     struct log_retention *logs;
+    struct assignment_cache *assignments;
 };
 
 struct cached_topology {
@@ -33,7 +35,7 @@ struct record_batch {
     GArray *nodes;
     struct zk *zk;
     GHashTable *lists;       /* for endpoint_files_update */
-    GHashTable *assignments; /* those that have been decoded, by topology id */
+    GHashTable *assignments; /* those that are at hand, by topology id; the cache owns them */
 };
 
 static struct cached_topology *find_or_add_topology(struct topology_cache *cache,
@@ -56,6 +58,7 @@ struct topology_cache *topology_cache_new(const struct state_dir *state_dir,
     cache->versions = versions;
     cache->has_endpoints = g_hash_table_new(NULL, NULL);
     cache->logs = log_retention_new(state_dir);
+    cache->assignments = assignment_cache_new();
     cache->topologies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GPtrArray) ids = state_dir_list_topologies(state_dir);
     EACH (const char, id, ids) {
@@ -67,6 +70,7 @@ struct topology_cache *topology_cache_new(const struct state_dir *state_dir,
 void topology_cache_free(struct topology_cache *cache)
 {
     log_retention_free(cache->logs);
+    assignment_cache_free(cache->assignments);
     g_hash_table_unref(cache->topologies);
     g_hash_table_unref(cache->has_endpoints);
     g_free(cache);
@@ -75,6 +79,11 @@ void topology_cache_free(struct topology_cache *cache)
 void topology_cache_expire_endpoints(struct topology_cache *cache)
 {
     g_hash_table_remove_all(cache->has_endpoints);
+}
+
+void topology_cache_doubt_assignments(struct topology_cache *cache)
+{
+    assignment_cache_drop_all(cache->assignments);
 }
 
 static bool endpoints_are_stale(const struct topology_cache *cache, const struct slot *slot)
@@ -124,13 +133,27 @@ static bool assignment_is_stale(struct topology_cache *cache, const struct order
            find_or_add_topology(cache, order->topology_id)->assignment_seq != order->assignment_seq;
 }
 
-static const struct assignment *batch_assignment(const struct record_batch *batch,
+static void request_assignment(struct topology_cache *cache, struct record_batch *batch,
+                               const struct order *order)
+{
+    if (g_hash_table_contains(batch->assignments, order->topology_id))
+        return;
+    const struct assignment *kept = assignment_cache_find(cache->assignments, batch->zk, order);
+    g_hash_table_insert(batch->assignments, g_strdup(order->topology_id), (void *)kept);
+    if (!kept)
+        batch_request(batch, FOLDER_ASSIGNMENTS, order);
+}
+
+static const struct assignment *batch_assignment(struct topology_cache *cache,
+                                                 const struct record_batch *batch,
                                                  const struct order *order, GError **error)
 {
-    struct assignment *assignment = g_hash_table_lookup(batch->assignments, order->topology_id);
-    GBytes *bytes = assignment ? NULL : batch_result(batch, FOLDER_ASSIGNMENTS, order, error);
-    if (bytes && (assignment = assignment_decode(bytes, error)))
-        g_hash_table_insert(batch->assignments, g_strdup(order->topology_id), assignment);
+    const struct assignment *assignment =
+        g_hash_table_lookup(batch->assignments, order->topology_id);
+    GBytes *node = assignment ? NULL : batch_result(batch, FOLDER_ASSIGNMENTS, order, error);
+    if (node &&
+        (assignment = assignment_cache_put(cache->assignments, batch->zk, order, node, error)))
+        g_hash_table_insert(batch->assignments, g_strdup(order->topology_id), (void *)assignment);
     return assignment;
 }
 
@@ -139,7 +162,7 @@ static const struct assignment *load_assignment(struct topology_cache *cache,
                                                 const struct record_batch *batch,
                                                 const struct order *order, GError **error)
 {
-    const struct assignment *assignment = batch_assignment(batch, order, error);
+    const struct assignment *assignment = batch_assignment(cache, batch, order, error);
     if (!assignment)
         return NULL;
     if (assignment_is_stale(cache, order) &&
@@ -278,7 +301,7 @@ static bool request_refresh(struct topology_cache *cache, struct record_batch *b
     }
     if (!assignment_is_stale(cache, order))
         return endpoints_are_stale(cache, slot);
-    batch_request(batch, FOLDER_ASSIGNMENTS, order);
+    request_assignment(cache, batch, order);
     return true;
 }
 
@@ -300,7 +323,7 @@ void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
     g_autoptr(GHashTable) indexes = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) lists = endpoint_files_new_lists();
     g_autoptr(GHashTable) assignments =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)assignment_free);
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct record_batch batch = { paths, indexes, NULL, zk, lists, assignments };
     g_autoptr(GPtrArray) running = g_ptr_array_new();
     g_autoptr(GPtrArray) starting = g_ptr_array_new();
@@ -308,7 +331,7 @@ void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
     EACH (struct slot, slot, slots) {
         if (slot_should_start(slot) && starting->len < STARTS_PER_PASS) {
             g_ptr_array_add(starting, slot);
-            batch_request(&batch, FOLDER_ASSIGNMENTS, &slot->order);
+            request_assignment(cache, &batch, &slot->order);
             batch_request(&batch, FOLDER_SPECS, &slot->order);
             if (!slot->has_copy)
                 batch_request(&batch, FOLDER_FILES, &slot->order);
@@ -328,6 +351,7 @@ void topology_cache_update_slots(struct topology_cache *cache, struct zk *zk,
     EACH (struct slot, slot, starting)
         start_worker(cache, &batch, slot);
     g_clear_pointer(&batch.nodes, g_array_unref);
+    assignment_cache_trim(cache->assignments);
 }
 
 void topology_cache_remove_unused(struct topology_cache *cache, struct zk *zk,

@@ -39,6 +39,7 @@ struct zk_link *zk_link_open(const char *source, const struct state_dir *state_d
         .report_path = layout_path(FOLDER_REPORTS, id),
         .fetches_path = layout_path(FOLDER_FETCHES, id),
     };
+    report_writer_init(&link->writer, link->report_path);
     link->zk = zk_open(source, LAYOUT_DEFAULT_ROOT, state_dir->settings, on_notice, link, error);
     if (!link->zk)
         g_clear_pointer(&link, zk_link_close);
@@ -51,6 +52,8 @@ void zk_link_close(struct zk_link *link)
     mailbox_free(link->notices);
     mailbox_free(link->fetch_notices);
     mailbox_free(link->renewals);
+    report_writer_clear(&link->writer);
+    orders_reader_clear(&link->reader);
     g_free(link->leases_path);
     g_free(link->orders_path);
     g_free(link->report_path);
@@ -125,26 +128,43 @@ bool zk_link_check_root(struct zk_link *link, GError **error)
 struct orders *zk_link_read_orders(struct zk_link *link, GError **error)
 {
     link->orders_changed = false;
-    ZK_NODE node = { 0 };
-    enum zk_result result = zk_get(link->zk, link->orders_path, true, &node);
+    /* After an outage ZooKeeper may have been restored, and a chain may have another history. */
+    if (!link->joined)
+        orders_reader_clear(&link->reader);
+    struct orders *orders = NULL;
+    g_autoptr(GError) damage = NULL;
+    enum zk_result result =
+        orders_reader_read(&link->reader, link->zk, link->orders_path, &orders, &damage);
     link->last_reading.reading++;
-    link->last_reading.orders_version = node.version;
+    link->last_reading.orders_version = link->reader.version;
+    link->may_chain = orders && orders->allows_chains;
     if (!zk_result_is_answer(result))
         fail_and_rejoin(link, result, error);
-    if (result != ZK_OK)
-        return NULL;
-
-    g_autoptr(GError) damage = NULL;
-    struct orders *orders = orders_decode(node.data, &damage);
-    if (!orders)
+    else if (damage)
         fail(error, FAULT_INVALID, "%s is damaged: %s", link->orders_path, damage->message);
     return orders;
 }
 
-static bool is_ours_to_replace(const struct zk_link *link, const struct zk_node *node,
+/* A supervisor's instance and host never change within a chain, so the first part has them. */
+static enum zk_result read_first_report(const struct zk_link *link, const struct zk_node *node,
+                                        struct report **report)
+{
+    struct chain_head head = { 0 };
+    if (!chain_head_decode(node->data, &head)) {
+        *report = report_decode(node->data, NULL);
+        return ZK_OK;
+    }
+    head.last.part = 0;
+    g_autofree char *path = chain_part_path(link->report_path, head.last);
+    ZK_NODE first = { 0 };
+    zk_get(link->zk, path, false, &first);
+    *report = first.data ? report_decode(first.data, NULL) : NULL;
+    return first.result;
+}
+
+static bool is_ours_to_replace(const struct zk_link *link, const struct report *report,
                                GError **error)
 {
-    SCOPED(report) *report = node->session ? report_decode(node->data, NULL) : NULL;
     if (!report || strcmp(report->instance, link->state_dir->instance) == 0)
         return true;
     return fail(error, FAULT_EXISTS,
@@ -152,25 +172,46 @@ static bool is_ours_to_replace(const struct zk_link *link, const struct zk_node 
                 report->host, link->state_dir->id);
 }
 
+/* A renewal takes the first two, so that a commit without one can leave them out. */
 enum report_op {
-    OP_REPORT,
     OP_ORDERS,
     OP_LEASES,
+    OP_REPORT,
+    OP_PART,
     OP_COUNT
 };
+
+/* Makes a missing folder. No room is made for a part, since the whole report may do without. */
+static enum zk_result commit_report(struct zk_link *link, struct zk_op ops[OP_COUNT],
+                                    enum report_op first, size_t *culprit)
+{
+    size_t count = (ops[OP_PART].path ? OP_COUNT : OP_PART) - first;
+    enum zk_result result = ZK_OK;
+    /* Each of the two folders may be missing. */
+    for (int tries = 0; tries < 3; tries++) {
+        *culprit = 0;
+        result = ops[OP_PART].path
+                     ? zk_commit(link->zk, ops + first, count, culprit)
+                     : quota_commit(link->zk, QUOTA_UPKEEP, ops + first, count, culprit);
+        *culprit += first;
+        if (result != ZK_NO_NODE || (*culprit != OP_LEASES && *culprit != OP_PART))
+            break;
+        struct zk_op folder = { ZK_CREATE, .path = FOLDER_REPORT_PARTS };
+        if (*culprit == OP_LEASES) {
+            folder.path = FOLDER_LEASES;
+            ops[OP_LEASES].kind = ZK_CREATE;
+        }
+        quota_commit(link->zk, QUOTA_UPKEEP, &folder, 1, NULL);
+    }
+    return result;
+}
 
 static enum zk_result commit_with_renewal(struct zk_link *link, struct zk_op ops[OP_COUNT],
                                           size_t *culprit)
 {
     struct renewal renewal = link->to_renew;
     renewal.sent = clock_boot();
-    enum zk_result result = quota_commit(link->zk, QUOTA_UPKEEP, ops, OP_COUNT, culprit);
-    if (result == ZK_NO_NODE && *culprit == OP_LEASES) {
-        quota_commit(link->zk, QUOTA_UPKEEP, &(struct zk_op){ ZK_CREATE, .path = FOLDER_LEASES }, 1,
-                     NULL);
-        ops[OP_LEASES].kind = ZK_CREATE;
-        result = quota_commit(link->zk, QUOTA_UPKEEP, ops, OP_COUNT, culprit);
-    }
+    enum zk_result result = commit_report(link, ops, OP_ORDERS, culprit);
     if (result == ZK_OK) {
         mailbox_post(link->renewals, g_memdup2(&renewal, sizeof renewal));
         mailbox_post(link->notices, GINT_TO_POINTER(NOTICE_RENEWAL));
@@ -179,48 +220,70 @@ static enum zk_result commit_with_renewal(struct zk_link *link, struct zk_op ops
 }
 
 /* If only the renewal is refused, as it is after new orders, the report goes by itself. */
-static enum zk_result set_report(struct zk_link *link, GBytes *report, msec clock)
+static enum zk_result write_report(struct zk_link *link, const struct report *report,
+                                   bool may_chain)
 {
-    g_autoptr(GBytes) renewal = link->to_renew.reading ? renewal_encode(clock) : NULL;
+    REPORT_WRITE write = report_writer_plan(&link->writer, report, may_chain);
+    g_autoptr(GBytes) renewal = link->to_renew.reading ? renewal_encode(report->clock) : NULL;
     struct zk_op ops[OP_COUNT] = {
-        [OP_REPORT] = { ZK_SET, link->report_path, report, link->report_version },
         [OP_ORDERS] = { ZK_CHECK, link->orders_path, NULL, link->to_renew.orders_version },
         [OP_LEASES] = { ZK_SET, link->leases_path, renewal, ZK_ANY_VERSION },
+        [OP_REPORT] = { ZK_SET, link->report_path, write.node, link->report_version },
+        [OP_PART] = { ZK_CREATE_EPHEMERAL, write.part_path, write.part, 0 },
     };
-    size_t culprit = OP_REPORT;
+    size_t culprit = OP_ORDERS;
     enum zk_result result = renewal ? commit_with_renewal(link, ops, &culprit) : ZK_OK;
-    if (!renewal || (result != ZK_OK && culprit != OP_REPORT))
-        result = quota_commit(link->zk, QUOTA_UPKEEP, ops, 1, NULL);
+    bool is_refused = result != ZK_OK && result != ZK_LOST && result != ZK_AWAY;
+    if (!renewal || (is_refused && culprit < OP_REPORT))
+        result = commit_report(link, ops, OP_REPORT, &culprit);
     if (result == ZK_OK)
         link->report_version = zk_next_version(link->report_version);
+    report_writer_finish(&link->writer, link->zk, report, &write, result);
+    return result;
+}
+
+/* A quota may have room for one form and not for the other. A chain's beat needs none. */
+static enum zk_result set_report(struct zk_link *link, const struct report *report)
+{
+    bool may_chain = link->may_chain;
+    enum zk_result result = write_report(link, report, may_chain);
+    if (result == ZK_OVER_QUOTA && (may_chain || link->writer.at.id != 0))
+        return write_report(link, report, !may_chain);
     return result;
 }
 
 /* A node of an earlier session will vanish with that session, so it is deleted and made again. */
 static enum zk_result replace_report(struct zk_link *link, const struct zk_node *node,
-                                     GBytes *report, msec clock)
+                                     const struct report *report)
 {
     link->report_version = node->version;
     if (node->data && node->session != 0 && node->session == zk_session(link->zk))
-        return set_report(link, report, clock);
+        return write_report(link, report, false);
 
+    REPORT_WRITE write = report_writer_plan(&link->writer, report, false);
     const struct zk_op ops[] = {
         { .kind = ZK_DELETE, .path = link->report_path, .version = node->version },
-        { .kind = ZK_CREATE_EPHEMERAL, .path = link->report_path, .data = report },
+        { .kind = ZK_CREATE_EPHEMERAL, .path = link->report_path, .data = write.node },
     };
     size_t first = node->data ? 0 : 1;
     link->report_version = 0;
-    return quota_commit(link->zk, QUOTA_UPKEEP, ops + first, G_N_ELEMENTS(ops) - first, NULL);
+    enum zk_result result =
+        quota_commit(link->zk, QUOTA_UPKEEP, ops + first, G_N_ELEMENTS(ops) - first, NULL);
+    report_writer_finish(&link->writer, link->zk, report, &write, result);
+    return result;
 }
 
-static bool claim_id(struct zk_link *link, GBytes *report, msec clock, GError **error)
+static bool claim_id(struct zk_link *link, const struct report *report, GError **error)
 {
     ZK_NODE node = { 0 };
+    SCOPED(report) *present = NULL;
     enum zk_result result = zk_get(link->zk, link->report_path, false, &node);
-    if (result == ZK_OK && !is_ours_to_replace(link, &node, error))
+    if (result == ZK_OK && node.session)
+        result = read_first_report(link, &node, &present);
+    if (!is_ours_to_replace(link, present, error))
         return false;
     if (zk_result_is_answer(result))
-        result = replace_report(link, &node, report, clock);
+        result = replace_report(link, &node, report);
     if (result != ZK_OK)
         return fail_and_rejoin(link, result, error);
 
@@ -232,17 +295,15 @@ static bool claim_id(struct zk_link *link, GBytes *report, msec clock, GError **
 
 bool zk_link_report(struct zk_link *link, const struct report *report, GError **error)
 {
-    g_autoptr(GBytes) bytes = report_encode(report);
     if (!link->joined)
-        return claim_id(link, bytes, report->clock, error);
-    enum zk_result result = set_report(link, bytes, report->clock);
+        return claim_id(link, report, error);
+    enum zk_result result = set_report(link, report);
     return result == ZK_OK || fail_and_rejoin(link, result, error);
 }
 
 bool zk_link_repeat(struct zk_link *link, const struct report *report)
 {
-    g_autoptr(GBytes) bytes = report_encode(report);
-    if (set_report(link, bytes, report->clock) == ZK_OK)
+    if (set_report(link, report) == ZK_OK)
         return true;
     mailbox_post(link->notices, GINT_TO_POINTER(NOTICE_CONNECTION));
     return false;

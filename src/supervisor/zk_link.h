@@ -7,7 +7,8 @@
 #include "state_dir.h"
 
 #include "topofs/base/mailbox.h"
-#include "topofs/records/records.h"
+#include "topofs/store/chain_reader.h"
+#include "topofs/store/report_writer.h"
 #include "topofs/zk/zk.h"
 
 /* A report may also renew the leases that some orders grant, if ZooKeeper still has those. */
@@ -31,6 +32,9 @@ struct zk_link {
     bool joined;     /* our report has claimed our id, on this connection */
     bool over_quota; /* ZooKeeper refused a new report, but may still accept the old one */
     int report_version;
+    struct report_writer writer;
+    struct orders_reader reader;
+    _Atomic bool may_chain; /* as the last orders said */
     bool orders_changed;
     bool tls_changed; /* since the last report was made */
     struct renewal last_reading;

@@ -22,7 +22,8 @@ def stored(cluster):
     """Every node with its version, but for those that carry answers and reports."""
     client = cluster.client()
     paths = [path for path in walk(client, cluster.root)
-             if not re.match("/(journal|head|reports|requests)", path.removeprefix(cluster.root))]
+             if not re.match("/(journal|head|(parts-of-)?reports|requests)",
+                             path.removeprefix(cluster.root))]
     return {path: getattr(client.exists(path), "version", None) for path in paths}
 
 

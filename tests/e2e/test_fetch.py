@@ -1,6 +1,5 @@
 """How a host fetches a version that is too large for ZooKeeper from the store."""
 
-import json
 import os
 import re
 from pathlib import Path
@@ -10,7 +9,7 @@ import pytest
 from harness import ORDINARY_USER, spec, stays, wait_equal, wait_until
 from harness.fetching import failed_rollout, folders, messages, parts, scratch, transfers
 from harness.file_server import FileServer
-from harness.scheduler import all_alive, pids, power_off, run_healthy, wait_dead
+from harness.scheduler import all_alive, pids, power_off, read_chained, run_healthy, wait_dead
 
 MIB = 1 << 20
 
@@ -66,9 +65,9 @@ def test_a_rollout_takes_one_get_and_the_copies_that_it_made_beforehand(cluster,
 
     # Every result that the supervisor reports, and the copies as they were before the first stop.
     results = []
-    cluster.client().DataWatch(
-        f"{cluster.root}/reports/{node.id}",
-        lambda report, _: results.append(bool(report and json.loads(report).get("fetches"))))
+    client, report = cluster.client(), f"reports/{node.id}"
+    client.DataWatch(f"{cluster.root}/{report}", lambda data, _: results.append(
+        bool(data) and "fetches" in read_chained(client, cluster.root, report)))
     store.held.clear()
     wait_until(lambda: True in results)
     made = identities(node.state_dir.glob("supervisor/scratch/*"))

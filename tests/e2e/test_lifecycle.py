@@ -6,8 +6,8 @@ import time
 import pytest
 
 from harness import is_alive, spec, stays, wait_equal, wait_until
-from harness.scheduler import (all_alive, hosts, pids, refusal, run_healthy, wait_dead,
-                               wait_healthy_on, walk)
+from harness.scheduler import (all_alive, hosts, pids, read_chained, refusal, run_healthy,
+                               wait_dead, wait_healthy_on, walk)
 
 both_shells = pytest.mark.parametrize("shell", ["bash", "dash"])
 
@@ -200,8 +200,7 @@ def test_removal_leaves_nothing_in_zookeeper_or_on_the_host(shared_cluster, moun
     wait_equal(folders, set())
     wait_until(lambda: not list(state_dir.rglob(f"*{topology_id}*")))
     for node in ("orders/node1", "reports/node1"):
-        wait_until(lambda: topology_id.encode() not in client.get(
-            f"{shared_cluster.root}/{node}")[0])
+        wait_until(lambda: topology_id not in str(read_chained(client, shared_cluster.root, node)))
 
 
 def test_zookeepers_own_client_reads_the_records(shared_cluster, mount, name):

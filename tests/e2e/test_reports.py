@@ -1,5 +1,6 @@
 """Faults that Apache Storm's users reported. The supervisor's tests have STORM-112, 3655, 3723."""
 
+import json
 import os
 import random
 import signal
@@ -8,8 +9,8 @@ import time
 import pytest
 
 from harness import spec, stays, wait_equal, wait_until
-from harness.scheduler import (all_alive, pids, power_off, read_record, refusal, role, run_healthy,
-                               wait_at_rest, wait_dead, wait_healthy_on)
+from harness.scheduler import (all_alive, pids, power_off, read_chained, read_record, refusal, role,
+                               run_healthy, wait_at_rest, wait_dead, wait_healthy_on)
 
 
 def test_storm_856_a_restart_within_a_kills_default_wait(cluster):
@@ -178,6 +179,8 @@ def test_a_state_that_this_mount_does_not_know_is_one_worker_s_alone(cluster):
     run_healthy(mount, "web", spec(workers=2))
     node.freeze()
     path = f"{cluster.root}/reports/node1"
-    client.set(path, client.get(path)[0].replace(b'"running"', b'"warming"', 1))
+    report = read_chained(client, cluster.root, "reports/node1")
+    report["workers"][0]["state"] = "warming"
+    client.set(path, json.dumps(report).encode())
     wait_equal(lambda: [beat["state"] for beat in mount.heartbeat("web")], ["unknown", "running"])
     wait_until(lambda: "unknown-state: node1 reports worker 0" in mount.info("web")["reason"])

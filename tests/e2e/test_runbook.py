@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import REPOSITORY, in_background, parse_logfmt, spec, stays, wait_equal, wait_until
-from harness.scheduler import all_alive, catch_up, hosts, pids, read_record, run_healthy, walk
+from harness.scheduler import all_alive, catch_up, hosts, pids, read_chained, run_healthy, walk
 from harness.serving import EXAMPLES, endpoints, get, with_keys
 
 BLOCKS = {section.partition("\n")[0]: re.findall(r"^```sh\n(.*?)^```", section, re.M | re.S)
@@ -239,7 +239,7 @@ class FailingHost:
                            **fields}).encode()
 
     def fail_every_worker(self):
-        orders = read_record(self.client, f"{self.root}/orders/simulated")
+        orders = read_chained(self.client, self.root, "orders/simulated")
         exits = [{"stamp": self.exits + number + 1, "how": "1", "output": "no database"}
                  for number in range(self.EXITS_A_REPORT)]
         self.exits += len(exits) * len(orders["workers"])

@@ -16,7 +16,7 @@ from kazoo.security import OPEN_ACL_UNSAFE
 from harness import BUILD, ORDINARY_USER, Supervisor, is_alive, spec, stays, wait_equal, wait_until
 from harness.cluster import SUPERVISOR_DEFAULTS
 from harness.processes import all_pids, parent_of
-from harness.scheduler import read_record
+from harness.scheduler import read_chained
 
 
 def run(mount, node, name="web", *command, **keys):
@@ -171,7 +171,8 @@ def test_it_keeps_reporting_while_its_workers_never_come_up(cluster):
         return client.exists(path).version >= first + 25
 
     wait_until(has_beaten_enough)
-    assert [worker["port"] for worker in read_record(client, path)["workers"]] == list(ports)
+    report = read_chained(client, cluster.root, f"reports/{node.id}")
+    assert [worker["port"] for worker in report["workers"]] == list(ports)
     assert not mount.events(event="supervisor-lost")
 
 

@@ -14,8 +14,8 @@ struct tracked_topology {
     enum status resumes;
     msec not_before; /* for the end of its wait */
     struct assignment *assignment;
-    bool rolled;  /* a rollout has replaced a worker since that assignment */
-    bool emptied; /* but it has had no worker in between, so none was replaced */
+    bool rolled;   /* a rollout has replaced a worker since that assignment */
+    bool shuffled; /* but it has had none in between, or a `move`: their hosts then prove nothing */
 };
 
 static struct {
@@ -108,7 +108,8 @@ static void track_event(const struct event *event)
         check_transition(tracked, event);
     } else if (is(event, "assign")) {
         tracked->rolled |= strcmp(event_field(event, "cause"), "rollout") == 0;
-        tracked->emptied |= strcmp(event_field(event, "workers"), "0") == 0;
+        tracked->shuffled |= strcmp(event_field(event, "workers"), "0") == 0 ||
+                             strcmp(event_field(event, "cause"), "move") == 0;
     }
 }
 
@@ -251,22 +252,53 @@ static void check_signals(const struct assignment *before, const struct assignme
     }
 }
 
-static void check_assignment(const struct stored_record *record)
+/* The id of the assignment that a record of the journal is, or is a patch for; or NULL. */
+static char *assignment_id_of(const struct stored_record *record, struct chain_position *at)
 {
-    const char *id = strchr(record->path, '/') + 1;
+    g_autofree char *owner = chain_parse_path(record->path, at);
+    const char *path = owner ? owner : record->path;
+    return g_str_has_prefix(path, FOLDER_ASSIGNMENTS "/") ? g_strdup(strchr(path, '/') + 1) : NULL;
+}
+
+/* What the entry makes of the assignment. NULL if it is deleted, or cannot be read back. */
+static struct assignment *replay_assignment(const char *id, const struct assignment *before,
+                                            const GPtrArray *records)
+{
+    struct assignment *assignment = before ? assignment_copy(before) : NULL;
+    EACH (const struct stored_record, record, records) {
+        struct chain_position at = { 0 };
+        g_autofree char *of = assignment_id_of(record, &at);
+        if (g_strcmp0(of, id) != 0)
+            continue;
+        if (!at.id) {
+            assignment_free(assignment);
+            assignment = record->data ? assignment_decode(record->data, NULL) : NULL;
+        } else if (record->data && at.part > 0 && assignment && assignment->chain.id == at.id &&
+                   (++assignment->chain.part != at.part ||
+                    !assignment_patch(assignment, record->data, NULL))) {
+            g_clear_pointer(&assignment, assignment_free);
+        }
+    }
+    return assignment;
+}
+
+static void check_assignment(const char *id, const GPtrArray *records)
+{
     struct tracked_topology *tracked = g_hash_table_lookup(committed.topologies, id);
-    MUST(!tracked == !record->data, "%s and its assignment do not come and go together", id);
-    if (!tracked || !record->data)
-        return;
-    SCOPED(assignment) *before = tracked->assignment;
-    tracked->assignment = assignment_decode(record->data, NULL);
-    if (!tracked->assignment) {
-        violation("the assignment of %s cannot be read back", id);
+    if (!tracked) {
+        SCOPED(assignment) *orphan = replay_assignment(id, NULL, records);
+        MUST(!orphan, "%s and its assignment do not come and go together", id);
         return;
     }
-    if (before && tracked->rolled && !tracked->emptied)
+    SCOPED(assignment) *before = tracked->assignment;
+    tracked->assignment = replay_assignment(id, before, records);
+    if (!tracked->assignment) {
+        violation("the assignment of %s is gone, or cannot be read back", id);
+        return;
+    }
+    if (before && tracked->rolled && !tracked->shuffled)
         check_upgrades(id, before, tracked->assignment);
-    tracked->rolled = tracked->emptied = false;
+    tracked->rolled = tracked->shuffled = false;
     if (before) {
         rollouts_check_assignment(id, before, tracked->assignment);
         check_signals(before, tracked->assignment);
@@ -357,14 +389,13 @@ static void check_entry(const struct journal_entry *entry)
         if (g_str_has_prefix(record->path, FOLDER_SUPERVISORS "/"))
             note_lost_supervisor(record);
     }
-    bool placed = false;
+    g_autoptr(GHashTable) placed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     EACH (const struct stored_record, record, entry->records) {
-        if (g_str_has_prefix(record->path, FOLDER_ASSIGNMENTS "/")) {
-            check_assignment(record);
-            placed = true;
-        }
+        g_autofree char *id = assignment_id_of(record, &(struct chain_position){ 0 });
+        if (id && g_hash_table_add(placed, g_strdup(id)))
+            check_assignment(id, entry->records);
     }
-    if (placed)
+    if (g_hash_table_size(placed) > 0)
         check_slots(false);
 }
 

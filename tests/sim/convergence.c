@@ -158,6 +158,23 @@ static guint check_topology(const char *id)
     return assignment->placements->len;
 }
 
+/* The record's own node names its chain, whether it is a head or a whole assignment. */
+static void check_no_dead_parts(const char *folder)
+{
+    g_autoptr(GPtrArray) names = ensemble_list(folder, LATEST);
+    EACH (const char, name, names) {
+        g_autofree char *path = layout_path(folder, name);
+        struct chain_position at = { 0 };
+        g_autofree char *record_path = chain_parse_path(path, &at);
+        const struct revision *record = ensemble_get(record_path, LATEST);
+        struct chain_head head = { 0 };
+        SCOPED(assignment) *assignment = record && !chain_head_decode(record->data, &head)
+                                             ? assignment_decode(record->data, NULL)
+                                             : NULL;
+        MUST(at.id == (assignment ? assignment->chain.id : head.last.id), "%s is left over", path);
+    }
+}
+
 static void check_no_leftovers(const char *folder)
 {
     g_autoptr(GPtrArray) names = ensemble_list(folder, LATEST);
@@ -228,4 +245,6 @@ void check_convergence(void)
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++)
         check_no_leftovers(folders[i]);
     check_no_unused_lists();
+    check_no_dead_parts(FOLDER_ASSIGNMENT_PARTS);
+    check_no_dead_parts(FOLDER_ORDER_PARTS);
 }

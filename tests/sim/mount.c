@@ -43,6 +43,7 @@ static void start_daemon(struct mount *mount)
     mount->config = (struct engine_config){
         .backend = { .settings = &mount->settings,
                      .mount_identity = mount->name,
+                     .least_chained_workers = least_chained_workers(),
                      .updates = mailbox_new((GDestroyNotify)update_free) },
         .host = mount->name,
         .zk = zk,

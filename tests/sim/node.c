@@ -31,6 +31,9 @@ struct node *node_add(int slots)
     for (int port = FIRST_PORT; port < FIRST_PORT + slots; port++)
         g_array_append_val(node->slots, port);
     files_init(&node->files);
+    node->report_path = layout_path(FOLDER_REPORTS, node->id);
+    report_writer_init(&node->writer, node->report_path);
+    node->writer.least_workers = (guint)least_chained_workers();
     g_ptr_array_add(world.nodes, node);
     return node;
 }
@@ -69,6 +72,7 @@ void node_crash(struct node *node, msec downtime, bool with_workers)
     trace("%s is killed%s", node->id, with_workers ? ", with its workers" : "");
     g_clear_pointer(&node->zk, client_free);
     g_clear_pointer(&node->orders, orders_free);
+    orders_reader_clear(&node->reader);
     node->joined = NEVER;
     if (with_workers && world.planted == PLANTED_EMPTY_FOLDER)
         g_ptr_array_set_size(node->folders, 0);
@@ -89,6 +93,8 @@ void node_free(struct node *node)
     g_array_unref(node->blocked);
     g_ptr_array_unref(node->folders);
     g_hash_table_unref(node->tries);
+    report_writer_clear(&node->writer);
+    g_free(node->report_path);
     g_free(node->id);
     g_free(node);
 }
@@ -138,12 +144,10 @@ static void fetch_records(const struct node *node, const struct order *order,
     order_records_clear(records);
     g_autofree char *spec_path =
         layout_version_path(FOLDER_SPECS, order->topology_id, order->source);
-    g_autofree char *assignment_path = layout_path(FOLDER_ASSIGNMENTS, order->topology_id);
     const struct revision *spec = ensemble_get(spec_path, node->zk->seen);
-    const struct revision *assignment = ensemble_get(assignment_path, node->zk->seen);
     records->order = order;
     records->spec = spec ? spec_decode(spec->data, NULL) : NULL;
-    records->assignment = assignment ? assignment_decode(assignment->data, NULL) : NULL;
+    records->assignment = assignment_at(order->topology_id, node->zk->seen);
 }
 
 /* Does nothing if the records in ZooKeeper no longer match the order. */
@@ -229,13 +233,16 @@ static void follow_orders(struct node *node)
 static void read_orders(struct node *node)
 {
     g_autofree char *path = layout_path(FOLDER_ORDERS, node->id);
-    ZK_NODE stored;
-    zk_get(node->zk, path, true, &stored);
-    node->orders_version = stored.version;
+    struct orders *orders = NULL;
+    g_autoptr(GError) damage = NULL;
+    orders_reader_read(&node->reader, node->zk, path, &orders, &damage);
+    MUST(!damage, "the orders of %s are damaged: %s", node->id, damage->message);
+    node->orders_version = node->reader.version;
     node->joined = MIN(node->joined, sim.now);
     node->orders_changed = false;
     node->report_changed = true;
-    struct orders *orders = stored.data && !node->holding ? orders_decode(stored.data, NULL) : NULL;
+    if (node->holding)
+        g_clear_pointer(&orders, orders_free);
     MUST(!orders || !node->orders || orders->seq >= node->orders->seq,
          "the orders of %s go back in time", node->id);
     g_clear_pointer(&node->orders, orders_free);
@@ -280,9 +287,9 @@ static void report_waiting(struct report *report, const struct node *node)
     }
 }
 
-static GBytes *encode_report(const struct node *node)
+static struct report *make_report(const struct node *node)
 {
-    SCOPED(report) *report = report_new();
+    struct report *report = report_new();
     report->clock = sim.now;
     report->format = node->format;
     report->keys = node->keys;
@@ -304,20 +311,27 @@ static GBytes *encode_report(const struct node *node)
     EACH (const struct process, process, node->processes)
         report_process(report, process);
     g_ptr_array_sort(report->workers, compare_ports);
-    return report_encode(report);
+    return report;
 }
 
 static void write_report(struct node *node)
 {
-    g_autofree char *path = layout_path(FOLDER_REPORTS, node->id);
-    g_autoptr(GBytes) data = encode_report(node);
-    struct zk_op set = { ZK_SET, path, data, ZK_ANY_VERSION };
-    struct zk_op replace[] = { { ZK_DELETE, path, NULL, ZK_ANY_VERSION },
-                               { ZK_CREATE_EPHEMERAL, path, data, 0 } };
+    const char *path = node->report_path;
+    SCOPED(report) *report = make_report(node);
     bool exists = ensemble_get(path, LATEST);
-    enum zk_result result = exists && node->reported_in == node->zk->session
-                                ? zk_commit(node->zk, &set, 1, NULL)
+    bool is_ours = exists && node->reported_in == node->zk->session;
+    REPORT_WRITE write = report_writer_plan(&node->writer, report,
+                                            is_ours && node->orders && node->orders->allows_chains);
+    if (write.part && !ensemble_get(FOLDER_REPORT_PARTS, LATEST))
+        zk_commit(node->zk, &(struct zk_op){ ZK_CREATE, .path = FOLDER_REPORT_PARTS }, 1, NULL);
+    struct zk_op set[] = { { ZK_SET, path, write.node, ZK_ANY_VERSION },
+                           { ZK_CREATE_EPHEMERAL, write.part_path, write.part, 0 } };
+    struct zk_op replace[] = { { ZK_DELETE, path, NULL, ZK_ANY_VERSION },
+                               { ZK_CREATE_EPHEMERAL, path, write.node, 0 } };
+    enum zk_result result = is_ours
+                                ? zk_commit(node->zk, set, write.part ? 2 : 1, NULL)
                                 : zk_commit(node->zk, replace + !exists, 1 + (size_t)exists, NULL);
+    report_writer_finish(&node->writer, node->zk, report, &write, result);
     if (result == ZK_OK)
         node->reported_in = node->zk->session;
     node_renew_leases(node);

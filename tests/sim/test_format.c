@@ -3,7 +3,8 @@
 
 #include "topofs/base/limits.h"
 
-#define SETTINGS "monitor-interval=1,heartbeat-timeout=3"
+/* A server may lag for a session-timeout, and must not make a supervisor look lost by that. */
+#define SETTINGS "monitor-interval=1,heartbeat-timeout=3,session-timeout=2"
 #define QUICK "ready-after = 0\nstable-after = 0.1\n"
 
 static void start_in_format_1(guint32 seed, int nodes)

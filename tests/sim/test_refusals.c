@@ -88,6 +88,16 @@ static int count_repairs(void)
     return count;
 }
 
+/* An assignment that is written again begins a new chain. */
+static char *stored_value(const char *path)
+{
+    char *text = stored_text(path);
+    char *chain = strstr(text, ",\"chain\":");
+    if (chain)
+        *chain = '\0';
+    return text;
+}
+
 static void test_an_overwritten_record_is_written_again(void)
 {
     start_healthy_cluster();
@@ -99,6 +109,7 @@ static void test_an_overwritten_record_is_written_again(void)
         bool of_host = strcmp(folders[i], FOLDER_SUPERVISORS) == 0;
         g_autofree char *path = layout_path(folders[i], of_host ? "node1" : shown("a")->id);
         g_autofree char *right = stored_text(path);
+        g_autofree char *value = stored_value(path);
 
         /* A key of a later release is no damage. */
         g_autofree char *newer = g_strconcat("{\"later\": 1, ", right + 1, NULL);
@@ -114,8 +125,8 @@ static void test_an_overwritten_record_is_written_again(void)
         for (size_t k = 0; k < G_N_ELEMENTS(texts); k++) {
             ensemble_edit(path, texts[k]);
             world_run(3 * SECOND);
-            g_autofree char *stored = stored_text(path);
-            g_assert_cmpstr(stored, ==, right);
+            g_autofree char *stored = stored_value(path);
+            g_assert_cmpstr(stored, ==, value);
         }
     }
     g_assert_cmpint(total_stops(), ==, 0);

@@ -105,10 +105,32 @@ struct topology *stored_topology(const char *id)
     return data ? topology_decode(data, NULL) : NULL;
 }
 
+struct assignment *assignment_at(const char *id, int64_t when)
+{
+    g_autofree char *path = layout_path(FOLDER_ASSIGNMENTS, id);
+    const struct revision *node = ensemble_get(path, when);
+    struct assignment *assignment = node ? assignment_decode(node->data, NULL) : NULL;
+    while (assignment && assignment->chain.id) {
+        struct chain_position next = { assignment->chain.id, assignment->chain.part + 1 };
+        g_autofree char *part_path = chain_part_path(path, next);
+        const struct revision *part = ensemble_get(part_path, when);
+        if (!part)
+            break;
+        assignment->chain = next;
+        if (!assignment_patch(assignment, part->data, NULL))
+            g_clear_pointer(&assignment, assignment_free);
+    }
+    return assignment;
+}
+
 struct assignment *stored_assignment(const char *id)
 {
-    GBytes *data = stored(FOLDER_ASSIGNMENTS, id);
-    return data ? assignment_decode(data, NULL) : NULL;
+    return assignment_at(id, LATEST);
+}
+
+int least_chained_workers(void)
+{
+    return sim.seed % 4 == 3 ? CHAIN_LEAST_WORKERS : 1;
 }
 
 struct spec *stored_spec(const char *id, int source)

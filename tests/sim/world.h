@@ -13,7 +13,8 @@
 #include "../../src/native/timer.h"
 
 #include "topofs/base/each.h"
-#include "topofs/store/layout.h"
+#include "topofs/store/chain_reader.h"
+#include "topofs/store/report_writer.h"
 
 struct outcome {
     uint64_t call_id;
@@ -154,6 +155,9 @@ struct node {
     struct zk *zk; /* NULL while it is down */
     msec restart_at;
     struct orders *orders;
+    struct orders_reader reader;
+    char *report_path;
+    struct report_writer writer;
     int orders_version;
     msec joined;       /* or NEVER */
     msec frozen_until; /* it keeps its session, but does nothing */
@@ -218,6 +222,9 @@ void world_set_faults(int calls_per_fault);
 /* The records that ZooKeeper has now, or NULL. */
 struct topology *stored_topology(const char *id);
 struct assignment *stored_assignment(const char *id);
+struct assignment *assignment_at(const char *id, int64_t when);
+/* Most seeds store even the smallest records as chains. */
+int least_chained_workers(void);
 struct spec *stored_spec(const char *id, int source);
 struct spec *stored_version_spec(const char *id, int number);
 

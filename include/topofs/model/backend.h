@@ -73,6 +73,7 @@ struct backend_config {
     const struct settings *settings;
     const char *mount_identity; /* the same for every daemon at one mountpoint of one host */
     bool owns_server;           /* the ZooKeeper is private, so deny others access to all of it */
+    int least_chained_workers;  /* 0 for CHAIN_LEAST_WORKERS; the simulation has smaller records */
     struct mailbox *updates;
 };
 

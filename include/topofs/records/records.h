@@ -162,6 +162,12 @@ struct pending_signal {
     msec started;
 };
 
+/* How far a record has come in its chain of stored patches: see store/chain.h. */
+struct chain_position {
+    int64_t id; /* 0 if the record is stored whole */
+    int part;
+};
+
 struct assignment {
     int64_t seq; /* of the last change of the placements */
     GPtrArray *components;
@@ -180,6 +186,7 @@ struct assignment {
     msec due;
     char *lost;          /* a lost supervisor whose workers do not all run again yet, or NULL */
     bool is_placeholder; /* for a record that is missing or cannot be read; never stored */
+    struct chain_position chain; /* whoever stores or reads the record sets it */
 };
 
 /* An exit of a worker's process that nobody asked for, or a failure to start it. */
@@ -228,7 +235,7 @@ struct data_folder {
     int worker;
     char *id;              /* random, and kept with the folder */
     enum data_state state; /* a report has only bound ones */
-    int64_t seq;           /* of the `discard` */
+    int64_t seq;           /* of the `discard`, or of the `move` that abandoned it while planned */
 };
 
 struct supervisor {
@@ -291,6 +298,7 @@ struct orders {
     GPtrArray *signals;  /* of struct pending_signal; each worker's are oldest first */
     GPtrArray *folders;  /* of struct data_folder: those to make, and those to delete */
     bool is_only_host;   /* the cluster is private, so no other host can hold a lease */
+    bool allows_chains;  /* the supervisor may store its report as a chain */
 };
 
 struct endpoint {
@@ -458,6 +466,7 @@ void supervisor_free(struct supervisor *supervisor);
 DEFINE_SCOPED(supervisor)
 
 struct orders *orders_new(void);
+struct orders *orders_copy(const struct orders *orders);
 void orders_free(struct orders *orders);
 DEFINE_SCOPED(orders)
 struct order *orders_add(struct orders *orders);
@@ -498,6 +507,7 @@ char *endpoint_list_text(const struct endpoint_list *list, const char *last_text
 
 /* It says what this release supports. */
 struct report *report_new(void);
+struct report *report_copy(const struct report *report);
 void report_free(struct report *report);
 DEFINE_SCOPED(report)
 struct worker_report *report_add(struct report *report);

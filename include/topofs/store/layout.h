@@ -33,6 +33,11 @@
 #define FOLDER_REQUESTS "requests"
 #define FOLDER_JOURNAL "journal"
 #define FOLDER_AUDIT "audit"
+/* See chain.h. A load relies on the first being sorted after FOLDER_ASSIGNMENTS. */
+#define PARTS_OF "parts-of-"
+#define FOLDER_ASSIGNMENT_PARTS PARTS_OF FOLDER_ASSIGNMENTS
+#define FOLDER_ORDER_PARTS PARTS_OF FOLDER_ORDERS
+#define FOLDER_REPORT_PARTS PARTS_OF FOLDER_REPORTS
 
 /* The caller frees these: FOLDER/NAME, and FOLDER/ID.SOURCE for a spec or its files. */
 char *layout_path(const char *folder, const char *name);
@@ -78,6 +83,17 @@ struct report *report_decode(GBytes *bytes, GError **error);
  * without decoding them. If so, `*beat` becomes the later one's.
  */
 bool report_is_repeat(GBytes *earlier, GBytes *later, struct beat *beat);
+
+/*
+ * A `_diff` returns a patch, or NULL if nothing differs. That of a report leaves out what a beat
+ * carries. After a `_patch` has failed, the record is only fit to be freed.
+ */
+GBytes *assignment_diff(const struct assignment *before, const struct assignment *after);
+bool assignment_patch(struct assignment *assignment, GBytes *patch, GError **error);
+GBytes *orders_diff(const struct orders *before, const struct orders *after);
+bool orders_patch(struct orders *orders, GBytes *patch, GError **error);
+GBytes *report_diff(const struct report *before, const struct report *after);
+bool report_patch(struct report *report, GBytes *patch, GError **error);
 
 /* A node in FOLDER_LEASES has the clock of the report that last renewed them. UNKNOWN if damaged.
  */

@@ -18,6 +18,7 @@ enum zk_result quota_commit(struct zk *zk, enum quota_use use, const struct zk_o
                             size_t count, size_t *culprit);
 /* Whether there is room for a QUOTA_NEW_VERSION. It makes room as that commit would. */
 bool quota_admits_version(struct zk *zk, const struct zk_op *ops, size_t count);
+bool quota_is_set(struct zk *zk);
 /* Returns a message that names the quota and says how to raise it. The caller frees it. */
 char *quota_explain(struct zk *zk);
 

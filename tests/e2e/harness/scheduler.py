@@ -1,6 +1,7 @@
 """Questions that the scheduler's tests ask of a mount, of ZooKeeper and of the workers."""
 
 import errno
+import contextlib
 import json
 import signal
 
@@ -97,6 +98,32 @@ def walk(client, path):
 
 def read_record(client, path):
     return json.loads(client.get(path)[0])
+
+
+def _patch_list(items, edits):
+    ranks = edits.get("drop", []) + [item["port"] for item in edits.get("set", [])]
+    kept = [item for item in items if item["port"] not in ranks]
+    return sorted(kept + edits.get("set", []), key=lambda item: item["port"])
+
+
+def read_chained(client, root, node):
+    """A supervisor's orders or its report, as docs/zookeeper.md says to put them together."""
+    def read():
+        head = read_record(client, f"{root}/{node}")
+        if "chain" not in head:
+            return head
+        record, *patches = (read_record(client, f"{root}/parts-of-{node}.{head['chain']}.{part:03}")
+                            for part in range(head["part"] + 1))
+        for patch in patches:
+            workers = _patch_list(record.get("workers", []), patch.pop("workers", {}))
+            record = {**record, **patch, "workers": workers}
+        return {key: value for key, value in record.items() if value is not None}
+
+    def read_unless_ended():
+        with contextlib.suppress(NoNodeError):
+            return read()
+
+    return wait_until(read_unless_ended)
 
 
 def wait_at_rest(mount, client, name):

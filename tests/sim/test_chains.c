@@ -1,0 +1,194 @@
+/* What a change costs in ZooKeeper, and what happens when a part of a chain is lost. */
+#include "script.h"
+
+#define SETTINGS "monitor-interval=1,heartbeat-timeout=3,session-timeout=2,cleanup-interval=1"
+#define QUICK "ready-after = 0\nstable-after = 0.1\n"
+
+static void (*check_commit)(const struct zk_op *ops, size_t count);
+static size_t bytes_written;
+
+static void count_bytes(const struct zk_op *ops, size_t count)
+{
+    for (const struct zk_op *op = ops; op < ops + count; op++)
+        bytes_written += strlen(op->path) + (op->data ? g_bytes_get_size(op->data) : 0);
+    check_commit(ops, count);
+}
+
+static void start_web(int workers, const char *more)
+{
+    script_start(SETTINGS, 2, workers / 2 + 2);
+    mount_add(false);
+    g_autofree char *spec = g_strdup_printf("workers = %d\n" QUICK "%s", workers, more);
+    expect_files_ok("submit web", spec);
+    world_run(3 * SECOND);
+    g_assert_cmpint(shown("web")->health, ==, HEALTH_HEALTHY);
+    check_commit = ensemble.on_commit;
+    ensemble.on_commit = count_bytes;
+    bytes_written = 0;
+}
+
+static void finish(void)
+{
+    world_run(10 * SECOND);
+    check_convergence();
+    world_stop();
+}
+
+static size_t idle_bytes(int workers)
+{
+    start_web(workers, "");
+    world_run(5 * SECOND);
+    size_t bytes = bytes_written;
+    finish();
+    return bytes;
+}
+
+static void test_a_beat_does_not_grow_with_the_workers(void)
+{
+    size_t few = idle_bytes(2);
+    g_assert_cmpuint(few, >, 0);
+    g_assert_cmpuint(idle_bytes(400), <, few * 11 / 10);
+}
+
+static size_t rollout_bytes_per_worker(int workers)
+{
+    start_web(workers, "");
+    expect_ok("restart web");
+    world_run(3 * SECOND);
+    g_assert_cmpint(total_starts(), ==, 2 * (int64_t)workers);
+    size_t bytes = bytes_written;
+    finish();
+    return bytes / (size_t)workers;
+}
+
+static void test_a_rollout_costs_the_same_for_each_worker(void)
+{
+    g_assert_cmpuint(rollout_bytes_per_worker(200), <, rollout_bytes_per_worker(20) * 5 / 4);
+}
+
+static void test_a_step_replaces_as_many_as_it_may(void)
+{
+    start_web(12, "max-unavailable = 5\n");
+    int before = checker_count_events("assign");
+    expect_ok("restart web");
+    world_run(3 * SECOND);
+    g_assert_cmpint(total_starts(), ==, 24);
+    /* 5, 5 and 2, unless the two hosts' reports arrive apart. */
+    g_assert_cmpint(checker_count_events("assign") - before, <=, 5);
+    finish();
+}
+
+static void test_a_step_replaces_no_more_than_the_canaries(void)
+{
+    start_web(6, "");
+    expect_files_ok("apply web",
+                    "workers = 6\nmax-unavailable = 5\ncanary = 2\npromote = manual\n" QUICK
+                    "[env]\nNEW = 1");
+    world_run(3 * SECOND);
+    g_assert_cmpstr(versions_of("web"), ==, "221111");
+    expect_ok("promote web");
+    world_run(3 * SECOND);
+    g_assert_cmpstr(versions_of("web"), ==, "222222");
+    finish();
+}
+
+/* Sets each part of the folder that has this number. NULL deletes it. */
+static void edit_parts(const char *folder, int number, const char *text)
+{
+    g_autoptr(GPtrArray) names = ensemble_list(folder, LATEST);
+    int edited = 0;
+    EACH (const char, name, names) {
+        g_autofree char *path = layout_path(folder, name);
+        struct chain_position at = { 0 };
+        g_free(chain_parse_path(path, &at));
+        if (at.part == number) {
+            ensemble_edit(path, text);
+            edited++;
+        }
+    }
+    g_assert_cmpint(edited, >, 0);
+}
+
+static void fail_over(void)
+{
+    for (guint i = 0; i < 2; i++) {
+        mount_crash(mount_at(i), SECOND);
+        world_run(5 * SECOND);
+    }
+}
+
+static void expect_no_worker_is_disturbed(int stops)
+{
+    fail_over();
+    g_assert_cmpint(total_stops(), ==, stops);
+    g_assert_cmpint(shown("web")->health, ==, HEALTH_HEALTHY);
+    finish();
+}
+
+static void test_a_lost_part_of_an_assignment_is_repaired(const void *text)
+{
+    start_web(40, "");
+    expect_ok("restart web 3");
+    world_run(SECOND);
+    edit_parts(FOLDER_ASSIGNMENT_PARTS, 1, text);
+    world_run(3 * SECOND);
+    g_assert_cmpint(checker_count_events("repair"), ==, 1);
+    expect_no_worker_is_disturbed(1);
+}
+
+static void test_a_lost_patch_is_found_although_a_later_one_undoes_it(void)
+{
+    start_web(40, "");
+    expect_ok("signal web CONT 3");
+    world_run(SECOND);
+    SCOPED(assignment) *assignment = stored_assignment(shown("web")->id);
+    g_assert_cmpint(assignment->chain.part, ==, 2);
+    edit_parts(FOLDER_ASSIGNMENT_PARTS, 1, NULL);
+    world_run(3 * SECOND);
+    g_assert_cmpint(checker_count_events("repair"), ==, 1);
+    expect_no_worker_is_disturbed(0);
+}
+
+static void test_a_lost_part_of_a_report_is_written_again(const void *text)
+{
+    start_web(40, "");
+    edit_parts(FOLDER_REPORT_PARTS, 0, text);
+    expect_no_worker_is_disturbed(0);
+}
+
+static void test_a_removed_topology_leaves_no_parts(void)
+{
+    start_web(40, "");
+    expect_ok("restart web");
+    world_run(3 * SECOND);
+    mount_crash(mount_at(0), SECOND);
+    world_run(5 * SECOND);
+    g_assert_cmpint(count_nodes_in(FOLDER_ASSIGNMENT_PARTS), >, 0);
+    expect_ok("kill web 0");
+    world_run(3 * SECOND);
+    g_assert_cmpint(count_nodes_in(FOLDER_ASSIGNMENT_PARTS), ==, 0);
+    g_assert_cmpint(count_nodes_in(FOLDER_ORDER_PARTS), ==, 0);
+    g_assert_cmpint(count_nodes_in(FOLDER_REPORT_PARTS), ==, 2);
+    finish();
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/chains/beat", test_a_beat_does_not_grow_with_the_workers);
+    g_test_add_func("/chains/rollout", test_a_rollout_costs_the_same_for_each_worker);
+    g_test_add_func("/chains/step", test_a_step_replaces_as_many_as_it_may);
+    g_test_add_func("/chains/step-of-canaries", test_a_step_replaces_no_more_than_the_canaries);
+    g_test_add_data_func("/chains/assignment-part-deleted", NULL,
+                         test_a_lost_part_of_an_assignment_is_repaired);
+    g_test_add_data_func("/chains/assignment-part-damaged", "{",
+                         test_a_lost_part_of_an_assignment_is_repaired);
+    g_test_add_data_func("/chains/report-part-deleted", NULL,
+                         test_a_lost_part_of_a_report_is_written_again);
+    g_test_add_data_func("/chains/report-part-damaged", "{",
+                         test_a_lost_part_of_a_report_is_written_again);
+    g_test_add_func("/chains/undone-patch",
+                    test_a_lost_patch_is_found_although_a_later_one_undoes_it);
+    g_test_add_func("/chains/removal", test_a_removed_topology_leaves_no_parts);
+    return g_test_run();
+}

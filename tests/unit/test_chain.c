@@ -1,0 +1,165 @@
+/* Patches, and the names and heads of chains. */
+#include "expect.h"
+
+#include "topofs/base/each.h"
+#include "topofs/store/chain.h"
+
+static GBytes *bytes_of(const char *text)
+{
+    return g_bytes_new(text, strlen(text));
+}
+
+static void expect_text(GBytes *bytes, const char *text)
+{
+    g_assert_nonnull(bytes);
+    g_autofree char *found = g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    g_assert_cmpstr(found, ==, text);
+}
+
+static struct assignment *assignment_of(const char *text)
+{
+    g_autoptr(GBytes) bytes = bytes_of(text);
+    struct assignment *assignment = assignment_decode(bytes, NULL);
+    g_assert_nonnull(assignment);
+    return assignment;
+}
+
+#define PLACED(worker, generation)                                                     \
+    "{\"worker\":" #worker ",\"supervisor\":\"a\",\"host\":\"a\",\"port\":770" #worker \
+    ",\"generation\":" #generation "}"
+#define BEFORE                                                                                 \
+    "{\"seq\":1,\"placements\":[" PLACED(0, 1) "," PLACED(1, 1) "," PLACED(2, 1) "],\"lost\":" \
+                                                                                 "\"b\"}"
+
+/* Running clusters have such bytes. */
+static void test_a_patch_has_only_what_changed(void)
+{
+    SCOPED(assignment) *before = assignment_of(BEFORE);
+    SCOPED(assignment) *after =
+        assignment_of("{\"seq\":5,\"placements\":[" PLACED(0, 1) "," PLACED(2, 5) "]}");
+    g_autoptr(GBytes) patch = assignment_diff(before, after);
+    expect_text(patch, "{\"seq\":5,\"placements\":{\"drop\":[1],\"set\":[" PLACED(
+                           2, 5) "]},\"lost\":null}");
+    g_assert_null(assignment_diff(after, after));
+}
+
+static char *some_text(GRand *random)
+{
+    int number = g_rand_int_range(random, 0, 3);
+    return number ? g_strdup_printf("text %d", number) : NULL;
+}
+
+static struct report *some_report(GRand *random)
+{
+    struct report *report = report_new();
+    report->instance = g_strdup("i");
+    report->host = g_strdup("h");
+    report->warning = some_text(random);
+    report->has_limits = g_rand_boolean(random);
+    report->keys = g_rand_boolean(random) ? report->keys : KEYS_OF_FORMAT_1;
+    for (int port = 1; port <= 6; port++) {
+        if (g_rand_boolean(random))
+            g_array_append_val(report->blocked, port);
+        if (g_rand_int_range(random, 0, 4) == 0)
+            continue;
+        struct worker_report *worker = report_add(report);
+        worker->port = port;
+        worker->topology_id = g_strdup("web-1-1");
+        worker->message = some_text(random);
+        if (g_rand_boolean(random))
+            *worker_report_add_exit(worker) =
+                (struct worker_exit){ 1, g_strdup("1"), g_strdup("") };
+    }
+    if (g_rand_boolean(random))
+        *report_add_fetch(report) =
+            (struct fetch_result){ g_strdup("web-1-1"), 1, some_text(random) };
+    return report;
+}
+
+static void test_patches_lead_from_any_report_to_any_other(void)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    SCOPED(report) *ours = some_report(random);
+    for (int i = 0; i < 2000; i++) {
+        SCOPED(report) *next = some_report(random);
+        SCOPED(report) *copy = report_copy(next);
+        g_autoptr(GBytes) patch = report_diff(ours, copy);
+        g_assert_true(!patch || report_patch(ours, patch, NULL));
+        g_autoptr(GBytes) got = report_encode(ours);
+        g_autoptr(GBytes) wanted = report_encode(next);
+        g_assert_true(g_bytes_equal(got, wanted));
+    }
+}
+
+static void test_a_bad_patch_names_its_cause(void)
+{
+    static const char *const cases[][2] = {
+        { "[]", "not a JSON object" },
+        { "{\"seq\":null}", "seq: missing" },
+        { "{\"placements\":[]}", "placements: not a JSON object" },
+        { "{\"placements\":{\"drop\":7}}", "placements: drop: not a list" },
+        { "{\"placements\":{\"drop\":[7]}}", "placements: drop: item 0 is not in the list" },
+        { "{\"placements\":{\"set\":[{}]}}", "placements: item 0: worker: missing" },
+        { "{\"replacements\":{\"set\":[" PLACED(7, 2) "]}}",
+          "replacements: worker 7 has no older" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        SCOPED(assignment) *assignment = assignment_of(BEFORE);
+        g_autoptr(GBytes) patch = bytes_of(cases[i][0]);
+        g_autoptr(GError) error = NULL;
+        g_assert_false(assignment_patch(assignment, patch, &error));
+        g_assert_true(g_str_has_prefix(error->message, cases[i][1]));
+    }
+}
+
+static void test_a_part_is_named_after_its_record(void)
+{
+    g_autofree char *path = chain_part_path("orders/a.b.7", (struct chain_position){ 42, 3 });
+    g_assert_cmpstr(path, ==, "parts-of-orders/a.b.7.42.003");
+    struct chain_position at = { 0 };
+    g_autofree char *record = chain_parse_path(path, &at);
+    g_assert_cmpstr(record, ==, "orders/a.b.7");
+    g_assert_true(at.id == 42 && at.part == 3);
+    g_assert_null(chain_parse_path("orders/a.42.003", &at));
+    g_assert_null(chain_parse_path("parts-of-orders/a.003", &at));
+    g_assert_null(chain_parse_path("parts-of-orders/a.42.1000", &at));
+}
+
+static void test_a_head_is_told_from_a_record(void)
+{
+    struct chain_head head = { { 42, 3 }, { 1000, 9 } };
+    g_autoptr(GBytes) bytes = chain_head_encode(&head);
+    expect_text(bytes, "{\"chain\":42,\"part\":3,\"clock\":1000,\"orders-seq\":9}");
+    head = (struct chain_head){ 0 };
+    g_assert_true(chain_head_decode(bytes, &head));
+    g_assert_true(head.last.part == 3 && head.beat.orders_seq == 9);
+    g_autoptr(GBytes) record = bytes_of(BEFORE);
+    g_assert_false(chain_head_decode(record, &head));
+}
+
+static void test_each_order_gets_its_assignment_seq_back(void)
+{
+    static const char *const ids[] = { "a-1-1", "b-2-1", "a-1-1", "b-2-1" };
+    SCOPED(orders) *orders = orders_new();
+    for (int i = 0; i < 4; i++)
+        *orders_add(orders) =
+            (struct order){ i + 1, g_strdup(ids[i]), .assignment_seq = 10 + i % 2 };
+    chain_strip_orders(orders);
+    EACH (const struct order, order, orders->workers)
+        g_assert_cmpint(order->assignment_seq, ==, order->port > 2 ? 0 : 9 + order->port);
+    chain_fill_orders(orders);
+    EACH (const struct order, order, orders->workers)
+        g_assert_cmpint(order->assignment_seq, ==, 11 - order->port % 2);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/chain/patch", test_a_patch_has_only_what_changed);
+    g_test_add_func("/chain/any-report", test_patches_lead_from_any_report_to_any_other);
+    g_test_add_func("/chain/bad-patch", test_a_bad_patch_names_its_cause);
+    g_test_add_func("/chain/path", test_a_part_is_named_after_its_record);
+    g_test_add_func("/chain/head", test_a_head_is_told_from_a_record);
+    g_test_add_func("/chain/assignment-seq", test_each_order_gets_its_assignment_seq_back);
+    return g_test_run();
+}
