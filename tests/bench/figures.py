@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 SCALES = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")],
-    "B": [(1e6, "MB"), (1e3, "kB")],
+    "B": [(1e6, "MB"), (1e3, "kB"), (1, "B")],
     "%": [(1, "%")],
     "/s": [(1, "/s")],
     "": [(1, "")],

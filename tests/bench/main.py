@@ -25,6 +25,7 @@ TITLES = {
     "tls": "TLS",
     "storm_mount": "A Storm mount",
     "scale": "Scale, with simulated supervisors",
+    "changes": "The cost of a change",
     "soak": "Soak",
     "baseline": "Against an earlier commit",
 }

@@ -18,10 +18,10 @@ $(BUILD)/tests/bench/passthrough: $(FUSE_EXAMPLES)/passthrough.c
 	@$(CC) -O2 -w -o $@ $< $$(pkg-config --cflags --libs fuse3)
 
 bench-programs: $(BUILD)/tests/bench/passthrough
-bench-programs: all $(BENCH_PROGRAMS)
+bench-programs: all release-1 $(BENCH_PROGRAMS)
 
 BENCH = env PYTHONPATH=tests/e2e:tests/storm PATH="$(abspath $(NOMAD))/bin:$$PATH" \
-	$(PYTHON) tests/bench/main.py
+	TOPOFS_RELEASE_1=$(abspath $(RELEASE_1_BUILD)) $(PYTHON) tests/bench/main.py
 
 bench:
 	@$(NEED) build run test

@@ -49,19 +49,23 @@ def read_listings(mount):
         mount.read(name)
 
 
-def reload(site, standby):
+def make_it_fall_behind(standby, leader, control):
     """A mount that has slept through more than the journal holds reads everything again."""
     standby.freeze()
-    rig.meter(rig.JOURNAL_ENTRIES + 2, ["command", site.folder / "control"])
-    rig.wait_for_trim(site.leader)
+    rig.meter(rig.JOURNAL_ENTRIES + 2, ["command", control])
+    rig.wait_for_trim(leader)
     standby.thaw()
 
-    def has_reloaded():
-        assert standby.running, f"the standby has exited:\n{standby.log()}"
-        return "reloaded" in standby.log() and has_caught_up(standby, site.leader)
 
+def has_reloaded(standby, leader):
+    assert standby.running, f"the standby has exited:\n{standby.log()}"
+    return "reloaded" in standby.log() and has_caught_up(standby, leader)
+
+
+def reload(site, standby):
+    make_it_fall_behind(standby, site.leader, site.folder / "control")
     with reader_of(site, standby) as reads:
-        wait_until(has_reloaded, timeout=rig.PATIENCE)
+        wait_until(lambda: has_reloaded(standby, site.leader), timeout=rig.PATIENCE)
     assert standby.read("events").count(" event=resync") == 1
     time.sleep(CLEANUP_INTERVAL + 1)
     return [held_reader("during a reload", reads),

@@ -16,8 +16,6 @@ JAR = "/usr/share/java/zookeeper.jar"
 NETTY_JARS = ":".join(f"/usr/share/java/netty-{part}.jar" for part in ("codec", "resolver"))
 SHELL_JARS = f"{JAR}:/usr/share/java/commons-cli.jar"
 QUICK_JAVA = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-# With the collector and the compiler that Java chooses for a server.
-DEPLOYED_JAVA = ["-Xmx1000m"]
 
 
 class ZooKeeper:
@@ -25,8 +23,9 @@ class ZooKeeper:
 
     JARS = JAR
 
-    def __init__(self, as_deployed=False):
-        self._java_options = DEPLOYED_JAVA if as_deployed else QUICK_JAVA
+    def __init__(self, as_deployed=False, heap="1000m"):
+        # As deployed, it has the collector and the compiler that Java chooses for a server.
+        self._java_options = [f"-Xmx{heap}"] if as_deployed else QUICK_JAVA
         self.folder = make_folder()
         self._ports = PortBlock(2)
         self.port = self._ports.ports[0]
