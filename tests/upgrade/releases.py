@@ -78,7 +78,8 @@ def nodes_of(cluster, client, leaving_out=()):
     nodes = {}
     for path in walk(client, cluster.root):
         name = path[len(cluster.root) + 1:]
-        if name.split("/")[0] not in ("reports", "fetches", "requests", *leaving_out):
+        if name.split("/")[0] not in ("reports", "parts-of-reports", "fetches", "requests",
+                                      *leaving_out):
             data, stat = client.get(path)
             nodes[name] = data, stat.mzxid
     return nodes
