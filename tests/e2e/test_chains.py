@@ -58,9 +58,9 @@ def test_a_lost_part_stops_no_worker(cluster, folder, text):
     else:
         client.delete(first)
 
-    # Only a new reader needs the first part.
+    # Only a new reader needs the first part, or the leader if it has yet to read this chain.
     reader = cluster.add_mount() if folder == "reports" else node.restart()
-    wait_until(lambda: "is damaged" in reader.log())
+    wait_until(lambda: "is damaged" in reader.log() + mount.log())
     wait_until(lambda: any(f".{chain}." not in part for part in parts(cluster, client, folder)))
     mount.control("deactivate web")
     wait_equal(lambda: {file.read_text() for file in node.state_dir.rglob("status")},
