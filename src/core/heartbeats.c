@@ -163,18 +163,20 @@ void state_end_session(struct state *state, const char *id)
     state_mark_supervisor(state, supervisor);
 }
 
-static bool takes_worker_away(const struct event *event)
+/* A rollout or a drain takes one worker away because another has begun to serve. */
+static bool follows_a_start(const struct event *event)
 {
+    if (strcmp(event->kind, "health") == 0)
+        return g_strcmp0(event_field(event, "to"), health_names[HEALTH_HEALTHY]) == 0;
     return strcmp(event->kind, "worker-pause") == 0 ||
            (strcmp(event->kind, "assign") == 0 && event_field(event, "stopped"));
 }
 
-/* A rollout or a drain takes one worker away because another has begun to serve. */
 bool state_doubt_reports(const struct state *state, const GPtrArray *events, struct worklist *ids)
 {
     bool has_doubt = false;
     EACH (const struct event, event, events) {
-        const struct topology_entry *entry = event->topology_id && takes_worker_away(event)
+        const struct topology_entry *entry = event->topology_id && follows_a_start(event)
                                                  ? state_topology(state, event->topology_id)
                                                  : NULL;
         if (!entry)
