@@ -155,6 +155,8 @@ static size_t size_of_all(const GPtrArray *writes, const GPtrArray *events, bool
 /* Takes the writes. A node is written once, with the last of its values. */
 static void merge(struct batch *batch, GPtrArray *writes)
 {
+    if (!batch->is_trial)
+        chains_note_writes(&batch->replica->chains, writes);
     g_ptr_array_set_free_func(writes, NULL);
     EACH (struct node_write, write, writes) {
         struct node_write *earlier = g_hash_table_lookup(batch->by_path, write->path);
@@ -223,8 +225,6 @@ static bool add_writes(struct batch *batch, struct change *change, GBytes *files
     batch->entry->reload = reload;
     batch->stores_version |= change->spec != NULL;
     batch->bytes += size;
-    if (!batch->is_trial)
-        chains_note_writes(&batch->replica->chains, writes);
     merge(batch, writes);
     return true;
 }
@@ -277,25 +277,15 @@ static struct orders *make_orders(const struct batch *batch,
     return orders;
 }
 
-/* These three are for writes that the journal does not repeat. */
-static size_t size_without_journal(const GPtrArray *writes)
+/* For writes that the journal does not repeat. */
+static bool add_if_fitting(struct batch *batch, GPtrArray *writes)
 {
     size_t size = 0;
     EACH (const struct node_write, write, writes)
         size += size_of(write, false);
-    return size;
-}
-
-static bool fits(const struct batch *batch, const GPtrArray *writes)
-{
-    return batch->bytes + size_without_journal(writes) <= BATCH_MOST_BYTES;
-}
-
-static bool add_if_fitting(struct batch *batch, GPtrArray *writes)
-{
-    if (!fits(batch, writes))
+    if (batch->bytes + size > BATCH_MOST_BYTES)
         return false;
-    batch->bytes += size_without_journal(writes);
+    batch->bytes += size;
     merge(batch, writes);
     return true;
 }
@@ -309,11 +299,10 @@ static bool add_orders_of(struct batch *batch, const struct supervisor_entry *su
     SCOPED(orders) *orders = make_orders(batch, supervisor);
     chains_plan_orders(chains, batch->replica->state, supervisor, orders,
                        !record || record->existed, writes);
-    if (!fits(batch, writes))
+    if (!add_if_fitting(batch, writes))
         return false;
-    chains_note_writes(chains, writes);
     chains_keep_orders(chains, supervisor->id, g_steal_pointer(&orders));
-    return add_if_fitting(batch, writes);
+    return true;
 }
 
 static bool add_list(struct batch *batch, const struct list_write *write)

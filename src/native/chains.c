@@ -209,7 +209,7 @@ static void note_write(struct chains *chains, const struct node_write *write)
 {
     struct chain_position at = { 0 };
     g_autofree char *record_path = chain_parse_path(write->path, &at);
-    if (record_path) {
+    if (record_path && write->data) {
         note_part(chains, record_path, at, write);
     } else if (g_str_has_prefix(write->path, FOLDER_ASSIGNMENTS "/")) {
         end_chain(chains, write->path);
