@@ -334,6 +334,11 @@ struct suggestion text_suggest(const char *word, const void *table, size_t count
     return out;
 }
 
+int text_compare_keys(const void *a, const void *b, G_GNUC_UNUSED void *unused)
+{
+    return strcmp(a, b);
+}
+
 int text_compare_indirect(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);

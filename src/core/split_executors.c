@@ -13,12 +13,6 @@ static int compare_executors(const void *left, const void *right)
     return a->first != b->first ? a->first - b->first : a->last - b->last;
 }
 
-bool executors_equal(const GArray *a, const GArray *b)
-{
-    return a->len == b->len &&
-           (a->len == 0 || memcmp(a->data, b->data, a->len * sizeof(struct executor)) == 0);
-}
-
 /* Each executor is a contiguous run of tasks. Within a component, the longer runs come first. */
 static GArray *make_executors(const GPtrArray *components)
 {

@@ -15,5 +15,3 @@ struct executor_share {
  * few of them as possible have changed.
  */
 void split_executors(const GPtrArray *components, struct executor_share *shares, guint count);
-
-bool executors_equal(const GArray *a, const GArray *b);

@@ -5,6 +5,7 @@
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"
+#include "topofs/base/text.h"
 
 struct cluster_snapshot {
     struct head head;
@@ -19,11 +20,6 @@ static void snapshot_clear(struct cluster_snapshot *snapshot)
     g_tree_unref(snapshot->records);
     g_ptr_array_unref(snapshot->entries);
     g_array_unref(snapshot->sizes);
-}
-
-static int compare_paths(const void *a, const void *b, G_GNUC_UNUSED void *unused)
-{
-    return strcmp(a, b);
 }
 
 static bool read_folder(struct session *session, const char *folder, GTree *records)
@@ -170,7 +166,7 @@ static void install(struct replica *replica, const struct backend_config *config
 bool replica_load(struct replica *replica, struct session *session, const char *cluster)
 {
     __attribute__((cleanup(snapshot_clear))) struct cluster_snapshot snapshot = {
-        .records = g_tree_new_full(compare_paths, NULL, g_free, (GDestroyNotify)g_bytes_unref),
+        .records = g_tree_new_full(text_compare_keys, NULL, g_free, (GDestroyNotify)g_bytes_unref),
         .entries = g_ptr_array_new_with_free_func((GDestroyNotify)journal_entry_free),
         .sizes = g_array_new(false, false, sizeof(size_t)),
     };

@@ -2,6 +2,7 @@
 
 #include "topofs/base/each.h"
 #include "topofs/base/log.h"
+#include "topofs/base/text.h"
 #include "topofs/core/core.h"
 #include "topofs/store/chain.h"
 #include "topofs/store/journal.h"
@@ -132,14 +133,9 @@ static gboolean put_record(void *path, void *data, void *sink)
     return false;
 }
 
-static int compare_ids(const void *a, const void *b, G_GNUC_UNUSED void *unused)
-{
-    return strcmp(a, b);
-}
-
 static struct record_sink sink_open(struct state *state)
 {
-    return (struct record_sink){ state, g_tree_new_full(compare_ids, NULL, g_free,
+    return (struct record_sink){ state, g_tree_new_full(text_compare_keys, NULL, g_free,
                                                         (GDestroyNotify)assignment_free) };
 }
 

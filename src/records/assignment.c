@@ -336,6 +336,12 @@ bool assignment_defers(const struct assignment *assignment, const struct placeme
     return false;
 }
 
+bool executors_equal(const GArray *a, const GArray *b)
+{
+    return a->len == b->len &&
+           (a->len == 0 || memcmp(a->data, b->data, a->len * sizeof(struct executor)) == 0);
+}
+
 static char *format_executors(const GPtrArray *components, const GArray *executors)
 {
     if (executors->len == 0)

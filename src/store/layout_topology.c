@@ -194,11 +194,7 @@ static bool read_executors(G_GNUC_UNUSED const struct codec_field *field, const 
 static bool equal_executors(G_GNUC_UNUSED const struct codec_field *field, const void *member,
                             const void *other)
 {
-    const GArray *ours = *(GArray *const *)member;
-    const GArray *theirs = *(GArray *const *)other;
-    return ours->len == theirs->len &&
-           (ours->len == 0 ||
-            memcmp(ours->data, theirs->data, ours->len * sizeof(struct executor)) == 0);
+    return executors_equal(*(GArray *const *)member, *(GArray *const *)other);
 }
 
 static const struct codec_type executors_type = { write_executors, read_executors,

@@ -30,11 +30,6 @@ void shared_topology_unref(void *shared)
     g_rc_box_release_full(shared, clear_shared);
 }
 
-static int compare_names(const void *a, const void *b, G_GNUC_UNUSED void *context)
-{
-    return strcmp(a, b);
-}
-
 void view_cluster_init(struct view_cluster *cluster, const char *source)
 {
     *cluster = (struct view_cluster){
@@ -43,7 +38,7 @@ void view_cluster_init(struct view_cluster *cluster, const char *source)
         .format = UNKNOWN,
         .stale_since = UNKNOWN,
         .totals.first_expiry = NEVER,
-        .topologies = g_tree_new_full(compare_names, NULL, NULL, shared_topology_unref),
+        .topologies = g_tree_new_full(text_compare_keys, NULL, NULL, shared_topology_unref),
         .supervisors = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                              (GDestroyNotify)model_supervisor_free),
     };

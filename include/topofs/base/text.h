@@ -70,3 +70,5 @@ struct suggestion text_suggest(const char *word, const void *table, size_t count
 
 /* Orders a GPtrArray of strings. */
 int text_compare_indirect(const void *a, const void *b);
+/* For a GTree whose keys are texts. */
+int text_compare_keys(const void *a, const void *b, void *unused);

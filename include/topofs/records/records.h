@@ -411,6 +411,8 @@ void parallelism_set(struct parallelism *parallelism, int workers, const GPtrArr
 /* The number of workers to run, which is never more than the number of executors. */
 int parallelism_workers(const struct parallelism *parallelism);
 
+bool executors_equal(const GArray *a, const GArray *b);
+
 struct assignment *assignment_new(void);
 struct assignment *assignment_copy(const struct assignment *assignment);
 void assignment_free(struct assignment *assignment);
