@@ -1,6 +1,7 @@
 #include "log_file.h"
 
 #include "../fs/attributes.h"
+#include "../fs/operations.h"
 #include "../fs/snapshot.h"
 #include "log_stream.h"
 
@@ -34,6 +35,11 @@ struct log_view {
      */
     off_t end;
     bool saw_end;
+    /*
+     * The kernel splits a long read(), and asks on after each full part. An empty answer to that
+     * does not reach the reader, which gets the parts before it.
+     */
+    bool may_be_in_mid_read;
     msec last_read;  /* that gave any bytes */
     msec first_stat; /* or 0 */
 };
@@ -253,7 +259,8 @@ static void answer_read(struct deferred_request *read, int error)
     g_autoptr(GString) bytes =
         read_range(handle, read->offset, MIN(read->offset + (off_t)read->size, view->end));
     handle_note_read(handle, (size_t)view->end, read->size, read->offset);
-    view->saw_end = bytes->len == 0;
+    view->saw_end = bytes->len == 0 && !view->may_be_in_mid_read;
+    view->may_be_in_mid_read = bytes->len == LARGEST_READ;
     if (bytes->len > 0) {
         view->next = read->offset + (off_t)bytes->len;
         view->last_read = clock_steady();

@@ -111,6 +111,17 @@ def test_an_open_starts_with_log_size_bytes_and_only_grows(cluster, mount, size,
         assert os.pread(fd, 1 << 20, 0).decode() == written[-length:] + "more\n"
 
 
+def test_a_reader_is_told_of_the_end_although_the_kernel_splits_its_read_there(cluster, mount):
+    talker = start_talker(cluster, mount)
+    talker.say_lines(1000)
+    wait_until(lambda: mount.read(LOG).endswith("999>\n"))
+    with opened(mount / LOG) as fd:
+        assert len(os.read(fd, 1 << 17)) == 65536
+        talker.say("more\n")
+        wait_until(lambda: mount.read(LOG).endswith("more\n"))
+        assert [os.read(fd, 1 << 17), os.read(fd, 1 << 17)] == [b"", b"more\n"]
+
+
 def test_poll_wakes_for_new_output(cluster, mount):
     talker = start_talker(cluster, mount)
     with opened(mount / LOG) as fd:
