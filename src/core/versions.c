@@ -63,14 +63,14 @@ int versions_pick_for_new_worker(const struct topology_entry *entry,
                                                             : versions_known_good(topology);
 }
 
-/* Keeps the newest few versions, any that a worker or a run has, and the last one that was done. */
+/* Keeps the newest few versions, any that a worker or a run has, and the one to fall back on. */
 static void forget_old_versions(struct topology *topology, const struct assignment *assignment)
 {
-    const struct version *known_good = topology_last_done(topology, INT_MAX);
+    int known_good = versions_known_good(topology);
     const struct job_run *run = topology_current_run(topology);
     for (int i = (int)topology->versions->len - LIMIT_VERSIONS; i-- > 0;) {
         const struct version *version = topology->versions->pdata[i];
-        if (version != known_good && !is_in_use(assignment, version->number) &&
+        if (version->number != known_good && !is_in_use(assignment, version->number) &&
             !(run && run->version == version->number))
             g_ptr_array_remove_index(topology->versions, (guint)i);
     }

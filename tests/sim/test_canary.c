@@ -331,6 +331,21 @@ static void add(const char *name, GTestDataFunc test)
     g_test_add_data_func(surging, SURGE, test);
 }
 
+static void test_the_first_version_is_kept_until_another_is_done(void)
+{
+    script_start("", 0, 0);
+    expect_files_ok("submit web", "workers = 3");
+    for (int version = 2; version <= 8; version++) {
+        g_autofree char *spec = g_strdup_printf("workers = 3\n" MANUAL "[env]\nV = %d", version);
+        expect_files_ok("apply web", spec);
+    }
+    script_add_node(3);
+    world_run(MINUTE);
+    g_assert_cmpint(shown("web")->rollout, ==, ROLLOUT_PAUSED);
+    g_assert_cmpstr(versions_of("web"), ==, "811");
+    world_stop();
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -355,5 +370,7 @@ int main(int argc, char **argv)
     add("auto-rollback/once", test_there_is_no_second_rollback);
     add("auto-rollback/nothing-done", test_no_rollback_without_a_done_version);
     g_test_add_func("/in-place/late-while-paused", test_a_late_worker_moves_while_paused);
+    g_test_add_func("/in-place/first-version-kept",
+                    test_the_first_version_is_kept_until_another_is_done);
     return g_test_run();
 }
