@@ -65,13 +65,18 @@ static void mark_changed_fetches(struct state *state, const struct report *one,
     }
 }
 
+static bool changes_free_slots(const struct report *old, const struct report *report)
+{
+    return !old || old->hold != report->hold || old->format != report->format ||
+           !slots_equal(old->slots, report->slots) || !slots_equal(old->blocked, report->blocked);
+}
+
 /* A supervisor runs many topologies, and a report usually changes one: mark only what changed. */
 static void mark_affected(struct state *state, struct supervisor_entry *supervisor,
                           const struct report *old)
 {
     const struct report *report = supervisor->report;
-    if (!old || old->hold != report->hold || old->keys != report->keys ||
-        !slots_equal(old->slots, report->slots) || !slots_equal(old->blocked, report->blocked) ||
+    if (changes_free_slots(old, report) || old->keys != report->keys ||
         !data_folders_equal(old->folders, report->folders)) {
         supervisor->offered = (struct room){ 0 };
         state_mark_involved(state, supervisor);
@@ -121,7 +126,8 @@ void state_put_report(struct state *state, const char *id, struct report *report
     supervisor->heard_clock = report->clock;
     note_orders_seq(state, supervisor);
     note_heartbeat(state, supervisor, now);
-    occupancy_recount(state, supervisor);
+    if (changes_free_slots(old, report))
+        occupancy_recount(state, supervisor);
     mark_affected(state, supervisor, old);
     note_troubles(state, report, old);
 }

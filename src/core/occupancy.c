@@ -14,19 +14,48 @@ static void add_free_slots(struct state *state, struct supervisor_entry *supervi
     g_assert(supervisor->free_slots >= 0 && supervisor->free_slots <= state->free_slots);
 }
 
-void occupancy_recount(struct state *state, struct supervisor_entry *supervisor)
+static int compare_room(const void *one, const void *other)
 {
-    add_free_slots(state, supervisor, -supervisor->free_slots);
-    if (!supervisor->report)
+    const struct supervisor_entry *a = one;
+    const struct supervisor_entry *b = other;
+    return a->indexed_slots != b->indexed_slots ? b->indexed_slots - a->indexed_slots
+                                                : strcmp(a->id, b->id);
+}
+
+GTree *occupancy_new_index(void)
+{
+    return g_tree_new(compare_room);
+}
+
+void occupancy_update_index(struct state *state, struct supervisor_entry *supervisor)
+{
+    if (supervisor->indexed_slots == supervisor->free_slots)
         return;
-    supervisor->too_old = supervisor->report->format < state->format;
+    g_tree_remove(state->hosts_with_room, supervisor);
+    supervisor->indexed_slots = supervisor->free_slots;
+    if (supervisor->free_slots > 0)
+        g_tree_insert(state->hosts_with_room, supervisor, NULL);
+}
+
+static int count_free_slots(const struct supervisor_entry *supervisor)
+{
     if (host_fit_status(supervisor) != FIT_OK)
-        return;
+        return 0;
+    int count = 0;
     for (guint i = 0; i < supervisor->report->slots->len; i++) {
         int port = g_array_index(supervisor->report->slots, int, i);
-        if (supervisor_offers_port(supervisor, port) && !supervisor_port_owner(supervisor, port))
-            add_free_slots(state, supervisor, 1);
+        count +=
+            supervisor_offers_port(supervisor, port) && !supervisor_port_owner(supervisor, port);
     }
+    return count;
+}
+
+void occupancy_recount(struct state *state, struct supervisor_entry *supervisor)
+{
+    if (supervisor->report)
+        supervisor->too_old = supervisor->report->format < state->format;
+    add_free_slots(state, supervisor, count_free_slots(supervisor) - supervisor->free_slots);
+    occupancy_update_index(state, supervisor);
 }
 
 static void free_port(struct state *state, struct supervisor_entry *supervisor, int port)

@@ -73,6 +73,7 @@ struct state *state_new(const struct policy *policy, msec now)
         .names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .supervisors = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                              (GDestroyNotify)supervisor_entry_free),
+        .hosts_with_room = occupancy_new_index(),
         .used_lists = uses_new_table(),
         .claims = claims_new_table(),
         .each_topologies = g_hash_table_new(g_str_hash, g_str_equal),
@@ -93,6 +94,7 @@ void state_free(struct state *state)
     g_hash_table_unref(state->claims);
     g_hash_table_unref(state->each_topologies);
     g_hash_table_unref(state->scheduled_jobs);
+    g_tree_unref(state->hosts_with_room);
     g_hash_table_unref(state->supervisors);
     g_hash_table_unref(state->names);
     g_hash_table_unref(state->topologies);
@@ -238,6 +240,14 @@ static void note_wanted_versions(struct state *state, const struct topology_entr
         mark_orders_stale(state, entry->assignment);
 }
 
+static void update_index(struct state *state, const struct assignment *assignment)
+{
+    EACH (const struct placement, placement, assignment->placements)
+        occupancy_update_index(state, state_supervisor(state, placement->supervisor));
+    EACH (const struct placement, replacement, assignment->replacements)
+        occupancy_update_index(state, state_supervisor(state, replacement->supervisor));
+}
+
 struct assignment *state_swap_assignment(struct state *state, const char *id,
                                          struct assignment *assignment)
 {
@@ -257,6 +267,8 @@ struct assignment *state_swap_assignment(struct state *state, const char *id,
         occupancy_take(state, state_ensure_supervisor(state, replacement->supervisor), entry,
                        replacement);
     set_all_involved(state, entry, true);
+    update_index(state, old);
+    update_index(state, entry->assignment);
 
     mark_changed_orders_stale(state, old, entry->assignment);
     mark_new_signals(state, old, entry->assignment);

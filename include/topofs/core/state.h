@@ -114,6 +114,7 @@ struct supervisor_entry {
     struct room offered;  /* its room, when the topologies that wait were last told of it */
     GHashTable *involved; /* the topologies whose assignments name it in any way */
     int free_slots;       /* slots that can take a new worker now */
+    int indexed_slots;    /* what `hosts_with_room` has it under */
     GArray *avoid_until;  /* of struct deadline */
     bool published;
 };
@@ -136,6 +137,7 @@ struct state {
     GHashTable *each_topologies;
     GHashTable *scheduled_jobs; /* the entries whose next_due is not NEVER */
     int free_slots;             /* the sum over all supervisors */
+    GTree *hosts_with_room; /* the supervisors with a free slot: the most first, and then by id */
 
     /* The leader's work. The lists are of ids. */
     struct worklist dirty_supervisors;
