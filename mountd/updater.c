@@ -65,18 +65,28 @@ static void add_topology(struct updater *updater, struct model_topology *topolog
     struct node *folder = add_folder(mount, mount->topologies, topology->name);
     folder->data = topology;
     view_put_topology(&mount->cluster, topology->name, topology);
-    logs_update(mount, folder);
     notify_listings(mount);
 }
 
 static void replace_topology(struct mount *mount, struct node *folder,
                              struct model_topology *topology)
 {
+    /* A worker that is as it was has the same lines, so the comparison leaves it out. */
+    const struct model_topology *old = folder->data;
+    g_autoptr(GPtrArray) were = model_workers_not_in(old->workers, topology->workers);
+    g_autoptr(GPtrArray) are = model_workers_not_in(topology->workers, old->workers);
+    struct model_topology before = *old;
+    struct model_topology after = *topology;
+    before.workers = were;
+    after.workers = are;
+
     struct view view = node_view(mount, folder);
+    view.topology = &before;
     struct folder_diff *own_diff = folder_diff_begin(folder, &view);
     struct folder_diff *listings_diff = folder_diff_begin(mount->root, &view);
     view_put_topology(&mount->cluster, topology->name, topology);
-    view.topology = folder->data = topology;
+    folder->data = topology;
+    view.topology = &after;
     specs_update(mount, folder);
     folder_diff_notify(own_diff, mount, &view);
     folder_diff_notify(listings_diff, mount, &view);
@@ -109,19 +119,34 @@ static void remove_supervisor(struct updater *updater, void **id)
     waits_mark_supervisor(mount->waits, *id);
 }
 
+static void notify_supervisor_changes(struct mount *mount, struct node *folder,
+                                      const struct model_supervisor *supervisor)
+{
+    const struct model_supervisor *old = folder->data;
+    g_autoptr(GPtrArray) were = model_slots_not_in(old->used_slots, supervisor->used_slots);
+    g_autoptr(GPtrArray) are = model_slots_not_in(supervisor->used_slots, old->used_slots);
+    struct model_supervisor before = *old;
+    struct model_supervisor after = *supervisor;
+    before.used_slots = were;
+    after.used_slots = are;
+    /* A heartbeat alone is no change of `info`. */
+    before.heard = after.heard;
+
+    struct view view = node_view(mount, folder);
+    view.supervisor = &before;
+    struct folder_diff *diff = folder_diff_begin(folder, &view);
+    view.supervisor = &after;
+    folder_diff_notify(diff, mount, &view);
+}
+
 static void put_supervisor(struct updater *updater, void **record)
 {
     struct mount *mount = updater->mount;
     struct model_supervisor *supervisor = g_steal_pointer(record);
     struct node *folder = node_child(mount->supervisors, supervisor->id);
     if (folder) {
-        /* Copy the heartbeat's time first, so that a heartbeat alone is no change of `info`. */
-        ((struct model_supervisor *)folder->data)->heard = supervisor->heard;
         heartbeats_forget(updater->heartbeats, folder->data);
-        struct view view = node_view(mount, folder);
-        struct folder_diff *diff = folder_diff_begin(folder, &view);
-        view.supervisor = supervisor;
-        folder_diff_notify(diff, mount, &view);
+        notify_supervisor_changes(mount, folder, supervisor);
     } else {
         folder = add_folder(mount, mount->supervisors, supervisor->id);
     }
@@ -166,13 +191,12 @@ static void add_heartbeat(struct updater *updater, void **id)
 
 static void notify_health(struct updater *updater, void **item)
 {
-    const struct node *folder = *item;
+    struct node *folder = *item;
     if (((struct model_topology *)folder->data)->health == HEALTH_UNKNOWN)
         return;
     for (const struct node_type *type = folder->type->children; type->name; type++) {
-        struct node *file = type->shows_health ? node_child(folder, type->name) : NULL;
-        if (file)
-            notify_change(updater->mount, file);
+        if (type->shows_health)
+            notify_row_change(updater->mount, folder, type);
     }
     notify_listings(updater->mount);
 }

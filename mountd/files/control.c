@@ -1,12 +1,13 @@
 #include "control.h"
 
 #include "../backend_call.h"
-#include "../fs/access.h"
 #include "../fs/attributes.h"
 #include "../inotify/notify.h"
+#include "line_command.h"
 #include "lines.h"
-#include "submission.h"
 
+#include "topofs/base/each.h"
+#include "topofs/base/format.h"
 #include "topofs/base/limits.h"
 #include "topofs/base/text.h"
 
@@ -14,14 +15,15 @@
 #include <fcntl.h>
 
 enum {
-    LONGEST_QUOTE = 200, /* how much of a command line its outcome repeats */
     MOST_WARNINGS = 10,
+    /* Each is more than a commit holds, which tells the leader that more will come. */
+    MOST_FOLLOWERS = 250,
+    MOST_FOLLOWERS_BYTES = 256 * KIB,
 };
 
 /* The state of one open `control` file. The kernel sends a file one write at a time. */
 struct control_writer {
     struct handle *handle;
-    enum control control;
     char *topology_id; /* NULL unless the file is in a topology's folder */
     char *outcome;     /* of this descriptor's last command */
     bool outcome_unread;
@@ -33,18 +35,14 @@ struct control_writer {
     fuse_req_t request; /* the write under way, or NULL */
     size_t size;
     msec write_deadline; /* if the write takes longer, the kernel aborts the whole mount */
-    GPtrArray *warnings; /* of this write's accepted commands, then of the one under way */
-    guint accepted_warnings;
-    bool ran_command; /* a command of this write has been accepted */
+    GPtrArray *warnings; /* of this write's accepted commands */
+    bool ran_command;    /* a command of this write has been accepted */
 
     /* The command under way. */
     struct backend_call call;
-    char *quoted_line;
-    enum verb verb;
-    bool is_dry_run;
-    char *name;
-    struct command *unsent;        /* while its files are being packed or uploaded */
-    struct submission *submission; /* of a submit or an apply, or NULL */
+    struct line_command *current; /* or else the last one; NULL before the first */
+    GQueue followers;             /* of struct line_command: the lines that were sent with it */
+    guint most_followers;
 
     /* What a failed write leaves behind for the next one. */
     int failed_errno;
@@ -102,51 +100,66 @@ static void save_outcome(struct control_writer *writer, const char *label, const
     struct node *node = writer->handle->node;
     keep_outcome(writer, node);
     /* On a Storm mount, an apply replaces the folder that it was written in. */
-    if (node->gone && writer->verb == VERB_APPLY) {
-        const struct node *successor = node_child(writer->handle->mount->topologies, writer->name);
-        keep_outcome(writer,
-                     node_child(successor ? successor : writer->handle->mount->root, "control"));
+    if (node->gone && writer->current->verb == VERB_APPLY) {
+        struct mount *mount = writer->handle->mount;
+        struct node *successor = node_child(mount->topologies, writer->current->name);
+        if (successor)
+            node_add_late_children(mount, successor);
+        keep_outcome(writer, node_child(successor ? successor : mount->root, "control"));
     }
 }
 
-static void quote_line(struct control_writer *writer, const char *line, size_t length)
+static void begin_line(struct control_writer *writer, struct line_command *line)
 {
-    g_free(writer->quoted_line);
-    writer->quoted_line = g_strstrip(text_from_bytes(line, length, LONGEST_QUOTE));
-    writer->verb = VERB_COUNT;
-    writer->is_dry_run = false;
+    line_command_free(writer->current);
+    writer->current = line;
 }
 
-static void drop_command(struct control_writer *writer, bool accepted)
+static void drop_followers(struct control_writer *writer)
 {
-    if (writer->submission)
-        submission_end(g_steal_pointer(&writer->submission), accepted);
-    g_clear_pointer(&writer->unsent, command_free);
+    g_queue_clear_full(&writer->followers, (GDestroyNotify)line_command_free);
 }
 
-/* A dry run leaves its inbox entry, and is not counted. */
+/* A dry run is not counted. */
 static void end_command(struct control_writer *writer, enum fault fault)
 {
     struct mount *mount = writer->handle->mount;
-    drop_command(writer, fault == FAULT_NONE && !writer->is_dry_run);
-    if (writer->is_dry_run)
+    line_command_end(writer->current, fault == FAULT_NONE);
+    if (writer->current->is_dry_run)
         return;
-    mount->cluster.counters.commands[writer->verb][fault]++;
+    mount->cluster.counters.commands[writer->current->verb][fault]++;
     notify_change(mount, node_child(mount->root, "metrics"));
 }
 
-static void accept_command(struct control_writer *writer, const struct update *done)
+static void accept_command(struct control_writer *writer)
 {
     writer->ran_command = true;
     end_command(writer, FAULT_NONE);
+    EACH (const char, warning, writer->current->warnings)
+        g_ptr_array_add(writer->warnings, g_strdup(warning));
+}
+
+/* The followers that have not run are prepared again, so few are sent while few get through. */
+static void accept_commands(struct control_writer *writer, const struct update *done)
+{
+    accept_command(writer);
+    for (int i = 0; i < done->followers && writer->followers.head; i++) {
+        const char *line = NULL;
+        size_t length = 0;
+        lines_next_command(&writer->lines, &line, &length);
+        begin_line(writer, g_queue_pop_head(&writer->followers));
+        accept_command(writer);
+    }
+    writer->most_followers = (guint)MIN(done->followers, MOST_FOLLOWERS / 2) * 2 + 2;
+    drop_followers(writer);
+
     g_auto(GStrv) warnings = g_strsplit(done->warning ? done->warning : "", "\n", 0);
     for (char **warning = warnings; *warning; warning++)
         g_ptr_array_add(writer->warnings, g_strdup(*warning));
-    writer->accepted_warnings = writer->warnings->len;
-    g_autofree char *command =
-        g_strchomp(g_strjoin(" ", verb_name(writer->verb), writer->name, NULL));
+    const struct line_command *last = writer->current;
+    g_autofree char *command = g_strchomp(g_strjoin(" ", verb_name(last->verb), last->name, NULL));
     g_autofree char *subject =
-        g_strconcat(command, writer->is_dry_run ? ": dry run, nothing was done" : NULL, NULL);
+        g_strconcat(command, last->is_dry_run ? ": dry run, nothing was done" : NULL, NULL);
     save_outcome(writer, "ok", subject, done->message && done->message[0] ? done->message : NULL,
                  done->details);
 }
@@ -157,8 +170,11 @@ static void fail_write(struct control_writer *writer, enum fault fault, const ch
     struct lines *lines = &writer->lines;
     fuse_req_t request = g_steal_pointer(&writer->request);
     end_command(writer, fault);
-    g_ptr_array_set_size(writer->warnings, (int)writer->accepted_warnings);
-    save_outcome(writer, "error", writer->quoted_line, message, details);
+    guint in_doubt = fault == FAULT_IN_DOUBT ? writer->followers.length : 0;
+    g_autofree char *others = g_strdup_printf(
+        "later commands that were sent with it, and may have run after it: %u", in_doubt);
+    save_outcome(writer, "error", writer->current->quoted, message, in_doubt ? others : details);
+    drop_followers(writer);
     lines_drop_rest(lines);
     if (fault == FAULT_INTERRUPTED) {
         /*
@@ -180,29 +196,54 @@ static void fail_write(struct control_writer *writer, enum fault fault, const ch
     fuse_reply_err(request, fault_errno(fault));
 }
 
-/*
- * The id of the topology that the user means. The command carries it, so that it cannot reach a
- * later topology of the same name.
- */
-static const char *intended_id(const struct control_writer *writer, const struct command *command)
+/* A follower's files must be at hand, and in an entry that no earlier line will have taken. */
+static bool attach_files_now(struct control_writer *writer, struct line_command *follower)
 {
-    if (writer->control != CONTROL_ROOT || verb_takes_files(command->verb) ||
-        verb_is_for_supervisor(command->verb) || verb_is_for_cluster(command->verb))
-        return writer->topology_id;
-    const struct node *folder = node_child(writer->handle->mount->topologies, command->name);
-    return folder ? ((const struct model_topology *)folder->data)->id : NULL;
+    const struct submission_config config = { writer->handle->mount, follower->unsent,
+                                              follower->warnings, .deadline = NEVER };
+    follower->submission = submission_begin(&config, writer->request, NULL);
+    for (const GList *link = writer->followers.head; link; link = link->next) {
+        const struct line_command *earlier = link->data;
+        if (submission_has_same_entry(earlier->submission, follower->submission))
+            return false;
+    }
+    return follower->submission &&
+           !submission_has_same_entry(writer->current->submission, follower->submission);
+}
+
+/* Sends the next lines with the current one, up to any that must have a turn of its own. */
+static void add_followers(struct control_writer *writer)
+{
+    if (writer->handle->mount->cluster.format < FORMAT_2 || writer->current->is_dry_run)
+        return;
+    struct lines ahead = writer->lines;
+    const char *line = NULL;
+    size_t length = 0;
+    for (size_t bytes = 0; writer->followers.length < writer->most_followers &&
+                           bytes < MOST_FOLLOWERS_BYTES &&
+                           lines_next_command(&ahead, &line, &length);) {
+        SCOPED(line_command) *next = line_command_new(line, length);
+        if (!line_command_parse(next, line, length, writer->handle, writer->topology_id, NULL) ||
+            next->is_dry_run || (verb_takes_files(next->verb) && !attach_files_now(writer, next)))
+            return;
+        struct command *command = g_steal_pointer(&next->unsent);
+        bytes += command->files ? strlen(command->spec) + g_bytes_get_size(command->files) : 0;
+        command_add_follower(writer->current->unsent, command);
+        g_queue_push_tail(&writer->followers, g_steal_pointer(&next));
+    }
 }
 
 static void send_unsent(struct control_writer *writer)
 {
     struct mount *mount = writer->handle->mount;
     /* A jar's main and the wait of a kill take longer, and the back end limits each step. */
-    bool is_jar = verb_takes_files(writer->verb) && mount_has_feature(mount, FEATURE_JARS);
+    bool is_jar = verb_takes_files(writer->current->verb) && mount_has_feature(mount, FEATURE_JARS);
     msec deadline = MIN(is_jar ? NEVER : clock_steady() + mount->settings->command_timeout,
                         writer->write_deadline);
+    add_followers(writer);
     backend_call_begin(&writer->call, deadline);
-    mount->backend_kind->command(mount->backend, writer->call.id, g_steal_pointer(&writer->unsent),
-                                 deadline);
+    mount->backend_kind->command(mount->backend, writer->call.id,
+                                 g_steal_pointer(&writer->current->unsent), deadline);
 }
 
 static void on_files_ready(void *context, const GError *error)
@@ -221,33 +262,24 @@ static bool begin_submission(struct control_writer *writer, GError **error)
 {
     const struct submission_config config = {
         .mount = writer->handle->mount,
-        .command = writer->unsent,
-        .warnings = writer->warnings,
+        .command = writer->current->unsent,
+        .warnings = writer->current->warnings,
         .deadline = writer->write_deadline,
         .on_ready = on_files_ready,
         .context = writer,
     };
-    writer->submission = submission_begin(&config, writer->request, error);
-    return writer->submission != NULL;
+    writer->current->submission = submission_begin(&config, writer->request, error);
+    return writer->current->submission != NULL;
 }
 
 static bool send_command(struct control_writer *writer, const char *line, size_t length,
                          GError **error)
 {
-    const struct handle *handle = writer->handle;
-    struct mount *mount = handle->mount;
-    const char *name = writer->control == CONTROL_ROOT ? NULL : handle->node->parent->name;
-    quote_line(writer, line, length);
-    SCOPED(command) *command =
-        command_parse(line, length, writer->control, name, mount->backend_kind->verbs, error);
-    if (!command)
+    const struct mount *mount = writer->handle->mount;
+    struct line_command *current = line_command_new(line, length);
+    begin_line(writer, current);
+    if (!line_command_parse(current, line, length, writer->handle, writer->topology_id, error))
         return false;
-    writer->verb = command->verb;
-    writer->is_dry_run = command->dry_run;
-    g_free(writer->name);
-    writer->name = g_strdup(command->name);
-    if (handle->node->gone)
-        return fail(error, FAULT_NOT_FOUND, "%s is gone", name);
     if (fuse_req_interrupted(writer->request) && writer->ran_command)
         return fail(error, FAULT_INTERRUPTED, "interrupted by a signal: nothing was done");
     msec deadline = clock_steady() + mount->settings->command_timeout;
@@ -255,13 +287,9 @@ static bool send_command(struct control_writer *writer, const char *line, size_t
         writer->write_deadline - clock_steady() < mount->longest_request / 2)
         return fail(error, FAULT_INTERRUPTED, "the kernel limits a write's time: write it again");
 
-    command->id = g_strdup(intended_id(writer, command));
-    command->user = g_strdup(access_user_name(mount->access, handle->user));
-    command->host = g_strdup(g_get_host_name());
-    writer->unsent = g_steal_pointer(&command);
-    if (verb_takes_files(writer->verb) && !begin_submission(writer, error))
+    if (verb_takes_files(current->verb) && !begin_submission(writer, error))
         return false;
-    if (!writer->submission || writer->unsent->files)
+    if (!current->submission || current->unsent->files)
         send_unsent(writer);
     return true;
 }
@@ -274,9 +302,7 @@ static void run_lines(struct control_writer *writer)
 {
     const char *line = NULL;
     size_t length = 0;
-    while (lines_next(&writer->lines, &line, &length)) {
-        if (command_is_blank(line, length))
-            continue;
+    if (lines_next_command(&writer->lines, &line, &length)) {
         g_autoptr(GError) error = NULL;
         if (!send_command(writer, line, length, &error))
             fail_write(writer, fault_of(error), error->message, NULL);
@@ -287,7 +313,7 @@ static void run_lines(struct control_writer *writer)
         fuse_reply_write(g_steal_pointer(&writer->request), writer->size);
         return;
     }
-    quote_line(writer, line, length);
+    begin_line(writer, line_command_new(line, length));
     fail_write(writer, FAULT_TOO_BIG, "a command line is over the limit of 4 KiB", NULL);
 }
 
@@ -308,7 +334,7 @@ static void on_answer(void *context, const struct update *done)
                    done->details);
         return;
     }
-    accept_command(writer, done);
+    accept_commands(writer, done);
     run_lines(writer);
 }
 
@@ -316,8 +342,8 @@ static void on_interrupt(G_GNUC_UNUSED fuse_req_t request, void *context)
 {
     struct control_writer *writer = context;
     backend_call_interrupt(&writer->call);
-    if (writer->submission)
-        submission_interrupt(writer->submission);
+    if (writer->current->submission)
+        submission_interrupt(writer->current->submission);
 }
 
 /* Whether this write repeats or continues the one that failed, and so must fail too. */
@@ -348,7 +374,7 @@ static void write_control(struct handle *handle, fuse_req_t request, const char 
     writer->write_deadline = longest == NEVER ? NEVER : clock_steady() + longest;
     writer->ran_command = false;
     g_ptr_array_set_size(writer->warnings, 0);
-    writer->accepted_warnings = 0;
+    writer->most_followers = MOST_FOLLOWERS;
     lines_add_write(&writer->lines, bytes, size);
     run_lines(writer);
     if (writer->request)
@@ -363,17 +389,10 @@ static int flush_control(struct handle *handle)
     const char *rest = lines_rest(&writer->lines, &length);
     if (writer->request || command_is_blank(rest, length))
         return 0;
-    quote_line(writer, rest, length);
-    save_outcome(writer, "error", writer->quoted_line, "not run: end the last line with a newline",
-                 NULL);
+    begin_line(writer, line_command_new(rest, length));
+    save_outcome(writer, "error", writer->current->quoted,
+                 "not run: end the last line with a newline", NULL);
     return EINVAL;
-}
-
-static enum control control_of(const struct mount *mount, const struct node *node)
-{
-    if (node->parent == mount->root)
-        return CONTROL_ROOT;
-    return node->parent->parent == mount->topologies ? CONTROL_TOPOLOGY : CONTROL_SUPERVISOR;
 }
 
 /* What a handle shows before it has run a command: the user's last outcome here, or the verbs. */
@@ -384,7 +403,7 @@ static void default_text(GString *out, const struct mount *mount, const struct n
         node->data ? g_hash_table_lookup(node->data, GUINT_TO_POINTER(user)) : NULL;
     g_string_assign(out, outcome ? outcome : "");
     if (!outcome)
-        command_describe(control_of(mount, node), mount->backend_kind->verbs, out);
+        command_describe(control_kind_of(mount, node), mount->backend_kind->verbs, out);
 }
 
 static void load_outcome(struct control_writer *writer)
@@ -446,7 +465,6 @@ static int open_control(struct handle *handle)
     struct control_writer *writer = g_new(struct control_writer, 1);
     *writer = (struct control_writer){
         .handle = handle,
-        .control = control_of(handle->mount, handle->node),
         .topology_id = view.topology ? g_strdup(view.topology->id) : NULL,
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .call = { .mount = handle->mount, .answer = on_answer, .context = writer },
@@ -461,7 +479,8 @@ static void close_control(struct handle *handle)
     struct control_writer *writer = handle->data;
     /* A write is still under way only when the daemon is stopping. */
     backend_call_abandon(&writer->call);
-    drop_command(writer, false);
+    begin_line(writer, NULL);
+    drop_followers(writer);
     if (writer->request)
         fuse_reply_err(writer->request, fault_errno(FAULT_IN_DOUBT));
     lines_clear(&writer->lines);
@@ -469,8 +488,6 @@ static void close_control(struct handle *handle)
     g_ptr_array_unref(writer->warnings);
     g_free(writer->topology_id);
     g_free(writer->outcome);
-    g_free(writer->quoted_line);
-    g_free(writer->name);
     g_free(writer);
 }
 

@@ -1,5 +1,7 @@
 #include "lines.h"
 
+#include "topofs/spec/command.h"
+
 void lines_init(struct lines *lines)
 {
     *lines = (struct lines){ .text = g_string_new(NULL) };
@@ -36,6 +38,15 @@ bool lines_next(struct lines *lines, const char **line, size_t *length)
     lines->start = lines->next;
     lines->next += *length + (newline != NULL);
     return true;
+}
+
+bool lines_next_command(struct lines *lines, const char **line, size_t *length)
+{
+    while (lines_next(lines, line, length)) {
+        if (!command_is_blank(*line, *length))
+            return true;
+    }
+    return false;
 }
 
 size_t lines_taken(const struct lines *lines)

@@ -19,6 +19,8 @@ void lines_clear(struct lines *lines);
 void lines_add_write(struct lines *lines, const char *bytes, size_t size);
 /* Gives the next whole line, without its newline. Returns false if no whole line is left. */
 bool lines_next(struct lines *lines, const char **line, size_t *length);
+/* The same, but it skips blank lines and comments. */
+bool lines_next_command(struct lines *lines, const char **line, size_t *length);
 /* The text not yet taken. After the last whole line, the next write will continue this text. */
 const char *lines_rest(const struct lines *lines, size_t *length);
 /* How many bytes of this write come before the line that lines_next gave last. */

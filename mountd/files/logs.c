@@ -15,10 +15,9 @@ static bool stays(const struct node *file, const struct model_topology *topology
     return log_file_worker(file, topology) || (file->handles && is_wanted);
 }
 
-void logs_update(struct mount *mount, const struct node *folder)
+static void update_files(struct mount *mount, struct node *logs)
 {
-    const struct model_topology *topology = folder->data;
-    struct node *logs = node_child(folder, "logs");
+    const struct model_topology *topology = logs->parent->data;
     EACH (const struct model_worker, worker, topology->workers) {
         g_autofree char *name = g_strdup_printf("%" PRId64, worker->number);
         struct node *file = node_child(logs, name);
@@ -34,4 +33,13 @@ void logs_update(struct mount *mount, const struct node *folder)
         if (!stays(file, topology))
             notify_remove_node(mount, file);
     }
+}
+
+const struct node_ops logs_folder = { .fill = update_files };
+
+void logs_update(struct mount *mount, const struct node *folder)
+{
+    struct node *logs = node_child(folder, "logs");
+    if (logs && logs->looked_up)
+        update_files(mount, logs);
 }

@@ -5,3 +5,5 @@
 
 /* Adds and removes files in `logs`, if the topology's folder has one, to match the workers. */
 void logs_update(struct mount *mount, const struct node *folder);
+
+extern const struct node_ops logs_folder;

@@ -186,6 +186,8 @@ static bool begin_packing(struct submission *submission, const struct node *entr
                           GError **error)
 {
     struct mount *mount = submission->config.mount;
+    if (!submission->config.on_ready)
+        return fail(error, FAULT_BUSY, "inbox/%s must be packed first", entry->name);
     submission->entry_name = g_strdup(entry->name);
     submission->archive = open_archive(mount, is_small, error);
     g_autofree char *label = node_path(entry);
@@ -331,6 +333,11 @@ struct submission *submission_begin(const struct submission_config *config, fuse
         return submission;
     submission_end(submission, false);
     return NULL;
+}
+
+bool submission_has_same_entry(const struct submission *one, const struct submission *other)
+{
+    return one && other && one->receipt.entry == other->receipt.entry;
 }
 
 void submission_end(struct submission *submission, bool accepted)

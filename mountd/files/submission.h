@@ -13,7 +13,8 @@ struct submission_config {
     struct command *command;
     GPtrArray *warnings; /* gets a string, which it owns, for each likely mistake in the files */
     msec deadline;       /* the kernel's for the write, or NEVER */
-    /* Runs once, if the files are not attached at once. With no `error`, they are attached now. */
+    /* Runs once, if the files are not attached at once. With no `error`, they are attached now. If
+     * it is NULL, such an entry is refused. */
     void (*on_ready)(void *context, const GError *error);
     void *context;
 };
@@ -23,6 +24,7 @@ struct submission;
 /* Fails if the sender of `request` may not use the entry, or if the entry is plainly unfit. */
 struct submission *submission_begin(const struct submission_config *config, fuse_req_t request,
                                     GError **error);
+bool submission_has_same_entry(const struct submission *one, const struct submission *other);
 /* Fails it soon, because the user got a signal. Safe in libfuse's interrupt callback. */
 void submission_interrupt(struct submission *submission);
 /*

@@ -6,6 +6,7 @@
 #include "eventlog.h"
 #include "help.h"
 #include "inbox.h"
+#include "logs.h"
 #include "specs.h"
 #include "state_file.h"
 #include "usage.h"
@@ -19,6 +20,7 @@
 #define SCRATCH (S_IFDIR | 01770)
 
 static const struct node_ops plain_folder = { 0 };
+static const struct node_ops late_folder = { .fill = node_add_late_children };
 
 /*
  * To add a file, add a row here and write its `render` function in src/view. Its size, its inotify
@@ -31,7 +33,7 @@ static const struct node_type topology_files[] = {
     { "status",      PUBLIC,  &state_file,          .render = view_status },
     { "health",      PUBLIC,  &state_file,          .render = view_health,     .shows_health = true },
     { "assignment",  PUBLIC,  &state_file,          .render = view_assignment, .may_be_empty = true },
-    { "heartbeat",   PUBLIC,  &state_file,          .render = view_heartbeat,  .may_be_empty = true, .uses_clock = true },
+    { "heartbeat",   PUBLIC,  &state_file,          .render = view_heartbeat,  .may_be_empty = true, .uses_clock = true, .is_early = true },
     { "info",        PUBLIC,  &state_file,          .render = view_info,       .shows_health = true, .uses_clock = true },
     { "info.json",   PUBLIC,  &state_file,          .render = view_info_json,  .shows_health = true, .uses_clock = true, .summary = view_json_summary },
     { "errors",      PRIVATE, &state_file,          .render = view_errors,     .may_be_empty = true },
@@ -41,10 +43,10 @@ static const struct node_type topology_files[] = {
     { "versions",    PUBLIC,  &state_file,          .render = view_versions,   .may_be_empty = true, .feature = FEATURE_VERSIONS },
     { "runs",        PUBLIC,  &state_file,          .render = view_runs,       .may_be_empty = true, .feature = FEATURE_JOBS },
     { "usage",       PUBLIC,  &usage_file,          .may_be_empty = true, .feature = FEATURE_USAGE },
-    { "events",      PUBLIC,  .ops = &eventlog_file },
+    { "events",      PUBLIC,  .ops = &eventlog_file, .is_early = true },
     { "control",     CONTROL, .ops = &control_file },
     { "specs",       FOLDER,  &specs_folder, .feature = FEATURE_VERSIONS },
-    { "logs",        PRIVATE_FOLDER, .ops = &plain_folder },
+    { "logs",        PRIVATE_FOLDER, .ops = &logs_folder },
     { 0 },
 };
 
@@ -58,8 +60,8 @@ static const struct node_type supervisor_files[] = {
     { 0 },
 };
 
-static const struct node_type topology_folder   = { NULL, FOLDER, &plain_folder, .children = topology_files };
-static const struct node_type supervisor_folder = { NULL, FOLDER, &plain_folder, .children = supervisor_files };
+static const struct node_type topology_folder   = { NULL, FOLDER, &late_folder, .children = topology_files,   .has_late_children = true };
+static const struct node_type supervisor_folder = { NULL, FOLDER, &late_folder, .children = supervisor_files, .has_late_children = true };
 
 static const struct node_type wait_folders[] = {
     { "topologies",  FOLDER,  .ops = &wait_folder },

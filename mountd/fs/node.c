@@ -49,7 +49,10 @@ static void detach(struct mount *mount, struct node *node)
 struct node *node_add(struct mount *mount, struct node *parent, const char *name,
                       const struct node_type *type)
 {
-    struct node *node = g_new(struct node, 1);
+    size_t late_rows = 0;
+    while (type->has_late_children && type->children[late_rows].name)
+        late_rows++;
+    struct node *node = g_malloc(sizeof *node + late_rows * sizeof *node->late_mtimes);
     *node = (struct node){
         .inode = ++mount->last_inode,
         .type = type,
@@ -60,16 +63,29 @@ struct node *node_add(struct mount *mount, struct node *parent, const char *name
         .owner = parent ? parent->owner : geteuid(),
         .references = 1,
     };
+    for (size_t row = 0; row < late_rows; row++)
+        node->late_mtimes[row] = node->mtime;
     set_name(node, name);
     g_hash_table_add(mount->nodes, node);
     if (parent)
         attach(mount, node, parent);
 
     for (const struct node_type *child = type->children; child && child->name; child++) {
-        if (mount_has_feature(mount, child->feature))
+        if (mount_has_feature(mount, child->feature) && (child->is_early || !late_rows))
             node_add(mount, node, child->name, child);
     }
     return node;
+}
+
+void node_add_late_children(struct mount *mount, struct node *folder)
+{
+    msec mtime = folder->mtime;
+    const struct node_type *rows = folder->type->children;
+    for (size_t row = 0; rows[row].name; row++) {
+        if (mount_has_feature(mount, rows[row].feature) && !node_child(folder, rows[row].name))
+            node_add(mount, folder, rows[row].name, &rows[row])->mtime = folder->late_mtimes[row];
+    }
+    folder->mtime = mtime;
 }
 
 void node_move(struct mount *mount, struct node *node, struct node *parent, const char *name)

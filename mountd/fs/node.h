@@ -83,6 +83,13 @@ struct node_type {
      */
     bool may_be_empty;
 
+    /*
+     * Few of a large cluster's folders are ever entered. So in a folder with `has_late_children`,
+     * only the rows with `is_early` are nodes before node_add_late_children.
+     */
+    bool has_late_children;
+    bool is_early;
+
     const struct node_type *children;   /* a folder's fixed children, ending with an empty row */
     const struct node_type *child_type; /* the type of the children that come and go */
 };
@@ -107,11 +114,13 @@ struct node {
     bool attributes_cached : 1;
     bool unannounced : 1;   /* watchers have not yet been told that it exists */
     uint8_t queued_touches; /* a bit for each priority at which a TOUCH_MODIFY of it is queued */
+    msec late_mtimes[]; /* by row, if it has late children: the mtime that each will start with */
 };
 
 /* Also adds the type's fixed children. The parent owns the new node; the root's parent is NULL. */
 struct node *node_add(struct mount *mount, struct node *parent, const char *name,
                       const struct node_type *type);
+void node_add_late_children(struct mount *mount, struct node *folder);
 void node_move(struct mount *mount, struct node *node, struct node *parent, const char *name);
 /* Removes the node and everything below it. */
 void node_remove(struct mount *mount, struct node *node);

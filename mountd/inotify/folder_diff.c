@@ -3,7 +3,7 @@
 #include "notify.h"
 
 struct folder_diff {
-    const struct node *folder;
+    struct node *folder;
     GString *text; /* the old text of each file, each ending with a NUL, in table order */
 };
 
@@ -17,7 +17,7 @@ static void append_content(GString *out, const struct node_type *type, const str
         type->render(out, view);
 }
 
-struct folder_diff *folder_diff_begin(const struct node *folder, const struct view *before)
+struct folder_diff *folder_diff_begin(struct node *folder, const struct view *before)
 {
     struct folder_diff *diff = g_new(struct folder_diff, 1);
     *diff = (struct folder_diff){ folder, g_string_new(NULL) };
@@ -35,9 +35,8 @@ void folder_diff_notify(struct folder_diff *diff, struct mount *mount, const str
     g_autoptr(GString) content = g_string_new(NULL);
     for (const struct node_type *type = diff->folder->type->children; type->name; type++) {
         append_content(g_string_truncate(content, 0), type, after);
-        struct node *file = node_child(diff->folder, type->name);
-        if (file && strcmp(old, content->str) != 0)
-            notify_change(mount, file);
+        if (strcmp(old, content->str) != 0)
+            notify_row_change(mount, diff->folder, type);
         old = strchr(old, '\0') + 1;
     }
     folder_diff_free(diff);

@@ -5,7 +5,7 @@
 
 struct folder_diff;
 
-struct folder_diff *folder_diff_begin(const struct node *folder, const struct view *before);
+struct folder_diff *folder_diff_begin(struct node *folder, const struct view *before);
 /*
  * Calls notify_change for each file that differs, and frees the diff. `after` must have the same
  * time as `before`, so that the passing of time is not seen as a change.

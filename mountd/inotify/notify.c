@@ -10,6 +10,15 @@ void notify_change(struct mount *mount, struct node *node)
     touch_queue_add(mount->touch_queue, TOUCH_MODIFY, node);
 }
 
+void notify_row_change(struct mount *mount, struct node *folder, const struct node_type *row)
+{
+    struct node *file = node_child(folder, row->name);
+    if (file)
+        notify_change(mount, file);
+    else if (folder->type->has_late_children)
+        folder->late_mtimes[row - folder->type->children] = clock_wall();
+}
+
 void notify_heartbeat(struct mount *mount, struct node *node)
 {
     node_update_mtime(mount, node);

@@ -9,6 +9,8 @@
 
 /* Reports that the file's content has changed. */
 void notify_change(struct mount *mount, struct node *node);
+/* The same for one of a folder's fixed children, which may not be a node yet. */
+void notify_row_change(struct mount *mount, struct node *folder, const struct node_type *row);
 /* The same for a heartbeat that says nothing new. inotify gets these at a limited rate. */
 void notify_heartbeat(struct mount *mount, struct node *node);
 

@@ -274,7 +274,8 @@ void state_take_over(struct state *state, msec now)
             state_mark_involved(state, supervisor);
         }
         worklist_add(&state->dirty_supervisors, supervisor->id);
-        worklist_add(&state->stale_orders, supervisor->id);
+        if (supervisor->report && supervisor->report->orders_seq == 0)
+            worklist_add(&state->stale_orders, supervisor->id);
     }
     uses_take_over(state);
     /* Queue the topologies at the tick's low priority, so that fresh changes go first. */

@@ -67,3 +67,17 @@ struct orders *state_orders(const struct state *state, const struct supervisor_e
     }
     return orders;
 }
+
+int64_t state_least_orders_seq(const struct supervisor_entry *supervisor)
+{
+    int64_t least = 0;
+    EACH_VALUE (const struct topology_entry, entry, supervisor->involved) {
+        EACH (const struct stopping_worker, stopping, entry->assignment->stopping) {
+            if (strcmp(stopping->supervisor, supervisor->id) == 0)
+                least = MAX(least, stopping->stop_seq);
+        }
+    }
+    EACH (const struct data_folder, folder, supervisor->record->folders)
+        least = MAX(least, folder->seq);
+    return least;
+}

@@ -2,6 +2,7 @@
 
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
+#include "topofs/base/log.h"
 #include "topofs/store/quota.h"
 
 enum {
@@ -249,6 +250,19 @@ bool batch_add_change(struct batch *batch, struct change *taken, GBytes *files)
     return true;
 }
 
+bool batch_add_own_change(struct batch *batch, struct change *change)
+{
+    if (!change)
+        return true;
+    g_autofree char *id = g_strdup(change->topology_id);
+    bool alone = batch_is_empty(batch);
+    if (batch_add_change(batch, change, NULL))
+        return true;
+    if (alone)
+        log_error("%s cannot go on: its records would pass ZooKeeper's 1 MB. Kill it", id);
+    return alone;
+}
+
 void batch_add_answer(struct batch *batch, const struct answer *answer)
 {
     journal_entry_add_answer(batch->entry, answer);
@@ -315,8 +329,7 @@ static bool add_list(struct batch *batch, const struct list_write *write)
     return add_if_fitting(batch, writes);
 }
 
-/* Returns false if some list must wait for the next commit. */
-static bool add_lists(struct batch *batch)
+bool batch_add_lists(struct batch *batch)
 {
     struct state *state = batch->replica->state;
     for (;;) {
@@ -333,9 +346,7 @@ static bool add_lists(struct batch *batch)
 void batch_add_orders(struct batch *batch)
 {
     struct state *state = batch->replica->state;
-    /* No worker may be told to stop while a stored list still has it. */
-    if (!add_lists(batch))
-        return;
+    g_assert(worklist_is_empty(&state->stale_lists));
     for (;;) {
         g_autofree char *id = worklist_take(&state->stale_orders);
         if (!id)

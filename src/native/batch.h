@@ -30,13 +30,18 @@ bool batch_is_full(const struct batch *batch);
  * they were. `files` are those of the command that made the change, or NULL.
  */
 bool batch_add_change(struct batch *batch, struct change *change, GBytes *files);
+/* Takes a change that no command asked for, or NULL. False if it must wait for the next commit. */
+bool batch_add_own_change(struct batch *batch, struct change *change);
 /* The refusal of a command whose change does not fit even by itself. Returns false. */
 bool batch_fail_too_big(GError **error);
 void batch_add_answer(struct batch *batch, const struct answer *answer);
 /* Adds an operation that the commit depends on: if ZooKeeper refuses it, the commit fails. */
 void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, GBytes *data,
                    int version);
-/* Rewrites the lists of endpoints, and then the orders, that are out of date, as many as fit. */
+/* Rewrites the lists of endpoints that are out of date. False if some must wait for the next
+ * commit. */
+bool batch_add_lists(struct batch *batch);
+/* The same for the orders. No worker may be told to stop while a stored list still has it. */
 void batch_add_orders(struct batch *batch);
 /* Deletes some parts of chains that have ended. */
 void batch_add_dead_parts(struct batch *batch);

@@ -106,6 +106,13 @@ static bool are_allowed(const struct chains *chains, const struct state *state)
     return chains->by_record && !chains->has_quota && state->format >= FORMAT_2;
 }
 
+bool chains_allowed_for(const struct chains *chains, const struct state *state,
+                        const struct supervisor_entry *supervisor)
+{
+    return are_allowed(chains, state) && !supervisor->too_old &&
+           supervisor->record->format >= FORMAT_2;
+}
+
 /* A load needs a new head from the journal. An old value of one only makes its check less strict.
  */
 static void plan_head(const char *id, struct chain_position last, GPtrArray *writes)
@@ -152,8 +159,7 @@ void chains_plan_orders(const struct chains *chains, const struct state *state,
                         bool existed, GPtrArray *writes)
 {
     g_autofree char *path = layout_path(FOLDER_ORDERS, supervisor->id);
-    orders->allows_chains = are_allowed(chains, state) && !supervisor->too_old &&
-                            supervisor->record->format >= FORMAT_2;
+    orders->allows_chains = chains_allowed_for(chains, state, supervisor);
     if (!orders->allows_chains || orders->workers->len < chains->least_workers) {
         node_writes_add(writes, g_steal_pointer(&path), orders_encode(orders), existed, false);
         return;
@@ -236,6 +242,17 @@ void chains_keep_orders(struct chains *chains, const char *supervisor, struct or
     orders_free(chain ? chain->orders : orders);
     if (chain)
         chain->orders = orders;
+}
+
+void chains_continue_orders(struct chains *chains, const char *supervisor,
+                            struct orders_reader *stored)
+{
+    struct written_chain *chain = find(chains, FOLDER_ORDERS, supervisor);
+    if (!chain || chain->orders || stored->at.id == 0)
+        return;
+    chain->at = stored->at;
+    chain->spare = stored->spare;
+    chain->orders = g_steal_pointer(&stored->orders);
 }
 
 void chains_doubt_assignment(struct chains *chains, const char *id)

@@ -8,6 +8,7 @@
 #include "session.h"
 
 #include "topofs/core/state.h"
+#include "topofs/store/chain_reader.h"
 
 /* Zero it to start. Until it is loaded, every record is written whole. */
 struct chains {
@@ -25,6 +26,9 @@ void chains_check_quota(struct chains *chains, struct zk *zk, struct state *stat
 /* Call it when a commit has failed, or the term has ended. */
 void chains_clear(struct chains *chains);
 
+bool chains_allowed_for(const struct chains *chains, const struct state *state,
+                        const struct supervisor_entry *supervisor);
+
 /* These two append to `writes`, and set what the record says of chains. Nothing else changes. */
 void chains_plan_assignment(const struct chains *chains, const struct state *state, const char *id,
                             struct assignment *assignment, GPtrArray *writes);
@@ -36,5 +40,9 @@ void chains_plan_orders(const struct chains *chains, const struct state *state,
 void chains_note_writes(struct chains *chains, const GPtrArray *writes);
 /* Takes the orders of the writes that were just noted, to make the next patch against them. */
 void chains_keep_orders(struct chains *chains, const char *supervisor, struct orders *orders);
+/* Lets the next write be a patch to what an earlier leader stored. It may take the reader's orders.
+ */
+void chains_continue_orders(struct chains *chains, const char *supervisor,
+                            struct orders_reader *stored);
 /* Makes the next write of the topology's assignment a whole one. */
 void chains_doubt_assignment(struct chains *chains, const char *id);

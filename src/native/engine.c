@@ -447,7 +447,7 @@ static msec next_round(const struct engine *engine)
     next = MIN(next, engine->replica.state->tick_at);
     if (!engine->leader)
         return engine->replica.may_be_behind ? 0 : next;
-    return leader_has_work(engine->leader) ? 0 : MIN(next, leader_next_cleanup(engine->leader));
+    return leader_has_work(engine->leader) ? 0 : MIN(next, leader_next_work(engine->leader));
 }
 
 msec engine_work(struct engine *engine)

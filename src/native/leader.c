@@ -3,11 +3,12 @@
 #include "batch.h"
 #include "cleanup.h"
 #include "cluster_root.h"
+#include "command_runner.h"
 #include "damage_search.h"
-#include "dry_runs.h"
 #include "fences.h"
 #include "migration.h"
 #include "object_claim.h"
+#include "orders_check.h"
 #include "requests.h"
 
 #include "topofs/base/each.h"
@@ -18,6 +19,13 @@
 enum {
     RECONCILES_PER_COMMIT = 200
 };
+
+/*
+ * The lines of a long write take many commits, each of which may change a little on every host. So
+ * the orders wait for the next of those, and each host hears of many at once.
+ */
+#define WAIT_FOR_NEXT_LINES (SECOND / 4)
+#define LONGEST_WAIT_OF_ORDERS SECOND
 
 struct leader {
     struct session *session;
@@ -34,6 +42,9 @@ struct leader {
     GQueue delayed_events;
     struct damage_search damage_search;
     struct worklist unmigrated; /* topologies that may have a spec as format 1 stores it */
+    struct worklist unchecked;  /* supervisors whose orders an earlier leader wrote */
+    msec orders_due;            /* before then, stale orders wait */
+    msec orders_due_at_latest;  /* NEVER unless they are waiting */
 
     /*
      * Says why, if the last commit was over the quota, and is otherwise NULL. The next commit then
@@ -82,9 +93,13 @@ struct leader *leader_new(const struct election *election, struct replica *repli
         .term_version = term_version,
         .leading_since = clock_steady(),
         .requests_changed = true,
+        .orders_due_at_latest = NEVER,
     };
     plan_cleanup(leader);
     take_over_state(replica->state);
+    worklist_init(&leader->unchecked);
+    EACH_VALUE (const struct supervisor_entry, supervisor, replica->state->supervisors)
+        worklist_add(&leader->unchecked, supervisor->id);
     worklist_init(&leader->unmigrated);
     if (replica->head.format >= FORMAT_2)
         migration_queue_all(&leader->unmigrated, leader->replica->state);
@@ -97,6 +112,7 @@ void leader_free(struct leader *leader)
     g_queue_clear_full(&leader->delayed_events, (GDestroyNotify)delayed_event_free);
     damage_search_clear(&leader->damage_search);
     worklist_destroy(&leader->unmigrated);
+    worklist_destroy(&leader->unchecked);
     stored_ids_clear(&leader->stored_ids);
     chains_clear(&leader->replica->chains);
     g_free(leader->no_room);
@@ -120,9 +136,10 @@ void leader_mark_requests_changed(struct leader *leader)
     leader->requests_changed = true;
 }
 
-msec leader_next_cleanup(const struct leader *leader)
+msec leader_next_work(const struct leader *leader)
 {
-    return leader->next_cleanup;
+    bool orders_wait = !worklist_is_empty(&leader->replica->state->stale_orders);
+    return MIN(leader->next_cleanup, orders_wait ? leader->orders_due : NEVER);
 }
 
 static void request_cleanup(struct leader *leader)
@@ -164,7 +181,8 @@ bool leader_gather(struct leader *leader)
     struct chains *chains = &leader->replica->chains;
     if (!chains->by_record && !chains_load(chains, leader->session, leader->replica->state))
         return false;
-    if (!fences_read(leader->session, leader->replica->state))
+    if (!orders_check_some(&leader->unchecked, leader->session, leader->replica) ||
+        !fences_read(leader->session, leader->replica->state))
         return false;
     if (leader->requests_changed && !leader->requests.head) {
         if (!requests_read(leader->session, &leader->requests))
@@ -181,159 +199,71 @@ static bool has_urgent_work(const struct leader *leader)
     const struct state *state = leader->replica->state;
     return leader->requests_changed || leader->requests.head || leader->delayed_events.head ||
            leader->damage_search.found.head || pending_commands_first_queued(leader->commands) ||
-           core_has_work(state) || !worklist_is_empty(&state->stale_orders) ||
+           core_has_work(state) ||
+           (!worklist_is_empty(&state->stale_orders) && clock_steady() >= leader->orders_due) ||
            !worklist_is_empty(&state->stale_lists) || !worklist_is_empty(&state->unfenced) ||
            leader->replica->chains.dead_parts.head;
 }
 
 bool leader_has_work(const struct leader *leader)
 {
-    return has_urgent_work(leader) || !worklist_is_empty(&leader->unmigrated);
+    return has_urgent_work(leader) || !worklist_is_empty(&leader->unchecked) ||
+           !worklist_is_empty(&leader->unmigrated);
 }
 
-/* Takes a change that no command asked for, or NULL. False if it must wait for the next commit. */
-static bool add_own_change(struct batch *batch, struct change *change)
+static void add_own_commands(struct leader *leader, struct command_runner *runner)
 {
-    if (!change)
-        return true;
-    g_autofree char *id = g_strdup(change->topology_id);
-    bool alone = batch_is_empty(batch);
-    if (batch_add_change(batch, change, NULL))
-        return true;
-    if (alone)
-        log_error("%s cannot go on: its records would pass ZooKeeper's 1 MB. Kill it", id);
-    return alone;
-}
-
-/* A wait of 0 ends in its command's commit. If that is full, its delayed event ends it later. */
-static void add_end_of_wait(struct leader *leader, struct batch *batch,
-                            const struct command *command)
-{
-    const struct state *state = leader->replica->state;
-    const struct topology_entry *entry = state_named(state, command->name);
-    enum trigger end = command->verb == VERB_KILL ? ON_REMOVE : ON_DO_REBALANCE;
-    add_own_change(batch, core_fire(state, entry->id, end, clock_moment()));
-}
-
-static void add_refusal(struct batch *batch, const char *name, const GError *error)
-{
-    batch_add_answer(batch, &(struct answer){ .request = (char *)name,
-                                              .fault = fault_of(error),
-                                              .message = error->message });
-}
-
-/* Whether the version that the command matches by its format 1 digest has lost those files. */
-static bool matches_damaged_bundle(const struct leader *leader, const struct command *command)
-{
-    const struct topology_entry *entry =
-        command->format_1_digest ? state_named(leader->replica->state, command->name) : NULL;
-    const struct version *current = entry ? topology_current(entry->record) : NULL;
-    if (!current || g_strcmp0(current->digest, command->format_1_digest) != 0)
-        return false;
-    g_autofree char *path = layout_version_path(FOLDER_FILES, entry->id, current->source);
-    ZK_NODE node;
-    if (!zk_result_is_answer(zk_get(leader->session->zk, path, false, &node)))
-        return false;
-    g_autofree char *digest = node.data ? command_bundle_digest(command->spec, node.data) : NULL;
-    return g_strcmp0(digest, current->digest) != 0;
-}
-
-/* A package has no bundle to mend a damaged one with, so it becomes a new version. */
-static struct change *decide(const struct leader *leader, const struct command *command,
-                             GError **error)
-{
-    struct command decided = *command;
-    if (matches_damaged_bundle(leader, command))
-        decided.format_1_digest = NULL;
-    struct change *change = core_command(leader->replica->state, &decided, clock_moment(), error);
-    if (change && change->spec && leader->no_room) {
-        g_clear_pointer(&change, change_free);
-        fail(error, FAULT_NO_ROOM, "%s, or kill a topology", leader->no_room);
-    }
-    return change;
-}
-
-/* Only its answer is committed. */
-static bool add_dry_run(struct leader *leader, struct batch *batch, const char *name,
-                        const struct command *command)
-{
-    g_autoptr(GError) error = NULL;
-    SCOPED(change) *change = decide(leader, command, &error);
-    g_autofree char *details =
-        change ? dry_runs_try(leader->replica, leader->session->zk, command, change, &error) : NULL;
-    if (details)
-        batch_add_answer(batch, &(struct answer){ (char *)name, FAULT_NONE, change->outcome,
-                                                  change->warning, details });
-    else
-        add_refusal(batch, name, error);
-    return true;
-}
-
-/*
- * Returns false if the command must wait for the next commit. A refusal is committed too, so that a
- * deposed leader cannot refuse a command on the strength of an outdated state.
- */
-static bool add_command(struct leader *leader, struct batch *batch, const char *name,
-                        const struct command *command)
-{
-    if (command->dry_run)
-        return add_dry_run(leader, batch, name, command);
-    g_autoptr(GError) error = NULL;
-    bool alone = batch_is_empty(batch);
-    struct change *change = decide(leader, command, &error);
-    SCOPED(object_claim) *claim = NULL;
-    if (change && command->object &&
-        !(claim = object_claim_new(leader->session->zk, command->object, change, &error)))
-        g_clear_pointer(&change, change_free);
-    /* If the spec is too large to be stored resolved now, the migration does that later. */
-    if (change && change->spec && leader->replica->head.format >= FORMAT_2)
-        worklist_add(&leader->unmigrated, change->topology_id);
-    g_autofree char *outcome = change ? g_strdup(change->outcome) : NULL;
-    g_autofree char *warning = change ? g_strdup(change->warning) : NULL;
-    if (change && !batch_add_change(batch, change, command->files)) {
-        if (!alone)
-            return false;
-        batch_fail_too_big(&error);
-    }
-    if (claim && !error)
-        object_claim_add(claim, batch);
-    if (error)
-        add_refusal(batch, name, error);
-    else
-        batch_add_answer(batch,
-                         &(struct answer){ (char *)name, FAULT_NONE, outcome, warning, NULL });
-    if (!error && (command->verb == VERB_KILL || command->verb == VERB_REBALANCE))
-        add_end_of_wait(leader, batch, command);
-    return true;
-}
-
-static void add_own_commands(struct leader *leader, struct batch *batch)
-{
-    while (!batch_is_full(batch)) {
+    while (!batch_is_full(runner->batch)) {
         struct pending_command *pending = pending_commands_first_queued(leader->commands);
         if (!pending)
             return;
         pending_command_begin_attempt(pending, leader->session);
-        if (!add_command(leader, batch, pending->request, pending->command))
+        if (!command_runner_add(runner, pending->request, pending->command))
             return;
         pending_command_set_committing(pending, leader->replica->head.commit + 1);
     }
 }
 
 /* The sender may withdraw a request until we commit. The delete here then fails the commit. */
-static void add_requests(struct leader *leader, struct batch *batch)
+static void add_requests(struct leader *leader, struct command_runner *runner)
 {
+    struct batch *batch = runner->batch;
     GQueue *requests = &leader->requests;
     while (requests->head && !batch_is_full(batch)) {
         const struct forwarded_request *request = requests->head->data;
         if (request->error)
-            add_refusal(batch, request->name, request->error);
-        else if (!add_command(leader, batch, request->name, request->command))
+            command_runner_refuse(runner, request->name, request->error);
+        else if (!command_runner_add(runner, request->name, request->command))
             return;
         g_autofree char *path = layout_path(FOLDER_REQUESTS, request->name);
         batch_require(batch, ZK_DELETE, path, NULL, ZK_ANY_VERSION);
         forwarded_request_free(g_queue_pop_head(requests));
     }
+}
+
+static void add_commands(struct leader *leader, struct batch *batch)
+{
+    g_autofree char *no_room = g_steal_pointer(&leader->no_room);
+    struct command_runner runner = { batch, leader->replica, leader->session->zk, no_room,
+                                     .unmigrated = &leader->unmigrated };
+    add_requests(leader, &runner);
+    add_own_commands(leader, &runner);
+    if (runner.has_ended_write) {
+        leader->orders_due = 0;
+    } else if (runner.has_cut_write) {
+        msec now = clock_steady();
+        leader->orders_due_at_latest =
+            MIN(leader->orders_due_at_latest, now + LONGEST_WAIT_OF_ORDERS);
+        leader->orders_due = MIN(leader->orders_due_at_latest, now + WAIT_FOR_NEXT_LINES);
+    }
+}
+
+static void add_orders(struct leader *leader, struct batch *batch)
+{
+    if (batch_add_lists(batch) && clock_steady() >= leader->orders_due)
+        batch_add_orders(batch);
+    if (worklist_is_empty(&leader->replica->state->stale_orders))
+        leader->orders_due_at_latest = NEVER;
 }
 
 static void add_repairs(struct leader *leader, struct batch *batch)
@@ -343,7 +273,8 @@ static void add_repairs(struct leader *leader, struct batch *batch)
     while (found->head && !batch_is_full(batch)) {
         const struct damaged_record *record = found->head->data;
         chains_doubt_assignment(&leader->replica->chains, record->id);
-        if (!add_own_change(batch, core_repair(state, record->id, record->damage, clock_moment())))
+        if (!batch_add_own_change(batch,
+                                  core_repair(state, record->id, record->damage, clock_moment())))
             return;
         damaged_record_free(g_queue_pop_head(found));
     }
@@ -356,8 +287,9 @@ static guint add_delayed_events(struct leader *leader, struct batch *batch)
     for (const GList *link = leader->delayed_events.head; link && !batch_is_full(batch);
          link = link->next, count++) {
         const struct delayed_event *delayed_event = link->data;
-        if (!add_own_change(batch, core_fire(leader->replica->state, delayed_event->topology_id,
-                                             delayed_event->trigger, clock_moment())))
+        if (!batch_add_own_change(batch,
+                                  core_fire(leader->replica->state, delayed_event->topology_id,
+                                            delayed_event->trigger, clock_moment())))
             break;
     }
     return count;
@@ -371,7 +303,7 @@ static void add_reconciles(struct leader *leader, struct batch *batch)
         struct change *change = core_next(state, clock_moment());
         g_autofree char *topology_id = change ? g_strdup(change->topology_id) : NULL;
         g_autofree char *supervisor_id = change ? g_strdup(change->supervisor_id) : NULL;
-        if (add_own_change(batch, change))
+        if (batch_add_own_change(batch, change))
             continue;
         if (topology_id)
             worklist_add(&state->dirty_topologies, topology_id);
@@ -421,13 +353,11 @@ static void commit_urgent_work(struct leader *leader)
     if (has_room)
         add_repairs(leader, batch);
     guint delayed_events = add_delayed_events(leader, batch);
-    add_requests(leader, batch);
-    add_own_commands(leader, batch);
-    g_clear_pointer(&leader->no_room, g_free);
+    add_commands(leader, batch);
     bool can_shrink = has_room && !batch_is_empty(batch);
     if (has_room)
         add_reconciles(leader, batch);
-    batch_add_orders(batch);
+    add_orders(leader, batch);
     batch_add_dead_parts(batch);
     bool upgrades = leader->replica->state->format != leader->replica->head.format;
     if (upgrades)
@@ -451,6 +381,6 @@ void leader_commit(struct leader *leader)
     g_assert(leader->session->id != 0);
     if (has_urgent_work(leader))
         commit_urgent_work(leader);
-    else
+    else if (!worklist_is_empty(&leader->unmigrated))
         migration_commit(&leader->unmigrated, leader->replica, leader->session);
 }

@@ -30,4 +30,5 @@ bool leader_gather(struct leader *leader);
 bool leader_has_work(const struct leader *leader);
 /* Makes at most one commit. It may detach. Either way, the caller then publishes the replica. */
 void leader_commit(struct leader *leader);
-msec leader_next_cleanup(const struct leader *leader);
+/* When there will be work although nothing else happens. */
+msec leader_next_work(const struct leader *leader);

@@ -109,6 +109,7 @@ static struct update *done_with(const struct pending_command *pending, const str
     struct update *done = update_new_done(pending->call_id, answer->fault, answer->message);
     done->warning = g_strdup(answer->warning);
     done->details = g_strdup(answer->details);
+    done->followers = answer->followers;
     return done;
 }
 
@@ -263,9 +264,14 @@ static void op_clear(struct zk_op *op)
     g_bytes_unref(op->data);
 }
 
-static bool carries_files(const GPtrArray *group)
+static struct command *first_command(const GPtrArray *group)
 {
-    return ((const struct pending_command *)group->pdata[0])->command->files != NULL;
+    return ((const struct pending_command *)group->pdata[0])->command;
+}
+
+static bool is_large(const struct command *command)
+{
+    return command->files || command->followers;
 }
 
 /* Adds the oldest queued commands that fit in one commit to `group`, and their creates to `ops`. */
@@ -276,8 +282,8 @@ static void gather(struct pending_commands *commands, GPtrArray *group, GArray *
         struct pending_command *pending = link->data;
         if (pending->stage != PENDING_QUEUED)
             continue;
-        /* A command with files goes alone, so that a quota that refuses it refuses no other. */
-        if (ops->len > 0 && (pending->command->files || carries_files(group)))
+        /* A large command goes alone, so that a quota that refuses it refuses no other. */
+        if (ops->len > 0 && (is_large(pending->command) || is_large(first_command(group))))
             return;
         g_autoptr(GBytes) data = request_encode(pending->command);
         bytes += g_bytes_get_size(data) + 2 * (size_t)ZK_OP_OVERHEAD;
@@ -347,11 +353,15 @@ void pending_commands_forward(struct pending_commands *commands, const struct le
         if (ops->len == 0)
             return;
 
-        enum zk_result result = quota_commit(
-            commands->session->zk, carries_files(group) ? QUOTA_NEW_VERSION : QUOTA_UPKEEP,
-            &g_array_index(ops, struct zk_op, 0), ops->len, NULL);
+        struct command *first = first_command(group);
+        enum zk_result result =
+            quota_commit(commands->session->zk, is_large(first) ? QUOTA_NEW_VERSION : QUOTA_UPKEEP,
+                         &g_array_index(ops, struct zk_op, 0), ops->len, NULL);
         if (result == ZK_TOO_BIG || result == ZK_OVER_QUOTA) {
-            refuse_for_size(commands, group->pdata[0], result);
+            if (first->followers)
+                g_clear_pointer(&first->followers, g_ptr_array_unref);
+            else
+                refuse_for_size(commands, group->pdata[0], result);
             continue;
         }
         EACH (struct pending_command, pending, group) {

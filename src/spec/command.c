@@ -574,5 +574,13 @@ void command_free(struct command *command)
     g_free(command->object);
     g_free(command->format_1_digest);
     g_clear_pointer(&command->account, account_free);
+    g_clear_pointer(&command->followers, g_ptr_array_unref);
     g_free(command);
+}
+
+void command_add_follower(struct command *command, struct command *follower)
+{
+    if (!command->followers)
+        command->followers = g_ptr_array_new_with_free_func((GDestroyNotify)command_free);
+    g_ptr_array_add(command->followers, follower);
 }

@@ -8,8 +8,11 @@ void orders_reader_clear(struct orders_reader *reader)
 
 static bool apply_order_part(struct orders_reader *reader, GBytes *part, GError **damage)
 {
-    if (reader->orders)
+    if (reader->orders) {
+        reader->spare -= MIN(reader->spare, chain_part_cost(part));
         return orders_patch(reader->orders, part, damage);
+    }
+    reader->spare = g_bytes_get_size(part);
     reader->orders = orders_decode(part, damage);
     return reader->orders != NULL;
 }
@@ -67,6 +70,49 @@ enum zk_result orders_reader_read(struct orders_reader *reader, struct zk *zk, c
             return result;
         incomplete = head.last.id;
     }
+}
+
+/* Returns where the next reader's parts begin. */
+static guint apply_all_parts(struct orders_reader *reader, const GArray *parts, guint first)
+{
+    guint end = first + (guint)reader->at.part + 1;
+    for (guint i = first; i < end && reader->at.id != 0; i++) {
+        GBytes *part = g_array_index(parts, struct zk_node, i).data;
+        if (!part || !apply_order_part(reader, part, NULL))
+            orders_reader_clear(reader);
+    }
+    return end;
+}
+
+enum zk_result orders_read_many(struct zk *zk, const GPtrArray *paths, GArray **readers)
+{
+    *readers = g_array_new(false, true, sizeof(struct orders_reader));
+    g_array_set_clear_func(*readers, (GDestroyNotify)orders_reader_clear);
+    g_array_set_size(*readers, paths->len);
+    g_autoptr(GArray) nodes = NULL;
+    enum zk_result result = zk_get_many(zk, paths, false, &nodes);
+    if (result != ZK_OK)
+        return result;
+
+    g_autoptr(GPtrArray) part_paths = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < paths->len; i++) {
+        struct orders_reader *reader = &g_array_index(*readers, struct orders_reader, i);
+        GBytes *node = g_array_index(nodes, struct zk_node, i).data;
+        struct chain_head head = { 0 };
+        if (node && chain_head_decode(node, &head))
+            chain_list_parts(part_paths, paths->pdata[i], reader->at, head.last);
+        else if (node)
+            reader->orders = orders_decode(node, NULL);
+        reader->at = head.last;
+    }
+    g_autoptr(GArray) parts = NULL;
+    result = zk_get_many(zk, part_paths, false, &parts);
+    for (guint i = 0, next = 0; result == ZK_OK && i < paths->len; i++) {
+        struct orders_reader *reader = &g_array_index(*readers, struct orders_reader, i);
+        if (reader->at.id != 0)
+            next = apply_all_parts(reader, parts, next);
+    }
+    return result;
 }
 
 int64_t orders_node_seq(GBytes *node)

@@ -147,6 +147,7 @@ static const struct codec_field answer_fields[] = {
     { "message", AT(struct answer, message), TEXT_OR_EMPTY(4 * KIB) },
     { "warning", AT(struct answer, warning), SENTENCE },
     { "details", AT(struct answer, details), TEXT(LIMIT_DETAILS_BYTES) },
+    { "followers", AT(struct answer, followers), INT(0, INT_MAX) },
 };
 
 static const struct codec_schema answer_schema = { SCHEMA(struct answer, answer_fields) };
@@ -193,8 +194,9 @@ void journal_entry_free(struct journal_entry *entry)
 
 void journal_entry_add_answer(struct journal_entry *entry, const struct answer *answer)
 {
-    struct answer copy = { g_strdup(answer->request), answer->fault, g_strdup(answer->message),
-                           g_strdup(answer->warning), g_strdup(answer->details) };
+    struct answer copy = { g_strdup(answer->request), answer->fault,
+                           g_strdup(answer->message), g_strdup(answer->warning),
+                           g_strdup(answer->details), answer->followers };
     g_ptr_array_add(entry->answers, g_memdup2(&copy, sizeof copy));
 }
 
@@ -348,6 +350,44 @@ static const char *const control_names[CONTROL_COUNT] = {
     [CONTROL_SUPERVISOR] = "supervisor",
 };
 
+/* Each is a request of its own, in base64. */
+static json_t *write_followers(G_GNUC_UNUSED const struct codec_field *field, const void *member)
+{
+    const GPtrArray *followers = *(GPtrArray *const *)member;
+    if (!followers)
+        return NULL;
+    json_t *list = json_array();
+    EACH (const struct command, follower, followers) {
+        g_autoptr(GBytes) bytes = request_encode(follower);
+        g_autofree char *text =
+            g_base64_encode(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+        json_array_append_new(list, json_string(text));
+    }
+    return list;
+}
+
+/* The list ends at one that cannot be read. The sender then sends that by itself, and is told why.
+ */
+static bool read_followers(G_GNUC_UNUSED const struct codec_field *field, const json_t *json,
+                           void *member, G_GNUC_UNUSED GError **error)
+{
+    struct command reader = { 0 };
+    for (size_t i = 0; json_is_string(json_array_get(json, i)); i++) {
+        gsize size = 0;
+        guchar *data = g_base64_decode(json_string_value(json_array_get(json, i)), &size);
+        g_autoptr(GBytes) bytes = g_bytes_new_take(data, size);
+        struct command *follower = request_decode(bytes, NULL);
+        if (!follower)
+            break;
+        command_add_follower(&reader, follower);
+    }
+    *(GPtrArray **)member = reader.followers;
+    return true;
+}
+
+static const struct codec_type followers_type = { .write = write_followers,
+                                                  .read = read_followers };
+
 static const struct codec_field request_fields[] = {
     { "format", AT(struct command, sender_format), FORMAT },
     { "line", AT(struct command, line), TEXT(3 * LIMIT_COMMAND_BYTES), .required = true },
@@ -357,6 +397,7 @@ static const struct codec_field request_fields[] = {
     { "user", AT(struct command, user), LABEL },
     { "host", AT(struct command, host), LABEL },
     { "spec", AT(struct command, spec), TEXT(LIMIT_SPEC_BYTES) },
+    { "followers", AT(struct command, followers), .type = &followers_type },
 };
 
 static void *create_command(void)
@@ -397,6 +438,7 @@ struct command *request_decode(GBytes *bytes, GError **error)
         return NULL;
     }
     command->sender_format = sent->sender_format;
+    command->followers = g_steal_pointer(&sent->followers);
     command->id = g_steal_pointer(&sent->id);
     command->user = g_steal_pointer(&sent->user);
     command->host = g_steal_pointer(&sent->host);

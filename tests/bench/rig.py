@@ -13,6 +13,7 @@ PROGRAMS = BUILD / "tests/bench"
 PATIENCE = 300
 MB = 1e6
 JOURNAL_ENTRIES = 1000
+LINES_A_WRITE = 2500
 
 # The harness shortens periods for the tests. None gives each its default back.
 PLAIN_MOUNT = dict.fromkeys(MOUNT_DEFAULTS)
@@ -65,9 +66,12 @@ def simulated_ini(workers):
 
 
 def populate(mount, count, workers):
-    """Submits t0 and up, for simulated supervisors."""
-    for number in range(count):
-        mount.submit(f"t{number}", simulated_ini(workers))
+    """Submits t0 and up, for simulated supervisors, with many lines in each write."""
+    for first in range(0, count, LINES_A_WRITE):
+        names = [f"t{number}" for number in range(first, min(first + LINES_A_WRITE, count))]
+        for name in names:
+            mount.stage(name, simulated_ini(workers))
+        mount.control("\n".join(f"submit {name}" for name in names))
     wait_equal(lambda: count_healthy(mount), count, PATIENCE)
 
 

@@ -118,6 +118,8 @@ static void count_run(const struct event *event)
     struct outcome *outcome =
         world.outcomes->pdata[g_ascii_strtoull(event_field(event, "reason"), NULL, 10)];
     MUST(++outcome->times_run == 1, "command %" PRIu64 " ran twice", outcome->call_id);
+    MUST(!outcome->previous || outcome->previous->times_run == 1,
+         "command %" PRIu64 " ran without the line before it", outcome->call_id);
     MUST(!outcome->answered || outcome->fault == FAULT_IN_DOUBT,
          "command %" PRIu64 " ran after it was refused", outcome->call_id);
     MUST(g_strcmp0(event_field(event, "host"), outcome->mount->name) == 0,

@@ -138,17 +138,29 @@ static void show_records(struct mount *mount, struct update *update)
     mount->seq = mount->last_seq = update->seq;
 }
 
+static void set_answer(struct outcome *outcome, enum fault fault, const char *message)
+{
+    trace("%s answers %" PRIu64 ": %s %s", outcome->mount->name, outcome->call_id,
+          fault_name(fault), message);
+    MUST(!outcome->answered, "command %" PRIu64 " has two answers", outcome->call_id);
+    outcome->answered = true;
+    outcome->fault = fault;
+    g_free(outcome->message);
+    outcome->message = g_strdup(message);
+    check_answer(outcome);
+}
+
+/* A real mount would send again the followers that have not run. */
 static void show_answer(const struct update *update)
 {
-    struct outcome *outcome = world.outcomes->pdata[update->call_id];
-    trace("%s answers %" PRIu64 ": %s %s", outcome->mount->name, update->call_id,
-          fault_name(update->fault), update->message);
-    MUST(!outcome->answered, "command %" PRIu64 " has two answers", update->call_id);
-    outcome->answered = true;
-    outcome->fault = update->fault;
-    g_free(outcome->message);
-    outcome->message = g_strdup(update->message);
-    check_answer(outcome);
+    struct outcome **outcomes = (struct outcome **)world.outcomes->pdata + update->call_id;
+    MUST(update->followers <= outcomes[0]->followers, "more commands have run than were sent");
+    for (int i = 0; i <= outcomes[0]->followers; i++) {
+        if (i <= update->followers || update->fault == FAULT_IN_DOUBT)
+            set_answer(outcomes[i], update->fault, update->message);
+        else
+            set_answer(outcomes[i], FAULT_INTERRUPTED, "its turn has not come");
+    }
 }
 
 static void show_updates(struct mount *mount)
@@ -287,7 +299,8 @@ static GBytes *pack_files(const char *spec)
                                              .format_1_digest = old->digest });
 }
 
-struct outcome *mount_send(struct mount *mount, const char *line, const char *spec)
+/* Adds an outcome, which has its answer already if this returns NULL. */
+static struct command *take_line(struct mount *mount, const char *line, const char *spec)
 {
     struct outcome *outcome = g_new(struct outcome, 1);
     *outcome = (struct outcome){ .call_id = world.outcomes->len, .mount = mount };
@@ -302,7 +315,7 @@ struct outcome *mount_send(struct mount *mount, const char *line, const char *sp
         outcome->answered = true;
         outcome->fault = command ? FAULT_UNAVAILABLE : fault_of(error);
         outcome->message = g_strdup(command ? "nothing is mounted" : error->message);
-        return outcome;
+        return NULL;
     }
     command->user = g_strdup("operator");
     command->host = g_strdup(mount->name);
@@ -310,12 +323,34 @@ struct outcome *mount_send(struct mount *mount, const char *line, const char *sp
         g_autoptr(GBytes) files = pack_files(spec);
         command_attach_files(command, spec, files, NULL);
     }
+    return g_steal_pointer(&command);
+}
+
+struct outcome *mount_send_lines(struct mount *mount, char *const *lines, char *const *specs)
+{
+    guint call_id = world.outcomes->len;
+    struct command *command = take_line(mount, lines[0], specs[0]);
+    struct outcome *outcome = world.outcomes->pdata[call_id];
+    if (!command)
+        return outcome;
+    struct command *follower = NULL;
+    for (guint i = 1; lines[i] && (follower = take_line(mount, lines[i], specs[i])); i++) {
+        command_add_follower(command, follower);
+        ((struct outcome *)world.outcomes->pdata[call_id + i])->previous =
+            world.outcomes->pdata[call_id + i - 1];
+        outcome->followers++;
+    }
     struct engine_message *message = engine_message_new(MESSAGE_COMMAND);
-    message->call_id = outcome->call_id;
+    message->call_id = call_id;
     message->deadline = sim.now + mount->skew + mount->settings.command_timeout;
-    message->command = g_steal_pointer(&command);
+    message->command = command;
     mailbox_post(mount->messages, message);
     return outcome;
+}
+
+struct outcome *mount_send(struct mount *mount, const char *line, const char *spec)
+{
+    return mount_send_lines(mount, (char *[]){ (char *)line, NULL }, (char *[]){ (char *)spec });
 }
 
 void mount_cancel(const struct outcome *outcome)

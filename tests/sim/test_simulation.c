@@ -16,10 +16,15 @@ enum {
 
 static void send_command(void)
 {
-    int name = draw_name();
-    g_autofree char *line = draw_command(name);
-    g_autofree char *spec = draw_file(name);
-    const struct outcome *outcome = mount_send(draw_item(world.mounts), line, spec);
+    int count = one_in(5) ? 2 + pick(3) : 1;
+    g_auto(GStrv) lines = g_new0(char *, (gsize)count + 1);
+    g_auto(GStrv) specs = g_new0(char *, (gsize)count + 1);
+    for (int i = 0; i < count; i++) {
+        int name = draw_name();
+        lines[i] = draw_command(name);
+        specs[i] = draw_file(name);
+    }
+    const struct outcome *outcome = mount_send_lines(draw_item(world.mounts), lines, specs);
     if (!one_in(10))
         return;
     /* Let the mounts take a step or two first, so the cancel finds the command at any stage. */

@@ -24,6 +24,8 @@ struct outcome {
     enum fault fault;
     char *message;
     int times_run;
+    int followers;                  /* they have the next call ids */
+    const struct outcome *previous; /* if it is a follower */
 };
 
 struct mount {
@@ -236,6 +238,8 @@ void mount_crash(struct mount *mount, msec downtime);
 void mount_freeze(struct mount *mount, msec duration);
 /* `spec` is the topology file of a submit or an apply. */
 struct outcome *mount_send(struct mount *mount, const char *line, const char *spec);
+/* Sends the lines as one write. `specs` has an item for each. Returns the outcome of the first. */
+struct outcome *mount_send_lines(struct mount *mount, char *const *lines, char *const *specs);
 void mount_cancel(const struct outcome *outcome);
 
 /* node.c */

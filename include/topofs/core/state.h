@@ -208,7 +208,7 @@ void state_tick(struct state *state, struct moment now);
 void state_stand_by(struct state *state);
 /*
  * For a new leader: gives every supervisor and worker a fresh timeout, and queues everything to be
- * reconciled. The caller then fires ON_STARTUP for each topology.
+ * reconciled. The caller then fires ON_STARTUP for each topology, and checks the stored orders.
  */
 void state_take_over(struct state *state, msec now);
 
@@ -241,3 +241,5 @@ void state_check_lists(struct state *state, GHashTable *stored);
 
 /* What a supervisor is to run. The caller owns it, and adds the cluster, term and writer. */
 struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor);
+/* Older orders will not do even if they say the same, since the leader awaits a report on these. */
+int64_t state_least_orders_seq(const struct supervisor_entry *supervisor);

@@ -58,6 +58,7 @@ struct update {
     char *message; /* "removal in 30s", or a failure's cause and remedy; omits the command */
     char *warning; /* about a command that was accepted, or NULL */
     char *details; /* whole lines, such as a dry run's plan or a program's output; or NULL */
+    int followers; /* how many of the command's have run too; the texts are of the last one */
     struct fetch_answer *log;
 };
 

@@ -289,6 +289,11 @@ void model_supervisor_free(struct model_supervisor *supervisor);
 struct model_slot *model_add_slot(struct model_supervisor *supervisor);
 struct model_folder *model_add_folder(struct model_supervisor *supervisor);
 
+/* The items of `ours` that `theirs` lacks, or has with other values. The array owns none of them.
+ */
+GPtrArray *model_workers_not_in(const GPtrArray *ours, const GPtrArray *theirs);
+GPtrArray *model_slots_not_in(const GPtrArray *ours, const GPtrArray *theirs);
+
 /* `topology` and `topology_id` are NULL for an event of a supervisor or of the cluster. */
 struct event *event_new(int64_t seq, msec time, const char *kind, const char *topology,
                         const char *topology_id);

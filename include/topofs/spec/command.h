@@ -81,6 +81,13 @@ struct command {
     char *user;
     char *host;
 
+    /*
+     * Or NULL: the commands of the next lines of the same write. The leader may run some of them,
+     * in order, in this one's commit. It stops before any that it would refuse, and after a
+     * warning.
+     */
+    GPtrArray *followers;
+
     /* Only submit and apply have these, from command_attach_files. */
     char *spec;    /* the topology file, which spec_parse has accepted */
     GBytes *files; /* the packed bundle, which may be empty, or a package */
@@ -109,6 +116,8 @@ struct command *command_parse(const char *line, size_t length, enum control cont
                               const char *name, unsigned verbs, GError **error);
 void command_free(struct command *command);
 DEFINE_SCOPED(command)
+/* Takes the follower. */
+void command_add_follower(struct command *command, struct command *follower);
 
 /*
  * Gives a submit or an apply its topology file, and its packed bundle or package. The caller keeps

@@ -8,7 +8,8 @@
 struct orders_reader {
     struct orders *orders;
     struct chain_position at;
-    int version; /* of the node, at the last reading */
+    size_t spare; /* see chain_has_room */
+    int version;  /* of the node, at the last reading */
 };
 
 void orders_reader_clear(struct orders_reader *reader);
@@ -18,6 +19,12 @@ void orders_reader_clear(struct orders_reader *reader);
  */
 enum zk_result orders_reader_read(struct orders_reader *reader, struct zk *zk, const char *path,
                                   struct orders **orders, GError **damage);
+
+/*
+ * Reads the orders at each path, in two round trips and with no watch. `*readers` becomes an array
+ * of struct orders_reader, whose `orders` are as they are stored, or NULL if missing or damaged.
+ */
+enum zk_result orders_read_many(struct zk *zk, const GPtrArray *paths, GArray **readers);
 
 /* The seq of the orders in a node, or UNKNOWN if the node is damaged. */
 int64_t orders_node_seq(GBytes *node);

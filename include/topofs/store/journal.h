@@ -37,6 +37,7 @@ struct answer {
     char *message;
     char *warning; /* or NULL */
     char *details; /* the further lines of a dry run, or NULL */
+    int followers; /* how many of the command's have run too; the texts are of the last one */
 };
 
 struct stored_record {
