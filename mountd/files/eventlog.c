@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-/* How much a log grows before it rotates. Each is just under a power of two, as GString doubles. */
+/* How much a log grows before it rotates. */
 enum {
     CLUSTER_LOG_BYTES = 4000 * 1000,
     TOPOLOGY_LOG_BYTES = 120 * 1000,
@@ -14,7 +14,9 @@ enum {
 #define ROTATED_NAME "events.1"
 
 struct eventlog {
-    GString *text; /* NULL once it has been rotated away */
+    char *text; /* not a GString, which would hold up to twice as much for each topology */
+    size_t length;
+    bool is_rotated_away;
     /* The bytes that were there at mounting. Rotation ignores them, so they stay in `events`. */
     size_t history;
 };
@@ -22,15 +24,21 @@ struct eventlog {
 static struct eventlog *log_of(struct node *node)
 {
     if (!node->data)
-        node->data =
-            g_memdup2(&(struct eventlog){ .text = g_string_new(NULL) }, sizeof(struct eventlog));
+        node->data = g_new0(struct eventlog, 1);
     return node->data;
 }
 
 static void drop_text(struct eventlog *log)
 {
-    if (log->text)
-        g_string_free(g_steal_pointer(&log->text), true);
+    g_free(log->text);
+    *log = (struct eventlog){ .is_rotated_away = true };
+}
+
+static void append(struct eventlog *log, const GString *line)
+{
+    log->text = g_realloc(log->text, log->length + line->len);
+    memcpy(log->text + log->length, line->str, line->len);
+    log->length += line->len;
 }
 
 static struct node *rotate(struct mount *mount, struct node *full)
@@ -51,27 +59,28 @@ void eventlog_append(struct mount *mount, struct node *log, const GString *line)
     size_t limit = log->parent == mount->root ? CLUSTER_LOG_BYTES : TOPOLOGY_LOG_BYTES;
     if (!mount->loaded)
         log_of(log)->history += line->len;
-    else if (!log->gone && log_of(log)->text->len >= log_of(log)->history + limit)
+    else if (!log->gone && log_of(log)->length >= log_of(log)->history + limit)
         log = rotate(mount, log);
-    g_string_append_len(log_of(log)->text, line->str, (gssize)line->len);
+    append(log_of(log), line);
     notify_change(mount, log);
 }
 
 static size_t log_size(G_GNUC_UNUSED struct mount *mount, struct node *node)
 {
     const struct eventlog *log = node->data;
-    return log && log->text ? log->text->len : 0;
+    return log ? log->length : 0;
 }
 
 static void read_log(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    const GString *text = log_of(handle->node)->text;
-    if (!text) {
+    const struct eventlog *log = log_of(handle->node);
+    if (log->is_rotated_away) {
         fuse_reply_err(request, ESTALE);
         return;
     }
-    handle->changed = (size_t)offset + size < text->len;
-    handle_reply_text(request, text, size, offset);
+    handle->changed = (size_t)offset + size < log->length;
+    handle_reply_text(request, &(GString){ .str = log->text ? log->text : "", .len = log->length },
+                      size, offset);
 }
 
 static void free_log(G_GNUC_UNUSED struct mount *mount, struct node *node)

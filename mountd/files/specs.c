@@ -53,7 +53,7 @@ static void add_missing(struct mount *mount, struct node *specs)
         if (!version->spec || node_child(specs, name))
             continue;
         struct node *file = notify_add_node(mount, specs, name, &spec_type);
-        file->data = shared_text_ref(version->spec);
+        file->data = (void *)shared_text_ref(version->spec);
         file->mtime = version->time;
     }
 }

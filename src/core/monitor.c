@@ -165,8 +165,7 @@ static bool follow_addresses(struct step *step)
         if (!record || strcmp(record->host, placement->host) == 0)
             continue;
         struct placement *edited = step_edit_placement(step, placement->worker);
-        g_free(edited->host);
-        edited->host = g_strdup(record->host);
+        shared_text_set(&edited->host, record->host);
     }
     if (!step->change->assignment)
         return false;

@@ -92,7 +92,7 @@ static void add_workers_without_slots(struct model_topology *model,
         struct model_worker *worker = model_add_worker(model->workers);
         worker->number = tried->worker;
         worker->has_no_slot = true;
-        worker->supervisor = g_strdup(tried->supervisor);
+        worker->supervisor = shared_text_of(tried->supervisor);
         worker->version = run ? run->version : UNKNOWN;
         worker->state = states[tried->result];
         worker->restarts = MAX(tried->tries - 1, 0);

@@ -22,7 +22,7 @@ static void add_used_slots(struct model_supervisor *model, const struct state *s
         struct liveness liveness = liveness_of(state, assigned->topology, assigned->placement);
         *model_add_slot(model) = (struct model_slot){
             .port = assigned->port,
-            .topology = g_strdup(assigned->topology->record->name),
+            .topology = shared_text_of(assigned->topology->record->name),
             .worker = assigned->placement->worker,
             .state = liveness.state,
             .pid = liveness.report && liveness.report->pid ? liveness.report->pid : UNKNOWN,
@@ -33,9 +33,10 @@ static void add_used_slots(struct model_supervisor *model, const struct state *s
     EACH (const struct worker_report, worker, supervisor->report->workers) {
         if (supervisor_assigned_slot(supervisor, worker->port))
             continue;
+        g_autofree char *name = topology_name_of(worker->topology_id);
         *model_add_slot(model) = (struct model_slot){
             .port = worker->port,
-            .topology = topology_name_of(worker->topology_id),
+            .topology = shared_text_of(name),
             .worker = worker->worker,
             .state = worker->state,
             .pid = worker->pid ? worker->pid : UNKNOWN,

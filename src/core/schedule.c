@@ -84,8 +84,9 @@ struct placement *schedule_new_placement(const struct step *step, const struct w
     const struct spec *spec = needs->spec;
     struct placement *placement = placement_new();
     placement->worker = needs->worker;
-    placement->supervisor = g_strdup(slot->supervisor->id);
-    placement->host = slot->supervisor->record ? g_strdup(slot->supervisor->record->host) : NULL;
+    placement->supervisor = shared_text_of(slot->supervisor->id);
+    placement->host =
+        slot->supervisor->record ? shared_text_of(slot->supervisor->record->host) : NULL;
     placement->port = slot->port;
     placement->generation = step->change->seq + 1;
     placement->version = needs->version;
@@ -104,8 +105,7 @@ static void add_placement(const struct step *step, struct assignment *next,
     struct placement *placement = schedule_new_placement(step, &planned->needs, &planned->slot);
     g_ptr_array_add(next->placements, placement);
     if (planned->old && planned->keeps_slot) {
-        g_free(placement->host);
-        placement->host = g_strdup(planned->old->host);
+        shared_text_set(&placement->host, planned->old->host);
     }
     g_array_append_vals(placement->executors, executors->data, executors->len);
     placement->moved_from = g_strdup(moved_from(step, planned));

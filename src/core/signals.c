@@ -87,7 +87,7 @@ static bool add_signal(struct step *step, const struct placement *placement, str
     const struct pending_signal pending = {
         .seq = step->event->seq,
         .number = step->command->signal,
-        .supervisor = placement->supervisor,
+        .supervisor = (char *)placement->supervisor,
         .port = placement->port,
         .pid = liveness.report->pid,
         .started = liveness.report->started,

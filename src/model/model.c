@@ -62,10 +62,10 @@ const char *status_pending_event(enum status status)
 static void free_worker(void *item)
 {
     struct model_worker *worker = item;
-    g_free(worker->supervisor);
-    g_free(worker->host);
+    shared_text_unref(worker->supervisor);
+    shared_text_unref(worker->host);
     g_free(worker->ports);
-    g_free(worker->executors);
+    shared_text_unref(worker->executors);
     g_free(worker->message);
     g_free(worker->previous_supervisor);
     g_free(worker->stopping_on);
@@ -198,7 +198,7 @@ void model_topology_free(struct model_topology *topology)
 static void free_slot(void *item)
 {
     struct model_slot *slot = item;
-    g_free(slot->topology);
+    shared_text_unref(slot->topology);
     g_free(slot);
 }
 

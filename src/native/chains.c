@@ -3,6 +3,7 @@
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
 #include "topofs/store/chain.h"
+#include "topofs/store/orders_summary.h"
 #include "topofs/store/quota.h"
 
 enum {
@@ -14,13 +15,13 @@ struct written_chain {
     GQueue parts; /* their paths */
     struct chain_position at;
     size_t spare;
-    struct orders *orders; /* as the chain has them now, or NULL */
+    struct orders_summary *orders; /* as the chain has them now, or NULL */
 };
 
 static void written_chain_free(struct written_chain *chain)
 {
     g_queue_clear_full(&chain->parts, g_free);
-    orders_free(chain->orders);
+    orders_summary_free(chain->orders);
     g_free(chain);
 }
 
@@ -167,7 +168,7 @@ void chains_plan_orders(const struct chains *chains, const struct state *state,
     chain_strip_orders(orders);
     const struct written_chain *chain = find(chains, FOLDER_ORDERS, supervisor->id);
     bool goes_on = chain && chain->orders && !may_lack_parts(supervisor);
-    g_autoptr(GBytes) patch = goes_on ? orders_diff(chain->orders, orders) : NULL;
+    g_autoptr(GBytes) patch = goes_on ? orders_summary_diff(chain->orders, orders) : NULL;
     struct chain_head head = { .beat.orders_seq = orders->seq };
     GBytes *part = NULL;
     if (goes_on && !patch) {
@@ -197,11 +198,6 @@ static void end_chain(struct chains *chains, const char *record_path)
 static void note_part(struct chains *chains, const char *record_path, struct chain_position at,
                       const struct node_write *write)
 {
-    if (at.part == 0 && g_str_has_prefix(record_path, FOLDER_ASSIGNMENTS "/")) {
-        if (!write->existed)
-            g_queue_push_tail(&find_or_add(chains, record_path)->parts, g_strdup(write->path));
-        return;
-    }
     if (at.part == 0)
         end_chain(chains, record_path);
     struct written_chain *chain = find_or_add(chains, record_path);
@@ -211,37 +207,47 @@ static void note_part(struct chains *chains, const char *record_path, struct cha
     g_queue_push_tail(&chain->parts, g_strdup(write->path));
 }
 
-static void note_write(struct chains *chains, const struct node_write *write)
+static void note_new_assignment_chain(struct chains *chains, const struct node_write *whole,
+                                      const struct node_write *head)
 {
-    struct chain_position at = { 0 };
-    g_autofree char *record_path = chain_parse_path(write->path, &at);
-    if (record_path && write->data) {
-        note_part(chains, record_path, at, write);
-    } else if (g_str_has_prefix(write->path, FOLDER_ASSIGNMENTS "/")) {
-        end_chain(chains, write->path);
-        size_t size = write->data ? g_bytes_get_size(write->data) : 0;
-        if (size > 0 && size < MOST_PATCHED_BYTES)
-            find_or_add(chains, write->path)->spare = MIN(size, MOST_PATCHED_BYTES - size);
-    } else if (g_str_has_prefix(write->path, FOLDER_ORDERS "/") &&
-               !(write->data && chain_head_decode(write->data, &(struct chain_head){ 0 }))) {
-        end_chain(chains, write->path);
-    }
+    size_t size = MIN(g_bytes_get_size(whole->data), MOST_PATCHED_BYTES);
+    struct written_chain *chain = find_or_add(chains, whole->path);
+    chain->spare = MIN(size, MOST_PATCHED_BYTES - size);
+    g_queue_push_tail(&chain->parts, g_strdup(head->path));
 }
 
 void chains_note_writes(struct chains *chains, const GPtrArray *writes)
 {
     if (!chains->by_record)
         return;
-    EACH (const struct node_write, write, writes)
-        note_write(chains, write);
+    const struct node_write *assignment = NULL; /* it comes before the head of its new chain */
+    EACH (const struct node_write, write, writes) {
+        struct chain_position at = { 0 };
+        g_autofree char *record_path = write->data ? chain_parse_path(write->path, &at) : NULL;
+        if (g_str_has_prefix(write->path, FOLDER_ASSIGNMENTS "/")) {
+            assignment = write;
+            end_chain(chains, write->path);
+        } else if (g_str_has_prefix(write->path, FOLDER_ORDERS "/")) {
+            if (!write->data || !chain_is_head(write->data))
+                end_chain(chains, write->path);
+        } else if (record_path &&
+                   (at.part > 0 || g_str_has_prefix(record_path, FOLDER_ORDERS "/"))) {
+            note_part(chains, record_path, at, write);
+        } else if (record_path && assignment) {
+            note_new_assignment_chain(chains, assignment, write);
+        }
+    }
 }
 
 void chains_keep_orders(struct chains *chains, const char *supervisor, struct orders *orders)
 {
     struct written_chain *chain = find(chains, FOLDER_ORDERS, supervisor);
-    orders_free(chain ? chain->orders : orders);
-    if (chain)
-        chain->orders = orders;
+    if (!chain) {
+        orders_free(orders);
+        return;
+    }
+    orders_summary_free(chain->orders);
+    chain->orders = orders_summary_new(orders);
 }
 
 void chains_continue_orders(struct chains *chains, const char *supervisor,
@@ -252,7 +258,7 @@ void chains_continue_orders(struct chains *chains, const char *supervisor,
         return;
     chain->at = stored->at;
     chain->spare = stored->spare;
-    chain->orders = g_steal_pointer(&stored->orders);
+    chain->orders = orders_summary_new(g_steal_pointer(&stored->orders));
 }
 
 void chains_doubt_assignment(struct chains *chains, const char *id)

@@ -7,8 +7,8 @@
 static void *copy_placement(const void *item, G_GNUC_UNUSED void *unused)
 {
     struct placement *copy = g_memdup2(item, sizeof *copy);
-    copy->supervisor = g_strdup(copy->supervisor);
-    copy->host = g_strdup(copy->host);
+    shared_text_ref(copy->supervisor);
+    shared_text_ref(copy->host);
     copy->executors = g_array_copy(copy->executors);
     copy->ports = g_strdup(copy->ports);
     copy->instance = g_strdup(copy->instance);
@@ -23,8 +23,8 @@ static void free_placement(void *item)
     struct placement *placement = item;
     if (!placement)
         return;
-    g_free(placement->supervisor);
-    g_free(placement->host);
+    shared_text_unref(placement->supervisor);
+    shared_text_unref(placement->host);
     g_array_unref(placement->executors);
     g_free(placement->ports);
     g_free(placement->instance);
@@ -342,7 +342,7 @@ bool executors_equal(const GArray *a, const GArray *b)
            (a->len == 0 || memcmp(a->data, b->data, a->len * sizeof(struct executor)) == 0);
 }
 
-static char *format_executors(const GPtrArray *components, const GArray *executors)
+static const char *format_executors(const GPtrArray *components, const GArray *executors)
 {
     if (executors->len == 0)
         return NULL;
@@ -353,8 +353,7 @@ static char *format_executors(const GPtrArray *components, const GArray *executo
         g_string_append_printf(out, "%s%s:%d-%d", i > 0 ? "," : "", component->name,
                                executor->first, executor->last);
     }
-    /* Return a copy of the exact size, since the mount keeps one for every worker. */
-    return g_strdup(out->str);
+    return shared_text_of(out->str);
 }
 
 GPtrArray *assignment_to_model(const struct assignment *assignment)
@@ -363,8 +362,8 @@ GPtrArray *assignment_to_model(const struct assignment *assignment)
     EACH (const struct placement, placement, assignment->placements) {
         struct model_worker *worker = model_add_worker(workers);
         worker->number = placement->worker;
-        worker->supervisor = g_strdup(placement->supervisor);
-        worker->host = g_strdup(placement->host);
+        worker->supervisor = shared_text_ref(placement->supervisor);
+        worker->host = shared_text_ref(placement->host);
         worker->port = placement->port;
         worker->ports = g_strdup(placement->ports);
         worker->executors = format_executors(assignment->components, placement->executors);

@@ -154,20 +154,29 @@ static void free_exit(void *item)
     g_free(worker_exit);
 }
 
+static GPtrArray no_exits;
+
+void worker_exits_make_writable(GPtrArray **exits)
+{
+    if (*exits == &no_exits)
+        *exits = g_ptr_array_new_with_free_func(free_exit);
+}
+
 struct worker_report *worker_report_new(void)
 {
     struct worker_report *worker = g_new0(struct worker_report, 1);
-    worker->exits = g_ptr_array_new_with_free_func(free_exit);
+    worker->exits = &no_exits;
     return worker;
 }
 
 struct worker_report *worker_report_copy(const struct worker_report *worker)
 {
     struct worker_report *copy = g_memdup2(worker, sizeof *copy);
-    copy->topology_id = g_strdup(worker->topology_id);
+    shared_text_ref(worker->topology_id);
     copy->message = g_strdup(worker->message);
     copy->trouble = g_strdup(worker->trouble);
-    copy->exits = g_ptr_array_copy(worker->exits, copy_exit, NULL);
+    if (worker->exits != &no_exits)
+        copy->exits = g_ptr_array_copy(worker->exits, copy_exit, NULL);
     return copy;
 }
 
@@ -175,10 +184,11 @@ void worker_report_free(struct worker_report *worker)
 {
     if (!worker)
         return;
-    g_free(worker->topology_id);
+    shared_text_unref(worker->topology_id);
     g_free(worker->message);
     g_free(worker->trouble);
-    g_ptr_array_unref(worker->exits);
+    if (worker->exits != &no_exits)
+        g_ptr_array_unref(worker->exits);
     g_free(worker);
 }
 
@@ -193,6 +203,7 @@ bool worker_report_set_trouble(struct worker_report *worker, const char *trouble
 struct worker_exit *worker_report_add_exit(struct worker_report *worker)
 {
     struct worker_exit *worker_exit = g_new0(struct worker_exit, 1);
+    worker_exits_make_writable(&worker->exits);
     g_ptr_array_add(worker->exits, worker_exit);
     return worker_exit;
 }

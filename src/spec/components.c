@@ -1,6 +1,7 @@
 /* A topology's components, as a sorted array. */
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
+#include "topofs/base/shared_text.h"
 #include "topofs/base/text.h"
 #include "topofs/spec/spec.h"
 
@@ -12,7 +13,7 @@ bool component_name_is_valid(const char *name)
 static void free_component(void *item)
 {
     struct component *component = item;
-    g_free(component->name);
+    shared_text_unref(component->name);
     g_free(component);
 }
 
@@ -29,7 +30,7 @@ void components_add(GPtrArray *components, const char *name, int executors, int 
         if (g_ascii_strcasecmp(before->name, name) <= 0)
             break;
     }
-    struct component component = { g_strdup(name), executors, tasks };
+    struct component component = { shared_text_of(name), executors, tasks };
     g_ptr_array_insert(components, (int)at, g_memdup2(&component, sizeof component));
 }
 

@@ -337,12 +337,13 @@ struct spec *spec_parse(const char *origin, const char *text, size_t length, GEr
     }
     SCOPED(spec) *spec = spec_new();
     set_defaults(spec);
-    spec->text = shared_text_new(length > 0 ? text : "", length);
+    g_autoptr(GString) bytes = g_string_new_len(text, (gssize)length);
+    spec->text = shared_text_of(bytes->str);
 
     g_autoptr(GPtrArray) task_counts = components_new();
     g_autoptr(GHashTable) lines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     struct spec_parser parser = { spec, task_counts, lines };
-    if (!inifile_parse(origin, spec->text, length, take_entry, &parser, error) ||
+    if (!inifile_parse(origin, bytes->str, length, take_entry, &parser, error) ||
         !apply_task_counts(&parser, origin, error) || !check_spec(spec, origin, error) ||
         !check_no_key_clashes(&parser, origin, error))
         return NULL;

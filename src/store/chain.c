@@ -87,11 +87,16 @@ GBytes *chain_head_encode(const struct chain_head *head)
     return codec_encode(&chain_head_schema, head);
 }
 
-bool chain_head_decode(GBytes *bytes, struct chain_head *head)
+bool chain_is_head(GBytes *bytes)
 {
     size_t length = 0;
     const char *text = g_bytes_get_data(bytes, &length);
-    if (length < strlen(HEAD_OPENING) || memcmp(text, HEAD_OPENING, strlen(HEAD_OPENING)) != 0)
+    return length >= strlen(HEAD_OPENING) && memcmp(text, HEAD_OPENING, strlen(HEAD_OPENING)) == 0;
+}
+
+bool chain_head_decode(GBytes *bytes, struct chain_head *head)
+{
+    if (!chain_is_head(bytes))
         return false;
     g_autofree struct chain_head *decoded = codec_decode(&chain_head_schema, bytes, NULL);
     if (decoded)

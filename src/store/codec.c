@@ -1,5 +1,6 @@
 #include "codec.h"
 
+#include "topofs/base/shared_text.h"
 #include "topofs/base/text.h"
 
 #include <inttypes.h>
@@ -132,6 +133,17 @@ static bool equal_texts(G_GNUC_UNUSED const struct codec_field *field, const voi
 
 const struct codec_type codec_text = { write_text, read_text, equal_texts };
 
+static bool read_shared_text(const struct codec_field *field, const json_t *json, void *member,
+                             GError **error)
+{
+    g_autofree char *text = NULL;
+    bool is_valid = read_text(field, json, &text, error);
+    *(const char **)member = shared_text_of(text);
+    return is_valid;
+}
+
+const struct codec_type codec_shared_text = { write_text, read_shared_text, equal_texts };
+
 static json_t *write_text_or_empty(const struct codec_field *field, const void *member)
 {
     const char *text = *(char *const *)member;
@@ -205,6 +217,32 @@ bool codec_equal(const struct codec_schema *schema, const void *record, const vo
             return false;
     }
     return true;
+}
+
+/* FNV-1a */
+static uint64_t digest_bytes(uint64_t digest, const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        digest = (digest ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
+    return digest;
+}
+
+uint64_t codec_digest(const struct codec_schema *schema, const void *record)
+{
+    uint64_t digest = UINT64_C(0xcbf29ce484222325);
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct codec_field *field = &schema->fields[i];
+        const void *member = (const char *)record + field->offset;
+        if (field->type->equal == equal_bytes) {
+            digest = digest_bytes(digest, member, field->size);
+            continue;
+        }
+        g_assert(field->type->equal == equal_texts);
+        const char *text = *(char *const *)member;
+        digest =
+            text ? digest_bytes(digest, text, strlen(text) + 1) : digest_bytes(digest, "\xff", 1);
+    }
+    return digest;
 }
 
 static json_t *write_struct(const struct codec_field *field, const void *member)

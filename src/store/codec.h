@@ -57,7 +57,7 @@ struct codec_schema {
 };
 
 extern const struct codec_type codec_bool, codec_int, codec_int64, codec_enum, codec_text,
-    codec_text_or_empty, codec_struct, codec_pointers, codec_values;
+    codec_shared_text, codec_text_or_empty, codec_struct, codec_pointers, codec_values;
 
 #define SCHEMA(type, table) \
     .fields = (table), .field_count = G_N_ELEMENTS(table), .size = sizeof(type)
@@ -75,6 +75,8 @@ extern const struct codec_type codec_bool, codec_int, codec_int64, codec_enum, c
 #define TEXT_OR_EMPTY(bytes) .type = &codec_text_or_empty, .most = (bytes)
 /* A text that `test` accepts. */
 #define WORD(test) TEXT(INT_MAX), .is_valid = (test)
+/* The same, held as a shared_text. */
+#define SHARED_WORD(test) .type = &codec_shared_text, .most = INT_MAX, .is_valid = (test)
 /* A struct within the struct. */
 #define STRUCT(of) .type = &codec_struct, .schema = &(of)
 /* A GPtrArray that owns its items, and a GArray of structs that own nothing. */
@@ -102,6 +104,10 @@ bool codec_read_field(const struct codec_field *field, const json_t *object, voi
                       GError **error);
 bool codec_field_equal(const struct codec_field *field, const void *record, const void *other);
 bool codec_equal(const struct codec_schema *schema, const void *record, const void *other);
+
+/* Of a record whose fields are all numbers and texts. Two that differ have the same by a chance of
+ * 2^-64. */
+uint64_t codec_digest(const struct codec_schema *schema, const void *record);
 
 /* For use in the `read` of a custom codec_type. */
 bool codec_read_integer(const json_t *json, int64_t least, int64_t most, int64_t *value,

@@ -16,7 +16,7 @@
 #include <signal.h>
 
 static const struct codec_field component_fields[] = {
-    { "name", AT(struct component, name), WORD(component_name_is_valid), .required = true },
+    { "name", AT(struct component, name), SHARED_WORD(component_name_is_valid), .required = true },
     { "executors", AT(struct component, executors), INT(0, LIMIT_TASKS) },
     { "tasks", AT(struct component, tasks), INT(0, LIMIT_TASKS) },
 };
@@ -241,7 +241,7 @@ static bool read_shared_text(const struct codec_field *field, const json_t *json
     g_autofree char *text = NULL;
     if (!codec_text.read(field, json, &text, error))
         return false;
-    *(char **)member = shared_text_new(text, strlen(text));
+    *(const char **)member = shared_text_of(text);
     return true;
 }
 

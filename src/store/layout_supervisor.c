@@ -203,6 +203,11 @@ GBytes *orders_diff(const struct orders *before, const struct orders *after)
     return patch_make(&orders_schema, before, after);
 }
 
+uint64_t order_digest(const struct order *order)
+{
+    return codec_digest(&order_schema, order);
+}
+
 bool orders_patch(struct orders *orders, GBytes *patch, GError **error)
 {
     return patch_apply(&orders_schema, orders, patch, error);
@@ -222,6 +227,26 @@ static const struct codec_field exit_fields[] = {
 const struct codec_schema worker_exit_schema = { SCHEMA(struct worker_exit, exit_fields),
                                                  .rank = rank_exit };
 
+static json_t *write_exits(const struct codec_field *field, const void *member)
+{
+    return codec_pointers.write(field, member);
+}
+
+static bool read_exits(const struct codec_field *field, const json_t *json, void *member,
+                       GError **error)
+{
+    if (json)
+        worker_exits_make_writable(member);
+    return codec_pointers.read(field, json, member, error);
+}
+
+static bool equal_exits(const struct codec_field *field, const void *member, const void *other)
+{
+    return codec_pointers.equal(field, member, other);
+}
+
+static const struct codec_type exits_type = { write_exits, read_exits, equal_exits };
+
 static void *create_worker_report(void)
 {
     return worker_report_new();
@@ -234,7 +259,8 @@ static int64_t rank_worker_report(const void *record)
 
 static const struct codec_field worker_report_fields[] = {
     { "port", AT(struct worker_report, port), PORT, .required = true },
-    { "topology", AT(struct worker_report, topology_id), TOPOLOGY_ID, .required = true },
+    { "topology", AT(struct worker_report, topology_id), SHARED_WORD(topology_id_is_valid),
+      .required = true },
     { "worker", AT(struct worker_report, worker), WORKER, .required = true },
     { "generation", AT(struct worker_report, generation), SEQ, .required = true },
     { "state", AT(struct worker_report, state), ENUM(worker_state_names, WORKER_LOST),
@@ -250,7 +276,8 @@ static const struct codec_field worker_report_fields[] = {
     { "fetching", AT(struct worker_report, fetching), BOOL },
     { "message", AT(struct worker_report, message), SENTENCE },
     { "trouble", AT(struct worker_report, trouble), SENTENCE },
-    { "exits", AT(struct worker_report, exits), POINTERS(worker_exit_schema, LIMIT_ERRORS) },
+    { "exits", AT(struct worker_report, exits), .type = &exits_type, .schema = &worker_exit_schema,
+      .most = LIMIT_ERRORS },
 };
 
 static const struct codec_schema worker_report_schema = {

@@ -212,8 +212,9 @@ static int64_t rank_placement(const void *record)
 
 static const struct codec_field placement_fields[] = {
     { "worker", AT(struct placement, worker), WORKER, .required = true },
-    { "supervisor", AT(struct placement, supervisor), SUPERVISOR_ID, .required = true },
-    { "host", AT(struct placement, host), HOST, .required = true },
+    { "supervisor", AT(struct placement, supervisor), SHARED_WORD(supervisor_id_is_valid),
+      .required = true },
+    { "host", AT(struct placement, host), SHARED_WORD(host_is_valid), .required = true },
     { "port", AT(struct placement, port), PORT, .required = true },
     { "generation", AT(struct placement, generation), SEQ, .required = true },
     { "version", AT(struct placement, version), VERSION, .absent = 1 },

@@ -308,7 +308,7 @@ static GArray *list_writers(const GPtrArray *slots)
         const struct worker_report *report = slot->report;
         if (report && (report->worker != order->worker ||
                        g_strcmp0(report->topology_id, order->topology_id) != 0)) {
-            struct log_writer_id running = { report->topology_id, report->worker,
+            struct log_writer_id running = { (char *)report->topology_id, report->worker,
                                              slot->config && spec_is_job(slot->config->spec) };
             g_array_append_val(writers, running);
         }

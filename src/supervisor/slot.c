@@ -194,7 +194,7 @@ static struct worker_report *first_report(const struct slot *slot)
 {
     struct worker_report *report = worker_report_new();
     report->port = slot->port;
-    report->topology_id = g_strdup(slot->order.topology_id);
+    report->topology_id = shared_text_of(slot->order.topology_id);
     report->worker = slot->order.worker;
     report->generation = slot->order.generation;
     report->state = WORKER_STARTING;

@@ -166,8 +166,9 @@ static GArray *list_occupants(const struct slot_table *table)
         if (!has_processes(slot) || !slot->config)
             continue;
         const struct worker_config *config = slot->config;
-        struct order occupant = { slot->port, config->report->topology_id, config->report->worker,
-                                  .ports = config->ports, .reserved = config->spec->reserves };
+        struct order occupant = { slot->port, (char *)config->report->topology_id,
+                                  config->report->worker, .ports = config->ports,
+                                  .reserved = config->spec->reserves };
         g_array_append_val(occupants, occupant);
     }
     return occupants;

@@ -365,7 +365,7 @@ void topology_cache_remove_unused(struct topology_cache *cache, struct zk *zk,
         if (slot->order.topology_id)
             g_hash_table_add(in_use, slot->order.topology_id);
         if (slot->report)
-            g_hash_table_add(in_use, slot->report->topology_id);
+            g_hash_table_add(in_use, (char *)slot->report->topology_id);
     }
     log_retention_update(cache->logs, slots, zk);
 

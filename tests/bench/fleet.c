@@ -41,7 +41,7 @@ static void follow_orders(struct report *report, const struct orders *orders)
         bool runs_on = old && old->generation == order->generation;
         struct worker_report *worker = report_add(report);
         worker->port = order->port;
-        worker->topology_id = g_strdup(order->topology_id);
+        worker->topology_id = shared_text_of(order->topology_id);
         worker->worker = order->worker;
         worker->generation = order->generation;
         worker->state = WORKER_RUNNING;

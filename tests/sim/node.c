@@ -280,7 +280,7 @@ static void report_waiting(struct report *report, const struct node *node)
             continue;
         struct worker_report *worker = report_add(report);
         worker->port = order->port;
-        worker->topology_id = g_strdup(order->topology_id);
+        worker->topology_id = shared_text_of(order->topology_id);
         worker->worker = order->worker;
         worker->generation = order->generation;
         worker->fetching = true;

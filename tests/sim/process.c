@@ -57,7 +57,7 @@ struct process *process_new(const struct order *order, const struct spec *spec,
         process->spec.stop_delay = 0;
 
     process->report->port = order->port;
-    process->report->topology_id = g_strdup(order->topology_id);
+    process->report->topology_id = shared_text_of(order->topology_id);
     process->report->worker = order->worker;
     process->report->generation = order->generation;
     process->report->failures = MAX(order->try_number - 1, 0);

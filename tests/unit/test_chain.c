@@ -64,7 +64,7 @@ static struct report *some_report(GRand *random)
             continue;
         struct worker_report *worker = report_add(report);
         worker->port = port;
-        worker->topology_id = g_strdup("web-1-1");
+        worker->topology_id = shared_text_of("web-1-1");
         worker->message = some_text(random);
         if (g_rand_boolean(random))
             *worker_report_add_exit(worker) =

@@ -164,8 +164,8 @@ static void test_assignment_is_written(void)
     static const struct executor executors[] = { { 0, 0, 3 }, { 0, 4, 7 } };
     *placement = (struct placement){
         .worker = 1,
-        .supervisor = g_strdup("node1"),
-        .host = g_strdup("::1"),
+        .supervisor = shared_text_of("node1"),
+        .host = shared_text_of("::1"),
         .port = 7700,
         .generation = 8,
         .version = 2,
@@ -252,7 +252,7 @@ static struct report *sample_report(void)
     SCOPED(worker_report) *worker = worker_report_new();
     *worker = (struct worker_report){
         .port = 7700,
-        .topology_id = g_strdup("web-7-1700000000"),
+        .topology_id = shared_text_of("web-7-1700000000"),
         .worker = 1,
         .generation = 8,
         .state = WORKER_RESTARTING,

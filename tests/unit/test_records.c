@@ -80,7 +80,7 @@ static void test_assignment_as_a_model(void)
     SCOPED(assignment) *assignment = assignment_new();
     struct placement *placement = assignment_add_placement(assignment);
     placement->worker = 2;
-    placement->supervisor = g_strdup("node1");
+    placement->supervisor = shared_text_of("node1");
     placement->port = 7700;
     g_autoptr(GPtrArray) copies = assignment_to_model(assignment);
     g_assert_null(((struct model_worker *)copies->pdata[0])->executors);

@@ -90,7 +90,7 @@ static void test_heartbeat(struct scene *scene, G_GNUC_UNUSED const void *data)
 {
     scene->node->heard = NOW.steady - 850;
     *model_add_worker(scene->web->workers) = (struct model_worker){
-        .supervisor = g_strdup("node1"),
+        .supervisor = shared_text_of("node1"),
         .state = WORKER_RUNNING,
         .beats_with_supervisor = true,
         .pid = 4242,

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "topofs/base/clock.h"
+#include "topofs/base/shared_text.h"
 
 #include <glib.h>
 #include <stdbool.h>
@@ -103,23 +104,23 @@ static inline bool worker_has_ended(enum worker_state state)
 
 struct model_worker {
     int64_t number;
-    char *supervisor;
-    char *host;
     int64_t port;
-    char *ports;     /* its further ones, as "admin:7701,metrics:7702" */
-    char *executors; /* "count:0-3,split:2-2" */
-    int64_t version;
+    const char *supervisor; /* these three are shared_texts */
+    const char *host;
+    const char *executors; /* "count:0-3,split:2-2" */
+    char *ports;           /* its further ones, as "admin:7701,metrics:7702" */
     int64_t generation;
     char *previous_supervisor; /* the last other one that it ran on */
     char *stopping_on;         /* the supervisor on which its earlier process may still run */
 
-    bool has_no_slot; /* it is a job's, and between or after its tries */
+    int64_t version;
 
+    int64_t pid;
     enum worker_state state;
+    bool has_no_slot;           /* it is a job's, and between or after its tries */
     bool is_listed;             /* in `endpoints` */
     bool beats_with_supervisor; /* its last heartbeat is its supervisor's `heard` */
     msec heard;                 /* its last heartbeat, if not */
-    int64_t pid;
     msec started; /* when its running process started; the uptime is counted from then */
     msec uptime;  /* as last reported; used only if `started` is UNKNOWN */
     int64_t restarts;
@@ -154,7 +155,7 @@ struct model_version {
     msec time; /* wall */
     char *user;
     enum rollout rollout;
-    char *spec; /* its topology file, as a shared_text */
+    const char *spec; /* its topology file, as a shared_text */
 };
 
 /* The records use it too. Its times are wall, or UNKNOWN. */
@@ -202,7 +203,7 @@ struct model_topology {
     int64_t rolled_back; /* the version that auto-rollback gave up, until the next command */
     enum deployment deployment;
     enum deployment canary;
-    char *spec; /* the current version's */
+    const char *spec; /* the current version's */
     int64_t log_size;
     const char *kind;      /* "service" or "job" */
     struct model_job *job; /* NULL unless it is one */
@@ -215,8 +216,8 @@ struct model_topology {
 /* A line of a supervisor's `workers`. */
 struct model_slot {
     int64_t port;
-    char *topology; /* its name */
     int64_t worker;
+    const char *topology; /* its name, as a shared_text */
     enum worker_state state;
     int64_t pid;
 };

@@ -6,6 +6,7 @@
 
 #include "topofs/base/format.h"
 #include "topofs/base/scoped.h"
+#include "topofs/base/shared_text.h"
 #include "topofs/model/model.h"
 #include "topofs/spec/named_ports.h"
 #include "topofs/spec/spec.h"
@@ -94,20 +95,20 @@ struct executor {
 /* Where one worker runs. A new generation means a new process. */
 struct placement {
     int worker;
-    char *supervisor;
-    char *host;
     int port;
+    const char *supervisor; /* these two are shared_texts */
+    const char *host;
     int64_t generation; /* the seq of the event that placed it */
-    int version;
-    GArray *executors; /* of struct executor, sorted */
-    char *ports;       /* its further ones, or NULL: see named_ports.h */
+    GArray *executors;  /* of struct executor, sorted */
+    char *ports;        /* its further ones, or NULL: see named_ports.h */
     struct resources reserved;
-    msec lease;    /* the longest that it may have had, or 0 unless it is exclusive */
-    bool has_data; /* it starts only once its supervisor's record has a folder for it */
+    msec lease; /* the longest that it may have had, or 0 unless it is exclusive */
+    int version;
 
     int try_number; /* from 1 for a job's worker, and otherwise 0 */
     char *instance; /* of a try: the start of its supervisor's, which has the record of it */
 
+    bool has_data;       /* it starts only once its supervisor's record has a folder for it */
     bool restart_due;    /* a rolling restart has yet to reach it */
     bool overdue;        /* it replaces one that missed launch-timeout, and has not run yet */
     bool unready;        /* as the last `worker-unready` or `worker-ready` event said */
@@ -314,8 +315,8 @@ struct endpoint_list {
 
 struct worker_report {
     int port;
-    char *topology_id;
     int worker;
+    const char *topology_id; /* a shared_text */
     int64_t generation;
     enum worker_state state; /* `restarting` from a failure until ready again; never `lost` */
     int pid;                 /* 0 between runs */
@@ -325,8 +326,8 @@ struct worker_report {
     bool stable;             /* this run has lasted for stable-after */
     bool unready_early;      /* some run has turned unready before it was stable */
     bool unlisted;           /* it is running, but should get no traffic: it is paused or reloads */
-    msec extended_until;     /* this run has asked for until then to become ready, or 0 */
     bool fetching;           /* it waits for its files or its turn: launch-timeout does not run */
+    msec extended_until;     /* this run has asked for until then to become ready, or 0 */
     char *message;           /* or NULL */
     char *trouble;           /* a fault of its host that the supervisor keeps retrying, or NULL */
     GPtrArray *exits;        /* the newest few, oldest first */
@@ -526,4 +527,6 @@ DEFINE_SCOPED(worker_report)
  * the field changed.
  */
 bool worker_report_set_trouble(struct worker_report *worker, const char *trouble);
+/* All workers without exits share one empty list, until this gives one a list of its own. */
+void worker_exits_make_writable(GPtrArray **exits);
 struct worker_exit *worker_report_add_exit(struct worker_report *worker);

@@ -8,8 +8,8 @@
 #include "topofs/spec/download.h"
 
 struct component {
-    char *name;
-    int executors; /* never more than its tasks */
+    const char *name; /* a shared_text */
+    int executors;    /* never more than its tasks */
     int tasks;
 };
 
@@ -75,7 +75,7 @@ typedef uint64_t key_set;
  * `config_fields` in src/store/layout_spec.c.
  */
 struct spec {
-    char *text; /* as it was submitted; a shared_text */
+    const char *text; /* as it was submitted; a shared_text */
     char *command;
     int workers; /* 1 with `each` */
     bool each;

@@ -41,6 +41,8 @@ struct chain_head {
 };
 
 GBytes *chain_head_encode(const struct chain_head *head);
+/* It looks only at the first bytes. */
+bool chain_is_head(GBytes *bytes);
 /* Returns false for any other bytes, such as a whole record. */
 bool chain_head_decode(GBytes *bytes, struct chain_head *head);
 

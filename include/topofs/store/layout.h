@@ -91,6 +91,7 @@ bool report_is_repeat(GBytes *earlier, GBytes *later, struct beat *beat);
 GBytes *assignment_diff(const struct assignment *before, const struct assignment *after);
 bool assignment_patch(struct assignment *assignment, GBytes *patch, GError **error);
 GBytes *orders_diff(const struct orders *before, const struct orders *after);
+uint64_t order_digest(const struct order *order);
 bool orders_patch(struct orders *orders, GBytes *patch, GError **error);
 GBytes *report_diff(const struct report *before, const struct report *after);
 bool report_patch(struct report *report, GBytes *patch, GError **error);

@@ -4,9 +4,9 @@
 #include "health.h"
 #include "topofs/base/each.h"
 
-static char *describe_executors(const struct storm_worker *worker)
+static const char *describe_executors(const struct storm_worker *worker)
 {
-    GString *text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(NULL);
     const GArray *executors = worker->placement->executors;
     for (guint i = 0; i < executors->len; i++) {
         struct storm_executor executor = g_array_index(executors, struct storm_executor, i);
@@ -14,15 +14,15 @@ static char *describe_executors(const struct storm_worker *worker)
         g_string_append_printf(text, "%s%s:%d-%d", i ? "," : "", component ? component : "-",
                                executor.first, executor.last);
     }
-    return g_string_free(text, false);
+    return shared_text_of(text->str);
 }
 
 static void publish_worker(const struct storm_mirror *mirror, const struct storm_worker *worker,
                            struct model_worker *model)
 {
     model->number = worker->number;
-    model->supervisor = g_strdup(storm_mirror_supervisor_of(mirror, worker)->name);
-    model->host = g_strdup(worker->placement->host);
+    model->supervisor = shared_text_of(storm_mirror_supervisor_of(mirror, worker)->name);
+    model->host = shared_text_of(worker->placement->host);
     model->port = worker->placement->port;
     model->executors = describe_executors(worker);
     model->state = worker->state;
@@ -102,7 +102,7 @@ static struct model_supervisor *publish_supervisor(struct storm_supervisor *supe
     EACH (const struct storm_worker, worker, supervisor->workers) {
         struct model_slot *slot = model_add_slot(model);
         slot->port = worker->placement->port;
-        slot->topology = g_strdup(worker->topology->name);
+        slot->topology = shared_text_of(worker->topology->name);
         slot->worker = worker->number;
         slot->state = worker->state;
         if (!model->host)
