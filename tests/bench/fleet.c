@@ -1,5 +1,5 @@
 /*
- * `fleet SOURCE FIRST COUNT` simulates the supervisors sFIRST and up, until it is killed.
+ * `fleet SOURCE FIRST COUNT SLOTS` simulates the supervisors sFIRST and up, until it is killed.
  *
  * Each has a ZooKeeper session of its own, the default settings and the real supervisor's zk_link:
  * it follows its orders and reports as a real one does. But it fetches no files, serves no log and
@@ -15,7 +15,7 @@
 #include <err.h>
 #include <unistd.h>
 
-#define SLOTS "slots=7700-7763"
+#define FIRST_PORT 7700
 #define ZONES 10
 #define JOIN_AGAIN_AFTER SECOND
 
@@ -41,7 +41,8 @@ static void follow_orders(struct report *report, const struct orders *orders)
         bool runs_on = old && old->generation == order->generation;
         struct worker_report *worker = report_add(report);
         worker->port = order->port;
-        worker->topology_id = shared_text_of(order->topology_id);
+        worker->topology_id =
+            runs_on ? shared_text_ref(old->topology_id) : shared_text_of(order->topology_id);
         worker->worker = order->worker;
         worker->generation = order->generation;
         worker->state = WORKER_RUNNING;
@@ -102,14 +103,15 @@ static struct report *first_report(const struct state_dir *state_dir, int number
     return report;
 }
 
-static void start(struct simulated *self, const char *source, int number)
+static void start(struct simulated *self, const char *source, int number, int slots)
 {
     g_autoptr(GError) error = NULL;
+    g_autofree char *setting = g_strdup_printf("slots=%d-%d", FIRST_PORT, FIRST_PORT + slots - 1);
     settings_init(&self->settings);
     self->state_dir = (struct state_dir){ .settings = &self->settings,
                                           .id = g_strdup_printf("s%d", number),
                                           .instance = g_uuid_string_random() };
-    if (!settings_apply(&self->settings, SCOPE_SUPERVISOR, SLOTS, &error) ||
+    if (!settings_apply(&self->settings, SCOPE_SUPERVISOR, setting, &error) ||
         !(self->link = zk_link_open(source, &self->state_dir, &error)))
         errx(EXIT_FAILURE, "%s", error->message);
 
@@ -121,13 +123,14 @@ static void start(struct simulated *self, const char *source, int number)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4)
-        errx(EXIT_FAILURE, "usage: fleet SOURCE FIRST COUNT");
+    if (argc != 5)
+        errx(EXIT_FAILURE, "usage: fleet SOURCE FIRST COUNT SLOTS");
     log_open("fleet");
     int first = (int)g_ascii_strtoll(argv[2], NULL, 10);
     int count = (int)g_ascii_strtoll(argv[3], NULL, 10);
+    int slots = (int)g_ascii_strtoll(argv[4], NULL, 10);
     for (int i = 0; i < count; i++)
-        start(g_new0(struct simulated, 1), argv[1], first + i);
+        start(g_new0(struct simulated, 1), argv[1], first + i, slots);
     for (;;)
         pause();
 }

@@ -48,10 +48,11 @@ def add_bare(cluster, topologies):
     return path
 
 
-def add_fleet(mount, count):
+def add_fleet(mount, count, slots=64):
     """Adds simulated supervisors in one process, which it returns."""
     known = int(mount.cluster_info()["supervisors"])
-    fleet = start(mount.cluster, PROGRAMS / "fleet", mount.cluster.source, str(known), str(count))
+    fleet = start(mount.cluster, PROGRAMS / "fleet", mount.cluster.source, str(known), str(count),
+                  str(slots))
     wait_equal(lambda: int(mount.cluster_info()["supervisors"]), known + count, PATIENCE)
     return fleet
 
