@@ -123,8 +123,8 @@ static void notify_supervisor_changes(struct mount *mount, struct node *folder,
                                       const struct model_supervisor *supervisor)
 {
     const struct model_supervisor *old = folder->data;
-    g_autoptr(GPtrArray) were = model_slots_not_in(old->used_slots, supervisor->used_slots);
-    g_autoptr(GPtrArray) are = model_slots_not_in(supervisor->used_slots, old->used_slots);
+    g_autoptr(GArray) were = model_slots_not_in(old->used_slots, supervisor->used_slots);
+    g_autoptr(GArray) are = model_slots_not_in(supervisor->used_slots, old->used_slots);
     struct model_supervisor before = *old;
     struct model_supervisor after = *supervisor;
     before.used_slots = were;

@@ -37,7 +37,7 @@ static GPtrArray *files_of(struct heartbeats *heartbeats, struct model_superviso
     if (files)
         return files;
     files = g_ptr_array_new();
-    EACH (const struct model_slot, occupant, supervisor->used_slots) {
+    EACH_STRUCT (const struct model_slot, occupant, supervisor->used_slots) {
         const struct node *folder =
             occupant->topology ? node_child(heartbeats->mount->topologies, occupant->topology)
                                : NULL;

@@ -3,6 +3,9 @@
 #include "no_host.h"
 
 #include "topofs/base/each.h"
+#include "topofs/base/limits.h"
+
+#include <inttypes.h>
 
 static bool check_same_kind(const struct step *step, const struct spec *spec)
 {
@@ -30,6 +33,22 @@ static bool check_same_exclusive(const struct step *step, const struct spec *spe
 bool admission_check_change(const struct step *step, const struct spec *spec)
 {
     return check_same_kind(step, spec) && check_same_exclusive(step, spec);
+}
+
+bool admission_check_size(const struct step *step)
+{
+    int before = step->entry ? topology_most_workers(step->entry->record) : 0;
+    int after = topology_most_workers(step->topology);
+    /* The count of a new file may take effect only when its rollout has ended. */
+    const struct spec *spec = step->change->spec;
+    if (spec && spec->workers != step->topology->file_parallelism.workers)
+        after = MAX(after, spec->workers);
+    int64_t others = step->state->workers - before;
+    return after <= before || others + after <= LIMIT_CLUSTER_WORKERS ||
+           fail(step->error, FAULT_TOO_BIG,
+                "the cluster would have %" PRId64 " workers, which is over the limit of %d: scale "
+                "down or kill another topology, or use a second cluster",
+                others + after, LIMIT_CLUSTER_WORKERS);
 }
 
 static void warn_of_no_host(struct step *step, int version)

@@ -193,3 +193,14 @@ const struct assigned_slot *supervisor_port_owner(const struct supervisor_entry 
     const struct assigned_slot *assigned = find_slot(supervisor->assigned_slots, port);
     return assigned ? assigned : find_slot(supervisor->further_slots, port);
 }
+
+const struct worker_report *supervisor_report_of(const struct supervisor_entry *supervisor,
+                                                 const struct topology_entry *entry,
+                                                 const struct placement *placement)
+{
+    const struct worker_report *report =
+        supervisor->report ? report_find(supervisor->report, placement->port) : NULL;
+    bool is_its = report && report->generation == placement->generation &&
+                  strcmp(report->topology_id, entry->id) == 0;
+    return is_its ? report : NULL;
+}

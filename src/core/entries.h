@@ -65,3 +65,7 @@ guint supervisor_slot_position(const GArray *assigned_slots, int port);
 bool supervisor_avoids_port(const struct supervisor *record, int port);
 /* Whether so many of its slots are avoided that the whole host is. */
 bool supervisor_is_avoided(const struct supervisor *record);
+/* What the supervisor last reported of the placement, or NULL. */
+const struct worker_report *supervisor_report_of(const struct supervisor_entry *supervisor,
+                                                 const struct topology_entry *entry,
+                                                 const struct placement *placement);

@@ -52,6 +52,8 @@ void fetch_add_to_orders(struct orders *orders, const struct supervisor_entry *s
         const struct assigned_slot *assigned =
             &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
         const struct topology_entry *entry = assigned->topology;
+        if (!entry->wants_versions)
+            continue;
         if (!g_hash_table_contains(listed, entry->id)) {
             struct wanted_numbers numbers = fetch_wanted_numbers(entry);
             add_wanted(orders, entry, numbers.rollback);

@@ -11,6 +11,8 @@
 
 #include "topofs/base/each.h"
 
+#define CLOCK_JITTER (SECOND / 4)
+
 static bool is_unchanged(const struct worker_report *a, const struct worker_report *b)
 {
     return b && a->generation == b->generation && a->state == b->state && a->pid == b->pid &&
@@ -18,7 +20,7 @@ static bool is_unchanged(const struct worker_report *a, const struct worker_repo
            a->unready_early == b->unready_early && a->unlisted == b->unlisted &&
            a->fetching == b->fetching && a->exits->len == b->exits->len &&
            g_strcmp0(a->message, b->message) == 0 && g_strcmp0(a->trouble, b->trouble) == 0 &&
-           strcmp(a->topology_id, b->topology_id) == 0;
+           a->topology_id == b->topology_id;
 }
 
 static void mark_if_known(struct state *state, const char *topology_id)
@@ -28,29 +30,43 @@ static void mark_if_known(struct state *state, const char *topology_id)
         state_mark_topology(state, entry);
 }
 
-static void mark_changed_workers(struct state *state, const struct report *one,
-                                 const struct report *other)
-{
-    EACH (const struct worker_report, worker, one->workers) {
-        if (!is_unchanged(worker, report_find(other, worker->port)))
-            mark_if_known(state, worker->topology_id);
-    }
-}
-
 static const struct worker_exit *last_exit(const struct worker_report *worker)
 {
     return worker->exits->pdata[worker->exits->len - 1];
 }
 
-static void note_troubles(struct state *state, const struct report *report,
-                          const struct report *old)
+static bool has_trouble(const struct worker_report *worker)
 {
-    EACH (const struct worker_report, worker, report->workers) {
-        bool fails_to_launch = worker->pid == 0 && worker->exits->len > 0 &&
-                               strcmp(last_exit(worker)->how, "launch") == 0;
-        if ((worker->trouble || fails_to_launch) &&
-            !(old && is_unchanged(worker, report_find(old, worker->port))))
-            uses_note_trouble(state, worker->topology_id);
+    return worker->trouble || (worker->pid == 0 && worker->exits->len > 0 &&
+                               strcmp(last_exit(worker)->how, "launch") == 0);
+}
+
+static const struct worker_report *worker_at(const struct report *report, guint index)
+{
+    return report && index < report->workers->len ? report->workers->pdata[index] : NULL;
+}
+
+/* A supervisor runs many topologies, and a report usually changes one: mark only what changed. */
+static void mark_changed_workers(struct state *state, struct supervisor_entry *supervisor,
+                                 const struct report *old)
+{
+    for (guint i = 0, j = 0; worker_at(old, i) || worker_at(supervisor->report, j);) {
+        const struct worker_report *was = worker_at(old, i);
+        const struct worker_report *is = worker_at(supervisor->report, j);
+        int port = MIN(was ? was->port : INT_MAX, is ? is->port : INT_MAX);
+        was = was && was->port == port ? was : NULL;
+        is = is && is->port == port ? is : NULL;
+        i += was != NULL;
+        j += is != NULL;
+        if (was && is_unchanged(was, is))
+            continue;
+        occupancy_note_report(supervisor, port);
+        if (was)
+            mark_if_known(state, was->topology_id);
+        if (is)
+            mark_if_known(state, is->topology_id);
+        if (is && has_trouble(is))
+            uses_note_trouble(state, is->topology_id);
     }
 }
 
@@ -71,7 +87,6 @@ static bool changes_free_slots(const struct report *old, const struct report *re
            !slots_equal(old->slots, report->slots) || !slots_equal(old->blocked, report->blocked);
 }
 
-/* A supervisor runs many topologies, and a report usually changes one: mark only what changed. */
 static void mark_affected(struct state *state, struct supervisor_entry *supervisor,
                           const struct report *old)
 {
@@ -83,8 +98,6 @@ static void mark_affected(struct state *state, struct supervisor_entry *supervis
         return;
     }
     state_mark_supervisor(state, supervisor);
-    mark_changed_workers(state, report, old);
-    mark_changed_workers(state, old, report);
     mark_changed_fetches(state, report, old);
     mark_changed_fetches(state, old, report);
 }
@@ -122,14 +135,16 @@ void state_put_report(struct state *state, const char *id, struct report *report
     struct supervisor_entry *supervisor = state_ensure_supervisor(state, id);
     SCOPED(report) *old = supervisor->report;
     supervisor->report = report;
-    supervisor->clock_offset = now - report->clock;
+    /* Each report's delay differs, which should not change the uptime of every worker. */
+    if (!old || ABS(now - report->clock - supervisor->clock_offset) > CLOCK_JITTER)
+        supervisor->clock_offset = now - report->clock;
     supervisor->heard_clock = report->clock;
     note_orders_seq(state, supervisor);
     note_heartbeat(state, supervisor, now);
     if (changes_free_slots(old, report))
         occupancy_recount(state, supervisor);
     mark_affected(state, supervisor, old);
-    note_troubles(state, report, old);
+    mark_changed_workers(state, supervisor, old);
 }
 
 void state_put_repeat(struct state *state, const char *id, struct beat beat, msec now)
@@ -267,6 +282,9 @@ void state_stand_by(struct state *state)
 void state_take_over(struct state *state, msec now)
 {
     state->trusted_since = now;
+    bool has_placeholder = false;
+    EACH_VALUE (const struct topology_entry, entry, state->topologies)
+        has_placeholder |= entry->assignment->is_placeholder;
     EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
         if (supervisor->silent && supervisor->record && !supervisor->record->lost) {
             supervisor->silent = false;
@@ -274,7 +292,10 @@ void state_take_over(struct state *state, msec now)
             state_mark_involved(state, supervisor);
         }
         worklist_add(&state->dirty_supervisors, supervisor->id);
-        if (supervisor->report && supervisor->report->orders_seq == 0)
+        /* Leases wait for these orders, which therefore should not wait to be checked. */
+        bool is_urgent = has_placeholder || (supervisor_is_lost(supervisor) &&
+                                             g_hash_table_size(supervisor->involved) > 0);
+        if (is_urgent || (supervisor->report && supervisor->report->orders_seq == 0))
             worklist_add(&state->stale_orders, supervisor->id);
     }
     uses_take_over(state);

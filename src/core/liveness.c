@@ -26,11 +26,7 @@ struct liveness liveness_of(const struct state *state, const struct topology_ent
 {
     const struct supervisor_entry *supervisor = state_supervisor(state, placement->supervisor);
     g_assert(supervisor); /* swapping in an assignment makes an entry for each that it names */
-    const struct worker_report *report =
-        supervisor->report ? report_find(supervisor->report, placement->port) : NULL;
-    if (report && (report->generation != placement->generation ||
-                   strcmp(report->topology_id, entry->id) != 0))
-        report = NULL;
+    const struct worker_report *report = supervisor_report_of(supervisor, entry, placement);
 
     struct liveness liveness = { supervisor, report, WORKER_STARTING, false };
     const struct observation *observation = observation_of(entry, placement);

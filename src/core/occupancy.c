@@ -78,10 +78,24 @@ static void free_port(struct state *state, struct supervisor_entry *supervisor, 
 static void take_port(struct state *state, struct supervisor_entry *supervisor, GArray *slots,
                       struct assigned_slot assigned)
 {
-    if (supervisor_port_owner(supervisor, assigned.port))
+    if (supervisor_port_owner(supervisor, assigned.port)) {
         free_port(state, supervisor, assigned.port);
+        supervisor->revision = ++state->revision;
+    }
     g_array_insert_val(slots, supervisor_slot_position(slots, assigned.port), assigned);
     add_free_slots(state, supervisor, -is_offered(supervisor, assigned.port));
+}
+
+void occupancy_note_report(struct supervisor_entry *supervisor, int port)
+{
+    struct assigned_slot *assigned =
+        (struct assigned_slot *)supervisor_assigned_slot(supervisor, port);
+    if (!assigned)
+        return;
+    const struct worker_report *report =
+        supervisor_report_of(supervisor, assigned->topology, assigned->placement);
+    assigned->reported_state = report ? report->state : WORKER_LOST;
+    assigned->reported_pid = report ? report->pid : 0;
 }
 
 void occupancy_take(struct state *state, struct supervisor_entry *supervisor,
@@ -89,10 +103,13 @@ void occupancy_take(struct state *state, struct supervisor_entry *supervisor,
 {
     struct port_numbers further = named_ports_numbers(placement->ports);
     for (int i = 0; i < further.count; i++)
-        take_port(state, supervisor, supervisor->further_slots,
-                  (struct assigned_slot){ further.at[i], entry, placement });
+        take_port(
+            state, supervisor, supervisor->further_slots,
+            (struct assigned_slot){ further.at[i], .topology = entry, .placement = placement });
     take_port(state, supervisor, supervisor->assigned_slots,
-              (struct assigned_slot){ placement->port, entry, placement });
+              (struct assigned_slot){ placement->port, placement->worker, .topology = entry,
+                                      .placement = placement });
+    occupancy_note_report(supervisor, placement->port);
     supervisor->reserved = resources_add(supervisor->reserved, placement->reserved);
     supervisor->leases += placement->lease > 0;
 }

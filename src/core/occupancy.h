@@ -6,6 +6,8 @@
 void occupancy_take(struct state *state, struct supervisor_entry *supervisor,
                     const struct topology_entry *entry, const struct placement *placement);
 void occupancy_release(struct state *state, const struct placement *placement);
+/* Call it when what the supervisor reports of that port has changed. */
+void occupancy_note_report(struct supervisor_entry *supervisor, int port);
 /* The state's `hosts_with_room`. */
 GTree *occupancy_new_index(void);
 /* Call it for each host of a placement, once all those of an assignment are taken or released. */

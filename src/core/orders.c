@@ -48,16 +48,18 @@ static void add_signals(struct orders *orders, const struct assignment *assignme
     }
 }
 
-struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor)
+struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor,
+                            int64_t since)
 {
     g_assert(supervisor->record);
     struct orders *orders = orders_new();
     orders->seq = state->seq;
     orders->resume_seq = supervisor->record->resume_seq;
     orders->is_only_host = state->policy.is_private;
-    for (guint i = 0; i < supervisor->assigned_slots->len; i++)
-        add_order(orders, state,
-                  &g_array_index(supervisor->assigned_slots, struct assigned_slot, i));
+    EACH_STRUCT (const struct assigned_slot, assigned, supervisor->assigned_slots) {
+        if (assigned->topology->revision > since || supervisor->revision > since)
+            add_order(orders, state, assigned);
+    }
     fetch_add_to_orders(orders, supervisor);
     EACH_VALUE (const struct topology_entry, entry, supervisor->involved)
         add_signals(orders, entry->assignment, supervisor->id);

@@ -9,26 +9,29 @@
 
 static int compare_ports(const void *a, const void *b)
 {
-    return (int)((*(struct model_slot *const *)a)->port - (*(struct model_slot *const *)b)->port);
+    return (int)(((const struct model_slot *)a)->port - ((const struct model_slot *)b)->port);
 }
 
 /* A worker that has lost its placement is listed too, for as long as its process lasts. */
 static void add_used_slots(struct model_supervisor *model, const struct state *state,
                            const struct supervisor_entry *supervisor)
 {
-    for (guint i = 0; i < supervisor->assigned_slots->len; i++) {
-        const struct assigned_slot *assigned =
-            &g_array_index(supervisor->assigned_slots, struct assigned_slot, i);
-        struct liveness liveness = liveness_of(state, assigned->topology, assigned->placement);
+    bool is_heard = !supervisor->silent && !supervisor_is_lost(supervisor);
+    guint reported = 0;
+    EACH_STRUCT (const struct assigned_slot, assigned, supervisor->assigned_slots) {
+        bool is_reported = assigned->reported_state != WORKER_LOST;
+        reported += is_reported;
         *model_add_slot(model) = (struct model_slot){
             .port = assigned->port,
-            .topology = shared_text_of(assigned->topology->record->name),
-            .worker = assigned->placement->worker,
-            .state = liveness.state,
-            .pid = liveness.report && liveness.report->pid ? liveness.report->pid : UNKNOWN,
+            .topology = shared_text_ref(assigned->topology->name),
+            .worker = assigned->worker,
+            .state = is_heard && is_reported
+                         ? assigned->reported_state
+                         : liveness_of(state, assigned->topology, assigned->placement).state,
+            .pid = assigned->reported_pid ? assigned->reported_pid : UNKNOWN,
         };
     }
-    if (!supervisor->report || supervisor->silent)
+    if (!supervisor->report || supervisor->silent || reported == supervisor->report->workers->len)
         return;
     EACH (const struct worker_report, worker, supervisor->report->workers) {
         if (supervisor_assigned_slot(supervisor, worker->port))
@@ -42,7 +45,7 @@ static void add_used_slots(struct model_supervisor *model, const struct state *s
             .pid = worker->pid ? worker->pid : UNKNOWN,
         };
     }
-    g_ptr_array_sort(model->used_slots, compare_ports);
+    g_array_sort(model->used_slots, compare_ports);
 }
 
 static char *describe_avoided(const struct supervisor *record)

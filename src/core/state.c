@@ -29,6 +29,7 @@ static void topology_entry_free(struct topology_entry *entry)
     g_ptr_array_unref(entry->specs);
     g_array_unref(entry->observations);
     g_array_unref(entry->replacement_observations);
+    shared_text_unref(entry->name);
     g_free(entry->id);
     g_free(entry);
 }
@@ -70,7 +71,8 @@ struct state *state_new(const struct policy *policy, msec now)
         .tick_at = NEVER,
         .topologies = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                             (GDestroyNotify)topology_entry_free),
-        .names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .names =
+            g_hash_table_new_full(g_str_hash, g_str_equal, (GDestroyNotify)shared_text_unref, NULL),
         .supervisors = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
                                              (GDestroyNotify)supervisor_entry_free),
         .hosts_with_room = occupancy_new_index(),
@@ -106,9 +108,11 @@ static struct topology_entry *ensure_topology(struct state *state, const char *i
     struct topology_entry *entry = state_topology(state, id);
     if (entry)
         return entry;
+    g_autofree char *name = topology_name_of(id);
     entry = g_new(struct topology_entry, 1);
     *entry = (struct topology_entry){
         .id = g_strdup(id),
+        .name = shared_text_of(name),
         .assignment = assignment_new(),
         .errors = errors_new(),
         .next_due = NEVER,
@@ -232,10 +236,12 @@ static void mark_new_signals(struct state *state, const struct assignment *befor
 }
 
 /* The counts of copies change only with the placements, which marks the orders too. */
-static void note_wanted_versions(struct state *state, const struct topology_entry *entry,
-                                 struct wanted_numbers before)
+static void note_new_versions(struct state *state, struct topology_entry *entry,
+                              struct wanted_numbers before)
 {
     struct wanted_numbers after = fetch_wanted_numbers(entry);
+    entry->revision = ++state->revision;
+    entry->wants_versions = after.rolling || after.rollback;
     if (before.rolling != after.rolling || before.rollback != after.rollback)
         mark_orders_stale(state, entry->assignment);
 }
@@ -260,6 +266,7 @@ struct assignment *state_swap_assignment(struct state *state, const char *id,
     set_all_involved(state, entry, false);
 
     entry->assignment = assignment ? assignment : assignment_new();
+    entry->revision = ++state->revision;
     EACH (const struct placement, placement, entry->assignment->placements)
         occupancy_take(state, state_ensure_supervisor(state, placement->supervisor), entry,
                        placement);
@@ -284,12 +291,13 @@ struct topology *state_swap_topology(struct state *state, const char *id, struct
     if (!record)
         uses_remove_user(state, entry);
     entry->record = record;
+    state->workers += topology_most_workers(record) - topology_most_workers(old);
     if (!old)
         uses_add_user(state, entry);
     else if (!record)
         uses_note_change(state, old->name);
     if (record)
-        g_hash_table_insert(state->names, g_strdup(record->name), entry);
+        g_hash_table_insert(state->names, (char *)shared_text_of(record->name), entry);
     else if (old && state_named(state, old->name) == entry)
         g_hash_table_remove(state->names, old->name);
 
@@ -300,7 +308,7 @@ struct topology *state_swap_topology(struct state *state, const char *id, struct
 
     if (!old || !record || old->status != record->status)
         mark_orders_stale(state, entry->assignment);
-    note_wanted_versions(state, entry, wanted);
+    note_new_versions(state, entry, wanted);
     state_mark_topology(state, entry);
     return old;
 }
@@ -331,7 +339,7 @@ struct spec *state_swap_spec(struct state *state, const char *id, int source, st
         g_ptr_array_add(entry->specs, g_memdup2(&(struct stored_spec){ source, spec },
                                                 sizeof(struct stored_spec)));
     uses_add_user(state, entry);
-    note_wanted_versions(state, entry, wanted);
+    note_new_versions(state, entry, wanted);
     state_mark_topology(state, entry);
     return old;
 }
@@ -374,6 +382,7 @@ struct supervisor *state_swap_supervisor(struct state *state, const char *id,
     struct supervisor *old = supervisor->record;
     claims_remove(state, supervisor);
     supervisor->record = record;
+    supervisor->revision = ++state->revision;
     claims_add(state, supervisor);
     supervisor->offered = (struct room){ 0 };
     /* The leader's decision that it is lost or back overrides what this mount has heard. */

@@ -1,4 +1,5 @@
 /* A topology's state machine. Every command and every internal event enters the core here. */
+#include "admission.h"
 #include "canary.h"
 #include "deploy.h"
 #include "format.h"
@@ -179,7 +180,7 @@ struct change *core_command(const struct state *state, const struct command *com
         step_begin(state, run == command_topology ? state_named(state, command->name) : NULL, now);
     step.command = command;
     step.error = error;
-    if (!run(&step)) {
+    if (!run(&step) || (run == command_topology && !admission_check_size(&step))) {
         g_assert(!error || *error);
         return step_end(&step, false);
     }

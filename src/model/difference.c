@@ -1,15 +1,15 @@
 /* Finds the workers and slots that differ between two records. */
 #include "topofs/model/model.h"
 
+#include "topofs/base/each.h"
+
 static bool same_text(const char *a, const char *b)
 {
     return a == b || g_strcmp0(a, b) == 0;
 }
 
-static bool same_worker(const void *one, const void *other)
+static bool same_worker(const struct model_worker *a, const struct model_worker *b)
 {
-    const struct model_worker *a = one;
-    const struct model_worker *b = other;
     return a->number == b->number && a->port == b->port && a->version == b->version &&
            a->generation == b->generation && a->has_no_slot == b->has_no_slot &&
            a->state == b->state && a->is_listed == b->is_listed &&
@@ -22,43 +22,40 @@ static bool same_worker(const void *one, const void *other)
            same_text(a->stopping_on, b->stopping_on);
 }
 
-static bool same_slot(const void *one, const void *other)
+GPtrArray *model_workers_not_in(const GPtrArray *ours, const GPtrArray *theirs)
 {
-    const struct model_slot *a = one;
-    const struct model_slot *b = other;
+    GPtrArray *workers = g_ptr_array_new();
+    const struct model_worker *const *others = (void *)theirs->pdata;
+    guint at = 0;
+    EACH (struct model_worker, worker, ours) {
+        while (at < theirs->len && others[at]->number < worker->number)
+            at++;
+        if (at < theirs->len && same_worker(worker, others[at]))
+            at++;
+        else
+            g_ptr_array_add(workers, worker);
+    }
+    return workers;
+}
+
+static bool same_slot(const struct model_slot *a, const struct model_slot *b)
+{
     return a->port == b->port && a->worker == b->worker && a->state == b->state &&
            a->pid == b->pid && same_text(a->topology, b->topology);
 }
 
-/* Both kinds of item are sorted by their first member. */
-static int64_t rank_of(const void *item)
+GArray *model_slots_not_in(const GArray *ours, const GArray *theirs)
 {
-    G_STATIC_ASSERT(offsetof(struct model_worker, number) == 0);
-    G_STATIC_ASSERT(offsetof(struct model_slot, port) == 0);
-    return *(const int64_t *)item;
-}
-
-static GPtrArray *items_not_in(const GPtrArray *ours, const GPtrArray *theirs,
-                               bool (*same)(const void *one, const void *other))
-{
-    GPtrArray *items = g_ptr_array_new();
-    for (guint i = 0, at = 0; i < ours->len; i++) {
-        while (at < theirs->len && rank_of(theirs->pdata[at]) < rank_of(ours->pdata[i]))
+    GArray *slots = g_array_new(false, false, sizeof(struct model_slot));
+    const struct model_slot *others = (void *)theirs->data;
+    guint at = 0;
+    EACH_STRUCT (const struct model_slot, slot, ours) {
+        while (at < theirs->len && others[at].port < slot->port)
             at++;
-        if (at < theirs->len && same(ours->pdata[i], theirs->pdata[at]))
+        if (at < theirs->len && same_slot(slot, &others[at]))
             at++;
         else
-            g_ptr_array_add(items, ours->pdata[i]);
+            g_array_append_vals(slots, slot, 1);
     }
-    return items;
-}
-
-GPtrArray *model_workers_not_in(const GPtrArray *ours, const GPtrArray *theirs)
-{
-    return items_not_in(ours, theirs, same_worker);
-}
-
-GPtrArray *model_slots_not_in(const GPtrArray *ours, const GPtrArray *theirs)
-{
-    return items_not_in(ours, theirs, same_slot);
+    return slots;
 }

@@ -195,19 +195,17 @@ void model_topology_free(struct model_topology *topology)
     g_free(topology);
 }
 
-static void free_slot(void *item)
+static void clear_slot(void *item)
 {
-    struct model_slot *slot = item;
-    shared_text_unref(slot->topology);
-    g_free(slot);
+    shared_text_unref(((struct model_slot *)item)->topology);
 }
 
 struct model_slot *model_add_slot(struct model_supervisor *supervisor)
 {
-    struct model_slot *slot = g_new(struct model_slot, 1);
-    *slot = (struct model_slot){ .port = UNKNOWN, .worker = UNKNOWN, .pid = UNKNOWN };
-    g_ptr_array_add(supervisor->used_slots, slot);
-    return slot;
+    GArray *slots = supervisor->used_slots;
+    const struct model_slot slot = { .port = UNKNOWN, .worker = UNKNOWN, .pid = UNKNOWN };
+    g_array_append_val(slots, slot);
+    return &g_array_index(slots, struct model_slot, slots->len - 1);
 }
 
 static void free_folder(void *item)
@@ -241,9 +239,10 @@ struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_st
         .cpu = UNKNOWN,
         .cpu_free = UNKNOWN,
         .cert_expires = UNKNOWN,
-        .used_slots = g_ptr_array_new_with_free_func(free_slot),
+        .used_slots = g_array_new(false, false, sizeof(struct model_slot)),
         .folders = g_ptr_array_new_with_free_func(free_folder),
     };
+    g_array_set_clear_func(supervisor->used_slots, clear_slot);
     return supervisor;
 }
 
@@ -259,7 +258,7 @@ void model_supervisor_free(struct model_supervisor *supervisor)
     g_free(supervisor->reason);
     g_free(supervisor->release);
     g_free(supervisor->labels);
-    g_ptr_array_unref(supervisor->used_slots);
+    g_array_unref(supervisor->used_slots);
     g_ptr_array_unref(supervisor->folders);
     g_free(supervisor);
 }

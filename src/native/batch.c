@@ -7,6 +7,7 @@
 
 enum {
     FULL_BYTES = 256 * KIB,
+    SHARED_BYTES = 512 * KIB,
     /* JSON may need six bytes to escape one byte of text. */
     ESCAPED = 6,
     EVENT_OVERHEAD = 384,
@@ -140,6 +141,15 @@ static size_t size_of(const struct node_write *write, bool with_journal)
     return ZK_OP_OVERHEAD + (with_journal && write->journaled ? 2 * size : size);
 }
 
+/* At most. An event may list a thousand workers, whose names need no escapes. */
+static size_t escaped_length(const char *text)
+{
+    size_t length = strlen("\"\":,");
+    for (; text && *text; text++)
+        length += g_ascii_isprint(*text) && *text != '"' && *text != '\\' ? 1 : ESCAPED;
+    return length;
+}
+
 static size_t size_of_all(const GPtrArray *writes, const GPtrArray *events, bool with_journal)
 {
     size_t size = 0;
@@ -148,7 +158,7 @@ static size_t size_of_all(const GPtrArray *writes, const GPtrArray *events, bool
     EACH (const struct event, event, events) {
         size += EVENT_OVERHEAD;
         for (guint i = 0; i < event->fields->len; i++)
-            size += event->fields->pdata[i] ? ESCAPED * strlen(event->fields->pdata[i]) : 0;
+            size += escaped_length(event->fields->pdata[i]);
     }
     return size;
 }
@@ -212,6 +222,12 @@ static GPtrArray *plan_change_to_fit(const struct replica *replica, struct chang
     return writes;
 }
 
+/* Only a change that has a commit to itself may come near the limit. */
+static bool has_room(const struct batch *batch, size_t size)
+{
+    return batch->bytes + size <= (batch_is_empty(batch) ? BATCH_MOST_BYTES : SHARED_BYTES);
+}
+
 /* Returns false if they do not fit. */
 static bool add_writes(struct batch *batch, struct change *change, GBytes *files)
 {
@@ -221,7 +237,7 @@ static bool add_writes(struct batch *batch, struct change *change, GBytes *files
         batch->entry->reload ||
         (batch->changes->len == 0 && size_of_all(writes, change->events, true) > BATCH_MOST_BYTES);
     size_t size = size_of_all(writes, change->events, !reload);
-    if (batch->bytes + size > BATCH_MOST_BYTES)
+    if (!has_room(batch, size))
         return false;
     batch->entry->reload = reload;
     batch->stores_version |= change->spec != NULL;
@@ -280,24 +296,13 @@ void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, 
     batch->bytes += ZK_OP_OVERHEAD + strlen(path) + (data ? g_bytes_get_size(data) : 0);
 }
 
-static struct orders *make_orders(const struct batch *batch,
-                                  const struct supervisor_entry *supervisor)
-{
-    const struct replica *replica = batch->replica;
-    struct orders *orders = state_orders(replica->state, supervisor);
-    orders->cluster = g_strdup(replica->cluster);
-    orders->term = batch->entry->head.term;
-    orders->writer = g_strdup(batch->entry->head.writer.text);
-    return orders;
-}
-
 /* For writes that the journal does not repeat. */
 static bool add_if_fitting(struct batch *batch, GPtrArray *writes)
 {
     size_t size = 0;
     EACH (const struct node_write, write, writes)
         size += size_of(write, false);
-    if (batch->bytes + size > BATCH_MOST_BYTES)
+    if (!has_room(batch, size))
         return false;
     batch->bytes += size;
     merge(batch, writes);
@@ -309,13 +314,15 @@ static bool add_orders_of(struct batch *batch, const struct supervisor_entry *su
     g_autofree char *record_path = layout_path(FOLDER_SUPERVISORS, supervisor->id);
     const struct node_write *record = g_hash_table_lookup(batch->by_path, record_path);
     g_autoptr(GPtrArray) writes = node_writes_new();
-    struct chains *chains = &batch->replica->chains;
-    SCOPED(orders) *orders = make_orders(batch, supervisor);
-    chains_plan_orders(chains, batch->replica->state, supervisor, orders,
-                       !record || record->existed, writes);
+    struct replica *replica = batch->replica;
+    const struct head *head = &batch->entry->head;
+    const struct orders_source source = { replica->state, supervisor, replica->cluster, head->term,
+                                          head->writer.text };
+    SCOPED(orders_summary) *summary =
+        chains_plan_orders(&replica->chains, &source, !record || record->existed, writes);
     if (!add_if_fitting(batch, writes))
         return false;
-    chains_keep_orders(chains, supervisor->id, g_steal_pointer(&orders));
+    chains_keep_orders(&replica->chains, &source, g_steal_pointer(&summary));
     return true;
 }
 

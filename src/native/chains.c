@@ -3,7 +3,7 @@
 #include "topofs/base/each.h"
 #include "topofs/base/limits.h"
 #include "topofs/store/chain.h"
-#include "topofs/store/orders_summary.h"
+#include "topofs/store/compressed.h"
 #include "topofs/store/quota.h"
 
 enum {
@@ -16,6 +16,7 @@ struct written_chain {
     struct chain_position at;
     size_t spare;
     struct orders_summary *orders; /* as the chain has them now, or NULL */
+    int64_t revision;              /* of the state that those are from */
 };
 
 static void written_chain_free(struct written_chain *chain)
@@ -107,11 +108,15 @@ static bool are_allowed(const struct chains *chains, const struct state *state)
     return chains->by_record && !chains->has_quota && state->format >= FORMAT_2;
 }
 
-bool chains_allowed_for(const struct chains *chains, const struct state *state,
-                        const struct supervisor_entry *supervisor)
+static GBytes *shrink(const struct state *state, GBytes *json)
 {
-    return are_allowed(chains, state) && !supervisor->too_old &&
-           supervisor->record->format >= FORMAT_2;
+    return state->format >= FORMAT_2 ? compressed_if_large(json) : json;
+}
+
+static bool may_chain_orders(const struct chains *chains, const struct orders_source *source)
+{
+    return are_allowed(chains, source->state) && !source->supervisor->too_old &&
+           source->supervisor->record->format >= FORMAT_2;
 }
 
 /* A load needs a new head from the journal. An old value of one only makes its check less strict.
@@ -135,7 +140,7 @@ void chains_plan_assignment(const struct chains *chains, const struct state *sta
         are_allowed(chains, state) && assignment->placements->len >= chains->least_workers;
     assignment->chain = entry ? entry->assignment->chain : (struct chain_position){ 0 };
     g_autoptr(GBytes) patch = is_chained && entry && chain && chain->spare > 0
-                                  ? assignment_diff(entry->assignment, assignment)
+                                  ? shrink(state, assignment_diff(entry->assignment, assignment))
                                   : NULL;
     if (patch && chain_has_room(assignment->chain, chain->spare, patch)) {
         assignment->chain.part++;
@@ -143,7 +148,8 @@ void chains_plan_assignment(const struct chains *chains, const struct state *sta
                         false, true);
     } else {
         assignment->chain = is_chained ? chain_begin() : (struct chain_position){ 0 };
-        node_writes_add(writes, g_steal_pointer(&path), assignment_encode(assignment), entry, true);
+        node_writes_add(writes, g_steal_pointer(&path),
+                        shrink(state, assignment_encode(assignment)), entry, true);
     }
     if (is_chained)
         plan_head(id, assignment->chain, writes);
@@ -155,36 +161,66 @@ static bool may_lack_parts(const struct supervisor_entry *supervisor)
     return supervisor->report && supervisor->report->orders_seq == 0;
 }
 
-void chains_plan_orders(const struct chains *chains, const struct state *state,
-                        const struct supervisor_entry *supervisor, struct orders *orders,
-                        bool existed, GPtrArray *writes)
+struct orders *chains_make_orders(const struct chains *chains, const struct orders_source *source,
+                                  int64_t since)
 {
+    struct orders *orders = state_orders(source->state, source->supervisor, since);
+    orders->cluster = g_strdup(source->cluster);
+    orders->term = source->term;
+    orders->writer = g_strdup(source->writer);
+    orders->allows_chains = may_chain_orders(chains, source);
+    return orders;
+}
+
+/* Sets `*patch`, which is NULL if nothing has changed. */
+static struct orders_summary *patch_orders(const struct chains *chains,
+                                           const struct orders_source *source,
+                                           const struct written_chain *chain, GBytes **patch)
+{
+    SCOPED(orders) *changed = chains_make_orders(chains, source, chain->revision);
+    chain_strip_orders(changed);
+    const GArray *slots = source->supervisor->assigned_slots;
+    g_autoptr(GArray) ports = g_array_sized_new(false, false, sizeof(int), slots->len);
+    g_array_set_size(ports, slots->len);
+    for (guint i = 0; i < slots->len; i++)
+        g_array_index(ports, int, i) = g_array_index(slots, struct assigned_slot, i).port;
+    return orders_summary_next(chain->orders, ports, changed, patch);
+}
+
+struct orders_summary *chains_plan_orders(const struct chains *chains,
+                                          const struct orders_source *source, bool existed,
+                                          GPtrArray *writes)
+{
+    const struct supervisor_entry *supervisor = source->supervisor;
     g_autofree char *path = layout_path(FOLDER_ORDERS, supervisor->id);
-    orders->allows_chains = chains_allowed_for(chains, state, supervisor);
-    if (!orders->allows_chains || orders->workers->len < chains->least_workers) {
-        node_writes_add(writes, g_steal_pointer(&path), orders_encode(orders), existed, false);
-        return;
+    if (!may_chain_orders(chains, source) ||
+        supervisor->assigned_slots->len < chains->least_workers) {
+        SCOPED(orders) *orders = chains_make_orders(chains, source, 0);
+        node_writes_add(writes, g_steal_pointer(&path),
+                        shrink(source->state, orders_encode(orders)), existed, false);
+        return NULL;
     }
-    chain_strip_orders(orders);
     const struct written_chain *chain = find(chains, FOLDER_ORDERS, supervisor->id);
     bool goes_on = chain && chain->orders && !may_lack_parts(supervisor);
-    g_autoptr(GBytes) patch = goes_on ? orders_summary_diff(chain->orders, orders) : NULL;
-    struct chain_head head = { .beat.orders_seq = orders->seq };
-    GBytes *part = NULL;
-    if (goes_on && !patch) {
-        head.last = chain->at;
-    } else if (patch && chain_has_room(chain->at, chain->spare, patch)) {
-        head.last = (struct chain_position){ chain->at.id, chain->at.part + 1 };
-        part = g_steal_pointer(&patch);
+    g_autoptr(GBytes) part = NULL;
+    struct orders_summary *summary = goes_on ? patch_orders(chains, source, chain, &part) : NULL;
+    struct chain_head head = { .beat.orders_seq = source->state->seq };
+    if (goes_on && (!part || chain_has_room(chain->at, chain->spare, part))) {
+        head.last = (struct chain_position){ chain->at.id, chain->at.part + (part != NULL) };
     } else {
+        SCOPED(orders) *orders = chains_make_orders(chains, source, 0);
+        chain_strip_orders(orders);
+        summary = summary ? summary : orders_summary_new(orders);
         head.last = chain_begin();
-        part = orders_encode(orders);
-    }
-    if (part && head.last.part == 0)
+        g_bytes_unref(part);
+        part = shrink(source->state, orders_encode(orders));
         node_writes_add_folder(writes, FOLDER_ORDER_PARTS);
+    }
     if (part)
-        node_writes_add(writes, chain_part_path(path, head.last), part, false, false);
+        node_writes_add(writes, chain_part_path(path, head.last), g_steal_pointer(&part), false,
+                        false);
     node_writes_add(writes, g_steal_pointer(&path), chain_head_encode(&head), existed, false);
+    return summary;
 }
 
 static void end_chain(struct chains *chains, const char *record_path)
@@ -239,26 +275,26 @@ void chains_note_writes(struct chains *chains, const GPtrArray *writes)
     }
 }
 
-void chains_keep_orders(struct chains *chains, const char *supervisor, struct orders *orders)
+void chains_keep_orders(struct chains *chains, const struct orders_source *source,
+                        struct orders_summary *summary)
 {
-    struct written_chain *chain = find(chains, FOLDER_ORDERS, supervisor);
-    if (!chain) {
-        orders_free(orders);
+    struct written_chain *chain = find(chains, FOLDER_ORDERS, source->supervisor->id);
+    orders_summary_free(chain ? chain->orders : summary);
+    if (!chain)
         return;
-    }
-    orders_summary_free(chain->orders);
-    chain->orders = orders_summary_new(orders);
+    chain->orders = summary;
+    chain->revision = source->state->revision;
 }
 
-void chains_continue_orders(struct chains *chains, const char *supervisor,
-                            struct orders_reader *stored)
+void chains_continue_orders(struct chains *chains, const struct orders_source *source,
+                            const struct orders_reader *stored)
 {
-    struct written_chain *chain = find(chains, FOLDER_ORDERS, supervisor);
+    struct written_chain *chain = find(chains, FOLDER_ORDERS, source->supervisor->id);
     if (!chain || chain->orders || stored->at.id == 0)
         return;
     chain->at = stored->at;
     chain->spare = stored->spare;
-    chain->orders = orders_summary_new(g_steal_pointer(&stored->orders));
+    chains_keep_orders(chains, source, orders_summary_new(stored->orders));
 }
 
 void chains_doubt_assignment(struct chains *chains, const char *id)

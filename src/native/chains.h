@@ -9,6 +9,7 @@
 
 #include "topofs/core/state.h"
 #include "topofs/store/chain_reader.h"
+#include "topofs/store/orders_summary.h"
 
 /* Zero it to start. Until it is loaded, every record is written whole. */
 struct chains {
@@ -26,23 +27,35 @@ void chains_check_quota(struct chains *chains, struct zk *zk, struct state *stat
 /* Call it when a commit has failed, or the term has ended. */
 void chains_clear(struct chains *chains);
 
-bool chains_allowed_for(const struct chains *chains, const struct state *state,
-                        const struct supervisor_entry *supervisor);
+/* What one supervisor's orders are made from. */
+struct orders_source {
+    const struct state *state;
+    const struct supervisor_entry *supervisor;
+    const char *cluster;
+    int64_t term;
+    const char *writer;
+};
 
-/* These two append to `writes`, and set what the record says of chains. Nothing else changes. */
+/* As state_orders, but with every field set. */
+struct orders *chains_make_orders(const struct chains *chains, const struct orders_source *source,
+                                  int64_t since);
+
+/* These two append to `writes`. The first sets the assignment's `chain`, and nothing else changes.
+ */
 void chains_plan_assignment(const struct chains *chains, const struct state *state, const char *id,
                             struct assignment *assignment, GPtrArray *writes);
-void chains_plan_orders(const struct chains *chains, const struct state *state,
-                        const struct supervisor_entry *supervisor, struct orders *orders,
-                        bool existed, GPtrArray *writes);
+/* Returns what chains_keep_orders needs, which may be NULL. */
+struct orders_summary *chains_plan_orders(const struct chains *chains,
+                                          const struct orders_source *source, bool existed,
+                                          GPtrArray *writes);
 
 /* Takes note of writes that have gone into a commit. */
 void chains_note_writes(struct chains *chains, const GPtrArray *writes);
-/* Takes the orders of the writes that were just noted, to make the next patch against them. */
-void chains_keep_orders(struct chains *chains, const char *supervisor, struct orders *orders);
-/* Lets the next write be a patch to what an earlier leader stored. It may take the reader's orders.
- */
-void chains_continue_orders(struct chains *chains, const char *supervisor,
-                            struct orders_reader *stored);
+/* Takes the summary of the orders that were just noted, to make the next patch against it. */
+void chains_keep_orders(struct chains *chains, const struct orders_source *source,
+                        struct orders_summary *summary);
+/* Lets the next write be a patch to what an earlier leader stored, which is up to date. */
+void chains_continue_orders(struct chains *chains, const struct orders_source *source,
+                            const struct orders_reader *stored);
 /* Makes the next write of the topology's assignment a whole one. */
 void chains_doubt_assignment(struct chains *chains, const char *id);

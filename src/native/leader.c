@@ -248,7 +248,7 @@ static void add_commands(struct leader *leader, struct batch *batch)
                                      .unmigrated = &leader->unmigrated };
     add_requests(leader, &runner);
     add_own_commands(leader, &runner);
-    if (runner.has_ended_write) {
+    if (runner.has_ended_write || !worklist_is_empty(&leader->replica->state->unfenced)) {
         leader->orders_due = 0;
     } else if (runner.has_cut_write) {
         msec now = clock_steady();

@@ -8,21 +8,22 @@ enum {
     MOST_WORKERS = 5000,
 };
 
-static bool will_do(const struct replica *replica, const struct supervisor_entry *supervisor,
-                    const struct orders_reader *stored)
+static bool continue_if_current(struct replica *replica, const struct supervisor_entry *supervisor,
+                                const struct orders_reader *stored)
 {
-    if (stored->orders->seq < state_least_orders_seq(supervisor) ||
-        stored->orders->seq > replica->state->seq)
+    const struct orders *orders = stored->orders;
+    if (!orders || orders->seq < state_least_orders_seq(supervisor) ||
+        orders->seq > replica->state->seq)
         return false;
-    SCOPED(orders) *wanted = state_orders(replica->state, supervisor);
-    wanted->cluster = g_strdup(replica->cluster);
-    wanted->seq = stored->orders->seq;
-    wanted->term = stored->orders->term;
-    wanted->writer = g_strdup(stored->orders->writer);
-    wanted->allows_chains = chains_allowed_for(&replica->chains, replica->state, supervisor);
+    const struct orders_source source = { replica->state, supervisor, replica->cluster,
+                                          orders->term, orders->writer };
+    SCOPED(orders) *wanted = chains_make_orders(&replica->chains, &source, 0);
+    wanted->seq = orders->seq;
     if (stored->at.id != 0)
         chain_strip_orders(wanted);
-    g_autoptr(GBytes) difference = orders_diff(stored->orders, wanted);
+    g_autoptr(GBytes) difference = orders_diff(orders, wanted);
+    if (!difference)
+        chains_continue_orders(&replica->chains, &source, stored);
     return !difference;
 }
 
@@ -51,10 +52,8 @@ bool orders_check_some(struct worklist *unchecked, struct session *session, stru
         return false;
     for (guint i = 0; i < paths->len; i++) {
         const char *id = (char *)paths->pdata[i] + strlen(FOLDER_ORDERS "/");
-        struct orders_reader *stored = &g_array_index(readers, struct orders_reader, i);
-        if (stored->orders && will_do(replica, state_supervisor(replica->state, id), stored))
-            chains_continue_orders(&replica->chains, id, stored);
-        else
+        if (!continue_if_current(replica, state_supervisor(replica->state, id),
+                                 &g_array_index(readers, struct orders_reader, i)))
             worklist_add(&replica->state->stale_orders, id);
     }
     return true;

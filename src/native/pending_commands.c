@@ -290,6 +290,8 @@ static void gather(struct pending_commands *commands, GPtrArray *group, GArray *
         if (bytes > ZK_COMMIT_BYTES && ops->len > 0)
             return;
         pending_command_begin_attempt(pending, commands->session);
+        g_autofree char *unique = pending->request;
+        pending->request = request_name(unique, data);
         struct zk_op op = { ZK_CREATE_EPHEMERAL, layout_path(FOLDER_REQUESTS, pending->request),
                             g_steal_pointer(&data), 0 };
         g_array_append_val(ops, op);

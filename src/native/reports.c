@@ -12,6 +12,11 @@ enum {
     SUPERVISORS_PER_MSEC_OF_PAUSE = 20
 };
 
+/* A mount that loads reads this many at a time, so that it never holds all of them as text. */
+enum {
+    MOST_NEW_REPORTS = 100
+};
+
 /* A later release may write what we never can decode, and its host must not keep rejoining. */
 #define DELETION_INTERVAL (10 * MINUTE)
 
@@ -79,7 +84,6 @@ struct report_round {
     struct update *beats;
     GPtrArray *part_paths;
     GArray *parts;
-    bool must_repeat; /* a chain has ended while we read it */
 };
 
 struct read_report {
@@ -182,7 +186,6 @@ static void put_chain(struct report_round *round, const struct read_report *read
     if (fault_of(damage) == FAULT_NOT_FOUND && read->last->incomplete != read->head.last.id) {
         read->last->incomplete = read->head.last.id;
         worklist_add(&round->reports->changed, read->id);
-        round->must_repeat = true;
         return;
     }
     put_news(round, read->id, report, damage);
@@ -228,8 +231,12 @@ static struct read_report note_node(struct report_round *round, const char *path
 static bool read_changed(struct report_round *round)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    for (char *id; (id = worklist_take(&round->reports->changed)); g_free(id))
+    for (int unknown = 0;
+         unknown < MOST_NEW_REPORTS && !worklist_is_empty(&round->reports->changed);) {
+        g_autofree char *id = worklist_take(&round->reports->changed);
+        unknown += !g_hash_table_contains(round->reports->last, id);
         g_ptr_array_add(paths, layout_path(FOLDER_REPORTS, id));
+    }
     g_autoptr(GArray) nodes = session_get_many(round->session, paths, true);
     if (!nodes)
         return false;
@@ -240,7 +247,6 @@ static bool read_changed(struct report_round *round)
         reads[i] = note_node(round, paths->pdata[i], &g_array_index(nodes, struct zk_node, i));
     g_autoptr(GArray) parts = round->parts = session_get_many(round->session, part_paths, false);
     round->beats->heard = clock_steady();
-    round->must_repeat = false;
     for (guint i = 0; parts && i < nodes->len; i++)
         put_report(round, &reads[i]);
     return parts != NULL;
@@ -261,8 +267,8 @@ bool reports_read(struct reports *reports, struct session *session, struct state
         return true;
 
     SCOPED(update) *beats = update_new(UPDATE_BEATS);
-    struct report_round round = { reports, session, state, beats, .must_repeat = true };
-    while (round.must_repeat) {
+    struct report_round round = { reports, session, state, beats, .parts = NULL };
+    while (!worklist_is_empty(&reports->changed)) {
         if (!read_changed(&round))
             return false;
     }

@@ -17,12 +17,27 @@ static int compare_ages(const void *a, const void *b, G_GNUC_UNUSED void *unused
     return (left > right) - (left < right);
 }
 
+/* Several requests must be read, since only their nodes tell their order. */
+static bool take_from_name(const GPtrArray *names, GQueue *requests)
+{
+    g_autoptr(GBytes) bytes = names->len == 1 ? request_from_name(names->pdata[0]) : NULL;
+    struct command *command = bytes ? request_decode(bytes, NULL) : NULL;
+    if (!command)
+        return false;
+    struct forwarded_request *request = g_new(struct forwarded_request, 1);
+    *request = (struct forwarded_request){ .name = g_strdup(names->pdata[0]), .command = command };
+    g_queue_push_tail(requests, request);
+    return true;
+}
+
 bool requests_read(struct session *session, GQueue *requests)
 {
     g_assert(!requests->head);
     g_autoptr(GPtrArray) names = session_list(session, FOLDER_REQUESTS, true);
     if (!names)
         return false;
+    if (take_from_name(names, requests))
+        return true;
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     EACH (const char, name, names)
         g_ptr_array_add(paths, layout_path(FOLDER_REQUESTS, name));

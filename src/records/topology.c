@@ -191,3 +191,13 @@ struct error_entry *errors_add(struct errors *errors)
     g_ptr_array_add(errors->entries, entry);
     return entry;
 }
+
+int topology_most_workers(const struct topology *topology)
+{
+    if (!topology || topology->damage)
+        return 0;
+    int next = topology->status == STATUS_REBALANCING
+                   ? parallelism_workers(&topology->next_parallelism)
+                   : 0;
+    return MAX(parallelism_workers(&topology->parallelism), next);
+}

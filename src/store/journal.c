@@ -8,6 +8,11 @@
 
 #include <inttypes.h>
 
+/* Release 1 cuts a longer one in its answer. */
+enum {
+    LONGEST_REQUEST_NAME = 256
+};
+
 struct token token_new(void)
 {
     struct token token;
@@ -445,4 +450,25 @@ struct command *request_decode(GBytes *bytes, GError **error)
     if (verb_takes_files(command->verb) && !command_attach_files(command, sent->spec, files, error))
         return NULL;
     return g_steal_pointer(&command);
+}
+
+char *request_name(const char *unique, GBytes *request)
+{
+    size_t size = 0;
+    const guchar *bytes = g_bytes_get_data(request, &size);
+    if (strlen(unique) + strlen(".") + (size + 2) / 3 * 4 > LONGEST_REQUEST_NAME)
+        return g_strdup(unique);
+    g_autofree char *base64 = g_base64_encode(bytes, size);
+    return g_strconcat(unique, ".", g_strdelimit(base64, "/", '_'), NULL);
+}
+
+GBytes *request_from_name(const char *name)
+{
+    const char *dot = strchr(name, '.');
+    if (!dot)
+        return NULL;
+    g_autofree char *base64 = g_strdelimit(g_strdup(dot + 1), "_", '/');
+    gsize size = 0;
+    guchar *bytes = g_base64_decode(base64, &size);
+    return g_bytes_new_take(bytes, size);
 }

@@ -6,12 +6,6 @@
 
 #include "topofs/base/each.h"
 
-bool topology_id_is_valid(const char *id)
-{
-    g_autofree char *name = topology_name_of(id);
-    return name != NULL;
-}
-
 static bool check_parallelism(const void *record, GError **error)
 {
     return check_components(((const struct parallelism *)record)->components, error);
@@ -381,7 +375,7 @@ GBytes *assignment_encode(const struct assignment *assignment)
 
 struct assignment *assignment_decode(GBytes *bytes, GError **error)
 {
-    return codec_decode(&assignment_schema, bytes, error);
+    return patch_decode_whole(&assignment_schema, bytes, error);
 }
 
 GBytes *assignment_diff(const struct assignment *before, const struct assignment *after)

@@ -11,17 +11,26 @@ struct orders_summary {
     struct order_summary workers[];
 };
 
-struct orders_summary *orders_summary_new(struct orders *orders)
+static struct orders_summary *begin_summary(const struct orders *orders, guint count)
 {
-    guint count = orders->workers->len;
+    g_autoptr(GPtrArray) none = g_ptr_array_new();
+    struct orders rest = *orders;
+    rest.workers = none;
     struct orders_summary *summary = g_malloc(sizeof *summary + count * sizeof *summary->workers);
-    *summary = (struct orders_summary){ orders, count };
-    for (guint i = 0; i < count; i++) {
-        const struct order *order = orders->workers->pdata[i];
-        summary->workers[i] = (struct order_summary){ order->port, order_digest(order) };
-    }
-    g_ptr_array_unref(orders->workers);
-    orders->workers = g_ptr_array_new();
+    *summary = (struct orders_summary){ orders_copy(&rest), count };
+    return summary;
+}
+
+static struct order_summary summarize(const struct order *order)
+{
+    return (struct order_summary){ order->port, order_digest(order) };
+}
+
+struct orders_summary *orders_summary_new(const struct orders *orders)
+{
+    struct orders_summary *summary = begin_summary(orders, orders->workers->len);
+    for (guint i = 0; i < summary->count; i++)
+        summary->workers[i] = summarize(orders->workers->pdata[i]);
     return summary;
 }
 
@@ -32,25 +41,42 @@ void orders_summary_free(struct orders_summary *summary)
     g_free(summary);
 }
 
-/* The two lists that are compared have only the orders that have gone, and those that are news. */
-GBytes *orders_summary_diff(const struct orders_summary *before, const struct orders *after)
+/* Moves `*at` past `port`, and returns what was there or NULL. Those on the way have gone. */
+static const struct order_summary *pass(const struct orders_summary *before, guint *at, int port,
+                                        GPtrArray *gone)
 {
+    for (; *at < before->count && before->workers[*at].port < port; (*at)++) {
+        const struct order order = { .port = before->workers[*at].port };
+        g_ptr_array_add(gone, g_memdup2(&order, sizeof order));
+    }
+    return *at < before->count && before->workers[*at].port == port ? &before->workers[(*at)++]
+                                                                    : NULL;
+}
+
+struct orders_summary *orders_summary_next(const struct orders_summary *before, const GArray *ports,
+                                           const struct orders *after, GBytes **patch)
+{
+    struct orders_summary *next = begin_summary(after, ports->len);
     g_autoptr(GPtrArray) gone = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) news = g_ptr_array_new();
-    for (guint i = 0, j = 0; i < before->count || j < after->workers->len;) {
-        struct order *order = j < after->workers->len ? after->workers->pdata[j] : NULL;
-        int was = i < before->count ? before->workers[i].port : INT_MAX;
-        int is = order ? order->port : INT_MAX;
-        if (was < is)
-            g_ptr_array_add(gone, g_memdup2(&(struct order){ .port = was }, sizeof(struct order)));
-        else if (is < was || order_digest(order) != before->workers[i].digest)
+    guint at = 0;
+    for (guint i = 0, given = 0; i < ports->len; i++) {
+        int port = g_array_index(ports, int, i);
+        const struct order_summary *was = pass(before, &at, port, gone);
+        struct order *order = given < after->workers->len ? after->workers->pdata[given] : NULL;
+        bool is_given = order && order->port == port;
+        g_assert(is_given || was);
+        given += is_given;
+        next->workers[i] = is_given ? summarize(order) : *was;
+        if (!was || was->digest != next->workers[i].digest)
             g_ptr_array_add(news, order);
-        i += was <= is;
-        j += is <= was;
     }
+    pass(before, &at, INT_MAX, gone);
+
     struct orders old = *before->rest;
     struct orders new = *after;
     old.workers = gone;
     new.workers = news;
-    return orders_diff(&old, &new);
+    *patch = orders_diff(&old, &new);
+    return next;
 }

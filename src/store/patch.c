@@ -1,5 +1,7 @@
 #include "patch.h"
 
+#include "topofs/store/compressed.h"
+
 static bool is_ranked_list(const struct codec_field *field)
 {
     return field->type == &codec_pointers && field->schema->rank;
@@ -139,7 +141,8 @@ static bool apply_field(const struct codec_field *field, void *record, void *scr
 
 bool patch_apply(const struct codec_schema *schema, void *record, GBytes *patch, GError **error)
 {
-    json_auto_t *json = codec_load(patch, error);
+    g_autoptr(GBytes) text = compressed_open(patch, error);
+    json_auto_t *json = text ? codec_load(text, error) : NULL;
     if (!json)
         return false;
     void *scratch = codec_create(schema);
@@ -148,4 +151,10 @@ bool patch_apply(const struct codec_schema *schema, void *record, GBytes *patch,
         is_valid = apply_field(&schema->fields[i], record, scratch, json, error);
     schema->destroy(scratch);
     return is_valid && (!schema->check || schema->check(record, error));
+}
+
+void *patch_decode_whole(const struct codec_schema *schema, GBytes *stored, GError **error)
+{
+    g_autoptr(GBytes) text = compressed_open(stored, error);
+    return text ? codec_decode(schema, text, error) : NULL;
 }

@@ -14,3 +14,5 @@
 GBytes *patch_make(const struct codec_schema *schema, const void *before, const void *after);
 /* After a failure the record is half changed, and only fit to be freed. */
 bool patch_apply(const struct codec_schema *schema, void *record, GBytes *patch, GError **error);
+/* Decodes the record that patches start from. Like them, it may be stored compressed. */
+void *patch_decode_whole(const struct codec_schema *schema, GBytes *stored, GError **error);

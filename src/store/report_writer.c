@@ -1,5 +1,7 @@
 #include "topofs/store/report_writer.h"
 
+#include "topofs/store/compressed.h"
+
 void report_writer_init(struct report_writer *writer, const char *path)
 {
     *writer = (struct report_writer){ path, CHAIN_LEAST_WORKERS,
@@ -37,7 +39,7 @@ struct report_write report_writer_plan(const struct report_writer *writer,
     } else if (write.has_news || writer->at.id == 0) {
         write.at = chain_begin();
         write.ends_old_parts = true;
-        write.part = report_encode(report);
+        write.part = compressed_if_large(report_encode(report));
     }
     write.part_path = write.part ? chain_part_path(writer->path, write.at) : NULL;
     write.node =

@@ -7,7 +7,8 @@
 #include "topofs/base/settings.h"
 #include "topofs/spec/named_ports.h"
 
-extern const struct codec_schema component_schema, worker_exit_schema, pending_signal_schema;
+extern const struct codec_schema component_schema, worker_exit_schema, worker_report_schema,
+    pending_signal_schema;
 extern const struct codec_type signal_type, keys_type, supported_keys_type, supported_verbs_type;
 
 bool topology_id_is_valid(const char *id);

@@ -1,5 +1,6 @@
 #include "zk_link.h"
 
+#include "topofs/base/limits.h"
 #include "topofs/store/layout.h"
 #include "topofs/store/quota.h"
 
@@ -273,6 +274,23 @@ static enum zk_result replace_report(struct zk_link *link, const struct zk_node 
     return result;
 }
 
+static bool check_cluster_has_room(struct zk_link *link, GError **error)
+{
+    g_autofree char *path = layout_path(FOLDER_SUPERVISORS, link->state_dir->id);
+    ZK_NODE folder = { 0 };
+    ZK_NODE own = { 0 };
+    enum zk_result result = zk_get(link->zk, FOLDER_SUPERVISORS, false, &folder);
+    if (folder.children >= LIMIT_SUPERVISORS)
+        result = zk_get(link->zk, path, false, &own);
+    if (!zk_result_is_answer(result))
+        return fail_and_rejoin(link, result, error);
+    return folder.children < LIMIT_SUPERVISORS || own.data ||
+           fail(error, FAULT_TOO_BIG,
+                "%s has reached the limit of %d supervisors: forget those that are lost, or join "
+                "another cluster",
+                zk_source(link->zk), LIMIT_SUPERVISORS);
+}
+
 static bool claim_id(struct zk_link *link, const struct report *report, GError **error)
 {
     ZK_NODE node = { 0 };
@@ -295,8 +313,10 @@ static bool claim_id(struct zk_link *link, const struct report *report, GError *
 
 bool zk_link_report(struct zk_link *link, const struct report *report, GError **error)
 {
+    /* One that has orders is a member already. */
     if (!link->joined)
-        return claim_id(link, report, error);
+        return (report->orders_seq != 0 || check_cluster_has_room(link, error)) &&
+               claim_id(link, report, error);
     enum zk_result result = set_report(link, report);
     return result == ZK_OK || fail_and_rejoin(link, result, error);
 }

@@ -188,7 +188,7 @@ void view_supervisor_info(GString *out, const struct view *view)
 
 void view_supervisor_workers(GString *out, const struct view *view)
 {
-    EACH (const struct model_slot, slot, view->supervisor->used_slots) {
+    EACH_STRUCT (const struct model_slot, slot, view->supervisor->used_slots) {
         const struct view_field fields[] = {
             NUMBER("port", slot->port),     WORD("topology", slot->topology),
             NUMBER("worker", slot->worker), WORD("state", worker_state_names[slot->state]),

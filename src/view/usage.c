@@ -39,7 +39,7 @@ void view_usage(GString *out, const struct view *view, GHashTable *answers)
         return;
     }
     const GArray *answer = g_hash_table_lookup(answers, view->supervisor->id);
-    EACH (const struct model_slot, slot, view->supervisor->used_slots)
+    EACH_STRUCT (const struct model_slot, slot, view->supervisor->used_slots)
         append_line(out,
                     FIELD_LIST(NUMBER("port", slot->port), WORD("topology", slot->topology),
                                NUMBER("worker", slot->worker)),

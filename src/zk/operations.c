@@ -74,6 +74,7 @@ static void on_data(int code, const char *data, int length, const struct Stat *s
         node->session = stat->ephemeralOwner;
         node->created = stat->czxid;
         node->modified = stat->mtime;
+        node->children = stat->numChildren;
     }
     zk_request_finish(request, code);
 }

@@ -26,6 +26,7 @@ TITLES = {
     "storm_mount": "A Storm mount",
     "scale": "Scale, with simulated supervisors",
     "changes": "The cost of a change",
+    "million": "A million workers, with simulated supervisors",
     "soak": "Soak",
     "baseline": "Against an earlier commit",
 }

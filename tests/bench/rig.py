@@ -66,14 +66,14 @@ def simulated_ini(workers):
             f"[executors]\nread = {workers}\ncount = {workers}\n")
 
 
-def populate(mount, count, workers):
+def populate(mount, count, workers, patience=PATIENCE):
     """Submits t0 and up, for simulated supervisors, with many lines in each write."""
     for first in range(0, count, LINES_A_WRITE):
         names = [f"t{number}" for number in range(first, min(first + LINES_A_WRITE, count))]
         for name in names:
             mount.stage(name, simulated_ini(workers))
         mount.control("\n".join(f"submit {name}" for name in names))
-    wait_equal(lambda: count_healthy(mount), count, PATIENCE)
+    wait_equal(lambda: count_healthy(mount), count, patience)
 
 
 def _meter_command(rounds, pause_ms, probes):

@@ -226,7 +226,7 @@ def test_late_refusals_and_a_long_list(cluster):
     assert lines[1:] == [*(f"worker={n} action=start" for n in range(50)), "workers: and 950 more"]
 
     every_limit = quick(workers=1000, executors={f"c{number:031}": 1000 for number in range(10)},
-                        env={"PADDING": "x" * 60_000})
+                        env={"PADDING": "\1" * 60_000})
     large = {"model": random.Random(1).randbytes(600_000)}
     for mount, name, ini, files, wanted, words in [
         (standby, "heavy", every_limit, {"data": bytes(500 << 10)}, "EFBIG", "928 KiB"),

@@ -256,7 +256,7 @@ def test_every_limit_at_once_passes_the_joint_one(cluster):
     report_1000_slots(cluster, ".".join(4 * ["h" * 62]))
     mount.wait_supervisor("simulated", "up")
     ini = spec(workers=1000, executors={f"c{number:031}": 1000 for number in range(10)},
-               env={"PADDING": "x" * 60_000})
+               env={"PADDING": "\1" * 60_000})
     mount.stage("big", ini, {"data": bytes(500 << 10)})
     number, outcome = refusal(mount, "submit big")
     assert number == "EFBIG" and "over the limit of 928 KiB" in outcome

@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import stat
+import time
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -100,6 +101,22 @@ def test_a_long_listing_is_one_snapshot(mount):
         mount.wait("t29", "removed")
         rows = [line.split() for line in (start + file.read()).decode().splitlines()[1:]]
     assert [row[:2] for row in rows] == [[name, "inactive"] for name in names]
+
+
+def test_mtime_is_kept_for_a_folder_that_nobody_has_entered(mount):
+    def now():
+        time.sleep(0.01)
+        return time.time_ns()
+
+    mount.submit("web", spec())
+    before = now()
+    now()
+    mount.control("deactivate web")
+    after = now()
+    now()
+    spec_time, status_time = (os.stat(mount / f"topologies/web/{name}").st_mtime_ns
+                              for name in ("spec", "status"))
+    assert spec_time < before < status_time < after
 
 
 def test_mtime_is_the_time_of_the_last_change(web):

@@ -2,6 +2,7 @@
 #include "fuzz.h"
 
 #include "topofs/store/chain.h"
+#include "topofs/store/journal.h"
 
 /* A patched record must be one that can be stored, and a diff must lead to its second record. */
 #define TRY_KIND(kind, first, second)                                       \
@@ -50,5 +51,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     chain_head_decode(first, &(struct chain_head){ 0 });
     g_autofree char *path = g_strndup((const char *)data, length);
     g_free(chain_parse_path(path, &(struct chain_position){ 0 }));
+    g_bytes_unref(request_from_name(path));
     return 0;
 }

@@ -195,7 +195,7 @@ static struct zk_node read_node(struct zk *zk, enum call call, const char *path)
         return (struct zk_node){ .result = ZK_NO_NODE };
     return (struct zk_node){ ZK_OK,          data_to_read(found->data),
                              found->version, found->session,
-                             found->created, found->modified };
+                             found->created, .modified = found->modified };
 }
 
 enum zk_result zk_get(struct zk *zk, const char *path, bool watch, struct zk_node *node)

@@ -6,11 +6,14 @@
 
 static void (*check_commit)(const struct zk_op *ops, size_t count);
 static size_t bytes_written;
+static int orders_written;
 
 static void count_bytes(const struct zk_op *ops, size_t count)
 {
-    for (const struct zk_op *op = ops; op < ops + count; op++)
+    for (const struct zk_op *op = ops; op < ops + count; op++) {
         bytes_written += strlen(op->path) + (op->data ? g_bytes_get_size(op->data) : 0);
+        orders_written += g_str_has_prefix(op->path, FOLDER_ORDERS "/");
+    }
     check_commit(ops, count);
 }
 
@@ -25,6 +28,7 @@ static void start_web(int workers, const char *more)
     check_commit = ensemble.on_commit;
     ensemble.on_commit = count_bytes;
     bytes_written = 0;
+    orders_written = 0;
 }
 
 static void finish(void)
@@ -172,6 +176,69 @@ static void test_a_removed_topology_leaves_no_parts(void)
     finish();
 }
 
+static void test_a_takeover_writes_no_orders_and_goes_on_with_their_chains(void)
+{
+    start_web(40, "");
+    fail_over();
+    g_assert_cmpint(orders_written, ==, 0);
+    int parts = count_nodes_in(FOLDER_ORDER_PARTS);
+    expect_ok("scale web 41");
+    world_run(SECOND);
+    g_assert_cmpint(count_nodes_in(FOLDER_ORDER_PARTS), ==, parts + 2);
+    finish();
+}
+
+/* Each has a hundred workers, so that a few fill a commit. */
+static void submit_together(int first, int count)
+{
+    g_auto(GStrv) lines = g_new0(char *, (gsize)count + 1);
+    g_auto(GStrv) specs = g_new0(char *, (gsize)count + 1);
+    for (int i = 0; i < count; i++) {
+        lines[i] = g_strdup_printf("submit t%d", first + i);
+        specs[i] = g_strdup("command = run\nworkers = 100\n" QUICK);
+    }
+    const struct outcome *outcome = mount_send_lines(mount_at(0), lines, specs);
+    world_run(0);
+    g_assert_true(outcome->answered && outcome->fault == FAULT_NONE);
+}
+
+static int start_long_write(void)
+{
+    script_start(SETTINGS, 4, 1000);
+    mount_add(false);
+    world_run(SECOND);
+    submit_together(0, 20);
+    int accepted = (int)g_hash_table_size(mount_at(0)->topologies);
+    g_assert_true(accepted > 1 && accepted < 20);
+    g_assert_cmpint(total_starts(), ==, 0);
+    return accepted;
+}
+
+static void test_orders_wait_for_the_rest_of_a_long_write(void)
+{
+    int accepted = start_long_write();
+    submit_together(accepted, 2);
+    g_assert_cmpint(total_starts(), ==, 100 * ((int64_t)accepted + 2));
+    finish();
+}
+
+static void test_orders_do_not_wait_long_for_lines_that_never_come(void)
+{
+    int accepted = start_long_write();
+    world_run(SECOND / 4);
+    g_assert_cmpint(total_starts(), ==, 100 * (int64_t)accepted);
+    finish();
+}
+
+static void test_a_takeover_writes_the_orders_that_were_left_unwritten(void)
+{
+    int accepted = start_long_write();
+    mount_crash(mount_at(0), 5 * SECOND);
+    world_run(4 * SECOND);
+    g_assert_cmpint(total_starts(), ==, 100 * (int64_t)accepted);
+    finish();
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -190,5 +257,12 @@ int main(int argc, char **argv)
     g_test_add_func("/chains/undone-patch",
                     test_a_lost_patch_is_found_although_a_later_one_undoes_it);
     g_test_add_func("/chains/removal", test_a_removed_topology_leaves_no_parts);
+    g_test_add_func("/chains/takeover",
+                    test_a_takeover_writes_no_orders_and_goes_on_with_their_chains);
+    g_test_add_func("/chains/long-write", test_orders_wait_for_the_rest_of_a_long_write);
+    g_test_add_func("/chains/long-write-ends",
+                    test_orders_do_not_wait_long_for_lines_that_never_come);
+    g_test_add_func("/chains/long-write-takeover",
+                    test_a_takeover_writes_the_orders_that_were_left_unwritten);
     return g_test_run();
 }

@@ -52,13 +52,13 @@ static inline struct report *obedient_report(const char *id, int slots)
     const struct supervisor_entry *supervisor = state_supervisor(state, id);
     if (!supervisor || !supervisor->record)
         return report;
-    SCOPED(orders) *orders = state_orders(state, supervisor);
+    SCOPED(orders) *orders = state_orders(state, supervisor, 0);
     report->orders_seq = orders->seq;
     for (guint i = 0; i < orders->workers->len; i++) {
         const struct order *order = orders->workers->pdata[i];
         struct worker_report *worker = report_add(report);
         worker->port = order->port;
-        worker->topology_id = g_strdup(order->topology_id);
+        worker->topology_id = shared_text_of(order->topology_id);
         worker->worker = order->worker;
         worker->generation = order->generation;
         worker->state = WORKER_RUNNING;

@@ -3,6 +3,8 @@
 
 #include "topofs/base/each.h"
 #include "topofs/store/chain.h"
+#include "topofs/store/compressed.h"
+#include "topofs/store/orders_summary.h"
 
 static GBytes *bytes_of(const char *text)
 {
@@ -152,6 +154,83 @@ static void test_each_order_gets_its_assignment_seq_back(void)
         g_assert_cmpint(order->assignment_seq, ==, 11 - order->port % 2);
 }
 
+static struct orders *some_orders(GRand *random)
+{
+    struct orders *orders = orders_new();
+    orders->cluster = g_strdup("c");
+    orders->writer = g_strdup("w");
+    orders->seq = g_rand_int_range(random, 1, 3);
+    for (int port = 7700; port < 7706; port++) {
+        if (g_rand_int_range(random, 0, 4) == 0)
+            continue;
+        *orders_add(orders) = (struct order){
+            .port = port,
+            .topology_id = g_strdup("web-1-1"),
+            .generation = g_rand_int_range(random, 1, 3),
+            .version = 1,
+            .source = 1,
+            .instance = g_rand_boolean(random) ? NULL : some_text(random),
+        };
+    }
+    return orders;
+}
+
+/* Leaves out of `after` some of the orders that are as in `before`, and returns all of its ports.
+ */
+static GArray *thin_out(struct orders *after, const struct orders *before, GRand *random)
+{
+    GArray *ports = g_array_new(false, false, sizeof(int));
+    for (guint i = after->workers->len; i-- > 0;) {
+        const struct order *order = after->workers->pdata[i];
+        g_array_prepend_val(ports, order->port);
+        bool is_as_before = false;
+        EACH (const struct order, old, before->workers)
+            is_as_before |= old->port == order->port && old->generation == order->generation &&
+                            g_strcmp0(old->instance, order->instance) == 0;
+        if (is_as_before && g_rand_boolean(random))
+            g_ptr_array_remove_index(after->workers, i);
+    }
+    return ports;
+}
+
+static void test_a_summary_gives_the_same_patches_as_its_orders(void)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(19);
+    SCOPED(orders) *before = some_orders(random);
+    struct orders_summary *summary = orders_summary_new(before);
+    for (int round = 0; round < 2000; round++) {
+        struct orders *after = some_orders(random);
+        SCOPED(orders) *given = orders_copy(after);
+        g_autoptr(GArray) ports = thin_out(given, before, random);
+        g_autoptr(GBytes) patch = NULL;
+        SCOPED(orders_summary) *old = summary;
+        summary = orders_summary_next(old, ports, given, &patch);
+        g_autoptr(GBytes) wanted = orders_diff(before, after);
+        g_assert_true(patch && wanted ? g_bytes_equal(patch, wanted) : patch == wanted);
+        orders_free(before);
+        before = after;
+    }
+    orders_summary_free(summary);
+}
+
+static void test_only_a_very_large_record_is_compressed(void)
+{
+    g_autoptr(GBytes) small = compressed_if_large(bytes_of(BEFORE));
+    expect_text(small, BEFORE);
+    g_autofree char *spaces = g_strnfill(COMPRESSED_ABOVE, ' ');
+    g_autofree char *padded = g_strconcat(BEFORE, spaces, NULL);
+    g_autoptr(GBytes) large = compressed_if_large(bytes_of(padded));
+    g_assert_cmpuint(g_bytes_get_size(large), <, KIB);
+    SCOPED(assignment) *assignment = assignment_decode(large, NULL);
+    g_autoptr(GBytes) again = assignment_encode(assignment);
+    expect_text(again, BEFORE);
+
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GBytes) cut = g_bytes_new_from_bytes(large, 0, g_bytes_get_size(large) - 10);
+    g_assert_null(assignment_decode(cut, &error));
+    g_assert_cmpstr(error->message, ==, "zstd: not one whole frame of at most 16 MiB");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -161,5 +240,7 @@ int main(int argc, char **argv)
     g_test_add_func("/chain/path", test_a_part_is_named_after_its_record);
     g_test_add_func("/chain/head", test_a_head_is_told_from_a_record);
     g_test_add_func("/chain/assignment-seq", test_each_order_gets_its_assignment_seq_back);
+    g_test_add_func("/chain/summary", test_a_summary_gives_the_same_patches_as_its_orders);
+    g_test_add_func("/chain/compressed", test_only_a_very_large_record_is_compressed);
     return g_test_run();
 }

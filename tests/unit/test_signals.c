@@ -25,7 +25,7 @@ static void start(int workers)
 
 static guint count_ordered(void)
 {
-    SCOPED(orders) *orders = state_orders(state, state_supervisor(state, "node1"));
+    SCOPED(orders) *orders = state_orders(state, state_supervisor(state, "node1"), 0);
     return orders->signals->len;
 }
 
@@ -36,7 +36,7 @@ static void test_it_is_ordered_until_confirmed(void)
     g_assert_cmpint(run("signal web HUP 1", NULL), ==, FAULT_NONE);
     g_assert_false(worklist_is_empty(&state->stale_orders));
     settle();
-    SCOPED(orders) *orders = state_orders(state, state_supervisor(state, "node1"));
+    SCOPED(orders) *orders = state_orders(state, state_supervisor(state, "node1"), 0);
     g_assert_cmpuint(orders->signals->len, ==, 1);
     const struct pending_signal *pending = orders->signals->pdata[0];
     g_assert_cmpint(pending->number, ==, SIGHUP);

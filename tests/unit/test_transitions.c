@@ -155,6 +155,26 @@ static void test_a_command_means_one_topology(void)
     state_free(state);
 }
 
+static void test_a_cluster_has_a_million_workers_at_most(void)
+{
+    start_in(STATUS_ACTIVE);
+    for (int i = 0; i < 999; i++) {
+        g_autofree char *line = g_strdup_printf("submit t%d", i);
+        g_assert_cmpint(run(line, "command = x\nworkers = 1000"), ==, FAULT_NONE);
+    }
+    g_assert_cmpint(run("submit last", "command = x\nworkers = 999"), ==, FAULT_TOO_BIG);
+    g_assert_cmpint(run("submit last", "command = x\nworkers = 997"), ==, FAULT_NONE);
+    g_assert_cmpint(run("apply last", "command = y\nworkers = 999"), ==, FAULT_TOO_BIG);
+    g_assert_cmpint(run("scale last 999", NULL), ==, FAULT_TOO_BIG);
+    g_assert_cmpint(run("rebalance last 10 -n 999", NULL), ==, FAULT_TOO_BIG);
+    /* A rebalance that waits has its workers reserved. */
+    g_assert_cmpint(run("rebalance last 10 -n 998", NULL), ==, FAULT_NONE);
+    g_assert_cmpint(run("submit one", "command = x"), ==, FAULT_TOO_BIG);
+    g_assert_cmpint(run("scale t0 999", NULL), ==, FAULT_NONE);
+    g_assert_cmpint(run("submit one", "command = x"), ==, FAULT_NONE);
+    state_free(state);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -163,5 +183,6 @@ int main(int argc, char **argv)
     g_test_add_func("/transitions/internal-events", test_internal_events);
     g_test_add_func("/transitions/wall-clock", test_the_wall_clock_ends_no_wait);
     g_test_add_func("/transitions/by-id", test_a_command_means_one_topology);
+    g_test_add_func("/transitions/cluster-limit", test_a_cluster_has_a_million_workers_at_most);
     return g_test_run();
 }

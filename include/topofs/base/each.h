@@ -10,6 +10,11 @@
          item##_at && item##_at < (type **)(array)->pdata + (array)->len && (item = *item##_at); \
          item##_at++)
 
+/* Pointers to the items of a GArray. */
+#define EACH_STRUCT(type, item, array)               \
+    for (type *item = (type *)(void *)(array)->data; \
+         item && item < (type *)(void *)(array)->data + (array)->len; item++)
+
 struct each_value {
     GHashTableIter iterator;
     bool more;

@@ -45,6 +45,9 @@ enum {
     LIMIT_HOST = 253,
 
     LIMIT_WORKERS = 1000,
+    LIMIT_CLUSTER_WORKERS = 1000000,
+    /* A mount renews its watch on each one's report in one packet. */
+    LIMIT_SUPERVISORS = 10000,
     LIMIT_TASKS = 10000,
     LIMIT_COMPONENTS = 256,
     LIMIT_SLOTS = 1000,

@@ -62,6 +62,9 @@ struct observation {
 /* All that the state knows of one topology. Its assignment and errors are never NULL. */
 struct topology_entry {
     char *id;
+    const char *name;        /* a shared_text */
+    int64_t revision;        /* the state's, when a record of it was last swapped */
+    bool wants_versions;     /* fetch_wanted_numbers gives one */
     struct topology *record; /* NULL only until state_after_commit drops the entry */
     struct assignment *assignment;
     struct errors *errors;
@@ -78,8 +81,12 @@ struct topology_entry {
 
 struct assigned_slot {
     int port;
+    int worker;
     const struct topology_entry *topology;
     const struct placement *placement;
+    /* What the last report says of it, so that a full host is published without reading that. */
+    enum worker_state reported_state; /* WORKER_LOST if it says nothing */
+    int reported_pid;
 };
 
 /* What is left of a host for new workers. */
@@ -108,6 +115,7 @@ struct supervisor_entry {
 
     GArray *assigned_slots; /* of struct assigned_slot, by port: one for each worker */
     GArray *further_slots;  /* the same, for the workers' named ports */
+    int64_t revision; /* the state's, when something last changed that any of its orders may show */
     struct resources reserved;
     int leases; /* its exclusive workers */
     struct fence fence;
@@ -122,7 +130,8 @@ struct supervisor_entry {
 struct state {
     struct policy policy;
     int64_t seq;
-    int format; /* changed only by state_set_format */
+    int64_t revision; /* rises with each swap, also with one that undoes another */
+    int format;       /* changed only by state_set_format */
     /* Silence before this time counts against nobody: this mount may not have been listening. */
     msec trusted_since;
     msec loaded; /* when this mount read the records afresh, as it does after a wipe or a restore */
@@ -137,6 +146,7 @@ struct state {
     GHashTable *each_topologies;
     GHashTable *scheduled_jobs; /* the entries whose next_due is not NEVER */
     int free_slots;             /* the sum over all supervisors */
+    int64_t workers;            /* the sum of topology_most_workers */
     GTree *hosts_with_room; /* the supervisors with a free slot: the most first, and then by id */
 
     /* The leader's work. The lists are of ids. */
@@ -239,7 +249,11 @@ void state_doubt_list(struct state *state, const char *name);
 /* Takes the set of names that a listing found, and makes a write due for each that is wrong. */
 void state_check_lists(struct state *state, GHashTable *stored);
 
-/* What a supervisor is to run. The caller owns it, and adds the cluster, term and writer. */
-struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor);
+/*
+ * What a supervisor is to run. The caller owns it, and adds the cluster, term and writer. Unless
+ * `since` is 0, it leaves out some topologies whose orders are as they were at that revision.
+ */
+struct orders *state_orders(const struct state *state, const struct supervisor_entry *supervisor,
+                            int64_t since);
 /* Older orders will not do even if they say the same, since the leader awaits a report on these. */
 int64_t state_least_orders_seq(const struct supervisor_entry *supervisor);

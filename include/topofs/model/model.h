@@ -249,11 +249,11 @@ struct model_supervisor {
     int64_t memory_free;
     int64_t cpu; /* the same, in thousandths of a core */
     int64_t cpu_free;
-    const char *limits;    /* "on" or "off" */
-    const char *tls;       /* the same, for its connection to ZooKeeper */
-    msec cert_expires;     /* wall */
-    GPtrArray *used_slots; /* by port */
-    GPtrArray *folders;    /* by topology and worker */
+    const char *limits; /* "on" or "off" */
+    const char *tls;    /* the same, for its connection to ZooKeeper */
+    msec cert_expires;  /* wall */
+    GArray *used_slots; /* of struct model_slot, by port */
+    GPtrArray *folders; /* by topology and worker */
 };
 
 struct event {
@@ -287,13 +287,14 @@ GArray *model_components_new(void);
 
 struct model_supervisor *model_supervisor_new(const char *id, enum supervisor_status status);
 void model_supervisor_free(struct model_supervisor *supervisor);
+/* The pointer lasts until the next one is added. */
 struct model_slot *model_add_slot(struct model_supervisor *supervisor);
 struct model_folder *model_add_folder(struct model_supervisor *supervisor);
 
 /* The items of `ours` that `theirs` lacks, or has with other values. The array owns none of them.
  */
 GPtrArray *model_workers_not_in(const GPtrArray *ours, const GPtrArray *theirs);
-GPtrArray *model_slots_not_in(const GPtrArray *ours, const GPtrArray *theirs);
+GArray *model_slots_not_in(const GArray *ours, const GArray *theirs);
 
 /* `topology` and `topology_id` are NULL for an event of a supervisor or of the cluster. */
 struct event *event_new(int64_t seq, msec time, const char *kind, const char *topology,

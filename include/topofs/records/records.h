@@ -412,6 +412,9 @@ void parallelism_set(struct parallelism *parallelism, int workers, const GPtrArr
 /* The number of workers to run, which is never more than the number of executors. */
 int parallelism_workers(const struct parallelism *parallelism);
 
+/* The same for now or for the end of a rebalance, whichever is more. 0 for NULL. */
+int topology_most_workers(const struct topology *topology);
+
 bool executors_equal(const GArray *a, const GArray *b);
 
 struct assignment *assignment_new(void);

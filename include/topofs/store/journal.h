@@ -93,3 +93,10 @@ struct leader_node *leader_node_decode(GBytes *bytes, GError **error);
 /* A request is a line of JSON, and then the packed files. The leader parses the command again. */
 GBytes *request_encode(const struct command *command);
 struct command *request_decode(GBytes *bytes, GError **error);
+/*
+ * A short request is repeated in its node's name, after `unique`, so that the leader has it from
+ * the listing. The caller frees the name.
+ */
+char *request_name(const char *unique, GBytes *request);
+/* NULL if the name does not have it. */
+GBytes *request_from_name(const char *name);

@@ -5,8 +5,13 @@
 
 struct orders_summary;
 
-/* Takes the orders. */
-struct orders_summary *orders_summary_new(struct orders *orders);
+struct orders_summary *orders_summary_new(const struct orders *orders);
 void orders_summary_free(struct orders_summary *summary);
-/* What orders_diff would give for the orders that were summarized. */
-GBytes *orders_summary_diff(const struct orders_summary *before, const struct orders *after);
+DEFINE_SCOPED(orders_summary)
+
+/*
+ * The summary of later orders, which have a worker at each of the rising `ports`. `after` may leave
+ * out workers that are as before. `*patch` becomes what orders_diff would give.
+ */
+struct orders_summary *orders_summary_next(const struct orders_summary *before, const GArray *ports,
+                                           const struct orders *after, GBytes **patch);

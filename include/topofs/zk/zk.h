@@ -104,6 +104,7 @@ struct zk_node {
     int64_t session; /* the node's owner, if it is ephemeral */
     int64_t created; /* the id of the transaction that made it, which orders nodes */
     msec modified;   /* on the server's wall clock */
+    int children;
 };
 
 void zk_node_clear(struct zk_node *node);
