@@ -160,11 +160,16 @@ bool supervisor_avoids_port(const struct supervisor *record, int port)
 
 guint supervisor_slot_position(const GArray *assigned_slots, int port)
 {
-    guint low = 0;
-    guint high = assigned_slots->len;
+    if (assigned_slots->len == 0)
+        return 0;
+    const struct assigned_slot *slots = (void *)assigned_slots->data;
+    struct index_range range = ports_narrow_search(
+        slots[0].port, slots[assigned_slots->len - 1].port, assigned_slots->len, port);
+    guint low = range.low;
+    guint high = range.high;
     while (low < high) {
         guint middle = low + (high - low) / 2;
-        if (g_array_index(assigned_slots, struct assigned_slot, middle).port < port)
+        if (slots[middle].port < port)
             low = middle + 1;
         else
             high = middle;

@@ -4,7 +4,7 @@
 #include "topofs/base/labels.h"
 
 /* The hosts with one value of `spread`. Those that lack the label are one domain too. */
-struct domain {
+struct host_domain {
     bool has_label;
     int workers;
     GTree *hosts; /* those that may take a worker, best first */
@@ -23,7 +23,7 @@ struct host_ranking {
     GTree *leaders;      /* the best host of each domain, best first */
 };
 
-static int workers_in(const struct domain *domain)
+static int workers_in(const struct host_domain *domain)
 {
     return domain && domain->has_label ? domain->workers : INT_MAX;
 }
@@ -61,13 +61,13 @@ static struct candidate_host *first_of(GTree *hosts)
     return first ? g_tree_node_key(first) : NULL;
 }
 
-static void remove_leader(struct host_ranking *ranking, const struct domain *domain)
+static void remove_leader(struct host_ranking *ranking, const struct host_domain *domain)
 {
     if (first_of(domain->hosts))
         g_tree_remove(ranking->leaders, first_of(domain->hosts));
 }
 
-static void add_leader(struct host_ranking *ranking, const struct domain *domain)
+static void add_leader(struct host_ranking *ranking, const struct host_domain *domain)
 {
     if (first_of(domain->hosts))
         g_tree_insert(ranking->leaders, first_of(domain->hosts), NULL);
@@ -102,7 +102,7 @@ void host_ranking_count_workers(struct host_ranking *ranking, struct candidate_h
     host_ranking_end_change(ranking, host);
 }
 
-static void domain_free(struct domain *domain)
+static void domain_free(struct host_domain *domain)
 {
     g_tree_unref(domain->hosts);
     g_free(domain);
@@ -121,8 +121,8 @@ static void join_domain(struct host_ranking *ranking, struct candidate_host *hos
     g_autofree char *name = g_strconcat(value ? "=" : "", value, NULL);
     host->domain = g_hash_table_lookup(ranking->domains, name);
     if (!host->domain) {
-        host->domain = g_new(struct domain, 1);
-        *host->domain = (struct domain){ value != NULL, .hosts = g_tree_new(compare_hosts) };
+        host->domain = g_new(struct host_domain, 1);
+        *host->domain = (struct host_domain){ value != NULL, .hosts = g_tree_new(compare_hosts) };
         g_hash_table_insert(ranking->domains, g_steal_pointer(&name), host->domain);
     }
     remove_leader(ranking, host->domain);
@@ -199,7 +199,7 @@ static bool unseen_may_precede(const struct host_ranking *ranking,
     if (!ranking->unseen || !host)
         return ranking->unseen != NULL;
     const struct supervisor_entry *supervisor = g_tree_node_key(ranking->unseen);
-    struct domain empty = { .has_label = spread_key(ranking) != NULL };
+    struct host_domain empty = { .has_label = spread_key(ranking) != NULL };
     const struct candidate_host at_best = { supervisor, .room.slots = supervisor->free_slots,
                                             .domain = &empty };
     return compare_hosts(&at_best, host) < 0;

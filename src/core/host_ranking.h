@@ -6,7 +6,7 @@
 
 #include "host_fit.h"
 
-struct domain;
+struct host_domain;
 
 struct candidate_host {
     const struct supervisor_entry *supervisor;
@@ -18,7 +18,7 @@ struct candidate_host {
     bool is_preferred;
     bool is_avoided;
     const struct spec *unfit_for; /* so that a thousand workers need not each find that out */
-    struct domain *domain;        /* the hosts with its value of `spread`, or NULL */
+    struct host_domain *domain;   /* the hosts with its value of `spread`, or NULL */
 };
 
 typedef bool (*avoids_fn)(const void *context, const struct candidate_host *host);

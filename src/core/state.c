@@ -164,28 +164,45 @@ void state_mark_involved(struct state *state, const struct supervisor_entry *sup
         state_mark_topology(state, entry);
 }
 
-static void set_involved(struct state *state, struct topology_entry *entry, const char *id,
-                         bool involved)
+static struct supervisor_entry *set_involved(struct state *state, struct topology_entry *entry,
+                                             const char *id, bool involved)
 {
     struct supervisor_entry *supervisor = state_ensure_supervisor(state, id);
     if (involved)
         g_hash_table_insert(supervisor->involved, entry->id, entry);
     else
         g_hash_table_remove(supervisor->involved, entry->id);
-    state_mark_supervisor(state, supervisor);
+    return supervisor;
 }
 
-static void set_all_involved(struct state *state, struct topology_entry *entry, bool involved)
+/* Whether the host's record and files are the same with either assignment, as far as this goes. */
+static bool leaves_host_alone(const struct supervisor_entry *host,
+                              const struct placement *placement, const struct assignment *other)
+{
+    const struct placement *same =
+        assignment_find_generation(other, placement->worker, placement->generation);
+    return same && same->supervisor == placement->supervisor && same->port == placement->port &&
+           resources_equal(same->reserved, placement->reserved) &&
+           g_strcmp0(same->ports, placement->ports) == 0 && host->record &&
+           !supervisor_is_draining(host) && host->record->folders->len == 0;
+}
+
+/* `other` is the assignment that replaces the entry's, or the one that it has replaced. */
+static void set_all_involved(struct state *state, struct topology_entry *entry,
+                             const struct assignment *other, bool involved)
 {
     EACH (const struct placement, placement, entry->assignment->placements) {
-        set_involved(state, entry, placement->supervisor, involved);
+        struct supervisor_entry *host = set_involved(state, entry, placement->supervisor, involved);
+        if (!leaves_host_alone(host, placement, other))
+            state_mark_supervisor(state, host);
         if (placement->drained_from)
-            set_involved(state, entry, placement->drained_from, involved);
+            state_mark_supervisor(state,
+                                  set_involved(state, entry, placement->drained_from, involved));
     }
     EACH (const struct placement, replacement, entry->assignment->replacements)
-        set_involved(state, entry, replacement->supervisor, involved);
+        state_mark_supervisor(state, set_involved(state, entry, replacement->supervisor, involved));
     EACH (const struct stopping_worker, stopping, entry->assignment->stopping)
-        set_involved(state, entry, stopping->supervisor, involved);
+        state_mark_supervisor(state, set_involved(state, entry, stopping->supervisor, involved));
 }
 
 static void mark_orders_stale(struct state *state, const struct assignment *assignment)
@@ -263,9 +280,10 @@ struct assignment *state_swap_assignment(struct state *state, const char *id,
         occupancy_release(state, placement);
     EACH (const struct placement, replacement, old->replacements)
         occupancy_release(state, replacement);
-    set_all_involved(state, entry, false);
+    assignment = assignment ? assignment : assignment_new();
+    set_all_involved(state, entry, assignment, false);
 
-    entry->assignment = assignment ? assignment : assignment_new();
+    entry->assignment = assignment;
     entry->revision = ++state->revision;
     EACH (const struct placement, placement, entry->assignment->placements)
         occupancy_take(state, state_ensure_supervisor(state, placement->supervisor), entry,
@@ -273,7 +291,7 @@ struct assignment *state_swap_assignment(struct state *state, const char *id,
     EACH (const struct placement, replacement, entry->assignment->replacements)
         occupancy_take(state, state_ensure_supervisor(state, replacement->supervisor), entry,
                        replacement);
-    set_all_involved(state, entry, true);
+    set_all_involved(state, entry, old, true);
     update_index(state, old);
     update_index(state, entry->assignment);
 

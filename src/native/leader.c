@@ -21,8 +21,8 @@ enum {
 };
 
 /*
- * The lines of a long write take many commits, each of which may change a little on every host. So
- * the orders wait for the next of those, and each host hears of many at once.
+ * A long write, or the loss of many hosts, takes many commits, each of which may change a little on
+ * every host. So the orders wait for the next of those, and each host hears of many at once.
  */
 #define WAIT_FOR_NEXT_LINES (SECOND / 4)
 #define LONGEST_WAIT_OF_ORDERS SECOND
@@ -43,8 +43,8 @@ struct leader {
     struct damage_search damage_search;
     struct worklist unmigrated; /* topologies that may have a spec as format 1 stores it */
     struct worklist unchecked;  /* supervisors whose orders an earlier leader wrote */
-    msec orders_due;            /* before then, stale orders wait */
-    msec orders_due_at_latest;  /* NEVER unless they are waiting */
+    msec next_lines_due;        /* until then, the rest of a write is expected */
+    msec orders_due;            /* when the stale orders can wait no longer, or NEVER */
 
     /*
      * Says why, if the last commit was over the quota, and is otherwise NULL. The next commit then
@@ -93,7 +93,7 @@ struct leader *leader_new(const struct election *election, struct replica *repli
         .term_version = term_version,
         .leading_since = clock_steady(),
         .requests_changed = true,
-        .orders_due_at_latest = NEVER,
+        .orders_due = NEVER,
     };
     plan_cleanup(leader);
     take_over_state(replica->state);
@@ -136,10 +136,15 @@ void leader_mark_requests_changed(struct leader *leader)
     leader->requests_changed = true;
 }
 
+static msec next_orders(const struct leader *leader)
+{
+    bool are_stale = !worklist_is_empty(&leader->replica->state->stale_orders);
+    return are_stale ? MIN(leader->next_lines_due, leader->orders_due) : NEVER;
+}
+
 msec leader_next_work(const struct leader *leader)
 {
-    bool orders_wait = !worklist_is_empty(&leader->replica->state->stale_orders);
-    return MIN(leader->next_cleanup, orders_wait ? leader->orders_due : NEVER);
+    return MIN(leader->next_cleanup, next_orders(leader));
 }
 
 static void request_cleanup(struct leader *leader)
@@ -199,8 +204,7 @@ static bool has_urgent_work(const struct leader *leader)
     const struct state *state = leader->replica->state;
     return leader->requests_changed || leader->requests.head || leader->delayed_events.head ||
            leader->damage_search.found.head || pending_commands_first_queued(leader->commands) ||
-           core_has_work(state) ||
-           (!worklist_is_empty(&state->stale_orders) && clock_steady() >= leader->orders_due) ||
+           core_has_work(state) || clock_steady() >= next_orders(leader) ||
            !worklist_is_empty(&state->stale_lists) || !worklist_is_empty(&state->unfenced) ||
            leader->replica->chains.dead_parts.head;
 }
@@ -248,22 +252,25 @@ static void add_commands(struct leader *leader, struct batch *batch)
                                      .unmigrated = &leader->unmigrated };
     add_requests(leader, &runner);
     add_own_commands(leader, &runner);
-    if (runner.has_ended_write || !worklist_is_empty(&leader->replica->state->unfenced)) {
-        leader->orders_due = 0;
-    } else if (runner.has_cut_write) {
-        msec now = clock_steady();
-        leader->orders_due_at_latest =
-            MIN(leader->orders_due_at_latest, now + LONGEST_WAIT_OF_ORDERS);
-        leader->orders_due = MIN(leader->orders_due_at_latest, now + WAIT_FOR_NEXT_LINES);
-    }
+    if (runner.has_ended_write)
+        leader->next_lines_due = leader->orders_due = 0;
+    else if (runner.has_cut_write)
+        leader->next_lines_due = clock_steady() + WAIT_FOR_NEXT_LINES;
 }
 
 static void add_orders(struct leader *leader, struct batch *batch)
 {
-    if (batch_add_lists(batch) && clock_steady() >= leader->orders_due)
+    const struct state *state = leader->replica->state;
+    msec now = clock_steady();
+    bool more_follows =
+        now < leader->next_lines_due || (batch_is_full(batch) && core_has_work(state));
+    /* A lease's end is timed from the orders that take its worker away. */
+    bool may_wait = more_follows && now < leader->orders_due && worklist_is_empty(&state->unfenced);
+    if (batch_add_lists(batch) && !may_wait)
         batch_add_orders(batch);
-    if (worklist_is_empty(&leader->replica->state->stale_orders))
-        leader->orders_due_at_latest = NEVER;
+    leader->orders_due = worklist_is_empty(&state->stale_orders)
+                             ? NEVER
+                             : MIN(leader->orders_due, now + LONGEST_WAIT_OF_ORDERS);
 }
 
 static void add_repairs(struct leader *leader, struct batch *batch)
@@ -350,12 +357,14 @@ static void commit_urgent_work(struct leader *leader)
 {
     SCOPED(batch) *batch = batch_new(leader->replica, &leader->replica->head);
     bool has_room = !leader->no_room;
+    /* They may take several commits, and would never end if those made more of them stale. */
+    bool orders_are_overdue = clock_steady() >= leader->orders_due;
     if (has_room)
         add_repairs(leader, batch);
     guint delayed_events = add_delayed_events(leader, batch);
     add_commands(leader, batch);
     bool can_shrink = has_room && !batch_is_empty(batch);
-    if (has_room)
+    if (has_room && !orders_are_overdue)
         add_reconciles(leader, batch);
     add_orders(leader, batch);
     batch_add_dead_parts(batch);

@@ -298,7 +298,16 @@ const struct worker_report *report_find(const struct report *report, int port)
     const GPtrArray *workers = report->workers;
     if (workers->len == 0)
         return NULL;
-    void **found =
-        bsearch(&port, workers->pdata, workers->len, sizeof(void *), compare_port_to_worker);
+    const struct worker_report *first = workers->pdata[0];
+    const struct worker_report *last = workers->pdata[workers->len - 1];
+    struct index_range range = ports_narrow_search(first->port, last->port, workers->len, port);
+    void **found = bsearch(&port, workers->pdata + range.low, range.high - range.low,
+                           sizeof(void *), compare_port_to_worker);
     return found ? *found : NULL;
+}
+
+struct index_range ports_narrow_search(int first, int last, guint count, int port)
+{
+    guint high = (guint)CLAMP(port - first + 1, 0, (int)count);
+    return (struct index_range){ (guint)CLAMP((int)count - 1 - (last - port), 0, (int)high), high };
 }

@@ -350,9 +350,15 @@ struct spec *spec_parse(const char *origin, const char *text, size_t length, GEr
     return g_steal_pointer(&spec);
 }
 
+struct spec *spec_ref(struct spec *spec)
+{
+    spec->further_owners++;
+    return spec;
+}
+
 void spec_free(struct spec *spec)
 {
-    if (!spec)
+    if (!spec || spec->further_owners-- > 0)
         return;
     shared_text_unref(spec->text);
     for (const struct spec_key *key = keys; key < keys + G_N_ELEMENTS(keys); key++) {

@@ -66,6 +66,7 @@ static void check_slots(void *context)
     slot_table_find_blocked_ports(table);
     check_limits(table);
     data_dir_update(table->data_dir);
+    topology_cache_expire_versions(table->cache);
     EACH (struct slot, slot, table->slots)
         slot_check_keeper(slot);
     loop_timer_fire_soon(table->context->reconcile);

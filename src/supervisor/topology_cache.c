@@ -3,6 +3,7 @@
 #include "assignment_cache.h"
 #include "endpoint_files.h"
 #include "log_retention.h"
+#include "version_cache.h"
 #include "worker_setup.h"
 #include "zk_link.h"
 
@@ -22,6 +23,7 @@ struct topology_cache {
     GHashTable *has_endpoints; /* the slots whose workers' lists are as new as the orders */
     struct log_retention *logs;
     struct assignment_cache *assignments;
+    struct version_cache *decoded;
 };
 
 struct cached_topology {
@@ -59,6 +61,7 @@ struct topology_cache *topology_cache_new(const struct state_dir *state_dir,
     cache->has_endpoints = g_hash_table_new(NULL, NULL);
     cache->logs = log_retention_new(state_dir);
     cache->assignments = assignment_cache_new();
+    cache->decoded = version_cache_new();
     cache->topologies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GPtrArray) ids = state_dir_list_topologies(state_dir);
     EACH (const char, id, ids) {
@@ -71,6 +74,7 @@ void topology_cache_free(struct topology_cache *cache)
 {
     log_retention_free(cache->logs);
     assignment_cache_free(cache->assignments);
+    version_cache_free(cache->decoded);
     g_hash_table_unref(cache->topologies);
     g_hash_table_unref(cache->has_endpoints);
     g_free(cache);
@@ -84,6 +88,11 @@ void topology_cache_expire_endpoints(struct topology_cache *cache)
 void topology_cache_doubt_assignments(struct topology_cache *cache)
 {
     assignment_cache_drop_all(cache->assignments);
+}
+
+void topology_cache_expire_versions(struct topology_cache *cache)
+{
+    version_cache_expire(cache->decoded);
 }
 
 static bool endpoints_are_stale(const struct topology_cache *cache, const struct slot *slot)
@@ -157,6 +166,13 @@ static const struct assignment *batch_assignment(struct topology_cache *cache,
     return assignment;
 }
 
+static const GPtrArray *batch_bundle(struct topology_cache *cache, const struct record_batch *batch,
+                                     const struct order *order, GError **error)
+{
+    GBytes *stored = batch_result(batch, FOLDER_FILES, order, error);
+    return stored ? version_cache_bundle(cache->decoded, stored, error) : NULL;
+}
+
 /* Also writes the assignment to the disk, if the file there is stale. The batch owns it. */
 static const struct assignment *load_assignment(struct topology_cache *cache,
                                                 const struct record_batch *batch,
@@ -193,17 +209,17 @@ static struct worker_config *prepare_worker(struct topology_cache *cache,
         return NULL;
     }
     GBytes *stored = batch_result(batch, FOLDER_SPECS, order, error);
-    SCOPED(spec) *spec = stored ? worker_setup_decode_spec(stored, error) : NULL;
+    struct spec *spec = stored ? version_cache_spec(cache->decoded, stored, error) : NULL;
     if (!spec || !endpoint_files_read(batch->lists, batch->zk, spec->uses, error))
         return NULL;
 
     g_autofree char *copy = slot->has_copy ? version_table_take_copy(cache->versions, slot) : NULL;
     if (!copy && !(spec->keys & KEYS_FETCHED))
-        records.files = batch_result(batch, FOLDER_FILES, order, error);
-    if (!copy && !records.files)
+        records.bundle = batch_bundle(cache, batch, order, error);
+    if (!copy && !records.bundle)
         return NULL;
     records.copy = copy;
-    records.spec = g_steal_pointer(&spec);
+    records.spec = spec_ref(spec);
     return worker_setup_prepare(cache->state_dir, order, &records, error);
 }
 
@@ -242,8 +258,8 @@ static bool remake_folder(struct topology_cache *cache, const struct record_batc
         slot->lost_files = false;
         return worker_setup_move_files(cache->state_dir, slot->config, copy, error);
     }
-    GBytes *files = batch_result(batch, FOLDER_FILES, &slot->order, error);
-    return files && worker_setup_unpack_files(cache->state_dir, slot->config, files, error);
+    const GPtrArray *bundle = batch_bundle(cache, batch, &slot->order, error);
+    return bundle && worker_setup_unpack_files(cache->state_dir, slot->config, bundle, error);
 }
 
 static bool restore_files(struct topology_cache *cache, const struct record_batch *batch,

@@ -18,6 +18,8 @@ void topology_cache_free(struct topology_cache *cache);
 
 /* Call it for any new orders: the leader writes them again when a list in `uses` has changed. */
 void topology_cache_expire_endpoints(struct topology_cache *cache);
+/* Call it now and then, to free the versions of which no more workers are being started. */
+void topology_cache_expire_versions(struct topology_cache *cache);
 /* Call it after an outage, since ZooKeeper may have been restored. */
 void topology_cache_doubt_assignments(struct topology_cache *cache);
 

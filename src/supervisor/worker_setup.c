@@ -93,13 +93,8 @@ bool worker_setup_move_files(const struct state_dir *state_dir, struct worker_co
 
 /* The files are unpacked under another name first, so that no worker starts with half of them. */
 bool worker_setup_unpack_files(const struct state_dir *state_dir, struct worker_config *config,
-                               GBytes *packed, GError **error)
+                               const GPtrArray *bundle, GError **error)
 {
-    g_autoptr(GPtrArray) bundle = bundle_unpack(packed, error);
-    if (!bundle) {
-        g_prefix_error(error, "its stored files are damaged, so apply it again: ");
-        return false;
-    }
     g_autofree char *draft = g_build_filename(config->folder, WORKER_FILES ".new", NULL);
     folder_remover_discard(state_dir->remover, draft);
     return files_make_folder(config->folder, 0711, error) &&
@@ -214,6 +209,14 @@ struct spec *worker_setup_decode_spec(GBytes *bytes, GError **error)
     return g_steal_pointer(&spec);
 }
 
+GPtrArray *worker_setup_decode_bundle(GBytes *bytes, GError **error)
+{
+    GPtrArray *bundle = bundle_unpack(bytes, error);
+    if (!bundle)
+        g_prefix_error(error, "its stored files are damaged, so apply it again: ");
+    return bundle;
+}
+
 /* The leader may have placed the worker while its topology file could not be read. */
 static bool check_order(const struct order *order, const struct spec *spec, GError **error)
 {
@@ -246,7 +249,7 @@ struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
     g_autofree char *files = g_build_filename(config->folder, WORKER_FILES, NULL);
     folder_remover_discard(state_dir->remover, config->folder);
     if (records->copy ? !worker_setup_move_files(state_dir, config, records->copy, error)
-                      : !worker_setup_unpack_files(state_dir, config, records->files, error))
+                      : !worker_setup_unpack_files(state_dir, config, records->bundle, error))
         return NULL;
     if (!check_order(order, config->spec, error))
         return NULL;

@@ -15,12 +15,13 @@ struct worker_records {
     const struct assignment *assignment;
     const struct placement *placement;
     struct spec *spec;
-    GBytes *files;    /* the version's bundle, unless there is a copy */
-    const char *copy; /* the folder of a fetched version's files, or NULL */
+    const GPtrArray *bundle; /* the version's, unless there is a copy */
+    const char *copy;        /* the folder of a fetched version's files, or NULL */
 };
 
 /* Fails if this supervisor cannot run it. */
 struct spec *worker_setup_decode_spec(GBytes *bytes, GError **error);
+GPtrArray *worker_setup_decode_bundle(GBytes *bytes, GError **error);
 
 /*
  * Makes the worker's folder afresh. The returned configuration has no report yet. It takes
@@ -29,9 +30,9 @@ struct spec *worker_setup_decode_spec(GBytes *bytes, GError **error);
 struct worker_config *worker_setup_prepare(const struct state_dir *state_dir,
                                            const struct order *order,
                                            const struct worker_records *records, GError **error);
-/* Makes only the working folder afresh, from the version's packed files. */
+/* Makes only the working folder afresh, from the version's bundle. */
 bool worker_setup_unpack_files(const struct state_dir *state_dir, struct worker_config *config,
-                               GBytes *packed, GError **error);
+                               const GPtrArray *bundle, GError **error);
 /* The same from a copy, which it moves or else removes. */
 bool worker_setup_move_files(const struct state_dir *state_dir, struct worker_config *config,
                              const char *copy, GError **error);

@@ -17,6 +17,7 @@ from figures import Figure, at_least, at_most, noted, within
 BUILDS = [BUILD, Path(os.environ["TOPOFS_RELEASE_1"])]
 SIZE = int(os.environ.get("SIZE", 10000))
 REAL_WORKERS = 1000
+SLOTS = f"10000-{10000 + REAL_WORKERS - 1}"  # below the ports that connections get
 BEAT_SECONDS = 3
 BEATS = 10
 WORKER = "sleep 86399"
@@ -91,8 +92,7 @@ def count_workers():
 def until_all_run(start):
     def start_and_wait():
         start()
-        while count_workers() < REAL_WORKERS:
-            time.sleep(0.25)
+        wait_equal(lambda: time.sleep(0.2) or count_workers(), REAL_WORKERS, rig.PATIENCE)
     return Figure(rig.timed(start_and_wait))
 
 
@@ -116,7 +116,7 @@ def real_workers(result):
     floor = shell_loop()
     with ZooKeeper(as_deployed=True, heap="512m") as server, rig.plain_cluster(server) as cluster:
         mount = rig.add_mount(cluster)
-        cluster.add_supervisor(slots=f"40000-{40000 + REAL_WORKERS - 1}", **rig.PLAIN_SUPERVISOR)
+        cluster.add_supervisor(slots=SLOTS, **rig.PLAIN_SUPERVISOR)
         time.sleep(BEAT_SECONDS + 1)
         empty = idle_bytes_a_second(server)
         starting = until_all_run(lambda: mount.submit("big", ini(1)))

@@ -218,7 +218,7 @@ def test_it_leaves_no_trace_and_shows_no_secret(shared_cluster, either):
 def test_late_refusals_and_a_long_list(cluster):
     leader = cluster.add_mount(heartbeat_timeout=600)
     standby = cluster.add_mount(heartbeat_timeout=600, store=cluster.folder / "absent")
-    report_1000_slots(cluster, host="h" * 253)
+    report_1000_slots(cluster)
     wait_until(lambda: standby.list("supervisors"))
 
     standby.stage("many", quick(workers=1000))

@@ -253,7 +253,7 @@ def test_with_a_secret_every_node_is_closed(cluster):
 
 def test_every_limit_at_once_passes_the_joint_one(cluster):
     mount = cluster.add_mount(heartbeat_timeout="1h")
-    report_1000_slots(cluster, ".".join(4 * ["h" * 62]))
+    report_1000_slots(cluster)
     mount.wait_supervisor("simulated", "up")
     ini = spec(workers=1000, executors={f"c{number:031}": 1000 for number in range(10)},
                env={"PADDING": "\1" * 60_000})

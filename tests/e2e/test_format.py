@@ -209,10 +209,10 @@ def test_a_head_that_has_lost_its_format_is_written_again(cluster):
 
 def test_what_fits_in_format_1_fits_in_format_2(cluster):
     mount = cluster.add_mount(heartbeat_timeout="1h")
-    report_1000_slots(cluster, ".".join(4 * ["h" * 62]))
+    report_1000_slots(cluster, ".".join(4 * ["h" * 40]))
     mount.wait_supervisor("simulated", "up")
     # With the variable stored twice, as text and as a value, this would pass the joint limit.
-    mount.submit("big", spec(workers=1000, env={"PADDING": "x" * 60_000}),
+    mount.submit("big", spec(workers=1000, env={"PADDING": "\\" * 60_000}),
                  {"data": bytes(511 << 10)})
     client = cluster.client()
     wait_until(lambda: "config" in read_record(client, spec_path(mount, "big")))
@@ -220,6 +220,7 @@ def test_what_fits_in_format_1_fits_in_format_2(cluster):
 
 
 def test_where_workers_ran_before_gives_way_to_a_change_that_would_not_fit(cluster):
+    make_format_1(cluster)  # which compresses nothing
     mount = cluster.add_mount(heartbeat_timeout="1h", launch_timeout="1h")
     report_1000_slots(cluster, ".".join(4 * ["h" * 62]))
     mount.wait_supervisor("simulated", "up")

@@ -17,6 +17,14 @@ static void count_bytes(const struct zk_op *ops, size_t count)
     check_commit(ops, count);
 }
 
+static void count_writes(void)
+{
+    check_commit = ensemble.on_commit;
+    ensemble.on_commit = count_bytes;
+    bytes_written = 0;
+    orders_written = 0;
+}
+
 static void start_web(int workers, const char *more)
 {
     script_start(SETTINGS, 2, workers / 2 + 2);
@@ -25,10 +33,7 @@ static void start_web(int workers, const char *more)
     expect_files_ok("submit web", spec);
     world_run(3 * SECOND);
     g_assert_cmpint(shown("web")->health, ==, HEALTH_HEALTHY);
-    check_commit = ensemble.on_commit;
-    ensemble.on_commit = count_bytes;
-    bytes_written = 0;
-    orders_written = 0;
+    count_writes();
 }
 
 static void finish(void)
@@ -239,6 +244,26 @@ static void test_a_takeover_writes_the_orders_that_were_left_unwritten(void)
     finish();
 }
 
+static void test_a_host_hears_of_many_moves_at_once(void)
+{
+    script_start(SETTINGS, 5, 1000);
+    for (int i = 0; i < 8; i++) {
+        g_autofree char *line = g_strdup_printf("submit t%d", i);
+        expect_files_ok(line, "workers = 500\n" QUICK);
+    }
+    world_run(SECOND);
+    /* A new leader writes each assignment whole, so that few fit in a commit. */
+    mount_crash(mount_at(0), 0);
+    world_run(3 * SECOND);
+    count_writes();
+    node_crash(node_at(4), NEVER, true);
+    world_run(6 * SECOND);
+    g_assert_cmpint(total_starts(), ==, 4800);
+    /* Once for its loss, and then once for each host. */
+    g_assert_cmpint(orders_written, <=, 6);
+    finish();
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -264,5 +289,6 @@ int main(int argc, char **argv)
                     test_orders_do_not_wait_long_for_lines_that_never_come);
     g_test_add_func("/chains/long-write-takeover",
                     test_a_takeover_writes_the_orders_that_were_left_unwritten);
+    g_test_add_func("/chains/many-moves", test_a_host_hears_of_many_moves_at_once);
     return g_test_run();
 }

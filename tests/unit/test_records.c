@@ -140,6 +140,23 @@ static void test_update_outlives_stolen_records(void)
     model_topology_free(kept);
 }
 
+static void test_a_narrowed_search_covers_the_place_of_any_port(void)
+{
+    for (unsigned set = 1; set < 1U << 8; set++) {
+        guint count = (guint)__builtin_popcount(set);
+        int first = g_bit_nth_lsf(set, -1);
+        int last = g_bit_nth_msf(set, -1);
+        for (int port = 0; port < 10; port++) {
+            guint place = (guint)__builtin_popcount(set & ((1U << port) - 1));
+            struct index_range range = ports_narrow_search(first, last, count, port);
+            g_assert_cmpuint(range.low, <=, place);
+            g_assert_cmpuint(place + (set >> port & 1), <=, range.high);
+        }
+    }
+    g_assert_cmpuint(ports_narrow_search(7700, 8699, 1000, 8000).low, ==, 300);
+    g_assert_cmpuint(ports_narrow_search(7700, 8699, 1000, 8000).high, ==, 301);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -154,5 +171,7 @@ int main(int argc, char **argv)
     g_test_add_func("/records/event-copy-keeps-unknown-fields",
                     test_event_copy_keeps_unknown_fields);
     g_test_add_func("/records/update-outlives-stolen-records", test_update_outlives_stolen_records);
+    g_test_add_func("/records/narrowed-search",
+                    test_a_narrowed_search_covers_the_place_of_any_port);
     return g_test_run();
 }

@@ -521,6 +521,17 @@ struct fetch_result *report_add_fetch(struct report *report);
 /* NULL if the report has no worker in that slot. */
 const struct worker_report *report_find(const struct report *report, int port);
 
+struct index_range {
+    guint low;
+    guint high; /* one past the last */
+};
+
+/*
+ * Where `port` is or belongs in a list of `count` rising ports, from `first` to `last`. A host's
+ * workers mostly have ports in a row, and then that is one place.
+ */
+struct index_range ports_narrow_search(int first, int last, guint count, int port);
+
 struct worker_report *worker_report_new(void);
 struct worker_report *worker_report_copy(const struct worker_report *worker);
 void worker_report_free(struct worker_report *worker);

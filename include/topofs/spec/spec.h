@@ -120,6 +120,7 @@ struct spec {
 
     key_set keys;     /* those that the file sets, which a worker's host must support */
     bool is_resolved; /* it is stored with all these values, as in format 2, and not only as text */
+    int further_owners; /* see spec_ref */
 };
 
 /* Has no text, and no defaults. */
@@ -127,6 +128,8 @@ struct spec *spec_new(void);
 
 /* A failure's message starts with "ORIGIN:LINE: ", or with "ORIGIN: " if no line is at fault. */
 struct spec *spec_parse(const char *origin, const char *text, size_t length, GError **error);
+/* Adds an owner, on the same thread. Each owner calls spec_free. */
+struct spec *spec_ref(struct spec *spec);
 void spec_free(struct spec *spec);
 DEFINE_SCOPED(spec)
 
