@@ -231,6 +231,18 @@ static void test_only_a_very_large_record_is_compressed(void)
     g_assert_cmpstr(error->message, ==, "zstd: not one whole frame of at most 16 MiB");
 }
 
+static void test_a_compressed_record_of_format_2_is_read(void)
+{
+    static const char text[] =
+        "{\"zstd\":\"KLUv/SBp7QIAUgYVGnBrWgwhQEGTT8Z/XLmPIQAASkfyqfks/f9CjaBB6E65LEUxYWE7J0"
+        "nupam2AcdBvtemYRtBQqZvzV0Yimqx27kVD5qNmcC9K2ECBwpCbQjdCtyZAQBEgYsC\"}";
+    g_autoptr(GBytes) stored = g_bytes_new_static(text, strlen(text));
+    SCOPED(assignment) *assignment = assignment_decode(stored, NULL);
+    const struct placement *placement = assignment->placements->pdata[0];
+    g_assert_cmpint(assignment->seq, ==, 33);
+    g_assert_cmpstr(placement->supervisor, ==, "node1");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -242,5 +254,6 @@ int main(int argc, char **argv)
     g_test_add_func("/chain/assignment-seq", test_each_order_gets_its_assignment_seq_back);
     g_test_add_func("/chain/summary", test_a_summary_gives_the_same_patches_as_its_orders);
     g_test_add_func("/chain/compressed", test_only_a_very_large_record_is_compressed);
+    g_test_add_func("/chain/compressed-stored", test_a_compressed_record_of_format_2_is_read);
     return g_test_run();
 }

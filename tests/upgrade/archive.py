@@ -48,14 +48,19 @@ def write_tree(client, root, entries):
         client.create((root + path).rstrip("/"), data)
 
 
+def content_of(path):
+    if path.is_symlink():
+        return os.readlink(bytes(path))
+    return path.read_bytes() if path.is_file() else b""
+
+
 def read_folder(folder):
     """A name is `MODE OWNER PATH`, where the owner is `daemon` or `worker`."""
     entries = {}
     for path in [folder, *sorted(folder.rglob("*"))]:
         status = path.lstat()
         owner = "daemon" if status.st_uid == os.geteuid() else "worker"
-        entries[f"{status.st_mode:06o} {owner} {path.relative_to(folder)}"] = (
-            path.read_bytes() if path.is_file() else b"")
+        entries[f"{status.st_mode:06o} {owner} {path.relative_to(folder)}"] = content_of(path)
     return entries
 
 
@@ -63,6 +68,9 @@ def write_folder(folder, entries):
     for key, data in entries.items():
         octal, owner, name = key.split(" ", 2)
         mode, path = int(octal, 8), folder / name
+        if stat.S_ISLNK(mode):
+            os.symlink(data, path)
+            continue
         if stat.S_ISDIR(mode):
             path.mkdir()
         else:

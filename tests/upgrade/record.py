@@ -1,4 +1,4 @@
-"""Records fixtures/ from release 1's programs. `make record-upgrade-fixtures` runs it."""
+"""Records format 1's fixtures with release 1. `make record-upgrade-fixtures` runs it."""
 
 import os
 import signal
@@ -86,6 +86,12 @@ def record_cluster(cluster):
     save(cluster, "cluster-state-dir.txt", archive.read_folder(node.state_dir))
 
 
+def read_private(mount):
+    """ZooKeeper pads its log with megabytes of zeros, and reads it as well without them."""
+    return {key: data.rstrip(b"\0") if "/log." in key else data
+            for key, data in archive.read_folder(mount.state_dir).items()}
+
+
 def record_private(cluster):
     # Each beat would be a record in ZooKeeper's log.
     mount = cluster.add_private(build=OLD, id="node1", slots=slots(0, 8), heartbeat_interval=60,
@@ -93,20 +99,17 @@ def record_private(cluster):
     fill(mount)
     save(cluster, "private-shown.txt", shown_by(mount))
     mount.unmount()
-    # ZooKeeper pads its log with megabytes of zeros, and reads it as well without them.
-    save(cluster, "private-state-dir.txt",
-         {key: data.rstrip(b"\0") if "/log." in key else data
-          for key, data in archive.read_folder(mount.state_dir).items()})
+    save(cluster, "private-state-dir.txt", read_private(mount))
 
 
-def main():
+def record_each(*recorders):
     become_anonymous()
     with ZooKeeper() as server:
-        for record in (record_cluster, record_private):
+        for record in recorders:
             with Cluster(server) as cluster:
                 cluster.environment.update(PATH="/usr/bin:/bin", LANG="C.UTF-8")
                 record(cluster)
 
 
 if __name__ == "__main__":
-    main()
+    record_each(record_cluster, record_private)

@@ -5,7 +5,8 @@ RELEASE_1 := $(BUILD)/release-1
 # The folder of its programs.
 RELEASE_1_BUILD := $(RELEASE_1)/build
 
-.PHONY: record-upgrade-fixtures release-1 test-upgrade test-upgrade-clusters test-upgrade-old-suite
+.PHONY: record-format-2-fixtures record-upgrade-fixtures release-1
+.PHONY: test-upgrade test-upgrade-clusters test-upgrade-old-suite
 
 NO_HISTORY := Release 1 is built from commit $(RELEASE_1_COMMIT), which is not here. In a shallow \
 	clone, run `git fetch --unshallow`. An archive has no history: use a clone.
@@ -44,6 +45,12 @@ test-upgrade-old-suite:
 		$(UPGRADE_PYTEST) -p old_suite $(RELEASE_1)/tests/e2e
 
 # As root. The namespaces give it fixed ports and pids, and a host and a user of its own.
+RECORD = $(WITH_BUILDS) PYTHONPATH=tests/e2e unshare --mount --net --uts --pid --fork --mount-proc \
+	$(PYTHON)
+
 record-upgrade-fixtures: release-1
-	@$(WITH_BUILDS) PYTHONPATH=tests/e2e unshare --mount --net --uts --pid --fork --mount-proc \
-		$(PYTHON) tests/upgrade/record.py
+	@$(RECORD) tests/upgrade/record.py
+
+# Only at the commit that added them: later programs would record what they write themselves.
+record-format-2-fixtures: all
+	@$(RECORD) tests/upgrade/record_format_2.py
