@@ -81,8 +81,8 @@ def run(result):
         rig.add_fleet(leader, SUPERVISORS - LOST, SLOTS)
         doomed = rig.add_fleet(leader, LOST, SLOTS)
         seconds = rig.timed(rig.populate, leader, TOPOLOGIES, WORKERS, PATIENCE)
-        result.add(noted(f"**{TOPOLOGIES * WORKERS:,} workers** on {SUPERVISORS:,} supervisors: from "
-                         "the first submit to all healthy", Figure(seconds),
+        result.add(noted(f"**{TOPOLOGIES * WORKERS:,} workers** on {SUPERVISORS:,} supervisors: "
+                         "from the first submit to all healthy", Figure(seconds),
                          f"a second: {TOPOLOGIES * WORKERS / seconds:,.0f}"),
                    memory(leader, "the leader"),
                    noted("the idle leader's share of a core",

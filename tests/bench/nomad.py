@@ -123,9 +123,6 @@ class Nomad:
             raise OSError(f"{method} {path}: {text.decode()}")
         return json.loads(text or "null")
 
-    def status_command(self, name):
-        return [PROGRAM, "job", "status", f"-address=http://127.0.0.1:{self._port}", name]
-
     def follow_command(self, name):
         return [PROGRAM, "alloc", "logs", f"-address=http://127.0.0.1:{self._port}", "-f",
                 "-stdout", "-job", name]

@@ -13,6 +13,7 @@ from figures import Figure, at_most, noted, within
 SIZES = [int(size) for size in os.environ.get("SIZES", "10 1000 10000").split()]
 WORKERS = 5
 WORKERS_A_SUPERVISOR = 50
+MOST_GROWTH = 1.25  # of the cost of a command, from the smallest size
 # Three monitor ticks and three passes of the cleanup.
 IDLE_SECONDS = 30
 # All that a mount reads when it starts.
@@ -107,9 +108,10 @@ def measure(result, site, smallest):
         placing = in_turn(site, smallest, 200, "scale", "control", pause_ms=50, warm_up=20)
         read = in_turn(site, smallest, 20000, "read", "status", warm_up=100)
         for key, (ours, small) in ("command", command), ("read", read):
-            result.add(at_most(1.5, f"{LABELS[key]} {at}", ours, f"at {smallest.size}", small))
+            most = MOST_GROWTH if key == "command" else 1.5
+            result.add(at_most(most, f"{LABELS[key]} {at}", ours, f"at {smallest.size}", small))
             multiples[key] = ours.value / small.value
-        result.add(at_most(1.5, f"`scale`, which places workers, {at}", placing[0],
+        result.add(at_most(MOST_GROWTH, f"`scale`, which places workers, {at}", placing[0],
                            f"at {smallest.size}", placing[1]))
 
     grep, bare_grep = grep_all(site)
