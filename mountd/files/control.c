@@ -150,7 +150,7 @@ static void accept_commands(struct control_writer *writer, const struct update *
         begin_line(writer, g_queue_pop_head(&writer->followers));
         accept_command(writer);
     }
-    writer->most_followers = (guint)MIN(done->followers, MOST_FOLLOWERS / 2) * 2 + 2;
+    writer->most_followers = (guint)MIN(2 * (int64_t)done->followers + 2, MOST_FOLLOWERS);
     drop_followers(writer);
 
     g_auto(GStrv) warnings = g_strsplit(done->warning ? done->warning : "", "\n", 0);

@@ -39,3 +39,8 @@ bool worklist_is_empty(const struct worklist *list)
 {
     return list->order.length == 0;
 }
+
+guint worklist_length(const struct worklist *list)
+{
+    return list->order.length;
+}

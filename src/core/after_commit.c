@@ -59,6 +59,33 @@ static void update_deadlines(struct state *state, struct topology_entry *entry, 
     entry->drain_pause = (struct deadline){ 0 };
 }
 
+static bool begins_wait(const struct topology_entry *entry)
+{
+    const struct topology *topology = entry->record;
+    if (status_pending_event(topology->status) && topology->wait_seq != entry->pending.seq)
+        return true;
+    EACH (const struct placement, placement, entry->assignment->placements) {
+        if (placement->leaving_seq && placement->leaving_seq != entry->drain_pause.seq)
+            return true;
+    }
+    return false;
+}
+
+bool state_needs_orders_now(const struct state *state)
+{
+    for (const GList *link = state->changed_topologies.order.head; link; link = link->next) {
+        const struct topology_entry *entry = state_topology(state, link->data);
+        if (entry && entry->record && begins_wait(entry))
+            return true;
+    }
+    /* A lease's end is timed from the orders that take its worker away. */
+    EACH_VALUE (const struct topology_entry, entry, state->topologies) {
+        if (entry->assignment->is_placeholder)
+            return true;
+    }
+    return !worklist_is_empty(&state->unfenced);
+}
+
 static void drop_unused_specs(struct state *state, struct topology_entry *entry)
 {
     for (guint i = entry->specs->len; i-- > 0;) {

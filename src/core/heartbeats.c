@@ -282,6 +282,7 @@ void state_stand_by(struct state *state)
 void state_take_over(struct state *state, msec now)
 {
     state->trusted_since = now;
+    state->term_seq = state->seq;
     bool has_placeholder = false;
     EACH_VALUE (const struct topology_entry, entry, state->topologies)
         has_placeholder |= entry->assignment->is_placeholder;

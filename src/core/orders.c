@@ -54,6 +54,7 @@ struct orders *state_orders(const struct state *state, const struct supervisor_e
     g_assert(supervisor->record);
     struct orders *orders = orders_new();
     orders->seq = state->seq;
+    orders->term_seq = state->term_seq;
     orders->resume_seq = supervisor->record->resume_seq;
     orders->is_only_host = state->policy.is_private;
     EACH_STRUCT (const struct assigned_slot, assigned, supervisor->assigned_slots) {

@@ -350,20 +350,29 @@ bool batch_add_lists(struct batch *batch)
     }
 }
 
-void batch_add_orders(struct batch *batch)
+guint batch_add_orders(struct batch *batch)
 {
     struct state *state = batch->replica->state;
     g_assert(worklist_is_empty(&state->stale_lists));
-    for (;;) {
+    for (guint count = 0;; count++) {
         g_autofree char *id = worklist_take(&state->stale_orders);
         if (!id)
-            return;
+            return count;
         const struct supervisor_entry *supervisor = state_supervisor(state, id);
         if (supervisor && supervisor->record && !add_orders_of(batch, supervisor)) {
             worklist_add(&state->stale_orders, id);
-            return;
+            return count;
         }
     }
+}
+
+bool batch_adds_supervisor(const struct batch *batch)
+{
+    EACH (const struct node_write, write, batch->writes) {
+        if (!write->existed && g_str_has_prefix(write->path, FOLDER_SUPERVISORS "/"))
+            return true;
+    }
+    return false;
 }
 
 void batch_add_dead_parts(struct batch *batch)

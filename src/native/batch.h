@@ -41,8 +41,13 @@ void batch_require(struct batch *batch, enum zk_op_kind kind, const char *path, 
 /* Rewrites the lists of endpoints that are out of date. False if some must wait for the next
  * commit. */
 bool batch_add_lists(struct batch *batch);
-/* The same for the orders. No worker may be told to stop while a stored list still has it. */
-void batch_add_orders(struct batch *batch);
+/*
+ * The same for the orders, oldest first, but it returns how many hosts it has dealt with. No worker
+ * may be told to stop while a stored list still has it.
+ */
+guint batch_add_orders(struct batch *batch);
+/* Whether it registers a supervisor. Only this commit knows that the orders' node is new. */
+bool batch_adds_supervisor(const struct batch *batch);
 /* Deletes some parts of chains that have ended. */
 void batch_add_dead_parts(struct batch *batch);
 

@@ -20,7 +20,10 @@ struct chains {
     guint least_workers;
 };
 
-/* Lists the parts that are stored. Each record's next write begins a new chain. */
+/*
+ * Lists the parts that are stored. A record's next write begins a new chain, but see
+ * chains_continue_orders.
+ */
 bool chains_load(struct chains *chains, struct session *session, struct state *state);
 /* If a quota has come or gone, this has all orders written again, to tell the supervisors. */
 void chains_check_quota(struct chains *chains, struct zk *zk, struct state *state);

@@ -97,13 +97,19 @@ static bool run(struct command_runner *runner, const struct command *command, st
     return true;
 }
 
-/* Returns whether the commit has no room for the next one. A quota judges each by itself. */
-static bool run_followers(struct command_runner *runner, const GPtrArray *followers,
+/*
+ * Returns whether the commit has no room for the next one. A quota judges each by itself, and a
+ * signal must be in the orders before a later line can take its process away.
+ */
+static bool run_followers(struct command_runner *runner, const struct command *command,
                           struct answer *answer)
 {
+    const GPtrArray *followers = command->followers;
     for (guint i = 0; followers && i < followers->len; i++, answer->followers++) {
         const struct command *follower = followers->pdata[i];
-        if (answer->warning || follower->dry_run || runner->replica->chains.has_quota)
+        const struct command *last = i > 0 ? followers->pdata[i - 1] : command;
+        if (answer->warning || follower->dry_run || last->verb == VERB_SIGNAL ||
+            runner->replica->chains.has_quota)
             return false;
         g_autoptr(GError) error = NULL;
         if (batch_is_full(runner->batch) || !run(runner, follower, answer, &error))
@@ -130,7 +136,7 @@ bool command_runner_add(struct command_runner *runner, const char *request,
         command_runner_refuse(runner, request, error);
         return true;
     }
-    bool is_cut = run_followers(runner, command->followers, &answer);
+    bool is_cut = run_followers(runner, command, &answer);
     runner->has_cut_write |= is_cut;
     runner->has_ended_write |= !is_cut;
     batch_add_answer(runner->batch, &answer);

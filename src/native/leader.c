@@ -45,6 +45,7 @@ struct leader {
     struct worklist unchecked;  /* supervisors whose orders an earlier leader wrote */
     msec next_lines_due;        /* until then, the rest of a write is expected */
     msec orders_due;            /* when the stale orders can wait no longer, or NEVER */
+    guint overdue_orders;       /* how many of those have yet to be written, since that time */
 
     /*
      * Says why, if the last commit was over the quota, and is otherwise NULL. The next commit then
@@ -139,6 +140,8 @@ void leader_mark_requests_changed(struct leader *leader)
 static msec next_orders(const struct leader *leader)
 {
     bool are_stale = !worklist_is_empty(&leader->replica->state->stale_orders);
+    if (leader->overdue_orders > 0)
+        return 0;
     return are_stale ? MIN(leader->next_lines_due, leader->orders_due) : NEVER;
 }
 
@@ -258,19 +261,30 @@ static void add_commands(struct leader *leader, struct batch *batch)
         leader->next_lines_due = clock_steady() + WAIT_FOR_NEXT_LINES;
 }
 
-static void add_orders(struct leader *leader, struct batch *batch)
+static bool orders_may_wait(const struct leader *leader, const struct batch *batch, msec now)
 {
     const struct state *state = leader->replica->state;
-    msec now = clock_steady();
     bool more_follows =
         now < leader->next_lines_due || (batch_is_full(batch) && core_has_work(state));
-    /* A lease's end is timed from the orders that take its worker away. */
-    bool may_wait = more_follows && now < leader->orders_due && worklist_is_empty(&state->unfenced);
-    if (batch_add_lists(batch) && !may_wait)
-        batch_add_orders(batch);
-    leader->orders_due = worklist_is_empty(&state->stale_orders)
-                             ? NEVER
-                             : MIN(leader->orders_due, now + LONGEST_WAIT_OF_ORDERS);
+    return more_follows && leader->overdue_orders == 0 && now < leader->orders_due &&
+           !batch_adds_supervisor(batch) && !state_needs_orders_now(state);
+}
+
+static void add_orders(struct leader *leader, struct batch *batch)
+{
+    msec now = clock_steady();
+    bool may_wait = orders_may_wait(leader, batch, now);
+    guint written = batch_add_lists(batch) && !may_wait ? batch_add_orders(batch) : 0;
+    if (worklist_is_empty(&leader->replica->state->stale_orders)) {
+        leader->overdue_orders = 0;
+        leader->orders_due = NEVER;
+    } else if (leader->overdue_orders > 0) {
+        /* What has gone stale meanwhile waits for its own turn, so that reconciling gets one. */
+        leader->overdue_orders -= MIN(written, leader->overdue_orders);
+        leader->orders_due = now + LONGEST_WAIT_OF_ORDERS;
+    } else {
+        leader->orders_due = may_wait ? MIN(leader->orders_due, now + LONGEST_WAIT_OF_ORDERS) : now;
+    }
 }
 
 static void add_repairs(struct leader *leader, struct batch *batch)
@@ -357,14 +371,15 @@ static void commit_urgent_work(struct leader *leader)
 {
     SCOPED(batch) *batch = batch_new(leader->replica, &leader->replica->head);
     bool has_room = !leader->no_room;
-    /* They may take several commits, and would never end if those made more of them stale. */
-    bool orders_are_overdue = clock_steady() >= leader->orders_due;
+    if (leader->overdue_orders == 0 && clock_steady() >= leader->orders_due)
+        leader->overdue_orders = worklist_length(&leader->replica->state->stale_orders);
     if (has_room)
         add_repairs(leader, batch);
     guint delayed_events = add_delayed_events(leader, batch);
     add_commands(leader, batch);
     bool can_shrink = has_room && !batch_is_empty(batch);
-    if (has_room && !orders_are_overdue)
+    /* Overdue orders may take several commits, which must have room for them. */
+    if (has_room && leader->overdue_orders == 0)
         add_reconciles(leader, batch);
     add_orders(leader, batch);
     batch_add_dead_parts(batch);

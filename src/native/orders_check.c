@@ -19,6 +19,7 @@ static bool continue_if_current(struct replica *replica, const struct supervisor
                                           orders->term, orders->writer };
     SCOPED(orders) *wanted = chains_make_orders(&replica->chains, &source, 0);
     wanted->seq = orders->seq;
+    wanted->term_seq = orders->term_seq;
     if (stored->at.id != 0)
         chain_strip_orders(wanted);
     g_autoptr(GBytes) difference = orders_diff(orders, wanted);

@@ -166,6 +166,7 @@ static const struct codec_field orders_fields[] = {
     { "seq", AT(struct orders, seq), SEQ, .required = true },
     { "term", AT(struct orders, term), SEQ, .required = true },
     { "writer", AT(struct orders, writer), LABEL, .required = true },
+    { "term-seq", AT(struct orders, term_seq), SEQ },
     { "resume-seq", AT(struct orders, resume_seq), SEQ },
     { "workers", AT(struct orders, workers), POINTERS(order_schema, LIMIT_PORT) },
     { "versions", AT(struct orders, versions), POINTERS(wanted_version_schema, LIMIT_PORT) },

@@ -26,12 +26,14 @@ static bool same_cluster(const struct orders *a, const struct orders *b)
 
 /*
  * A restored cluster's seq may have caught up with ours. It still shows, because another writer
- * then leads in a term that we have already seen.
+ * then leads in a term that we have already seen, or in one that began before our orders were made.
  */
 static bool goes_back(const struct orders *followed, const struct orders *orders)
 {
-    bool diverged = orders->term <= followed->term && strcmp(orders->writer, followed->writer) != 0;
-    return orders->seq < followed->seq || diverged;
+    bool is_rival = orders->term <= followed->term ||
+                    (orders->term_seq != 0 && orders->term_seq <= followed->seq);
+    return orders->seq < followed->seq ||
+           (is_rival && strcmp(orders->writer, followed->writer) != 0);
 }
 
 static enum hold find_hold(const struct restore_guard *guard, const struct orders *orders)

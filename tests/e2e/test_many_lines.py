@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import spec, wait_until
-from harness.scheduler import read_record, refusal
+from harness.scheduler import read_record, refusal, run_healthy
 
 IDLE = spec()
 
@@ -35,7 +35,8 @@ def test_many_lines_take_few_commits(cluster):
         client = cluster.client()
         before = read_record(client, f"{cluster.root}/head")["commit"]
         lines = 150 * [f"deactivate {sender.name}", f"activate {sender.name}"]
-        assert sender.control("\r\n\n# next\n".join(lines)).startswith(f"ok: activate {sender.name}")
+        outcome = sender.control("\r\n\n# next\n".join(lines))
+        assert outcome.startswith(f"ok: activate {sender.name}")
         assert read_record(client, f"{cluster.root}/head")["commit"] - before < 30
         assert commands(sender)[-300:] == lines
 
@@ -62,6 +63,17 @@ def test_a_line_sees_what_the_lines_before_it_did(cluster, sender):
     number, outcome = refusal(sender, "submit a --from once\nsubmit b --from once")
     assert number == "ENOENT" and outcome.startswith("error: submit b --from once")
     assert sender.list("topologies") == ["a", "web"]
+
+
+def test_a_signal_is_ordered_before_the_next_line_kills(cluster, sender):
+    node = cluster.add_supervisor()
+    wait_until(lambda: sender.list("supervisors"))
+    run_healthy(sender, "web", IDLE)
+    node.stop()
+    before = read_record(cluster.client(), f"{cluster.root}/head")["commit"]
+    sender.control("signal web USR1\nkill web 0")
+    entry = cluster.client().get(f"{cluster.root}/journal/{before + 1:012}")[0]
+    assert b"USR1" in entry and b'"kill"' not in entry
 
 
 def test_each_line_s_warnings_are_kept_in_order(cluster, sender):

@@ -111,6 +111,24 @@ def test_a_wiped_zookeeper_stops_no_worker_until_resume(lone_cluster):
     wait_dead(before)
 
 
+def test_a_supervisor_that_was_down_during_a_restore_still_holds(lone_cluster):
+    cluster = lone_cluster
+    mount = cluster.add_mount(session_timeout=2, heartbeat_timeout=600)
+    node = cluster.add_supervisor("node1", session_timeout=2)
+    old = run_healthy(mount, "old", spec())
+    cluster.zookeeper.back_up()
+    new = run_healthy(mount, "new", spec())
+    node.stop()
+
+    cluster.zookeeper.restore()
+    wait_equal(lambda: (mount.list("topologies"), role(mount)), (["old"], "leader"))
+    # The host's orders are then newer than those that it followed, in seq and in term.
+    mount.control("activate old\n" * 20 + "deactivate old")
+    node.start()
+    wait_holding(mount, "back in time")
+    assert all_alive(old + new)
+
+
 def test_a_restored_zookeeper_stops_no_worker_until_resume(lone_cluster):
     cluster = lone_cluster
     mounts = [cluster.add_mount(session_timeout=2), cluster.add_mount(session_timeout=2)]

@@ -235,6 +235,22 @@ static void test_orders_do_not_wait_long_for_lines_that_never_come(void)
     finish();
 }
 
+static void test_orders_do_not_wait_once_a_kill_is_timed(void)
+{
+    int accepted = start_long_write();
+    g_auto(GStrv) lines = g_new0(char *, 21);
+    g_auto(GStrv) specs = g_new0(char *, 21);
+    for (int i = 0; i < 20; i++) {
+        lines[i] = i == 1 ? g_strdup("kill t0 1") : g_strdup_printf("submit u%d", i);
+        specs[i] = g_strdup("command = run\nworkers = 100\n" QUICK);
+    }
+    mount_send_lines(mount_at(0), lines, specs);
+    world_run(0);
+    g_assert_null(shown("u19"));
+    g_assert_cmpint(total_starts(), >, 100 * (int64_t)accepted);
+    finish();
+}
+
 static void test_a_takeover_writes_the_orders_that_were_left_unwritten(void)
 {
     int accepted = start_long_write();
@@ -287,6 +303,7 @@ int main(int argc, char **argv)
     g_test_add_func("/chains/long-write", test_orders_wait_for_the_rest_of_a_long_write);
     g_test_add_func("/chains/long-write-ends",
                     test_orders_do_not_wait_long_for_lines_that_never_come);
+    g_test_add_func("/chains/long-write-kill", test_orders_do_not_wait_once_a_kill_is_timed);
     g_test_add_func("/chains/long-write-takeover",
                     test_a_takeover_writes_the_orders_that_were_left_unwritten);
     g_test_add_func("/chains/many-moves", test_a_host_hears_of_many_moves_at_once);

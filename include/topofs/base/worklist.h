@@ -17,3 +17,4 @@ void worklist_add(struct worklist *list, const char *key);
 char *worklist_take(struct worklist *list);
 void worklist_clear(struct worklist *list);
 bool worklist_is_empty(const struct worklist *list);
+guint worklist_length(const struct worklist *list);

@@ -130,6 +130,7 @@ struct supervisor_entry {
 struct state {
     struct policy policy;
     int64_t seq;
+    int64_t term_seq; /* what `seq` was when this mount last took over */
     int64_t revision; /* rises with each swap, also with one that undoes another */
     int format;       /* changed only by state_set_format */
     /* Silence before this time counts against nobody: this mount may not have been listening. */
@@ -228,6 +229,12 @@ void state_take_over(struct state *state, msec now);
  * mount to show.
  */
 void state_after_commit(struct state *state, struct moment now, struct update *update);
+
+/*
+ * Whether a wait is about to be timed, or is being timed, on the assumption that the orders are up
+ * to date. Ask before the commit.
+ */
+bool state_needs_orders_now(const struct state *state);
 
 /* A write to the stored list of a topology that others name in `uses`. */
 struct list_write {

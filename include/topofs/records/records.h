@@ -293,6 +293,7 @@ struct orders {
     int64_t term; /* rises with each new leader */
     /* Random for each term, which tells a restored ZooKeeper's term 7 from the original one. */
     char *writer;
+    int64_t term_seq; /* of the event that began the term; 0 from release 1 */
     int64_t resume_seq;
     GPtrArray *workers;  /* of struct order, by port */
     GPtrArray *versions; /* of struct wanted_version */
