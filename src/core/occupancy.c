@@ -39,7 +39,7 @@ void occupancy_update_index(struct state *state, struct supervisor_entry *superv
 
 static int count_free_slots(const struct supervisor_entry *supervisor)
 {
-    if (host_fit_status(supervisor) != FIT_OK)
+    if (!supervisor->report || host_fit_status(supervisor) != FIT_OK)
         return 0;
     int count = 0;
     for (guint i = 0; i < supervisor->report->slots->len; i++) {
