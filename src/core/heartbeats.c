@@ -58,7 +58,7 @@ static void mark_changed_workers(struct state *state, struct supervisor_entry *s
         is = is && is->port == port ? is : NULL;
         i += was != NULL;
         j += is != NULL;
-        if (was && is_unchanged(was, is))
+        if (was == is || (was && is_unchanged(was, is)))
             continue;
         occupancy_note_report(supervisor, port);
         if (was)

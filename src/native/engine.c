@@ -19,6 +19,11 @@ enum {
     MOST_ALIGNMENTS = 8
 };
 
+enum {
+    SLOW_PUBLISH = 10, /* milliseconds */
+    PAUSE_FACTOR = 10,
+};
+
 struct engine {
     struct engine_config config;
 
@@ -357,7 +362,12 @@ static bool catch_up(struct engine *engine)
         return false;
     if (engine->tick_due)
         tick(engine);
+    /* A topology costs as much to publish for one report as for many, so let them gather. */
+    msec began = clock_steady();
     publish(engine);
+    msec took = clock_steady() - began;
+    if (reports_wanted && took >= SLOW_PUBLISH)
+        reports_pause(&engine->reports, PAUSE_FACTOR * took);
     return true;
 }
 

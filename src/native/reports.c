@@ -17,6 +17,8 @@ enum {
     MOST_NEW_REPORTS = 100
 };
 
+#define LONGEST_PAUSE SECOND
+
 /* A later release may write what we never can decode, and its host must not keep rejoining. */
 #define DELETION_INTERVAL (10 * MINUTE)
 
@@ -134,9 +136,10 @@ static void put_whole(struct report_round *round, const struct read_report *read
 static struct report *join_parts(const struct report_round *round, const struct read_report *read,
                                  GError **damage)
 {
-    SCOPED(report) *report = chain_continues(read->last->at, read->head.last)
-                                 ? report_copy(state_supervisor(round->state, read->id)->report)
-                                 : NULL;
+    SCOPED(report) *report =
+        chain_continues(read->last->at, read->head.last)
+            ? report_copy_to_patch(state_supervisor(round->state, read->id)->report)
+            : NULL;
     for (guint i = read->first_part; i < read->end_part; i++) {
         GBytes *part = g_array_index(round->parts, struct zk_node, i).data;
         if (!part) {
@@ -257,6 +260,11 @@ msec reports_due(const struct reports *reports)
     if (reports->list_changed)
         return 0;
     return worklist_is_empty(&reports->changed) ? NEVER : reports->next_read;
+}
+
+void reports_pause(struct reports *reports, msec pause)
+{
+    reports->next_read = MAX(reports->next_read, clock_steady() + MIN(pause, LONGEST_PAUSE));
 }
 
 bool reports_read(struct reports *reports, struct session *session, struct state *state)

@@ -24,5 +24,7 @@ void reports_forget(struct reports *reports);
 
 /* Returns when reports_read should next be called, or NEVER. */
 msec reports_due(const struct reports *reports);
+/* Puts that off, by a second at most. */
+void reports_pause(struct reports *reports, msec pause);
 /* Puts the changed reports into the state, and tells the mount which were plain heartbeats. */
 bool reports_read(struct reports *reports, struct session *session, struct state *state);

@@ -172,6 +172,7 @@ struct worker_report *worker_report_new(void)
 struct worker_report *worker_report_copy(const struct worker_report *worker)
 {
     struct worker_report *copy = g_memdup2(worker, sizeof *copy);
+    copy->sharers = 0;
     shared_text_ref(worker->topology_id);
     copy->message = g_strdup(worker->message);
     copy->trouble = g_strdup(worker->trouble);
@@ -182,7 +183,7 @@ struct worker_report *worker_report_copy(const struct worker_report *worker)
 
 void worker_report_free(struct worker_report *worker)
 {
-    if (!worker)
+    if (!worker || worker->sharers-- > 0)
         return;
     shared_text_unref(worker->topology_id);
     g_free(worker->message);
@@ -237,7 +238,7 @@ struct report *report_new(void)
     return report;
 }
 
-struct report *report_copy(const struct report *report)
+static struct report *copy_without_workers(const struct report *report)
 {
     struct report *copy = g_memdup2(report, sizeof *copy);
     copy->instance = g_strdup(report->instance);
@@ -247,12 +248,28 @@ struct report *report_copy(const struct report *report)
     copy->blocked = g_array_copy(report->blocked);
     copy->warning = g_strdup(report->warning);
     copy->workers = g_ptr_array_new_full(report->workers->len, (GDestroyNotify)worker_report_free);
-    EACH (const struct worker_report, worker, report->workers)
-        g_ptr_array_add(copy->workers, worker_report_copy(worker));
     copy->fetches = g_ptr_array_copy(report->fetches, copy_fetch_result, NULL);
     copy->labels = g_strdup(report->labels);
     copy->data_dir = g_strdup(report->data_dir);
     copy->folders = data_folders_copy(report->folders);
+    return copy;
+}
+
+struct report *report_copy(const struct report *report)
+{
+    struct report *copy = copy_without_workers(report);
+    EACH (const struct worker_report, worker, report->workers)
+        g_ptr_array_add(copy->workers, worker_report_copy(worker));
+    return copy;
+}
+
+struct report *report_copy_to_patch(const struct report *report)
+{
+    struct report *copy = copy_without_workers(report);
+    EACH (struct worker_report, worker, report->workers) {
+        worker->sharers++;
+        g_ptr_array_add(copy->workers, worker);
+    }
     return copy;
 }
 

@@ -84,8 +84,10 @@ def run(result):
         result.add(noted(f"**{TOPOLOGIES * WORKERS:,} workers** on {SUPERVISORS:,} supervisors: "
                          "from the first submit to all healthy", Figure(seconds),
                          f"a second: {TOPOLOGIES * WORKERS / seconds:,.0f}"),
-                   memory(leader, "the leader"),
-                   noted("the idle leader's share of a core",
+                   memory(leader, "the leader"))
+        for number in range(TOPOLOGIES):
+            leader.wait(f"t{number}", "deployed", PATIENCE)
+        result.add(noted("the idle leader's share of a core",
                          Figure(rig.share_of_core(leader.pid, 15), "%")))
 
         began = time.monotonic()

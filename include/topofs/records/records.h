@@ -328,6 +328,7 @@ struct worker_report {
     bool unready_early;      /* some run has turned unready before it was stable */
     bool unlisted;           /* it is running, but should get no traffic: it is paused or reloads */
     bool fetching;           /* it waits for its files or its turn: launch-timeout does not run */
+    int sharers;             /* how many reports have it, beside the first */
     msec extended_until;     /* this run has asked for until then to become ready, or 0 */
     char *message;           /* or NULL */
     char *trouble;           /* a fault of its host that the supervisor keeps retrying, or NULL */
@@ -515,6 +516,9 @@ char *endpoint_list_text(const struct endpoint_list *list, const char *last_text
 /* It says what this release supports. */
 struct report *report_new(void);
 struct report *report_copy(const struct report *report);
+/* The two share their workers, which a patch may replace but nothing may change. One thread only.
+ */
+struct report *report_copy_to_patch(const struct report *report);
 void report_free(struct report *report);
 DEFINE_SCOPED(report)
 struct worker_report *report_add(struct report *report);
