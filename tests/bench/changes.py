@@ -45,6 +45,7 @@ def large_cluster(build):
         leader = rig.add_mount(cluster, build=build)
         rig.add_fleet(leader, SIZE * scale.WORKERS // scale.WORKERS_A_SUPERVISOR)
         seconds = rig.timed(rig.populate, leader, SIZE, scale.WORKERS)
+        rig.wait_until_quiet(leader, SIZE)
         rig.wait_for_trim(leader)
         figures = {"placed": Figure(SIZE * scale.WORKERS / seconds, "/s"),
                    "idle": Figure(idle_bytes_a_second(cluster.zookeeper), "B"),

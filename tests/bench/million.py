@@ -85,8 +85,7 @@ def run(result):
                          "from the first submit to all healthy", Figure(seconds),
                          f"a second: {TOPOLOGIES * WORKERS / seconds:,.0f}"),
                    memory(leader, "the leader"))
-        for number in range(TOPOLOGIES):
-            leader.wait(f"t{number}", "deployed", PATIENCE)
+        rig.wait_until_quiet(leader, TOPOLOGIES, PATIENCE)
         result.add(noted("the idle leader's share of a core",
                          Figure(rig.share_of_core(leader.pid, 15), "%")))
 

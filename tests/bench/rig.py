@@ -76,6 +76,12 @@ def populate(mount, count, workers, patience=PATIENCE):
     wait_equal(lambda: count_healthy(mount), count, patience)
 
 
+def wait_until_quiet(mount, count, patience=PATIENCE):
+    """After `healthy`, hosts still report that workers are stable, and the leader commits that."""
+    for number in range(count):
+        mount.wait(f"t{number}", "deployed", patience)
+
+
 def _meter_command(rounds, pause_ms, probes):
     words = [str(word) for probe in probes for word in (",", *probe)]
     return [PROGRAMS / "meter", str(rounds), str(pause_ms), *words[1:]]
