@@ -215,7 +215,7 @@ static void check_hosts_have_files(const char *id, const struct assignment *befo
         const struct placement *replacement = assignment_find_replacement(before, was->worker);
         if (was->version == number || (replacement && replacement->version == number) || !is ||
             strcmp(is->supervisor, node->id) != 0 || spec->keys & ~node->keys || node->holding ||
-            files_has_fetched(node, id, number))
+            rollouts_stopped_otherwise(id, was->worker) || files_has_fetched(node, id, number))
             continue;
         MUST(!files_has_failed(node, id, number),
              "a worker is stopped although a fetch failed: %s, on %s", id, node->id);

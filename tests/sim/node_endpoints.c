@@ -55,6 +55,21 @@ void check_copies(const struct process *process, const struct spec *spec)
     }
 }
 
+/* A list that has lost its last user may stay as it was, until the cleanup finds it. */
+static bool is_used(const char *name)
+{
+    g_autoptr(GPtrArray) ids = ensemble_list(FOLDER_TOPOLOGIES, LATEST);
+    EACH (const char, id, ids) {
+        SCOPED(topology) *topology = stored_topology(id);
+        EACH (const struct version, version, topology->versions) {
+            SCOPED(spec) *spec = stored_spec(id, version->source);
+            if (g_ptr_array_find_with_equal_func(spec->uses, name, g_str_equal, NULL))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* An unheard endpoint may be that of a successor in the same slot. */
 void check_left_stored_list(const struct node *node, const struct process *process)
 {
@@ -64,7 +79,7 @@ void check_left_stored_list(const struct node *node, const struct process *proce
         return;
     EACH (const struct endpoint, endpoint, list->endpoints) {
         MUST(endpoint->unheard || endpoint->port != process->report->port ||
-                 strcmp(endpoint->host, node->id) != 0,
+                 strcmp(endpoint->host, node->id) != 0 || !is_used(name),
              "the stored list of %s has worker %d, which is being stopped", name,
              process->report->worker);
     }

@@ -129,6 +129,11 @@ void rollouts_note_event(const struct event *event)
     rollout->commit.pause_changed |= rollout->paused != was_paused;
 }
 
+bool rollouts_stopped_otherwise(const char *id, int worker)
+{
+    return rollout_of(id)->commit.stopped_otherwise[worker];
+}
+
 /* The process's line in a mount's `heartbeat`, if that is about its present run; or NULL. */
 static const struct model_worker *line_of(const struct mount *mount, const struct process *process)
 {

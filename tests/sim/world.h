@@ -342,6 +342,8 @@ int checker_count_events(const char *kind);
 void rollouts_start(void);
 void rollouts_stop(void);
 void rollouts_note_event(const struct event *event);
+/* Whether the commit that is being checked stops the worker for a cause other than a rollout. */
+bool rollouts_stopped_otherwise(const char *id, int worker);
 void rollouts_check_assignment(const char *id, const struct assignment *before,
                                const struct assignment *after);
 /* The runs that lose their placements. `after` is NULL if the topology is removed. */
