@@ -16,6 +16,7 @@ enum {
 struct eventlog {
     char *text; /* not a GString, which would hold up to twice as much for each topology */
     size_t length;
+    size_t capacity;
     bool is_rotated_away;
     /* The bytes that were there at mounting. Rotation ignores them, so they stay in `events`. */
     size_t history;
@@ -36,7 +37,11 @@ static void drop_text(struct eventlog *log)
 
 static void append(struct eventlog *log, const GString *line)
 {
-    log->text = g_realloc(log->text, log->length + line->len);
+    /* Some allocators copy at every realloc, so growing by each line would take quadratic time. */
+    if (log->length + line->len > log->capacity) {
+        log->capacity = log->length + line->len + log->length / 8;
+        log->text = g_realloc(log->text, log->capacity);
+    }
     memcpy(log->text + log->length, line->str, line->len);
     log->length += line->len;
 }
