@@ -273,11 +273,17 @@ def test_a_cluster_moves_to_tls_one_daemon_at_a_time(digest):
             wait_until(lambda: mounts[0].submit(f"t{number}", spec()))
             for mount in mounts:
                 mount.wait(f"t{number}", "healthy")
+
+        def links():
+            return {mounts[1].pairs(f"supervisors/{node.id}/info")["tls"] for node in nodes}
+
+        # A supervisor that has yet to join would take the server's end for a plain port, and exit.
+        wait_equal(links, {"on"})
         server.close_plain_port()
         server.restart()
         wait_until(lambda: mounts[1].submit("last", spec()))
         mounts[1].wait("last", "healthy")
-        assert {mounts[1].pairs(f"supervisors/{node.id}/info")["tls"] for node in nodes} == {"on"}
+        assert links() == {"on"}
         stays(lambda: [node.worker_pids("web") for node in nodes] == pids, 0.5)
 
 
