@@ -38,7 +38,7 @@ static void drop_text(struct eventlog *log)
 static void append(struct eventlog *log, const GString *line)
 {
     /* Some allocators copy at every realloc, so growing by each line would take quadratic time. */
-    if (log->length + line->len > log->capacity) {
+    if (!log->text || log->length + line->len > log->capacity) {
         log->capacity = log->length + line->len + log->length / 8;
         log->text = g_realloc(log->text, log->capacity);
     }
