@@ -42,7 +42,7 @@ static void offer_room(struct state *state, struct supervisor_entry *host)
                       room.resources.cpu > before.resources.cpu;
     if (!has_gained || host_fit_status(host) != FIT_OK)
         return;
-    for (guint left = state->waiting_for_room.order.length; left > 0; left--) {
+    for (guint left = worklist_length(&state->waiting_for_room); left > 0; left--) {
         g_autofree char *id = worklist_take(&state->waiting_for_room);
         const struct topology_entry *entry = state_topology(state, id);
         struct worklist *queue =
