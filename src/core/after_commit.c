@@ -79,11 +79,7 @@ bool state_needs_orders_now(const struct state *state)
             return true;
     }
     /* A lease's end is timed from the orders that take its worker away. */
-    EACH_VALUE (const struct topology_entry, entry, state->topologies) {
-        if (entry->assignment->is_placeholder)
-            return true;
-    }
-    return !worklist_is_empty(&state->unfenced);
+    return !worklist_is_empty(&state->unfenced) || state_has_placeholder(state);
 }
 
 static void drop_unused_specs(struct state *state, struct topology_entry *entry)

@@ -22,6 +22,15 @@ struct supervisor_entry *state_supervisor(const struct state *state, const char 
     return g_hash_table_lookup(state->supervisors, id);
 }
 
+bool state_has_placeholder(const struct state *state)
+{
+    EACH_VALUE (const struct topology_entry, entry, state->topologies) {
+        if (entry->assignment->is_placeholder)
+            return true;
+    }
+    return false;
+}
+
 const struct spec *state_spec(const struct topology_entry *entry, const struct version *version)
 {
     EACH (const struct stored_spec, stored, entry->specs) {

@@ -283,9 +283,7 @@ void state_take_over(struct state *state, msec now)
 {
     state->trusted_since = now;
     state->term_seq = state->seq;
-    bool has_placeholder = false;
-    EACH_VALUE (const struct topology_entry, entry, state->topologies)
-        has_placeholder |= entry->assignment->is_placeholder;
+    bool has_placeholder = state_has_placeholder(state);
     EACH_VALUE (struct supervisor_entry, supervisor, state->supervisors) {
         if (supervisor->silent && supervisor->record && !supervisor->record->lost) {
             supervisor->silent = false;

@@ -175,6 +175,10 @@ DEFINE_SCOPED(state)
 struct topology_entry *state_topology(const struct state *state, const char *id);
 struct topology_entry *state_named(const struct state *state, const char *name);
 struct supervisor_entry *state_supervisor(const struct state *state, const char *id);
+
+/* Whether some topology's assignment is missing or cannot be read. It looks at every topology. */
+bool state_has_placeholder(const struct state *state);
+
 /* The topology file of a version, or NULL if its stored copy is damaged. */
 const struct spec *state_spec(const struct topology_entry *entry, const struct version *version);
 
