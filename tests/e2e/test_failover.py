@@ -11,9 +11,9 @@ import time
 import pytest
 
 from harness import ORDINARY_USER, in_background, spec, stays, wait_equal, wait_until
-from harness.scheduler import (all_alive, catch_up, pids, read_record, refusal, report_1000_slots,
-                               role, run_healthy, type_interruptibly, wait_at_rest, wait_connection,
-                               walk)
+from harness.scheduler import (acl_schemes, all_alive, catch_up, pids, read_record, refusal,
+                               report_1000_slots, role, run_healthy, type_interruptibly,
+                               wait_at_rest, wait_connection)
 
 
 def count_requests(cluster, client):
@@ -238,15 +238,14 @@ def test_with_a_secret_every_node_is_closed(cluster):
               in_background(observer.read, "topologies/web/logs/0")]
     wait_until(lambda: count_requests(cluster, client)
                and client.get_children(f"{cluster.root}/fetches/node1"))
-    paths = walk(client, cluster.root)
-    schemes = {path: {acl.id.scheme for acl in client.get_acls(path)[0]} for path in paths}
+    schemes = acl_schemes(client, cluster.root)
     leader.thaw()
     node.thaw()
     for call in parked:
         call.result(30)
 
-    assert schemes == {path: {"digest"} for path in paths}
-    nodes = {path[len(cluster.root) + 1:] for path in paths}
+    assert schemes == {path: {"digest"} for path in schemes}
+    nodes = {path[len(cluster.root) + 1:] for path in schemes}
     filled = {node.split("/")[0] for node in nodes if "/" in node}
     assert {node for node in nodes if "/" not in node} - filled == {"", "head", "elected", "term"}
 

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from harness import fails_with, is_alive, spec, stays, wait_equal, wait_until
-from harness.scheduler import (all_alive, catch_up, pids, read_record, report_1000_slots, role,
-                               run_healthy, wait_at_rest, wait_connection, walk)
+from harness.scheduler import (all_alive, catch_up, pids, read_nodes, read_record,
+                               report_1000_slots, role, run_healthy, wait_at_rest, wait_connection)
 
 
 def make_format_1(cluster):
@@ -37,8 +37,8 @@ def edit(client, path, change):
 
 def records(cluster, client):
     folders = ("topologies", "assignments", "specs", "files", "supervisors", "orders")
-    return {path: client.get(path)[0]
-            for folder in folders for path in walk(client, f"{cluster.root}/{folder}")}
+    found = (read_nodes(client, f"{cluster.root}/{folder}", client.get) for folder in folders)
+    return {path: data for nodes in found for path, (data, _) in nodes.items()}
 
 
 def test_a_new_cluster_is_in_format_2(web):

@@ -18,6 +18,7 @@ from harness import (BUILD, REPOSITORY, Cluster, SecureZooKeeper, is_alive, spec
                      wait_equal, wait_until)
 from harness.certificates import Authority
 from harness.processes import children_named
+from harness.scheduler import acl_schemes
 from harness.storm_stand_in import StandInStorm
 from harness.wiretap import Wiretap
 
@@ -111,12 +112,8 @@ def test_a_certificate_does_not_stand_in_for_the_secret(tls_cluster):
     tls_cluster.use_secret(SECRET)
     run_web(tls_cluster, **server.authority.daemon_settings(identity))
 
-    def schemes(path):
-        below = (schemes(f"{path}/{name}") for name in client.get_children(path))
-        return {acl.id.scheme for acl in client.get_acls(path)[0]}.union(*below)
-
-    client = tls_cluster.client()
-    assert wait_until(lambda: schemes(tls_cluster.root)) == {"digest"}
+    schemes = acl_schemes(tls_cluster.client(), tls_cluster.root)
+    assert set().union(*schemes.values()) == {"digest"}
     holder = server.connect(identity=identity)
     try:
         with pytest.raises(NoAuthError):

@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 
 from harness import ORDINARY_USER
-from harness.scheduler import walk
+from harness.scheduler import read_nodes
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
 # Stands for the cluster's folder.
@@ -39,8 +39,9 @@ def relocate(entries, folder, ports=PORTS):
 
 
 def read_tree(client, root):
-    nodes = {path[len(root):] or "/": client.get(path) for path in sorted(walk(client, root))}
-    return {path: data for path, (data, status) in nodes.items() if not status.ephemeralOwner}
+    nodes = sorted(read_nodes(client, root, client.get).items())
+    return {path[len(root):] or "/": data
+            for path, (data, status) in nodes if not status.ephemeralOwner}
 
 
 def write_tree(client, root, entries):

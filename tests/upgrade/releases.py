@@ -7,7 +7,7 @@ from pathlib import Path
 from kazoo.exceptions import NoNodeError
 
 from harness import BUILD, wait_equal, wait_until
-from harness.scheduler import read_record, walk
+from harness.scheduler import read_nodes, read_record, walk
 
 OLD = Path(os.environ.get("TOPOFS_RELEASE_1", BUILD / "release-1/build")).resolve()
 NEW = BUILD
@@ -76,11 +76,10 @@ def running(cluster, name=None):
 def nodes_of(cluster, client, leaving_out=()):
     """The data and last write of each lasting node, but for these children of the root."""
     nodes = {}
-    for path in walk(client, cluster.root):
+    for path, (data, stat) in read_nodes(client, cluster.root, client.get).items():
         name = path[len(cluster.root) + 1:]
         if name.split("/")[0] not in ("reports", "parts-of-reports", "fetches", "requests",
                                       *leaving_out):
-            data, stat = client.get(path)
             nodes[name] = data, stat.mzxid
     return nodes
 

@@ -96,6 +96,21 @@ def walk(client, path):
     return [path] + [found for child in children for found in walk(client, f"{path}/{child}")]
 
 
+def read_nodes(client, path, read):
+    """What `read` gives for each path of `walk`, but for the nodes that are deleted meanwhile."""
+    found = {}
+    for node in walk(client, path):
+        with contextlib.suppress(NoNodeError):
+            found[node] = read(node)
+    return found
+
+
+def acl_schemes(client, path):
+    """The schemes of the access lists of the path and of all that lie under it."""
+    return {node: {acl.id.scheme for acl in acls}
+            for node, (acls, _) in read_nodes(client, path, client.get_acls).items()}
+
+
 def read_record(client, path):
     return json.loads(client.get(path)[0])
 
