@@ -193,13 +193,13 @@ static void test_a_takeover_writes_no_orders_and_goes_on_with_their_chains(void)
     finish();
 }
 
-/* Each has a hundred workers, so that a few fill a commit. */
-static void submit_together(int first, int count)
+/* Each has a hundred workers, so that a few fill a commit. `second` may replace the second line. */
+static void submit_together(int first, int count, const char *second)
 {
     g_auto(GStrv) lines = g_new0(char *, (gsize)count + 1);
     g_auto(GStrv) specs = g_new0(char *, (gsize)count + 1);
     for (int i = 0; i < count; i++) {
-        lines[i] = g_strdup_printf("submit t%d", first + i);
+        lines[i] = i == 1 && second ? g_strdup(second) : g_strdup_printf("submit t%d", first + i);
         specs[i] = g_strdup("command = run\nworkers = 100\n" QUICK);
     }
     const struct outcome *outcome = mount_send_lines(mount_at(0), lines, specs);
@@ -212,7 +212,7 @@ static int start_long_write(void)
     script_start(SETTINGS, 4, 1000);
     mount_add(false);
     world_run(SECOND);
-    submit_together(0, 20);
+    submit_together(0, 20, NULL);
     int accepted = (int)g_hash_table_size(mount_at(0)->topologies);
     g_assert_true(accepted > 1 && accepted < 20);
     g_assert_cmpint(total_starts(), ==, 0);
@@ -222,7 +222,7 @@ static int start_long_write(void)
 static void test_orders_wait_for_the_rest_of_a_long_write(void)
 {
     int accepted = start_long_write();
-    submit_together(accepted, 2);
+    submit_together(accepted, 2, NULL);
     g_assert_cmpint(total_starts(), ==, 100 * ((int64_t)accepted + 2));
     finish();
 }
@@ -238,16 +238,19 @@ static void test_orders_do_not_wait_long_for_lines_that_never_come(void)
 static void test_orders_do_not_wait_once_a_kill_is_timed(void)
 {
     int accepted = start_long_write();
-    g_auto(GStrv) lines = g_new0(char *, 21);
-    g_auto(GStrv) specs = g_new0(char *, 21);
-    for (int i = 0; i < 20; i++) {
-        lines[i] = i == 1 ? g_strdup("kill t0 1") : g_strdup_printf("submit u%d", i);
-        specs[i] = g_strdup("command = run\nworkers = 100\n" QUICK);
-    }
-    mount_send_lines(mount_at(0), lines, specs);
-    world_run(0);
-    g_assert_null(shown("u19"));
+    submit_together(100, 20, "kill t0 1");
+    g_assert_null(shown("t119"));
     g_assert_cmpint(total_starts(), >, 100 * (int64_t)accepted);
+    finish();
+}
+
+/* Its record and its first orders are made in one commit. */
+static void test_orders_do_not_wait_once_a_host_joins(void)
+{
+    start_long_write();
+    const struct node *node = script_add_node(1);
+    g_assert_nonnull(shown_supervisor(node->id));
+    g_assert_true(node->orders && node->orders->seq > 0);
     finish();
 }
 
@@ -304,6 +307,7 @@ int main(int argc, char **argv)
     g_test_add_func("/chains/long-write-ends",
                     test_orders_do_not_wait_long_for_lines_that_never_come);
     g_test_add_func("/chains/long-write-kill", test_orders_do_not_wait_once_a_kill_is_timed);
+    g_test_add_func("/chains/long-write-join", test_orders_do_not_wait_once_a_host_joins);
     g_test_add_func("/chains/long-write-takeover",
                     test_a_takeover_writes_the_orders_that_were_left_unwritten);
     g_test_add_func("/chains/many-moves", test_a_host_hears_of_many_moves_at_once);
