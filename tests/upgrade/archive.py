@@ -44,6 +44,13 @@ def read_tree(client, root):
             for path, (data, status) in nodes if not status.ephemeralOwner}
 
 
+def restore_tree(cluster, fixture):
+    """Fills the cluster's root with a recorded tree, and gives the ports that it names."""
+    ports = cluster.ports(len(PORTS))
+    write_tree(cluster.client(), cluster.root, relocate(load(fixture), cluster.folder, ports))
+    return ports
+
+
 def write_tree(client, root, entries):
     for path, data in entries.items():
         client.create((root + path).rstrip("/"), data)

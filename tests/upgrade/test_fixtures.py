@@ -76,11 +76,7 @@ def load_shown(name, ports=archive.PORTS):
 
 @pytest.fixture
 def ports(cluster):
-    """Fills the cluster's root with the recorded tree, and gives the ports that it names."""
-    ports = cluster.ports(len(archive.PORTS))
-    archive.write_tree(cluster.client(), cluster.root,
-                       archive.relocate(archive.load("cluster-tree.txt"), cluster.folder, ports))
-    return ports
+    return archive.restore_tree(cluster, "cluster-tree.txt")
 
 
 def test_an_observer_shows_the_tree_as_release_1_did(cluster, ports):

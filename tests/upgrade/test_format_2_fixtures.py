@@ -46,11 +46,7 @@ def assert_canary_is_promoted(mount, daemon):
 
 @pytest.fixture
 def ports(cluster):
-    """Fills the cluster's root with the recorded tree, and gives the ports that it names."""
-    ports = cluster.ports(len(archive.PORTS))
-    archive.write_tree(cluster.client(), cluster.root, archive.relocate(
-        archive.load("format-2-cluster-tree.txt"), cluster.folder, ports))
-    return ports
+    return archive.restore_tree(cluster, "format-2-cluster-tree.txt")
 
 
 def test_the_tree_has_each_kind_of_record():
