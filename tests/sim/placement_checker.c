@@ -61,11 +61,13 @@ static void check_only_copy(const struct node *node, const struct process *proce
 {
     EACH (const struct node, host, world.nodes) {
         EACH (const struct process, other, host->processes) {
-            g_autofree char *other_name = topology_name_of(other->order.topology_id);
             bool must_be_alone = (process->spec.exclusive && other->spec.exclusive) ||
                                  (process->spec.data && host == node);
-            MUST(other == process || other->report->pid == 0 || !must_be_alone ||
-                     other->order.worker != process->order.worker || strcmp(name, other_name) != 0,
+            if (other == process || other->report->pid == 0 || !must_be_alone ||
+                other->order.worker != process->order.worker)
+                continue;
+            g_autofree char *other_name = topology_name_of(other->order.topology_id);
+            MUST(strcmp(name, other_name) != 0,
                  "two copies run at once: worker %d of %s, on %s and %s", process->order.worker,
                  name, host->id, node->id);
         }

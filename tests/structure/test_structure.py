@@ -58,13 +58,14 @@ def may_use(user, used):
 def symbols():
     """For each source file, the symbols that its object defines and those that it uses."""
     build = Path(os.environ.get("TOPOFS_BUILD", ROOT / "build"))
-    found = {}
-    for source in sources("*.c"):
-        listing = subprocess.check_output(
-            ["nm", "--extern-only", "--portability", build / source.with_suffix(".o")], text=True)
-        rows = [line.split() for line in listing.splitlines()]
-        found[str(source)] = ({row[0] for row in rows if row[1] != "U"},
-                              {row[0] for row in rows if row[1] == "U"})
+    objects = {str(source.with_suffix(".o")): str(source) for source in sources("*.c")}
+    listing = subprocess.check_output(
+        ["nm", "--extern-only", "--portability", "--print-file-name", *objects],
+        cwd=build, text=True)
+    found = {source: (set(), set()) for source in objects.values()}
+    for file, name, kind, *_ in map(str.split, listing.splitlines()):
+        defined, used = found[objects[file.removesuffix(":")]]
+        (used if kind == "U" else defined).add(name)
     return found
 
 

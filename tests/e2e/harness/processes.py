@@ -11,8 +11,10 @@ from .waiting import wait_until
 
 
 def _proc(pid, name):
+    # Not pathlib, which would take most of the time of each scan of all processes.
     try:
-        return Path(f"/proc/{pid}/{name}").read_bytes()
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
     except OSError:
         return b""
 
@@ -47,13 +49,23 @@ def parent_of(pid):
     return int(fields[1]) if fields else 0
 
 
+def _parse_environment(block):
+    return dict(entry.split("=", 1) for entry in os.fsdecode(block).split("\0") if "=" in entry)
+
+
 def environment_of(pid):
-    entries = os.fsdecode(_proc(pid, "environ")).split("\0")
-    return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+    return _parse_environment(_proc(pid, "environ"))
 
 
 def all_pids():
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def _with_variable(start):
+    """By pid, each environment with an entry that starts so. A NUL stands for the entry's end."""
+    wanted = b"\0" + os.fsencode(start)
+    return {pid: _parse_environment(block) for pid in all_pids()
+            if wanted in b"\0" + (block := _proc(pid, "environ"))}
 
 
 def children_named(parent, name):
@@ -82,9 +94,7 @@ def _runs_check(pid):
 
 def workers_under(folder):
     """The environment of each worker's main process, by pid."""
-    found = {pid: environment_of(pid) for pid in all_pids()}
-    found = {pid: variables for pid, variables in found.items()
-             if variables.get("TOPOFS_STATUS_FILE", "").startswith(f"{folder}/")}
+    found = _with_variable(f"TOPOFS_STATUS_FILE={folder}/")
     # A child that has just exited has no parent, and must not pass for a main process.
     return {pid: variables for pid, variables in found.items()
             if (parent := parent_of(pid)) not in (0, *found) and not _runs_check(parent)}
@@ -93,7 +103,7 @@ def workers_under(folder):
 def started_under(folder):
     """Daemons and scripts carry the folder in a variable, and workers in their files' paths."""
     parents = {pid: parent_of(pid) for pid in all_pids()}
-    found = {pid for pid in parents if environment_of(pid).get("TOPOFS_TEST_FOLDER") == str(folder)}
+    found = set(_with_variable(f"TOPOFS_TEST_FOLDER={folder}\0"))
     found.update(keepers_under(folder), workers_under(folder))
     while children := {pid for pid, parent in parents.items() if parent in found} - found:
         found |= children
