@@ -100,15 +100,19 @@ test:
 	@$(NEED) build run deb test
 	@$(MAKE) $(CORES) test-programs s3-server
 	@TOPOFS_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadgroup \
-		$(or $(TESTS),tests)
+		$(or $(TESTS),tests $(LEFT_OUT:%=--ignore=%))
+
+# The tests of installing build programs of their own, which have no sanitizer.
+NOT_SANITIZED := tests/e2e/test_install.py
 
 test-asan:
-	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g' \
+		LEFT_OUT=$(NOT_SANITIZED)
 
 # The simulation has one thread.
 test-tsan:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' \
-		TESTS='$(or $(TESTS),tests --ignore=tests/sim)'
+		LEFT_OUT='$(NOT_SANITIZED) tests/sim'
 
 sources = $(shell find .ci include src mountd tests examples -type f $(1))
 C_FILES = $(call sources,-name '*.[ch]')

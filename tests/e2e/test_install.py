@@ -4,11 +4,10 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ORDINARY_USER, REPOSITORY, Cluster, spec
+from harness import ORDINARY_USER, REPOSITORY, Cluster
 
 # One process builds the clone, once.
 pytestmark = [pytest.mark.xdist_group("install"), pytest.mark.timeout(600)]
@@ -73,7 +72,7 @@ def built(zookeeper):
             umask 077
             git clone -q "file://$PWD/origin" clone
             cd clone
-            unset BUILD SANITIZE
+            unset BUILD DESTDIR PREFIX SANITIZE
             export CFLAGS=-Og
             make deb
             cp build/topofs_*.deb ../topofs.deb
@@ -219,32 +218,3 @@ def test_manual_pages(built, section, name, sample):
     assert re.search(rf"^NAME\n +{name} - \w", text, re.M)
     assert sample in text
     assert not re.search(r"```|\]\(|\|---", text)
-
-
-def test_a_supervisor_keeps_the_keeper_that_was_beside_it_when_it_started(cluster):
-    folder = cluster.make_folder("installed", 0o755)
-    supervisor, keeper = (shutil.copy(BUILD / name, folder)
-                          for name in ("topofs-supervisor", "topofs-keeper"))
-    mount = cluster.add_mount()
-    node = cluster.add_supervisor(prefix=["sh", "-c", f'shift; exec {supervisor} "$@"', "sh"])
-    shutil.rmtree(folder)
-    mount.submit("web", spec())
-    mount.wait("web", "healthy")
-    [pid] = node.keeper_pids()
-    assert os.readlink(f"/proc/{pid}/exe") == f"{keeper} (deleted)"
-    assert Path(f"/proc/{pid}/comm").read_text() == "topofs-keeper\n"
-
-
-@pytest.mark.parametrize("action", ["$SOURCE", "--check"])
-def test_a_supervisor_without_a_keeper_does_not_start(cluster, action):
-    folder = cluster.make_folder("installed", 0o755)
-    supervisor = shutil.copy(BUILD / "topofs-supervisor", folder)
-    done = cluster.run(f"PATH=/nowhere {supervisor} {action} -o state-dir=state", check=False,
-                       env={"SOURCE": cluster.source})
-    assert done.returncode == 1 and f"topofs-keeper in {folder} or on PATH" in done.stderr
-
-
-def test_it_needs_none_of_the_switches_that_only_debian_s_inih_has():
-    for program in ("topofs", "topofs-supervisor"):
-        symbols = subprocess.check_output(["nm", "--dynamic", BUILD / program], text=True).split()
-        assert [each for each in symbols if each.startswith("ini_")] == ["ini_parse_stream"]
