@@ -254,10 +254,15 @@ static void check_pause(const struct tracked_rollout *rollout, const char *id,
     EACH (const struct placement, was, before->placements) {
         const struct placement *is = assignment_find_replacement(after, was->worker);
         is = is ? is : assignment_find(after, was->worker);
-        if (is && rollout->commit.started_while_paused[was->worker])
-            MUST(rollout->restarting &&
-                     (!rollout->paused || is_same_version(id, is->version, was->version)),
-                 "a paused rollout replaces worker %d of %s", was->worker, id);
+        if (!is || !rollout->commit.started_while_paused[was->worker])
+            continue;
+        /* One commit may switch to a canary, pause, and begin to restart that canary. */
+        const struct placement *had = assignment_find_replacement(before, was->worker);
+        if (!had || assignment_find(after, was->worker)->generation != had->generation)
+            had = was;
+        MUST(rollout->restarting &&
+                 (!rollout->paused || is_same_version(id, is->version, had->version)),
+             "a paused rollout replaces worker %d of %s", was->worker, id);
     }
 }
 
