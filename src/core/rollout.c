@@ -91,13 +91,27 @@ static void halt(struct step *step, const char *reason)
     step_edit_topology(step)->rolled_back = true;
 }
 
+/*
+ * What a worker that was not restarted went through earlier says nothing of this rollout. Its
+ * report forgets a failure once it is stable again, but `errors` has those under the new number.
+ */
+static int exits_of_kept_worker(const struct step *step, const struct placement *placement,
+                                const struct worker_report *report)
+{
+    const struct version *current = topology_current(step->topology);
+    int recorded = 0;
+    EACH (const struct error_entry, error, step->entry->errors->entries)
+        recorded += error->worker == placement->worker && error->version == current->number;
+    return MAX(report->failures, current->rollout == ROLLOUT_RUNNING ? recorded : 0);
+}
+
 /* How a worker that the rollout has dealt with has failed it, or NULL. */
 static const char *problem_of(const struct step *step, const struct placement *placement,
                               const struct worker_report *report)
 {
-    /* What a worker that was not restarted went through earlier says nothing of this rollout. */
     bool is_new = placement->generation > step->topology->rollout_seq;
-    if (report && (is_new ? report->restarts : report->failures) >= FAILURES_TO_HALT_ROLLOUT)
+    if (report && (is_new ? report->restarts : exits_of_kept_worker(step, placement, report)) >=
+                      FAILURES_TO_HALT_ROLLOUT)
         return "exited twice: see errors";
     if (report && is_new && report->unready_early)
         return "turned unready before it was stable";

@@ -109,6 +109,22 @@ static void test_a_failure_stalls_the_rollout(void)
     world_stop();
 }
 
+/* Each run lasts until it is stable, but the two workers are never stable at the same time. */
+static void test_kept_workers_that_exit_in_turn_halt(void)
+{
+    start_web("workers = 2");
+    expect_files_ok("apply web", "workers = 3");
+    for (int turn = 0; turn < 3; turn++) {
+        g_assert_cmpint(shown("web")->rollout, ==, ROLLOUT_RUNNING);
+        struct node *node = node_named(shown_worker("web", turn % 2)->supervisor);
+        node_fail_process(node, process_of("web", turn % 2));
+        world_run(8 * SECOND);
+    }
+    g_assert_cmpint(shown("web")->rollout, ==, ROLLOUT_FAILED);
+    g_assert_cmpint(total_stops(), ==, 0);
+    world_stop();
+}
+
 static void roll_out_onto_a_bad_host(void)
 {
     start_web("workers = 3");
@@ -416,6 +432,7 @@ int main(int argc, char **argv)
     g_test_add_func("/rollout/later-run-hangs", test_a_later_run_that_hangs_halts);
     g_test_add_func("/restart/slow-stop", test_a_slow_stop_is_no_late_start);
     g_test_add_func("/rollout/one-failure", test_a_failure_stalls_the_rollout);
+    g_test_add_func("/rollout/kept-workers-exit", test_kept_workers_that_exit_in_turn_halt);
     g_test_add_func("/rollout/bad-host", test_a_bad_host_does_not_defeat_a_rollback);
     g_test_add_func("/rollout/restart-failed", test_a_restart_leaves_a_failed_version_failed);
     g_test_add_func("/rollout/rollback-counts", test_a_rollback_undoes_only_the_files_counts);
