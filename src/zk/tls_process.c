@@ -4,6 +4,7 @@
 #include "topofs/base/log.h"
 #include "topofs/base/process.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -101,6 +102,9 @@ bool tls_process_send(struct tls_process *process, const struct tls_request *req
     if (process->socket < 0 && !start(process, error))
         return false;
     if (process_send_fd(process->socket, request, sizeof *request, client))
+        return true;
+    /* It has just died, which the next receive finds. This connection ends as its others did. */
+    if (errno == EPIPE || errno == ECONNRESET)
         return true;
     fail_errno(error, TLS_PROGRAM " takes no connection");
     stop(process);
