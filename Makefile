@@ -106,12 +106,12 @@ test:
 NOT_SANITIZED := tests/e2e/test_install.py
 
 test-asan:
-	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g' \
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g1' \
 		LEFT_OUT=$(NOT_SANITIZED)
 
 # The simulation has one thread.
 test-tsan:
-	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' \
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g1' \
 		LEFT_OUT='$(NOT_SANITIZED) tests/sim'
 
 sources = $(shell find .ci include src mountd tests examples -type f $(1))

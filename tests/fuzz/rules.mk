@@ -11,7 +11,7 @@ FUZZ_SECONDS ?= 5
 fuzz:
 	@$(NEED) build fuzz
 	@$(MAKE) $(CORES) --keep-going $(FUZZERS:%=run-fuzzer-%) BUILD=$(BUILD)/fuzz CC=clang \
-		SANITIZE=fuzzer-no-link,address,undefined CFLAGS='-O1 -g' WARNINGS=
+		SANITIZE=fuzzer-no-link,address,undefined CFLAGS='-O1 -g1' WARNINGS=
 
 $(BUILD)/fuzz_log_page: LIBS += $(TRANSFER_LIBS)
 $(BUILD)/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(ARCHIVE)
