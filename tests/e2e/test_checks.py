@@ -11,7 +11,7 @@ import pytest
 
 from harness import is_alive, spec, stays, wait_equal, wait_until
 from harness.logs import MARKER, Follower
-from harness.processes import all_pids, environment_of, parent_of
+from harness.processes import parent_of, with_variable
 from harness.scheduler import wait_dead
 
 NUMBERS = itertools.count()
@@ -127,7 +127,7 @@ class Service:
 
     def pids(self):
         """Of the worker and its checks."""
-        return [pid for pid in all_pids() if environment_of(pid).get("SHARED") == str(self.folder)]
+        return list(with_variable(f"SHARED={self.folder}\0"))
 
 
 @pytest.fixture(scope="module")

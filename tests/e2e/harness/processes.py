@@ -61,7 +61,7 @@ def all_pids():
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
-def _with_variable(start):
+def with_variable(start):
     """By pid, each environment with an entry that starts so. A NUL stands for the entry's end."""
     wanted = b"\0" + os.fsencode(start)
     return {pid: _parse_environment(block) for pid in all_pids()
@@ -94,7 +94,7 @@ def _runs_check(pid):
 
 def workers_under(folder):
     """The environment of each worker's main process, by pid."""
-    found = _with_variable(f"TOPOFS_STATUS_FILE={folder}/")
+    found = with_variable(f"TOPOFS_STATUS_FILE={folder}/")
     # A child that has just exited has no parent, and must not pass for a main process.
     return {pid: variables for pid, variables in found.items()
             if (parent := parent_of(pid)) not in (0, *found) and not _runs_check(parent)}
@@ -103,7 +103,7 @@ def workers_under(folder):
 def started_under(folder):
     """Daemons and scripts carry the folder in a variable, and workers in their files' paths."""
     parents = {pid: parent_of(pid) for pid in all_pids()}
-    found = set(_with_variable(f"TOPOFS_TEST_FOLDER={folder}\0"))
+    found = set(with_variable(f"TOPOFS_TEST_FOLDER={folder}\0"))
     found.update(keepers_under(folder), workers_under(folder))
     while children := {pid for pid, parent in parents.items() if parent in found} - found:
         found |= children
