@@ -115,9 +115,10 @@ static void answer(struct storm_deployments *deployments, struct storm_deploymen
     const struct command *command = deployment->own_command.command;
     g_autofree char *message = describe_end(deployment);
     if (deployment->result) {
+        /* The event does not say why, so whoever sees it must find that in the log. */
+        (deployment->call.error ? log_warning : log_info)("apply %s: %s", command->name, message);
         storm_status_record_apply(mirror, command, deployment->result);
         storm_follower_publish(deployments->follower);
-        (deployment->call.error ? log_warning : log_info)("apply %s: %s", command->name, message);
     }
     if (deployment->phase == DEPLOYMENT_WITHDRAWN)
         storm_deployment_answer(deployment, FAULT_INTERRUPTED,
