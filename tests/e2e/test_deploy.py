@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness import in_background, spec, stays, wait_equal, wait_until
+from harness import crashing, in_background, spec, stays, wait_equal, wait_until
 from harness.scheduler import all_alive, hosts, pids, power_off, refusal, run_healthy, wait_at_rest
 
 # Worker N is ready once the gate of its release has a file N, or a file "all".
@@ -220,7 +220,7 @@ def test_five_versions_are_kept(cluster):
 def test_a_first_version_that_crashes_fails_its_wait_and_an_apply_mends_it(cluster):
     mount = cluster.add_mount()
     cluster.add_supervisor()
-    mount.apply("web", spec("false", workers=2, ready_after=1))
+    mount.apply("web", crashing(workers=2))
     assert_canceled(in_background(mount.wait, "web", "deployed"))
     mount.apply("web", spec(workers=2))
     mount.wait("web", "deployed")

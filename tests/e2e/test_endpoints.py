@@ -5,7 +5,7 @@ import errno
 import threading
 
 import pytest
-from harness import fails_with, in_background, spec, stays, wait_equal, wait_until
+from harness import crashing, fails_with, in_background, spec, stays, wait_equal, wait_until
 from harness.inotify import Inotify
 from harness.proxy import Proxy
 from harness.scheduler import catch_up, role, run_healthy, wait_connection
@@ -164,7 +164,7 @@ def test_canary_holds_once_they_are_stable_and_fails_as_deployed_does(mount):
     mount.wait("web", "deployed")
     assert rollout_metric(mount) == "done"
 
-    mount.apply("web", quick(command="exit 1", **keys))
+    mount.apply("web", crashing(**keys))
     with fails_with(errno.ECANCELED):
         mount.wait("web", "canary")
     assert (mount.info("web")["rolled-back"], rollout_metric(mount)) == ("3", "rolled-back")

@@ -7,7 +7,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from harness import BUILD, spec, stays, wait_equal, wait_until
+from harness import BUILD, crashing, spec, stays, wait_equal, wait_until
 from harness.processes import environment_of
 from harness.scheduler import wait_connection
 from harness.serving import EXAMPLES, get, start_proxy
@@ -120,14 +120,14 @@ def test_alerts_are_sent_for_trouble_alone(cluster):
 
     mount.submit("calm", spec(), arguments='--reason "not event=supervisor-lost at all"')
     mount.wait("calm", "healthy")
-    mount.submit("broken", spec("exit 1", ready_after=5))
+    mount.submit("broken", crashing())
     wait_until(lambda: re.search("topology=broken event=health .*to=down", sent.read_text()))
     assert "calm" not in sent.read_text()
 
     mount.wait("calm", "deployed")
     mount.apply("calm", spec("sleep 2000", canary=1, promote="manual", max_surge=1))
     wait_until(lambda: "event=rollout-paused" in sent.read_text())
-    mount.apply("calm", spec("exit 1", ready_after=5, auto_rollback="on", max_surge=1))
+    mount.apply("calm", crashing(auto_rollback="on", max_surge=1))
     wait_until(lambda: "event=auto-rollback" in sent.read_text())
     node.kill()
     wait_until(lambda: "event=supervisor-lost" in sent.read_text())

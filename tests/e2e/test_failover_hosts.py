@@ -3,13 +3,14 @@
 import os
 import time
 
-from harness import is_alive, spec, wait_equal, wait_until
+from harness import crashing, is_alive, spec, wait_equal, wait_until
 from harness.scheduler import (all_alive, hosts, pids, power_off, run_healthy, wait_dead,
                                wait_healthy_on)
 
 
 def fails_under(supervisor):
-    return f'case $TOPOFS_STATUS_FILE in {supervisor.state_dir}/*) exit 9;; esac; exec sleep 1000'
+    return (f"case $TOPOFS_STATUS_FILE in {supervisor.state_dir}/*) exit 9;; esac; "
+            "systemd-notify --ready; exec sleep 1000")
 
 
 def test_a_dead_hosts_workers_move_after_heartbeat_timeout(cluster):
@@ -77,7 +78,7 @@ def test_a_slot_and_then_a_host_that_fail_workers_are_avoided_for_a_while(cluste
     mount = cluster.add_mount()
     bad = cluster.add_supervisor("bad", slots=16)
     cluster.add_supervisor("good", slots=4)
-    ini = spec(fails_under(bad), ready_after=0.3, stable_after=0.5)
+    ini = spec(fails_under(bad), heartbeat="notify")
 
     def avoided():
         return mount.pairs("supervisors/bad/info")["avoided"]
@@ -103,7 +104,7 @@ def test_a_worker_that_fails_everywhere_moves_once_and_blames_no_host(cluster):
     mount = cluster.add_mount()
     for name in ("node1", "node2"):
         cluster.add_supervisor(name)
-    mount.submit("web", spec("false", ready_after=1))
+    mount.submit("web", crashing())
     wait_until(lambda: len(mount.events(event="worker-exit", supervisor="node2")) >= 4)
     assert len(mount.events(event="assign", cause="crash-loop")) == 1
     assert hosts(mount, "web") == ["node2"] and not mount.events(event="slot-avoided")

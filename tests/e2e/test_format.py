@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import fails_with, is_alive, spec, stays, wait_equal, wait_until
+from harness import crashing, fails_with, is_alive, spec, stays, wait_equal, wait_until
 from harness.scheduler import (all_alive, catch_up, pids, read_nodes, read_record,
                                report_1000_slots, role, run_healthy, wait_at_rest, wait_connection)
 
@@ -173,7 +173,7 @@ def test_what_a_later_release_stored_is_no_damage(cluster, web, later):
 
 def test_a_rebalance_keeps_the_workers_of_an_older_version_with_a_later_key(cluster, mount):
     before = run_healthy(mount, "web", spec(workers=3))
-    mount.apply("web", spec(command="false", workers=3))
+    mount.apply("web", crashing(workers=3))
     wait_until(lambda: mount.events(event="rollout-failed"))
     survivors = list(filter(is_alive, before))
     edit(cluster.client(), spec_path(mount, "web"),

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import REPOSITORY, spec, wait_equal
+from harness import REPOSITORY, crashing, spec, wait_equal
 from harness.scheduler import pids, run_healthy
 
 
@@ -81,7 +81,7 @@ def test_a_version_that_was_rolled_back_is_not_tried_again(mount, checkout):
     checkout.commit({"web.ini": spec(auto_rollback="on")})
     checkout.sync()
     mount.wait("web", "deployed")
-    checkout.commit({"web.ini": spec("exit 1", auto_rollback="on", ready_after=5)})
+    checkout.commit({"web.ini": crashing(auto_rollback="on")})
     checkout.sync()
     wait_equal(lambda: [mount.info("web")[key] for key in ("version", "rollout")], ["3", "done"])
 
@@ -89,7 +89,7 @@ def test_a_version_that_was_rolled_back_is_not_tried_again(mount, checkout):
     assert "this version of web was rolled back" in checkout.sync(status=1)
     assert mount.info("web")["version"] == "3" and "other" in mount.list("topologies")
 
-    checkout.commit({"web.ini": spec("exit 2", ready_after=5)})
+    checkout.commit({"web.ini": crashing("exit 2")})
     checkout.sync()
     wait_equal(lambda: mount.info("web")["rollout"], "failed")
     assert "the rollout of web has failed" in checkout.sync(status=1)

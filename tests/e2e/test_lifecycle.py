@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import is_alive, spec, stays, wait_equal, wait_until
+from harness import crashing, is_alive, spec, stays, wait_equal, wait_until
 from harness.scheduler import (all_alive, hosts, pids, read_chained, refusal, run_healthy,
                                wait_dead, wait_healthy_on, walk)
 
@@ -170,7 +170,7 @@ def test_a_rebalance_restarts_only_what_it_changes(mount, name):
 
 
 def test_a_program_that_does_not_exist_shows_in_health_reason_and_errors(mount, name):
-    mount.submit(name, spec("./no-such-program", ready_after=1))
+    mount.submit(name, crashing("./no-such-program"))
     error = wait_until(lambda: mount.errors(name))[0]
     assert error["exit"] == "127" and "no-such-program" in error["output"]
     assert mount.health(name) == "down"

@@ -202,8 +202,9 @@ def test_patch_a_host(cluster, observer):
 
 def test_find_out_why_a_worker_fails(cluster, observer):
     run_healthy(observer, "web", spec())
-    command = '[ $TOPOFS_WORKER = 2 ] || exec sleep 1000; echo "no database" >&2; exit 7'
-    observer.submit("billing", spec(command, workers=3, ready_after=0.5))
+    command = ('[ $TOPOFS_WORKER = 2 ] && echo "no database" >&2 && exit 7; '
+               'systemd-notify --ready; exec sleep 1000')
+    observer.submit("billing", spec(command, workers=3, heartbeat="notify"))
     # It has been tried on a second host by now, and stays there.
     wait_until(lambda: len(observer.errors("billing")) >= 5)
     wait_equal(lambda: observer.info("billing")["workers-running"], "2")

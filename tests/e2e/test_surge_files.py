@@ -10,6 +10,7 @@ import pytest
 from harness import spec, wait_equal, wait_until
 from harness.fetching import folders, scratch
 from harness.logs import Follower
+from harness.processes import launched
 from harness.scheduler import run_healthy, wait_dead
 
 either_kind = pytest.mark.parametrize("padding", [0, 1 << 20], ids=["bundled", "fetched"])
@@ -62,4 +63,4 @@ def test_a_worker_that_was_kept_still_finds_its_files(cluster, padding):
     os.kill(first[0], signal.SIGKILL)
     [later] = wait_until(lambda: [beat["pid"] for beat in mount.heartbeat("web")
                                   if beat["state"] == "running" and int(beat["pid"]) not in first])
-    assert Path(f"/proc/{later}/cwd/data").read_bytes() == files["data"]
+    assert Path(f"/proc/{launched(later)}/cwd/data").read_bytes() == files["data"]

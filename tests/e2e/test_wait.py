@@ -10,8 +10,8 @@ import signal
 import subprocess
 
 import pytest
-from harness import (DEADLINE, fails_with, in_background, spec, stays, wait_equal, wait_until,
-                     waits_for_mount)
+from harness import (DEADLINE, crashing, fails_with, in_background, spec, stays, wait_equal,
+                     wait_until, waits_for_mount)
 from harness.scheduler import read_record
 
 
@@ -101,7 +101,7 @@ def test_deployed_is_bound_to_a_version(web):
         with fails_with(errno.ECANCELED):
             superseded.read()
     assert web.wait("web", "deployed") == "deployed"
-    web.apply("web", spec("exit 1", workers=2))
+    web.apply("web", crashing(workers=2))
     with fails_with(errno.ECANCELED):
         web.wait("web", "deployed")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import fails_with, is_alive, spec, stays, wait_equal, wait_until
-from harness.processes import is_stopped, parent_of
+from harness.processes import is_stopped, launched, parent_of
 
 NUMBERS = itertools.count()
 
@@ -39,7 +39,7 @@ class Job:
         """Submits it, and returns the first worker's pid once it is healthy."""
         self.submit(*command, **keys)
         self.mount.wait(self.name, "healthy")
-        return int(self.beat()["pid"])
+        return launched(int(self.beat()["pid"]))
 
     def control(self, command):
         self.mount.control(command, f"topologies/{self.name}")
@@ -60,7 +60,7 @@ class Job:
     def next_pid(self, old):
         wait_until(lambda: self.beat()["pid"] not in ("-", str(old))
                    and self.beat()["state"] == "running")
-        return int(self.beat()["pid"])
+        return launched(int(self.beat()["pid"]))
 
     def folders(self):
         return list(self.node.state_dir.glob(f"topologies/{self.name}-*"))
@@ -111,9 +111,10 @@ def test_assignment_file_follows_under_a_worker_that_stays(job):
 
 def test_a_simple_command_replaces_the_shell_and_inherits_nothing(job):
     pid = job.run("WORD='a b' sleep 1000 2>&1")
-    assert Path(f"/proc/{pid}/comm").read_text() == "sleep\n"
+    wait_equal(Path(f"/proc/{pid}/comm").read_text, "sleep\n")
     assert job.node.workers()[pid]["WORD"] == "a b"
-    assert sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"]
+    # While it starts, it opens its libraries.
+    wait_equal(lambda: sorted(os.listdir(f"/proc/{pid}/fd")), ["0", "1", "2"])
     masks = re.findall(r"Sig(?:Blk|Ign):\t(\w+)", Path(f"/proc/{pid}/status").read_text())
     assert [int(mask, 16) & 0x7fffffff for mask in masks] == [0, 0]
 

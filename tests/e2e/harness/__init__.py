@@ -12,7 +12,7 @@
 from .cluster import ORDINARY_USER, Cluster
 from .daemons import Mount, Supervisor
 from .errors import fails_with
-from .formats import parse_logfmt, parse_pairs, spec
+from .formats import crashing, parse_logfmt, parse_pairs, spec
 from .inotify import Inotify
 from .places import BUILD, REPOSITORY, PortBlock, checked_environment
 from .processes import is_alive, is_mounted, waits_for_mount
@@ -23,5 +23,5 @@ __all__ = [
     "BUILD", "DEADLINE", "ORDINARY_USER", "REPOSITORY", "Cluster", "Mount", "PortBlock",
     "Supervisor", "ZooKeeper", "checked_environment", "in_background", "is_alive", "is_mounted",
     "parse_logfmt", "parse_pairs", "spec", "stays", "wait_equal", "wait_until",
-    "Inotify", "fails_with", "waits_for_mount", "SecureZooKeeper",
+    "Inotify", "fails_with", "waits_for_mount", "SecureZooKeeper", "crashing",
 ]

@@ -8,8 +8,8 @@ from concurrent import futures
 
 from .formats import parse_logfmt, parse_pairs
 from .places import BUILD
-from .processes import (is_mounted, is_stopped, keepers_under, switches_of, waits_for_mount,
-                        workers_under)
+from .processes import (is_mounted, is_stopped, keepers_under, launched_workers_under,
+                        switches_of, waits_for_mount)
 from .waiting import DEADLINE, in_background, wait_until
 
 
@@ -122,7 +122,8 @@ class Daemon:
 
     def workers(self, topology=None):
         """The variables of each worker's main process under its state-dir, by pid."""
-        return {pid: variables for pid, variables in workers_under(self.state_dir).items()
+        found = launched_workers_under(self.state_dir)
+        return {pid: variables for pid, variables in found.items()
                 if topology in (None, variables["TOPOFS_TOPOLOGY"])}
 
     def worker_pids(self, topology=None):

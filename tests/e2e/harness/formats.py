@@ -44,3 +44,8 @@ def spec(command="sleep 1000", executors=None, tasks=None, env=None, **keys):
     return "\n".join(
         f"[{name}]\n" + "".join(f"{key} = {value}\n" for key, value in section.items())
         for name, section in sections.items() if section)
+
+
+def crashing(command="exit 1", **keys):
+    """One whose workers exit before they count as ready or stable, however slowly they start."""
+    return spec(command, ready_after=600, **keys)

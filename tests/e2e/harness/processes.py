@@ -73,6 +73,16 @@ def children_named(parent, name):
             and _proc(pid, "comm") == f"{name}\n".encode()]
 
 
+def _is_keeper_or_its_fork(pid):
+    return b"--keeper" in _proc(pid, "cmdline").split(b"\0")
+
+
+def launched(pid):
+    """Returns a pid that a keeper has reported, once it has left the keeper's code or has ended."""
+    wait_until(lambda: not _is_keeper_or_its_fork(pid), f"the exec of worker {pid}")
+    return pid
+
+
 def keepers_under(folder):
     """A keeper holds its slot's lock, which is a file in its supervisor's folder."""
     def holds_file(pid):
@@ -83,8 +93,8 @@ def keepers_under(folder):
                         return True
         return False
 
-    return [pid for pid in all_pids()
-            if b"--keeper" in _proc(pid, "cmdline").split(b"\0") and holds_file(pid)]
+    found = [pid for pid in all_pids() if _is_keeper_or_its_fork(pid) and holds_file(pid)]
+    return [pid for pid in found if parent_of(pid) not in (0, *found)]
 
 
 def _runs_check(pid):
@@ -98,6 +108,33 @@ def workers_under(folder):
     # A child that has just exited has no parent, and must not pass for a main process.
     return {pid: variables for pid, variables in found.items()
             if (parent := parent_of(pid)) not in (0, *found) and not _runs_check(parent)}
+
+
+def _is_launching(pid):
+    """Whether a keeper's child is before or in an exec, or has come out of it as a worker."""
+    if _proc(pid, "comm") in (b"topofs-check\n", b"topofs-lookup\n"):
+        return False
+    is_early = _is_keeper_or_its_fork(pid) or not _proc(pid, "cmdline")
+    is_worker = is_early or "TOPOFS_STATUS_FILE" in environment_of(pid)
+    return is_worker and _status(pid)[:1] in ([b"R"], [b"S"], [b"D"])
+
+
+def launched_workers_under(folder):
+    """Like workers_under, but it waits for those that a keeper has forked.
+
+    A keeper reports a pid at once, and a process shows no variables before or in an exec.
+    """
+    found = {}
+
+    def none_is_missed():
+        nonlocal found
+        found = workers_under(folder)
+        children = {int(child) for keeper in keepers_under(folder)
+                    for child in _proc(keeper, f"task/{keeper}/children").split()}
+        return not any(map(_is_launching, children - found.keys()))
+
+    wait_until(none_is_missed, f"the exec of each worker of {folder}")
+    return found
 
 
 def started_under(folder):

@@ -8,7 +8,7 @@ import signal
 import pytest
 from kazoo.exceptions import NoNodeError
 
-from .processes import is_alive, send
+from .processes import is_alive, launched, send
 from .waiting import wait_equal, wait_until
 
 
@@ -21,7 +21,7 @@ def run_healthy(mount, name, ini, files=None, arguments=""):
 
 def pids(mount, name):
     """By worker, as the mount shows them."""
-    return [int(beat["pid"]) for beat in mount.heartbeat(name)]
+    return [launched(int(beat["pid"])) for beat in mount.heartbeat(name)]
 
 
 def all_alive(some_pids):
