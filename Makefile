@@ -96,6 +96,10 @@ run: packages
 
 test-programs: all $(TEST_PROGRAMS)
 
+# With no sanitizer, the tests wait so much that four at a time leave two cores partly idle.
+ifndef SANITIZE
+test: TEST_JOBS = 6
+endif
 test:
 	@$(NEED) build run deb test
 	@$(MAKE) $(CORES) test-programs s3-server
