@@ -208,7 +208,9 @@ def test_a_head_that_has_lost_its_format_is_written_again(cluster):
 
 
 def test_what_fits_in_format_1_fits_in_format_2(cluster):
-    mount = cluster.add_mount(heartbeat_timeout="1h")
+    # The leader rewrites a spec once it is idle, and five checks a second of 1,000 workers can keep
+    # it from that on a busy machine.
+    mount = cluster.add_mount(heartbeat_timeout="1h", monitor_interval=10, cleanup_interval=600)
     report_1000_slots(cluster, ".".join(4 * ["h" * 40]))
     mount.wait_supervisor("simulated", "up")
     # With the variable stored twice, as text and as a value, this would pass the joint limit.

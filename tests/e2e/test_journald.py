@@ -64,14 +64,16 @@ def test_the_real_journald_gets_each_line_with_its_fields(cluster):
     host.run()
     host.talker.say(b"plain\n\xff\0\rPRIORITY=0\n" + (LONGEST_LINE + 5) * b"x" + b"\n")
     host.talker.say_lines(500)
+
+    def shown():
+        return cluster.run("journalctl -q -a -o json -D run/log/journal TOPOFS_TOPOLOGY=talk",
+                           check=False).stdout
+
+    # A keeper that ends waits only half a second for a journald that is behind.
+    wait_until(lambda: shown().count("\n") >= 505)
     host.mount.control("kill talk 0")
-
-    def entries():
-        shown = cluster.run("journalctl -q -a -o json -D run/log/journal TOPOFS_TOPOLOGY=talk",
-                            check=False).stdout
-        return "stopped, exit" in shown and [json.loads(line) for line in shown.splitlines()]
-
-    found = wait_until(entries)
+    wait_until(lambda: "stopped, exit" in shown())
+    found = [json.loads(line) for line in shown().splitlines()]
     assert {(entry["SYSLOG_IDENTIFIER"], entry["TOPOFS_WORKER"], entry["TOPOFS_VERSION"],
              entry["PRIORITY"]) for entry in found} == {("talk", "0", "1", "6")}
     messages = [entry["MESSAGE"] for entry in found]
