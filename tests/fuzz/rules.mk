@@ -4,6 +4,8 @@
 
 FUZZERS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 5
+# The folders with the parsers and what they call. The rest is not built.
+FUZZED := base keeper model records spec store storm/mirror storm/wire transfer zk
 
 .PHONY: fuzz
 
@@ -11,7 +13,8 @@ FUZZ_SECONDS ?= 5
 fuzz:
 	@$(NEED) build fuzz
 	@$(MAKE) $(CORES) --keep-going $(FUZZERS:%=run-fuzzer-%) BUILD=$(BUILD)/fuzz CC=clang \
-		SANITIZE=fuzzer-no-link,address,undefined CFLAGS='-O1 -g1' WARNINGS=
+		SANITIZE=fuzzer-no-link,address,undefined CFLAGS='-O1 -g1' WARNINGS= \
+		SOURCES='$(FUZZED:%=src/%/*.c)'
 
 $(BUILD)/fuzz_log_page: LIBS += $(TRANSFER_LIBS)
 $(BUILD)/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(ARCHIVE)
