@@ -8,13 +8,11 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from _pytest.runner import runtestprotocol
 
 HERE = Path(__file__).resolve().parent
 LISTED = tomllib.loads((HERE / "exceptions.toml").read_text())
 KINDS = ("corrected result", "lifted limit", "internals")
 PASSES = "It passes: take it out of exceptions.toml."
-TRIES = 5
 
 
 def names_of(item):
@@ -108,26 +106,28 @@ WAITS = {"the first version is done": until_first_version_is_done,
          "the damage is repaired": until_damage_is_repaired}
 
 
+@pytest.fixture(autouse=True, scope="session")
+def wait_for_execs():
+    """Their harness finds a worker by its variables, which it lacks from its fork to its exec."""
+    from harness import daemons, processes, wait_until
+
+    def is_any_forked(folder):
+        keepers = processes.keepers_under(folder)
+        return any(processes._proc(child, "comm") == b"topofs-keeper\n"
+                   and processes.is_alive(child)
+                   for child in processes.all_pids() if processes.parent_of(child) in keepers)
+
+    def launched_workers_under(folder):
+        wait_until(lambda: not is_any_forked(folder))
+        return processes.workers_under(folder)
+
+    daemons.workers_under = launched_workers_under
+
+
 @pytest.fixture(autouse=True)
 def added_waits(request, monkeypatch):
     for entry in entries_for(request.node, "added_wait"):
         WAITS[entry["until"]](request.module, monkeypatch)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_protocol(item, nextitem):
-    """On a busy machine, a test that expects no late commit may start to look after it."""
-    if not entries_for(item, "exception"):
-        return None
-    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    for _ in range(TRIES):
-        reports = runtestprotocol(item, log=False, nextitem=nextitem)
-        if [report.longrepr for report in reports] != [None, PASSES, None]:
-            break
-    for report in reports:
-        item.ihook.pytest_runtest_logreport(report=report)
-    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-    return True
 
 
 def failure_of(item, error):
